@@ -1,0 +1,29 @@
+"""The errors that users see. Each names the place, the cause and the remedy."""
+
+
+class RlsweepError(Exception):
+    """A fault that is explained in full by its message, so no traceback of ours is shown."""
+
+
+class InputError(RlsweepError):
+    """Bad input. Nothing was trained, and the command exits with status 2."""
+
+    def __init__(self, place: str, cause: str, remedy: str = "") -> None:
+        super().__init__(place, cause, remedy)
+        self.place, self.cause, self.remedy = place, cause, remedy
+
+    def __str__(self) -> str:
+        head = f"{self.place}: {self.cause}" if self.place else self.cause
+        return f"{head}\n  {self.remedy}" if self.remedy else head
+
+
+class StorageError(InputError):
+    """A results folder could not be read or written."""
+
+
+class TrialError(RlsweepError):
+    """A fault that a restart would only repeat: the env raised, or a number became NaN."""
+
+
+class EnvTimeoutError(RlsweepError):
+    """One call of the env outlasted its time limit. A restart may get past it."""

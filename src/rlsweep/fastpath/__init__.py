@@ -1,0 +1,1 @@
+"""The array sampler, replay and updates. No Ray."""

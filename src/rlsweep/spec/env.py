@@ -1,0 +1,45 @@
+"""What an experiment says about its env, and what loading that env reveals."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class EnvRequest:
+    """One env as the user asked for it.
+
+    ``env`` is a registered id, ``module:Id`` or ``path/to/file.py:ClassOrFactory``; from Python
+    it may be the class or factory itself. Paths are relative to ``base_dir``.
+    """
+
+    env: str | Callable[..., Any]
+    base_dir: Path
+    imports: tuple[str, ...] = ()
+    config: Mapping[str, Any] = field(default_factory=dict)
+    wrappers: tuple[tuple[str, Mapping[str, Any]], ...] = ()
+    max_episode_steps: int | None = None
+    record_info: tuple[str, ...] = ()
+    places: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    def place(self, key: str) -> str:
+        """``file:line`` of a top-level experiment key, or of ``env`` where the key is unset."""
+        return self.places.get(key) or self.places.get("env", key)
+
+
+@dataclass(frozen=True)
+class EnvFacts:
+    """What planning needs to know about an env.
+
+    ``source_hash`` covers the user's own code and data behind the env. It does not depend on
+    where those files lie, so a moved folder or a cluster node gets the same trial ids.
+    """
+
+    name: str
+    source_hash: str
+    action_kind: Literal["discrete", "multi_discrete", "box"]
+    action_space: str
+    observation_size: int
+    has_images: bool
+    reward_threshold: float | None

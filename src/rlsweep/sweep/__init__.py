@@ -1,0 +1,1 @@
+"""Ray start-up, Tune, resume and search."""

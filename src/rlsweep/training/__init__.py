@@ -1,0 +1,1 @@
+"""The two engines. The only package that imports RLlib."""
