@@ -1,0 +1,46 @@
+"""One run at a time on a results folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from filelock import FileLock, Timeout
+
+from rlsweep.errors import InputError
+from rlsweep.results.folder import Folder
+
+LOCK_FILE = ".lock"
+
+
+@contextmanager
+def lease(folder: Folder) -> Iterator[None]:
+    """Hold the folder, or refuse. The system frees the lock however its holder ends."""
+    assert folder.path is not None
+    if folder.read(LOCK_FILE) is None:
+        folder.write(".writable", b"")
+        folder.delete(".writable")
+    lock = FileLock(folder.path / LOCK_FILE)
+    try:
+        # A reader in `in_use` may hold the lock for an instant.
+        lock.acquire(timeout=0.5)
+    except Timeout:
+        raise InputError(
+            folder.location,
+            "another run is using this folder.",
+            "Wait for it or stop it, or give this run another --out.",
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def in_use(folder: Folder) -> bool:
+    """Whether a run holds the folder now."""
+    assert folder.path is not None
+    try:
+        with FileLock(folder.path / LOCK_FILE, timeout=0):
+            return False
+    except Timeout:
+        return True
+    except OSError:
+        return False

@@ -1,0 +1,71 @@
+"""The figures that sum up a trial's episodes."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+SMOOTHING_EPISODES = 20
+CURVE_COLUMNS = ["env_steps", "wall_time_s", "episode_return"]
+
+
+def smooth(returns: np.ndarray) -> np.ndarray:
+    """The training curve: at each episode, the mean return of the last 20 (or all so far)."""
+    window = pd.Series(returns, dtype=float).rolling(SMOOTHING_EPISODES, min_periods=1)
+    return np.asarray(window.mean())
+
+
+def training_figures(
+    episodes: pd.DataFrame, iterations: pd.DataFrame, env_steps: int, target: float | None
+) -> dict[str, Any]:
+    """The ``Summary`` fields that follow from the training episodes and the target."""
+    figures: dict[str, Any] = {
+        **dict.fromkeys(["train_return", "auc", "steps_to_target", "time_to_target_s"]),
+        "gradient_steps_to_target": None,
+        "episodes": len(episodes),
+        "target_return": target,
+    }
+    if episodes.empty:
+        return figures
+    steps, returns = episodes["env_steps"].to_numpy(), episodes["episode_return"].to_numpy()
+    curve = smooth(returns)
+    late = returns[steps > 0.9 * env_steps]
+    if len(late):
+        figures["train_return"] = float(late.mean())
+    # Each height holds until the next episode ends; the first also stands for the time before it.
+    figures["auc"] = float(np.average(curve, weights=np.diff([0, *steps[1:], env_steps])))
+    if target is None:
+        return figures
+    # A part-filled window would let one lucky first episode reach the target.
+    reached = np.flatnonzero(curve[SMOOTHING_EPISODES - 1 :] >= target - 1e-9)
+    if len(reached):
+        at = reached[0] + SMOOTHING_EPISODES - 1
+        figures["steps_to_target"] = int(steps[at])
+        figures["time_to_target_s"] = float(episodes["wall_time_s"].iloc[at])
+        if not iterations.empty:
+            known = [0, *iterations["env_steps"]], [0, *iterations["gradient_steps"]]
+            figures["gradient_steps_to_target"] = round(float(np.interp(steps[at], *known)))
+    return figures
+
+
+def score_figures(episodes: list[dict[str, Any]], record_info: tuple[str, ...]) -> dict[str, Any]:
+    """The ``Summary`` fields that follow from the last policy's final episodes."""
+    figures: dict[str, Any] = {"final_return": mean_return(episodes)}
+    if any(episode.get("is_success") is not None for episode in episodes):
+        # Many envs set the key only on success.
+        figures["success_rate"] = float(np.mean([bool(e.get("is_success")) for e in episodes]))
+    outcomes = Counter(str(e["outcome"]) for e in episodes if e.get("outcome") is not None)
+    figures["outcomes"] = {name: count / len(episodes) for name, count in outcomes.most_common()}
+    numbers = {
+        key: [
+            e[key] for e in episodes if isinstance(e.get(key), int | float) and np.isfinite(e[key])
+        ]
+        for key in record_info
+    }
+    figures["final_info"] = {key: float(np.mean(found)) for key, found in numbers.items() if found}
+    return figures
+
+
+def mean_return(episodes: list[dict[str, Any]]) -> float:
+    return float(np.mean([episode["episode_return"] for episode in episodes]))
