@@ -18,6 +18,7 @@ from rlsweep.results.records import (
     VariantRecord,
 )
 from rlsweep.results.store import Store
+from rlsweep.spec.layers import lookup
 
 COLUMNS: dict[Kind, list[str]] = {
     "episodes": [
@@ -104,7 +105,7 @@ class StoredSweep:
             "group": variant.group,
             "seed": trial.seed,
             "status": status,
-            "engine": self.sweep.engine,
+            "engine": variant.engine,
             "algorithm": variant.algorithm,
             "workers": variant.workers,
             **{key: _setting(variant, key) for key in self.swept_keys},
@@ -120,10 +121,7 @@ def _setting(variant: VariantRecord, key: str) -> Any:
     """A key that only another group sweeps still has a value here, unless it does not apply."""
     if key in variant.swept:
         return variant.swept[key]
-    value: Any = variant.settings
-    for part in key.split("."):
-        value = value.get(part) if isinstance(value, dict) else None
-    return value
+    return lookup(variant.settings, key)
 
 
 def _with_earlier(sweep: SweepRecord) -> SweepRecord:

@@ -29,6 +29,7 @@ class VariantRecord(Record):
     env_key: str
     """The env's entry in ``SweepRecord.envs``."""
     algorithm: str
+    engine: str = "fast"
     workers: int
     num_envs: int
     steps: int
@@ -76,6 +77,7 @@ class SweepRecord(Record):
     format_version: int = FORMAT_VERSION
     name: str
     engine: str
+    """What ``engine: auto`` means in this folder."""
     defaults: dict[str, Any] = {}
     experiment: str = ""
     """The experiment file's text."""

@@ -1,0 +1,215 @@
+"""An experiment, and the variants that it expands to."""
+
+import itertools
+import json
+import math
+import os
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rlsweep.errors import InputError
+from rlsweep.spec import values
+from rlsweep.spec.defaults import DEFAULTS
+from rlsweep.spec.document import Document, parse, read_text
+from rlsweep.spec.env import EnvRequest
+from rlsweep.spec.grid import Group, read_groups
+from rlsweep.spec.layers import leaves, lookup, nest, stack, undotted
+from rlsweep.spec.search import Search, read_search
+from rlsweep.spec.settings import MAX_TRIALS, Settings, seed_list
+from rlsweep.spec.suggestions import FILE_KEYS
+from rlsweep.spec.validation import settings_from
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+Overrides = Mapping[str, Any] | list[str]
+_ENV_KEYS = ("env", "imports", "env_config", "wrappers", "max_episode_steps", "record_info")
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    group: str | None
+    swept: Mapping[str, Any]
+    settings: Settings
+    request: EnvRequest
+    document: Document = field(repr=False)
+
+    def place(self, *keys: str) -> str:
+        """Where the first of these dotted keys that the user wrote stands."""
+        paths = [tuple(key.split(".")) for key in keys]
+        written = [path for path in paths if path in self.document.places]
+        return self.document.place(*(written or paths)[0])
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    text: str
+    base_dir: Path
+    pip: tuple[str, ...]
+    base: Document
+    groups: tuple[Group, ...]
+    overrides: Document
+    search: Search | None
+
+    def variants(self, defaults: Mapping[str, Any] = DEFAULTS) -> list[Variant]:
+        """Each group crossed with its grid."""
+        self._refuse_too_many()
+        found: dict[str, Variant] = {}
+        for group in self.groups:
+            for combination in itertools.product(*group.axes.values()):
+                chosen = dict(zip(group.axes, combination, strict=True))
+                variant = self.variant(group, chosen, defaults)
+                if variant.name in found:
+                    raise _repeated(group, chosen, variant.name)
+                found[variant.name] = variant
+        return list(found.values())
+
+    def variant(
+        self, group: Group, chosen: Mapping[str, Document], defaults: Mapping[str, Any]
+    ) -> Variant:
+        layers = [nest(key, value) for key, value in chosen.items()]
+        document = stack(self.base, group.layer, *layers, self.overrides)
+        env = document.data.get("env")
+        if callable(env):
+            label = getattr(env, "__name__", type(env).__name__)
+            document = stack(document, Document({"env": label}, document.origin))
+        settings = settings_from(document, defaults)
+        written = settings.as_written()
+        swept = {key: lookup(written, key) for key in chosen}
+        request = EnvRequest(
+            env if callable(env) else settings.env,
+            self.base_dir,
+            settings.imports,
+            settings.env_config,
+            settings.wrappers,
+            settings.max_episode_steps,
+            settings.record_info,
+            {key: document.place(key) for key in _ENV_KEYS if key in document.data},
+        )
+        name = " ".join(filter(None, [group.name, _describe(swept)])) or settings.algorithm
+        return Variant(name, group.name, swept, settings, request, document)
+
+    def _refuse_too_many(self) -> None:
+        total = 0
+        for group in self.groups:
+            document = stack(self.base, group.layer, self.overrides)
+            try:
+                seeds = len(
+                    seed_list(document.data.get("seeds", Settings.model_fields["seeds"].default))
+                )
+            except ValueError:
+                seeds = 1  # Validation reports it, with its line.
+            total += seeds * math.prod(len(options) for options in group.axes.values())
+            if total > MAX_TRIALS:
+                places = [options[0].origin for options in group.axes.values()]
+                raise InputError(
+                    places[0] if places else document.place("seeds"),
+                    f"this makes {total:,} trials or more, and the limit is {MAX_TRIALS:,}.",
+                    "Sweep fewer values or seeds, or use search.",
+                )
+
+
+def read_experiment(source: Source, overrides: Overrides | None = None) -> Experiment:
+    """Read a file or a dict. ``overrides`` maps dotted keys to values, or lists ``KEY=VALUE``."""
+    if isinstance(source, Mapping):
+        text, base_dir, name = "", Path.cwd(), "experiment"
+        file = Document(dict(source), "the experiment")
+    else:
+        path = Path(source)
+        text, base_dir, name = read_text(path), path.absolute().parent, path.stem
+        file = parse(text, str(path))
+    if not isinstance(file.data, Mapping) or not file.data:
+        remedy = (
+            "It needs at least these lines: `env: CartPole-v1`, `algorithm: ppo`, `steps: 100k`."
+        )
+        raise InputError(f"{file.origin}:1", "this does not hold `key: value` settings.", remedy)
+
+    flags = stack(Document({}, file.origin), *_override_layers(overrides or {}))
+    dotted = [key for key in file.data if str(key).partition(".")[0] in FILE_KEYS and "." in key]
+    if dotted:
+        remedy = f"Indent it under {dotted[0].partition('.')[0]}:."
+        raise InputError(
+            file.place(dotted[0]), f"{dotted[0]} cannot be written with a dot.", remedy
+        )
+    file = stack(file, *(nest(key, flags.child(key)) for key in FILE_KEYS if key in flags.data))
+    flags = undotted(flags, skip=FILE_KEYS)
+    fixed = [key for key, _ in leaves(flags)]
+
+    groups = read_groups(file, fixed)
+    searched = file.data.get("search") not in (None, False)
+    pip = tuple(map(str, values.listed(file.data.get("pip"))))
+    return Experiment(
+        name=_name(file, name),
+        text=text,
+        base_dir=base_dir,
+        pip=pip,
+        base=undotted(file, skip=FILE_KEYS),
+        groups=tuple(groups),
+        overrides=flags,
+        search=read_search(file.child("search"), groups, fixed) if searched else None,
+    )
+
+
+def _override_layers(overrides: Overrides) -> list[Document]:
+    if isinstance(overrides, Mapping):
+        return [_override(k, Document(v, f"overrides[{k!r}]")) for k, v in overrides.items()]
+    layers = []
+    for flag in overrides:
+        key, equals, text = flag.partition("=")
+        if not key.strip() or not equals or not text.strip():
+            raise InputError(
+                f"--set {flag}", "this is not KEY=VALUE.", "Write --set params.lr=3e-4."
+            )
+        layers.append(
+            _override(key.strip(), parse(text, f"--set {flag}", numbered=False, under=key))
+        )
+    return layers
+
+
+def _override(key: str, value: Document) -> Document:
+    """Below ``sweep`` and ``search.space``, the rest of a dotted key is itself one key."""
+    for owner in ("sweep", "search.space"):
+        if key.startswith(f"{owner}."):
+            inner = key.removeprefix(f"{owner}.")
+            return nest(
+                owner, Document({inner: value.data}, value.origin, {(inner,): value.origin})
+            )
+    return nest(key, value)
+
+
+def _name(file: Document, default: str) -> str:
+    name = file.data.get("name")
+    if isinstance(name, Mapping | list):
+        raise InputError(file.place("name"), "name must be text.", "Put it in quotes.")
+    return default if name is None else str(name).strip() or default
+
+
+def _describe(swept: Mapping[str, Any]) -> str:
+    short = Counter(key.rpartition(".")[2] for key in swept)
+    return " ".join(
+        f"{key if short[key.rpartition('.')[2]] > 1 else key.rpartition('.')[2]}={text_of(value)}"
+        for key, value in swept.items()
+    )
+
+
+def text_of(value: Any) -> str:
+    """A setting's value, as short as it can be without losing anything."""
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return (
+        value
+        if isinstance(value, str)
+        else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    )
+
+
+def _repeated(group: Group, chosen: Mapping[str, Document], name: str) -> InputError:
+    later = [value for key, value in chosen.items() if value is not group.axes[key][0]]
+    return InputError(
+        later[0].origin if later else group.layer.origin,
+        f"the variant {name} comes up twice.",
+        "List each value once. A value that is a list needs its own brackets: [[64, 64], [256]].",
+    )

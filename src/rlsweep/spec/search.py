@@ -1,0 +1,140 @@
+"""``search``: the space to explore, and how a winner is confirmed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from rlsweep.errors import InputError
+from rlsweep.spec import suggestions, values
+from rlsweep.spec.document import Document, KeyPath
+from rlsweep.spec.grid import Group
+from rlsweep.spec.layers import mapping, overlap
+from rlsweep.spec.params import Model, Positive
+from rlsweep.spec.settings import MAX_TRIALS, seed_list
+from rlsweep.spec.validation import validated
+from rlsweep.spec.values import Count, Word
+
+KINDS = ("uniform", "log_uniform", "int", "log_int", "choice")
+_OBJECTIVES = {"area_under_curve": "auc", "time_to_target": "steps_to_target"}
+
+
+def _objective(value: Any) -> Any:
+    return _OBJECTIVES.get(value, value) if isinstance(value := values.word(value), str) else value
+
+
+def _fresh_seeds(value: Any) -> int | tuple[int, ...]:
+    seeds = seed_list(value)
+    return seeds if isinstance(value, list | tuple | range) else len(seeds)
+
+
+class Confirm(Model):
+    top: Positive = 3
+    seeds: Annotated[int | tuple[int, ...], BeforeValidator(_fresh_seeds)] = 10
+
+
+class SearchSettings(Model):
+    method: Annotated[Literal["random", "tpe"], Word] = "tpe"
+    candidates: Annotated[Positive, Field(le=MAX_TRIALS)] = 20
+    objective: Annotated[
+        Literal["final_return", "auc", "steps_to_target", "time_to_target_s"],
+        BeforeValidator(_objective),
+    ] = "final_return"
+    early_stopping: bool = True
+    confirm: Confirm = Confirm()
+    seed: Annotated[Count, Field(ge=0)] = 0
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """``values`` holds the two bounds, or all the choices."""
+
+    key: str
+    kind: str
+    values: tuple[Any, ...]
+    place: str
+
+
+@dataclass(frozen=True)
+class Search:
+    settings: SearchSettings
+    space: tuple[Dimension, ...]
+    document: Document
+
+
+def read_search(document: Document, groups: list[Group], fixed: list[str]) -> Search:
+    """Axes of the grid join the space as choices, and keys in ``fixed`` leave it."""
+    document = mapping(
+        document, "search", "search: {space: {params.lr: {log_uniform: [1e-5, 1e-2]}}}"
+    )
+    under = Document({}, document.origin, {("search", *p): at for p, at in document.places.items()})
+
+    def unknown(path: KeyPath) -> tuple[str, str]:
+        known = Confirm.model_fields if len(path) > 2 else [*SearchSettings.model_fields, "space"]
+        return "is not a search setting.", suggestions.closest(str(path[-1]), known)
+
+    rest = {key: value for key, value in document.data.items() if key != "space"}
+    settings = validated(SearchSettings, rest, under, unknown, ("search",))
+    if groups[0].name is not None:
+        remedy = "Give each group an experiment file of its own."
+        raise InputError(document.origin, "a search cannot be combined with groups.", remedy)
+    if not document.data.get("space"):
+        remedy = "Add one, such as space: {params.lr: {log_uniform: [1e-5, 1e-2]}}."
+        raise InputError(document.place("space"), "the search has no space.", remedy)
+    space = _dimensions(mapping(document.child("space"), "search.space", "params.lr: {...}"), "")
+    for key, options in groups[0].axes.items():
+        for dimension in space:
+            if overlap(key, dimension.key):
+                cause = f"{dimension.key} is searched here and swept at {options[0].origin}."
+                raise InputError(dimension.place, cause, "Remove one.")
+        space.append(Dimension(key, "choice", tuple(o.data for o in options), options[0].origin))
+    space = [d for d in space if not any(overlap(d.key, key) for key in fixed)]
+    if not space:
+        raise InputError(document.origin, "--set fixes every searched key.", "Leave one free.")
+    return Search(settings, tuple(space), document)
+
+
+def _dimensions(space: Document, prefix: str) -> list[Dimension]:
+    found: list[Dimension] = []
+    for name, value in space.data.items():
+        if name == "params" and isinstance(value, Mapping):
+            found += _dimensions(space.child(name), "params.")
+        else:
+            found.append(_dimension(f"{prefix}{name}", value, space.place(name)))
+    for index, dimension in enumerate(found):
+        if any(dimension.key == other.key for other in found[:index]):
+            raise InputError(dimension.place, f"{dimension.key} is searched twice.", "Keep one.")
+    return found
+
+
+def _dimension(key: str, value: Any, place: str) -> Dimension:
+    if not isinstance(value, Mapping) or len(value) != 1:
+        remedy = f"Write it like {{uniform: [0.9, 0.999]}}. The kinds are {', '.join(KINDS)}."
+        raise InputError(place, f"{key} needs one kind of range.", remedy)
+    [(written, given)] = value.items()
+    kind, given = values.word(str(written)), values.listed(given)
+    if kind not in KINDS:
+        raise InputError(
+            place, f"{written} is not a kind of range.", suggestions.closest(kind, KINDS)
+        )
+    if kind == "choice":
+        if not given or len({repr(choice) for choice in given}) < len(given):
+            raise InputError(place, f"{key} needs choices that differ.", "List each once.")
+        return Dimension(key, kind, tuple(given), place)
+    if len(given) != 2:
+        raise InputError(place, f"{key} needs two bounds.", f"Write {{{kind}: [low, high]}}.")
+    try:
+        low, high = map(values.count if kind.endswith("int") else values.number, given)
+    except ValueError as error:
+        cause, _, remedy = str(error).partition("\n")
+        raise InputError(place, f"a bound of {key} {cause}", remedy or "Correct it.") from None
+    if low >= high:
+        remedy = (
+            f"Write [{high:g}, {low:g}]." if low > high else "Widen it, or set the key plainly."
+        )
+        raise InputError(place, f"the lower bound of {key} is not below the upper one.", remedy)
+    if kind.startswith("log") and low <= 0:
+        remedy = f"Start above 0, or use {kind.removeprefix('log_')}."
+        raise InputError(place, f"the log range of {key} reaches zero.", remedy)
+    return Dimension(key, kind, (low, high), place)

@@ -1,0 +1,132 @@
+"""The settings of one variant."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
+
+from rlsweep.spec import values
+from rlsweep.spec.params import Model, Params, Positive
+from rlsweep.spec.values import Count, Listed, Number, Seconds, Word
+
+MAX_TRIALS = 100_000
+_COLUMNS = {"trial", "kind", "terminated", "env_steps", "env_index", "wall_time_s"}
+
+
+def seed_list(value: Any) -> tuple[int, ...]:
+    if not isinstance(value, list | tuple | range):
+        total = values.count(value)
+        if not 1 <= total <= MAX_TRIALS:
+            raise ValueError(
+                f"is a count from 1 to {MAX_TRIALS:,}, not {total:,}.\n"
+                f"For the one seed {total}, write [{total}]."
+            )
+        return tuple(range(total))
+    seeds = tuple(values.count(seed) for seed in value)
+    if not seeds or min(seeds) < 0 or len(set(seeds)) < len(seeds):
+        raise ValueError(
+            "must list different seeds, none negative.\nWrite it like [0, 1, 2], or 3."
+        )
+    return seeds
+
+
+def _wrapper(value: Any) -> tuple[str, dict[str, Any]]:
+    if isinstance(value, str):
+        return value, {}
+    if isinstance(value, Mapping) and len(value) == 1:
+        [(name, arguments)] = value.items()
+        if isinstance(name, str) and isinstance(arguments, Mapping | None):
+            return name, dict(arguments or {})
+    raise ValueError(
+        f"has an entry that is not a wrapper: {values.shown(value)}.\n"
+        "Write a name, or a name with its arguments: FrameStackObservation: {stack_size: 4}."
+    )
+
+
+def _switch(value: Any) -> Any:
+    text = str(value).lower()
+    return (
+        None if text in ("false", "no", "off") else {} if text in ("true", "yes", "on") else value
+    )
+
+
+def _not_a_column(key: str) -> str:
+    if key in _COLUMNS | {"episode_return", "episode_length"}:
+        raise ValueError(f"has {key}, which rlsweep records itself.\nRename it in the env's info.")
+    return key
+
+
+def _storable(value: Any) -> Any:
+    """Trial ids and the results folder need the env's arguments as JSON."""
+    try:
+        json.dumps(value)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"must hold plain numbers, text, lists and mappings ({error}).\n"
+            "Build anything else inside the env, or in a factory."
+        ) from None
+    return value
+
+
+def _whole_above_one(amount: float) -> float:
+    if amount > 1 and amount != math.floor(amount):
+        raise ValueError(f"is {amount:g}, but Ray takes no fractions above 1.\nRound it.")
+    return amount
+
+
+Amount = Annotated[Number, Field(ge=0), AfterValidator(_whole_above_one)]
+
+
+class Evaluation(Model):
+    every: Positive | None = None
+    """Env steps between evaluations. By default the gap widens as training goes on."""
+    episodes: Positive = 10
+    final_episodes: Positive = 30
+
+
+class Resources(Model):
+    cpus_per_worker: Annotated[Amount, Field(ge=0.01)] = 1.0
+    gpus: Amount = 0.0
+    memory: Annotated[int, BeforeValidator(values.size_in_bytes)] | None = None
+    custom: dict[str, Amount] = Field(default_factory=dict)
+
+
+class Recovery(Model):
+    checkpoint_every: Seconds = 30.0
+    env_timeout: Annotated[Seconds, Field(gt=0)] = 300.0
+    restarts: Annotated[Count, Field(ge=0)] = 3
+
+
+class Settings(Model):
+    env: str
+    imports: Annotated[tuple[str, ...], Listed] = ()
+    env_config: Annotated[dict[str, Any], AfterValidator(_storable)] = Field(default_factory=dict)
+    wrappers: Annotated[
+        tuple[Annotated[tuple[str, dict[str, Any]], BeforeValidator(_wrapper)], ...],
+        Listed,
+        AfterValidator(_storable),
+    ] = ()
+    max_episode_steps: Positive | None = None
+    record_info: Annotated[tuple[Annotated[str, AfterValidator(_not_a_column)], ...], Listed] = ()
+    algorithm: Annotated[Literal["ppo", "dqn"], Word]
+    steps: Positive
+    seeds: Annotated[tuple[int, ...], BeforeValidator(seed_list)] = (0, 1, 2)
+    workers: Annotated[Count, Field(ge=0, le=10_000)] = 0
+    num_envs: Annotated[Positive, Field(le=100_000)]
+    batch_scaling: Annotated[Literal["fixed", "per_worker"], Word] = "fixed"
+    engine: Annotated[Literal["auto", "fast", "stock"], Word] = "auto"
+    target_return: Number | None = None
+    params: SerializeAsAny[Params]
+    evaluation: Annotated[Evaluation | None, BeforeValidator(_switch)] = Evaluation()
+    resources: Resources = Resources()
+    recovery: Recovery = Recovery()
+    rllib: Annotated[dict[str, Any], AfterValidator(_storable)] = Field(default_factory=dict)
+
+    def as_written(self) -> dict[str, Any]:
+        """Plain data that reads back as these settings."""
+        data = self.model_dump(mode="json")
+        data["wrappers"] = [{name: kwargs} if kwargs else name for name, kwargs in data["wrappers"]]
+        data["evaluation"] = data["evaluation"] or False
+        return data

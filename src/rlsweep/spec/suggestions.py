@@ -1,0 +1,95 @@
+"""What a user probably meant by a key that does not exist."""
+
+import difflib
+from collections.abc import Iterable
+
+from rlsweep.spec.params import PARAMS
+from rlsweep.spec.settings import Evaluation, Recovery, Resources, Settings
+
+# Stable-Baselines3's, CleanRL's and RLlib's names, old and new.
+_OTHER_NAMES = {
+    "env": "env_id env_name environment",
+    "env_config": "env_kwargs env_args",
+    "wrappers": "env_wrapper wrapper",
+    "algorithm": "algo run agent",
+    "steps": "total_timesteps n_timesteps timesteps timesteps_total total_steps num_steps stop",
+    "seeds": "seed num_seeds n_seeds num_samples",
+    "workers": "num_workers num_rollout_workers num_env_runners n_workers rollout_workers",
+    "num_envs": "n_envs num_envs_per_worker num_envs_per_env_runner",
+    "max_episode_steps": "horizon time_limit",
+    "sweep": "grid grid_search",
+    "evaluation": "eval",
+    "evaluation.every": "eval_freq evaluation_interval",
+    "evaluation.episodes": "n_eval_episodes evaluation_duration evaluation_num_episodes",
+    "resources.gpus": "num_gpus num_gpus_per_learner device",
+    "resources.cpus_per_worker": "num_cpus_per_worker num_cpus_per_env_runner",
+    "params": "hyperparams hyperparameters config",
+    "params.lr": "learning_rate lr_schedule",
+    "params.gamma": "discount discount_factor",
+    "params.steps_per_round": "n_steps train_freq rollout_fragment_length",
+    "params.minibatch_size": "batch_size sgd_minibatch_size mini_batch_size num_minibatches",
+    "params.grad_clip": "max_grad_norm",
+    "params.hiddens": "net_arch fcnet_hiddens policy_kwargs model model_config hidden_sizes",
+    "params.activation": "activation_fn fcnet_activation",
+    "params.normalize_observations": "norm_obs observation_filter normalize",
+    "params.normalize_rewards": "norm_reward",
+    "params.num_epochs": "n_epochs num_sgd_iter update_epochs epochs",
+    "params.gae_lambda": "lambda lambda_",
+    "params.clip_param": "clip_range clip_coef",
+    "params.entropy_coeff": "ent_coef entropy_coeff_schedule",
+    "params.vf_loss_coeff": "vf_coef",
+    "params.updates_per_step": "gradient_steps training_intensity",
+    "params.buffer_size": "capacity replay_buffer_config",
+    "params.learning_starts": "num_steps_sampled_before_learning_starts",
+    "params.target_update_steps": "target_update_interval target_network_update_freq",
+    "params.epsilon": "exploration_fraction exploration_initial_eps exploration_final_eps "
+    "exploration_config",
+    "params.prioritized": "prioritized_replay prioritised",
+}
+_OURS = {theirs: ours for ours, names in _OTHER_NAMES.items() for theirs in names.split()}
+_TOTALS = {"n_steps", "rollout_fragment_length", "num_envs_per_worker", "num_envs_per_env_runner"}
+_SECTIONS = {"evaluation": Evaluation, "resources": Resources, "recovery": Recovery}
+FILE_KEYS = ("name", "pip", "sweep", "groups", "search")
+
+
+def our_name(name: str, algorithm: str) -> str | None:
+    """The dotted key for a setting that goes by ``name`` here or in another library."""
+    if name in ("train_batch_size", "train_batch_size_per_learner"):
+        return "params.steps_per_round" if algorithm == "ppo" else "params.minibatch_size"
+    keys = _keys(algorithm)
+    found = [key for key in keys if key.rpartition(".")[2] == name] or [_OURS.get(name, "")]
+    return found[0] if found[0] in keys else None
+
+
+def for_unknown_key(section: str, name: str, algorithm: str) -> str:
+    """A remedy for ``name`` in ``section``, which is empty at the top level."""
+    name = name.lower().replace("-", "_").replace(" ", "_")
+    if not section and name in FILE_KEYS:
+        return f"Put {name} at the top level of the file."
+    if ours := our_name(name, algorithm):
+        total = " It is a total over all envs and workers." if name in _TOTALS else ""
+        return f"Did you mean {ours}?{total}"
+    for other in PARAMS:
+        if ours := our_name(name, other):
+            return (
+                f"{ours} is a {other.upper()} setting. Use groups to give each algorithm its own."
+            )
+    close = difflib.get_close_matches(
+        name, [*(key.rpartition(".")[2] for key in _keys(algorithm)), *_OURS], n=1, cutoff=0.7
+    )
+    if close and (ours := our_name(close[0], algorithm)):
+        return f"Did you mean {ours}?"
+    siblings = [k.rpartition(".")[2] for k in _keys(algorithm) if k.rpartition(".")[0] == section]
+    return f"The keys here are {', '.join(siblings)}."
+
+
+def closest(name: str, choices: Iterable[str]) -> str:
+    choices = list(choices)
+    close = difflib.get_close_matches(name.lower(), choices, n=1)
+    return f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(choices)}."
+
+
+def _keys(algorithm: str) -> list[str]:
+    sections = {"params": PARAMS[algorithm], **_SECTIONS}
+    nested = [f"{name}.{key}" for name, model in sections.items() for key in model.model_fields]
+    return [*Settings.model_fields, *FILE_KEYS, *nested]

@@ -1,0 +1,96 @@
+"""Turning merged data into ``Settings``, or into an error that names the line."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from rlsweep.errors import InputError
+from rlsweep.spec import suggestions, values
+from rlsweep.spec.document import Document, KeyPath
+from rlsweep.spec.layers import merged
+from rlsweep.spec.params import PARAMS
+from rlsweep.spec.settings import Settings
+
+M = TypeVar("M", bound=BaseModel)
+_BOUNDS = {"ge": "at least", "gt": "above", "le": "at most"}
+_EXAMPLES = {"env": "CartPole-v1", "algorithm": "ppo", "steps": "100k"}
+_SHAPES = {
+    "bool": ("true or false", "Write one of those."),
+    "string": ("text", "Put it in quotes if it is."),
+    "dict": (
+        "a mapping",
+        "Write key: value pairs, indented under it, with a space after each colon.",
+    ),
+}
+
+
+def settings_from(document: Document, defaults: Mapping[str, Any]) -> Settings:
+    data = document.data
+    algorithm = values.word(data.get("algorithm"))
+    known = isinstance(algorithm, str) and algorithm in PARAMS
+
+    def unknown(path: KeyPath) -> tuple[str, str]:
+        section = ".".join(map(str, path[:-1]))
+        kind = f"a {algorithm.upper()} setting" if section == "params" else "a setting"
+        hint = suggestions.for_unknown_key(section, str(path[-1]), algorithm if known else "ppo")
+        return f"is not {kind}.", hint
+
+    # A misspelt key comes first, since it is the likely reason that a required one is missing.
+    for key in data:
+        if key not in Settings.model_fields:
+            cause, remedy = unknown((key,))
+            raise InputError(document.place(key), f"{key} {cause}", remedy)
+    for key, example in _EXAMPLES.items():
+        if data.get(key) is None:
+            remedy = f"Add a line such as `{key}: {example}`."
+            raise InputError(document.place(key), f"{key} is missing.", remedy)
+    if not known:
+        cause = f"algorithm must be ppo or dqn, not {values.shown(data['algorithm'])}."
+        remedy = "To run both, list them under sweep. Double DQN is dqn with params.double_q."
+        raise InputError(document.place("algorithm"), cause, remedy)
+
+    full = merged(defaults[algorithm], data)
+    params = validated(PARAMS[algorithm], full["params"], document, unknown, ("params",))
+    if algorithm == "ppo" and "minibatch_size" not in data.get("params", {}):
+        size = min(params.minibatch_size, params.steps_per_round)
+        params = params.model_copy(update={"minibatch_size": size})
+    return validated(Settings, {**full, "params": params}, document, unknown)
+
+
+def validated(
+    model: type[M],
+    data: Any,
+    document: Document,
+    unknown: Callable[[KeyPath], tuple[str, str]],
+    under: KeyPath = (),
+) -> M:
+    """``unknown`` gives the cause and remedy for a key that ``model`` lacks."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        problem = min(error.errors(), key=lambda e: e["type"] != "extra_forbidden")
+    path = (*under, *problem["loc"])
+    stray = problem["type"] in ("extra_forbidden", "invalid_key")
+    cause, remedy = unknown(path) if stray else _explain(problem)
+    name = ".".join(str(p) for p in path if stray or isinstance(p, str))
+    raise InputError(document.place(*path), f"{name} {cause}", remedy)
+
+
+def _explain(problem: Mapping[str, Any]) -> tuple[str, str]:
+    kind, given, context = problem["type"], values.shown(problem["input"]), problem.get("ctx", {})
+    if kind == "value_error":
+        cause, _, remedy = str(context["error"]).partition("\n")
+        return cause, remedy or "Correct the value."
+    if kind == "missing":
+        return "is missing.", "Add it."
+    for bound, phrase in _BOUNDS.items():
+        if bound in context:
+            return f"must be {phrase} {context[bound]:,g}, not {given}.", "Give a value in range."
+    if isinstance(problem["input"], list):
+        return f"takes one value, not {given}.", "To try several values, list them under sweep."
+    if kind == "literal_error":
+        choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        return f"cannot be {given}.", suggestions.closest(str(problem["input"]), choices)
+    shape, remedy = _SHAPES.get(kind.partition("_")[0], _SHAPES["dict"])
+    return f"must be {shape}, not {given}.", remedy
