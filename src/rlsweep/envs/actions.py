@@ -1,0 +1,119 @@
+"""From what a network chooses to what the env's action space holds."""
+
+import math
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+from gymnasium import spaces
+
+from rlsweep.envs.observations import UnsupportedSpaceError
+
+# Bounds such as finfo.max stand for "unbounded"; stretching [-1, 1] over them would be useless.
+_UNBOUNDED = 1e18
+
+
+class BoxMap(NamedTuple):
+    """action = clip(centre + gain * internal, low, high); each is float64 ``[width]``."""
+
+    centre: np.ndarray
+    gain: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+@dataclass(frozen=True)
+class ActionCodec:
+    """Maps an internal action to the env's.
+
+    The internal action is an int in 0..n-1 (discrete), an int array ``[width]`` (multi_discrete)
+    or a float32 array ``[width]`` (box). A box component with two bounds has [-1, 1] stretched
+    over them. One with a single bound starts there at -1 or 1 and is open at the other end, and
+    one with none is passed as it is. Integer boxes are rounded, giving each value an equal share.
+    """
+
+    kind: Literal["discrete", "multi_discrete", "box"]
+    shape: tuple[int, ...]
+    dtype: str
+    sizes: tuple[int, ...] = ()
+    starts: tuple[int, ...] = ()
+    low: tuple[float | None, ...] = ()
+    high: tuple[float | None, ...] = ()
+
+    @classmethod
+    def from_space(cls, space: spaces.Space) -> Self:
+        shape, dtype = tuple(int(n) for n in space.shape or ()), str(space.dtype)
+        if isinstance(space, spaces.Discrete):
+            return cls("discrete", (), dtype, (int(space.n),), (int(space.start),))
+        if isinstance(space, spaces.MultiDiscrete):
+            sizes, starts = space.nvec.ravel().tolist(), space.start.ravel().tolist()
+            return cls("multi_discrete", shape, dtype, tuple(sizes), tuple(starts))
+        if isinstance(space, spaces.MultiBinary):
+            width = math.prod(shape)
+            return cls("multi_discrete", shape, dtype, (2,) * width, (0,) * width)
+        if isinstance(space, spaces.Box) and math.prod(shape):
+            return cls("box", shape, dtype, low=_bounds(space.low), high=_bounds(space.high))
+        raise UnsupportedSpaceError(f"the action space is {space}, which a network cannot produce")
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        fields: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value for key, value in data.items()
+        }
+        return cls(**fields)
+
+    @cached_property
+    def width(self) -> int:
+        return math.prod(self.shape)
+
+    @cached_property
+    def outputs(self) -> int:
+        return self.width if self.kind == "box" else sum(self.sizes)
+
+    @cached_property
+    def is_integer(self) -> bool:
+        return np.dtype(self.dtype).kind != "f"
+
+    @cached_property
+    def box_map(self) -> BoxMap:
+        rows = []
+        for low, high in zip(self.low, self.high, strict=True):
+            if low is not None and high is not None:
+                centre, gain = (low + high) / 2, (high - low + self.is_integer) / 2
+            else:
+                centre = low + 1 if low is not None else high - 1 if high is not None else 0.0
+                gain = 1.0
+            rows.append(
+                (centre, gain, -np.inf if low is None else low, np.inf if high is None else high)
+            )
+        return BoxMap(*np.array(rows, np.float64).T.copy())
+
+    def decode(self, internal: Any) -> Any:
+        """The env's action. Arrays are always new, so an env may keep or change them."""
+        if self.kind == "discrete":
+            return int(internal) + self.starts[0]
+        if self.kind == "multi_discrete":
+            return np.add(internal, self.starts).astype(self.dtype).reshape(self.shape)
+        centre, gain, low, high = self.box_map
+        action = centre + gain * internal
+        if self.is_integer:
+            action = np.rint(action)
+        return np.minimum(np.maximum(action, low), high).astype(self.dtype).reshape(self.shape)
+
+    def greedy(self, outputs: np.ndarray) -> Any:
+        """The best internal action for one row ``[outputs]`` of logits, Q-values or means."""
+        if self.kind == "discrete":
+            return int(outputs.argmax())
+        if self.kind == "box":
+            return outputs.astype(np.float32)
+        edges = pairwise(accumulate(self.sizes, initial=0))
+        return np.array([outputs[first:last].argmax() for first, last in edges], np.int64)
+
+
+def _bounds(bounds: np.ndarray) -> tuple[float | None, ...]:
+    return tuple(float(b) if abs(b) < _UNBOUNDED else None for b in bounds.ravel().tolist())

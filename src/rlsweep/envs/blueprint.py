@@ -1,0 +1,101 @@
+"""How to build an env once its code can be imported."""
+
+import copy
+import pickle
+import pkgutil
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from importlib import import_module
+from typing import Any, Literal
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from rlsweep.envs.creators import BuildError, check_arguments, create, tune_creator
+
+# Unpickling a class in the process that defined it would overwrite the user's own class.
+_originals: dict[bytes, Any] = {}
+
+
+def pickle_by_value(thing: Any) -> bytes:
+    import cloudpickle
+
+    pickled = cloudpickle.dumps(thing)
+    _originals[pickled] = thing
+    return pickled
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """``target`` is a Gymnasium id, a ``module:name``, or a name in Tune's registry.
+
+    What the user's script defined or registered cannot be imported elsewhere. It travels as
+    ``registration`` (an EnvSpec's JSON) or, failing that, as ``pickled``.
+    """
+
+    kind: Literal["id", "callable", "tune"]
+    target: str
+    imports: tuple[str, ...] = ()
+    config: Mapping[str, Any] = field(default_factory=dict)
+    wrappers: tuple[tuple[str, Mapping[str, Any]], ...] = ()
+    max_episode_steps: int | None = None
+    registration: str | None = None
+    from_script: bool = False
+    pickled: bytes | None = field(default=None, repr=False)
+
+    def find(self) -> Any:
+        """The EnvSpec or the creator."""
+        for module in self.imports:
+            import_module(module)
+        if self.pickled:
+            return _originals.get(self.pickled) or pickle.loads(self.pickled)
+        if self.registration:
+            return EnvSpec.from_json(self.registration)
+        if self.kind == "callable":
+            return pkgutil.resolve_name(self.target)
+        return gym.spec(self.target) if self.kind == "id" else tune_creator(self.target)
+
+    def build(self, render_mode: str | None = None) -> gym.Env:
+        found = self.find()
+        config = copy.deepcopy(dict(self.config))
+        if render_mode:
+            config["render_mode"] = render_mode
+        if isinstance(found, EnvSpec):
+            env = self._build_registered(found, config)
+        else:
+            env = create(found, config, as_dict=self.kind == "tune")
+            if self.max_episode_steps:
+                env = gym.wrappers.TimeLimit(env, self.max_episode_steps)
+        try:
+            for name, arguments in self.wrappers:
+                wrapper = pkgutil.resolve_name(name)
+                check_arguments(wrapper, arguments, "wrappers", skip=1)
+                wrapped = wrapper(env, **copy.deepcopy(dict(arguments)))
+                if not isinstance(wrapped, gym.Env):
+                    cause = f"the wrapper {name} gave {type(wrapped).__name__}, not an env."
+                    raise BuildError("wrappers", cause, "Subclass gymnasium.Wrapper.")
+                env = wrapped
+        except BaseException:
+            with suppress(Exception):
+                env.close()
+            raise
+        return env
+
+    def _build_registered(self, spec: EnvSpec, config: dict[str, Any]) -> gym.Env:
+        creator = entry_point(spec)
+        adapted = replace(
+            spec,
+            entry_point=lambda **arguments: create(creator, arguments, as_dict=False),
+            kwargs={**spec.kwargs, **config},
+            max_episode_steps=self.max_episode_steps or spec.max_episode_steps,
+            # Both cost time on every step, and `check` does their work once.
+            order_enforce=False,
+            disable_env_checker=True,
+        )
+        return gym.make(adapted)
+
+
+def entry_point(spec: EnvSpec) -> Callable[..., Any]:
+    entry: Any = spec.entry_point
+    return pkgutil.resolve_name(entry) if isinstance(entry, str) else entry

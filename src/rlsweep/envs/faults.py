@@ -1,0 +1,64 @@
+"""Points at the env's own lines when it raises or hangs."""
+
+import inspect
+import traceback
+from pathlib import Path
+from typing import Any
+
+from rlsweep.envs.ownership import PACKAGE_DIR, is_user_file
+
+
+def _env_frames(frames: traceback.StackSummary) -> list[traceback.FrameSummary]:
+    return [
+        frame
+        for frame in frames
+        if not Path(frame.filename).is_relative_to(PACKAGE_DIR)
+        and "importlib" not in frame.filename
+    ]
+
+
+def env_traceback(error: BaseException) -> str:
+    """The traceback from the env's first frame down, without ours."""
+    summary = traceback.TracebackException.from_exception(error)
+    frames = _env_frames(summary.stack)
+    first = next((i for i, frame in enumerate(frames) if is_user_file(frame.filename)), 0)
+    summary.stack = traceback.StackSummary.from_list(frames[first:])
+    return "".join(summary.format()).rstrip()
+
+
+def env_line(error: BaseException) -> str | None:
+    """``file:line`` of the innermost frame in the user's code, if the error passed through any."""
+    if isinstance(error, SyntaxError) and error.filename:
+        return f"{shown(error.filename)}:{error.lineno}"
+    frames = _env_frames(traceback.extract_tb(error.__traceback__))
+    own = [frame for frame in frames if is_user_file(frame.filename)]
+    return f"{shown(own[-1].filename)}:{own[-1].lineno}" if own else None
+
+
+def definition_line(thing: Any) -> str | None:
+    """``file:line`` where one of the user's functions or classes is defined."""
+    if inspect.isclass(thing):
+        # A class does not know its file once its module has left sys.modules; its methods do.
+        members = [vars(thing).get("__init__"), *vars(thing).values()]
+        thing = next((member for member in members if inspect.isfunction(member)), None)
+    code = getattr(inspect.unwrap(thing), "__code__", None) if thing else None
+    if code is None or not is_user_file(code.co_filename):
+        return None
+    return f"{shown(code.co_filename)}:{code.co_firstlineno}"
+
+
+def is_env_fault(error: BaseException) -> bool:
+    """False for Ctrl-C, and for the SystemExit that a signal handler raises inside an env call."""
+    if isinstance(error, SystemExit):
+        return is_user_file(traceback.extract_tb(error.__traceback__)[-1].filename)
+    return isinstance(error, Exception)
+
+
+def one_line(error: BaseException) -> str:
+    text = error.msg if isinstance(error, SyntaxError) else str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def shown(filename: str) -> str:
+    path = Path(filename)
+    return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else filename

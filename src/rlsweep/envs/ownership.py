@@ -1,0 +1,40 @@
+"""Tells the user's own files from Python's, installed packages' and ours."""
+
+import os
+import sys
+import sysconfig
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+PACKAGE_DIR = Path(__file__).parents[1]
+_LIBRARY_DIRS = {PACKAGE_DIR, Path(sysconfig.get_path("stdlib")), Path(os.__file__).parent}
+
+
+def is_user_file(path: str) -> bool:
+    return not path.startswith("<frozen") and _is_user_folder(path.rpartition(os.sep)[0])
+
+
+def is_user_module(module: ModuleType | None) -> bool:
+    """Whether it was loaded from a Python file of the user's, other than the running script."""
+    # Lazy modules import things on attribute access, so only the namespace is read.
+    namespace = getattr(module, "__dict__", {})
+    path = namespace.get("__file__")
+    return (
+        isinstance(path, str)
+        and path.endswith(".py")
+        and namespace.get("__name__") not in ("__main__", "__mp_main__")
+        and is_user_file(path)
+        and Path(path).is_absolute()
+    )
+
+
+@cache
+def _is_user_folder(name: str) -> bool:
+    folder = Path(name)
+    if folder in _LIBRARY_DIRS or folder.name in ("site-packages", "dist-packages"):
+        return False
+    # `pip install --target` makes a site-packages under any name.
+    if name in sys.path and any(folder.glob("*.dist-info")):
+        return False
+    return folder == folder.parent or _is_user_folder(str(folder.parent))

@@ -1,0 +1,120 @@
+"""Everything that another process needs to build the user's env."""
+
+from collections.abc import Mapping
+from contextlib import chdir, nullcontext
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import gymnasium as gym
+
+from rlsweep.envs.actions import ActionCodec
+from rlsweep.envs.blueprint import Blueprint
+from rlsweep.envs.instances import Claim, claiming
+from rlsweep.envs.observations import ObservationCodec
+from rlsweep.envs.snapshot import Snapshot
+from rlsweep.errors import InputError
+from rlsweep.spec.env import EnvFacts
+
+
+@dataclass(frozen=True)
+class EnvRecipe:
+    """A resolved env. It survives plain pickling, and carries the user's code with it."""
+
+    facts: EnvFacts
+    observations: ObservationCodec
+    actions: ActionCodec
+    record_info: tuple[str, ...]
+    blueprint: Blueprint
+    snapshot: Snapshot
+    has_time_limit: bool
+
+    @property
+    def sources(self) -> Mapping[str, bytes]:
+        """The user's code and data files behind the env, by relative path."""
+        return self.snapshot.sources
+
+    def make(self, render_mode: str | None = None) -> gym.Env:
+        """A new env with its time limit and wrappers, giving raw observations."""
+        root = self.snapshot.locate()
+        folder = root / self.snapshot.working_dir if self.snapshot.working_dir else None
+        with self.snapshot.importer(root).visit():
+            return build_hosted(self.blueprint, folder, render_mode)
+
+    def to_json(self) -> dict[str, Any]:
+        """All but ``sources``, which are stored as files, and anything pickled."""
+        snapshot = asdict(replace(self.snapshot, sources={}))
+        del snapshot["sources"]
+        return {
+            "facts": asdict(self.facts),
+            "observations": self.observations.to_json(),
+            "actions": self.actions.to_json(),
+            "record_info": list(self.record_info),
+            "blueprint": asdict(replace(self.blueprint, pickled=None)),
+            "snapshot": snapshot,
+            "has_time_limit": self.has_time_limit,
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any], sources: Mapping[str, bytes]) -> Self:
+        facts, blueprint = EnvFacts(**data["facts"]), Blueprint(**data["blueprint"])
+        snapshot = Snapshot(**data["snapshot"], sources=dict(sources))
+        if blueprint.from_script:
+            raise InputError(
+                facts.name,
+                "this env was defined in a script or notebook, so the results cannot rebuild it.",
+                "Play it there with rlsweep.load_policy, or move it to a file of its own.",
+            )
+        for path in snapshot.modules.values():
+            if path not in sources:
+                cause = f"the stored copy of the env's file {path} is missing."
+                raise InputError(facts.name, cause, "Restore it, or run the experiment again.")
+        wrappers = tuple((name, arguments) for name, arguments in blueprint.wrappers)
+        return cls(
+            facts,
+            ObservationCodec.from_json(data["observations"]),
+            ActionCodec.from_json(data["actions"]),
+            tuple(data["record_info"]),
+            replace(blueprint, imports=tuple(blueprint.imports), wrappers=wrappers),
+            replace(snapshot, folders=tuple(snapshot.folders)),
+            data["has_time_limit"],
+        )
+
+
+def build_hosted(blueprint: Blueprint, folder: Path | None, render_mode: str | None) -> gym.Env:
+    """Builds the env, adding a wrapper only if it needs a working folder or holds an index."""
+    with claiming() as claim, chdir(folder) if folder else nullcontext():
+        env = blueprint.build(render_mode)
+    if folder:
+        env = _InFolder(env, folder)
+    return env if claim.index is None else _HoldingIndex(env, claim)
+
+
+class _InFolder(gym.Wrapper):
+    def __init__(self, env: gym.Env, folder: Path) -> None:
+        super().__init__(env)
+        self._folder = folder
+
+    def reset(self, **arguments: Any) -> Any:
+        with chdir(self._folder):
+            return self.env.reset(**arguments)
+
+    def step(self, action: Any) -> Any:
+        with chdir(self._folder):
+            return self.env.step(action)
+
+    def render(self) -> Any:
+        with chdir(self._folder):
+            return self.env.render()
+
+
+class _HoldingIndex(gym.Wrapper):
+    def __init__(self, env: gym.Env, claim: Claim) -> None:
+        super().__init__(env)
+        self._claim = claim
+
+    def close(self) -> None:
+        try:
+            self.env.close()
+        finally:
+            self._claim.release()
