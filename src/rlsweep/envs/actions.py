@@ -53,7 +53,7 @@ class ActionCodec:
         if isinstance(space, spaces.MultiBinary):
             width = math.prod(shape)
             return cls("multi_discrete", shape, dtype, (2,) * width, (0,) * width)
-        if isinstance(space, spaces.Box) and math.prod(shape):
+        if isinstance(space, spaces.Box) and 0 not in shape:
             return cls("box", shape, dtype, low=_bounds(space.low), high=_bounds(space.high))
         raise UnsupportedSpaceError(f"the action space is {space}, which a network cannot produce")
 

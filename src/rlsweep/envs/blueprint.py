@@ -68,6 +68,8 @@ class Blueprint:
             if self.max_episode_steps:
                 env = gym.wrappers.TimeLimit(env, self.max_episode_steps)
         try:
+            if self.wrappers:
+                env = _OwnObservations(env)
             for name, arguments in self.wrappers:
                 wrapper = pkgutil.resolve_name(name)
                 check_arguments(wrapper, arguments, "wrappers", skip=1)
@@ -94,6 +96,13 @@ class Blueprint:
             disable_env_checker=True,
         )
         return gym.make(adapted)
+
+
+class _OwnObservations(gym.ObservationWrapper):
+    """A frame stack over an env that reuses one array would hold the same frame throughout."""
+
+    def observation(self, observation: Any) -> Any:
+        return copy.deepcopy(observation)
 
 
 def entry_point(spec: EnvSpec) -> Callable[..., Any]:

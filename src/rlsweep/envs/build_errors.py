@@ -17,6 +17,7 @@ _EXAMPLES = {
     "observation_space": "gymnasium.spaces.Box(-1.0, 1.0, shape=(4,))",
     "action_space": "gymnasium.spaces.Discrete(4)",
 }
+HANG_REMEDY = "See what this line waits for. If it is only slow, raise recovery.env_timeout."
 NUMBER_THE_MOVES = (
     "Number the moves: declare gymnasium.spaces.Discrete(len(MOVES)), and begin step with "
     "`move = MOVES[action]`."
@@ -69,7 +70,7 @@ def explain_build_error(error: BaseException, request: EnvRequest, timeout_s: fl
     place = env_line(error) or request.place("env")
     if isinstance(error, Hang):
         cause = f"the env did not return within {timeout_s:g} s while it was being loaded."
-        return InputError(place, cause, "Look at what this line waits for.")
+        return InputError(place, cause, HANG_REMEDY)
     if isinstance(error, ModuleNotFoundError) and error.name == "gym":
         remedy = "Use `import gymnasium as gym` and `from gymnasium import spaces`."
         return InputError(place, "the env imports the old gym package.", remedy)

@@ -1,7 +1,8 @@
 """Resolves an env request: imports the user's code, builds the env once, and takes a snapshot."""
 
+import sys
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager, suppress
+from contextlib import chdir, contextmanager, redirect_stdout, suppress
 from pathlib import Path
 
 import gymnasium as gym
@@ -23,14 +24,15 @@ from rlsweep.envs.snapshot import Snapshot, digest
 from rlsweep.envs.watchdog import Hang, Watch
 from rlsweep.spec.env import EnvFacts, EnvRequest
 
-LOAD_TIMEOUT_S = 120.0
+LOAD_TIMEOUT_S = 60.0
 
 
 def resolve(request: EnvRequest, timeout_s: float | None = None) -> EnvRecipe:
     """The recipe for ``request``, or an InputError that says why there is none."""
     watch = Watch(timeout_s or LOAD_TIMEOUT_S)
     try:
-        with global_random_state_kept():
+        # Standard output is for results, and envs print as they load.
+        with global_random_state_kept(), redirect_stdout(sys.stderr):
             return _resolve_where_its_files_are(request, watch)
     except BaseException as error:
         if not (is_env_fault(error) or isinstance(error, Hang)):

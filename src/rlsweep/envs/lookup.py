@@ -58,8 +58,9 @@ def complete(blueprint: Blueprint, known: Blueprint | None, locator: Locator) ->
     specs_before = dict(registry)
     for module in blueprint.imports:
         _import(module, "imports")
-    for wrapper, _ in blueprint.wrappers:
-        _attribute(*wrapper.split(":"), key="wrappers")
+    for wrapper, _arguments in blueprint.wrappers:
+        module, _, name = wrapper.partition(":")
+        _attribute(module, name, key="wrappers")
     if blueprint.kind != "id":
         return blueprint
     module, _, name = blueprint.target.rpartition(":")

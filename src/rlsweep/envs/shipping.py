@@ -37,8 +37,8 @@ def stage(
 def _copy(snapshot: Snapshot, target: Path, skipped: set[Path]) -> None:
     root = Path(snapshot.root)
     files = {root / path for path in snapshot.data}
-    for folder in _code_folders(snapshot):
-        files.update(_walk(root / folder, skipped))
+    for code_folder in _code_folders(snapshot):
+        files.update(_walk(root / code_folder, skipped))
     for folder in (*snapshot.folders, snapshot.working_dir or "."):
         (target / folder).mkdir(parents=True, exist_ok=True)
     for file in files:

@@ -43,7 +43,7 @@ class Conv:
         (channels, height, width), pad = image.shape, self.padding
         padded = np.zeros((channels, height + 2 * pad, width + 2 * pad), np.float32)
         padded[:, pad : pad + height, pad : pad + width] = image
-        windows = sliding_window_view(padded, self.weight.shape[2:], axis=(1, 2))  # type: ignore[call-overload]
+        windows = sliding_window_view(padded, self.weight.shape[2:], axis=(1, 2))
         windows = windows[:, :: self.stride, :: self.stride]
         return np.tensordot(self.weight, windows, ([1, 2, 3], [0, 3, 4])) + self.bias[:, None, None]
 

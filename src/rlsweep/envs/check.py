@@ -1,0 +1,79 @@
+"""Exercises an env without Ray, and names what would go wrong in training."""
+
+import io
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from statistics import fmean
+
+from rlsweep.envs.checks import behaviour, repeatability
+from rlsweep.envs.checks.play import play_randomly
+from rlsweep.envs.checks.probe import Probe
+from rlsweep.envs.loading import resolve
+from rlsweep.envs.recipe import EnvRecipe
+from rlsweep.envs.seeds import global_random_state_kept
+from rlsweep.spec.env import EnvRequest
+
+CALL_TIMEOUT_S = 30.0
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    recipe: EnvRecipe
+    warnings: list[str]
+    fixes: list[str]
+    """Flaws that rlsweep puts right by itself."""
+    obeys_seed: bool
+    step_cost_s: float
+    """A step with its share of a reset."""
+    step_waits: bool
+    """Whether a step mostly waits, for a simulator say, instead of computing."""
+    random_return: float | None
+    """None, like the length, if no episode ended in the time that the check takes."""
+    mean_episode_length: float | None
+    episodes: int
+    steps: int
+
+
+def check_env(
+    request: EnvRequest, timeout_s: float | None = None, recipe: EnvRecipe | None = None
+) -> CheckReport:
+    """Raises InputError for a fault that would spoil training. ``timeout_s`` bounds each call.
+
+    Pass ``recipe`` if the request is already resolved.
+    """
+    timeout_s = timeout_s or CALL_TIMEOUT_S
+    recipe = recipe or resolve(request, timeout_s)
+    with global_random_state_kept(), redirect_stdout(io.StringIO()):
+        return _examine(recipe, request, timeout_s)
+
+
+def _examine(recipe: EnvRecipe, request: EnvRequest, timeout_s: float) -> CheckReport:
+    # One copy at a time, since an env that holds a port or a licence may allow no more.
+    with Probe(recipe, request, timeout_s) as first:
+        play, uses_globals = repeatability.touches_globals(lambda: play_randomly(first))
+        behaviour.check_actions_are_understood(first)
+        found = [
+            *behaviour.check_episodes_end(first, play),
+            *behaviour.check_recorded_keys(first, play),
+            *behaviour.check_action_bounds(first),
+        ]
+        again = repeatability.replays(first, play.episodes)
+        stale = "" if again else repeatability.left_behind(first, play)
+        behaviour.check_reset_restarts(first, play, stale)
+        fixed_seed = repeatability.fixed_seed(first) if again else None
+    with Probe(recipe, request, timeout_s) as second:
+        fresh = repeatability.replays(second, play.episodes, disturb=True)
+    unrepeatable = repeatability.diagnose(second, again, fresh, uses_globals, stale)
+    found += filter(None, [unrepeatable, fixed_seed])
+    return CheckReport(
+        recipe=recipe,
+        warnings=[*first.warnings.values(), *map(str, found)],
+        fixes=list(first.fixes.values()),
+        obeys_seed=unrepeatable is None,
+        step_cost_s=play.step_cost_s,
+        step_waits=play.step_waits,
+        random_return=fmean(e.total for e in play.ended) if play.ended else None,
+        mean_episode_length=fmean(e.length for e in play.ended) if play.ended else None,
+        episodes=len(play.ended),
+        steps=play.steps,
+    )

@@ -1,0 +1,1 @@
+"""The separate checks behind ``check_env``."""

@@ -1,0 +1,86 @@
+"""Whether the same seed and actions give the same episode, and if not, why."""
+
+import random
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rlsweep.envs.checks import source
+from rlsweep.envs.checks.play import Episode, Play, state_of, trace_entry
+from rlsweep.envs.checks.probe import Probe
+from rlsweep.errors import InputError
+
+_COST = "It trains, but runs will not repeat exactly."
+_USE_THE_SEED = "Call `super().reset(seed=seed)` in reset, and draw only from self.np_random."
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+
+
+def replays(probe: Probe, episodes: Sequence[Episode], disturb: bool = False) -> bool:
+    """``disturb`` draws from the global generators between steps, as a neighbouring env would."""
+    for index, episode in enumerate(episodes):
+        if episode.trace and trace_entry(probe.reset(index)) != episode.trace[0]:
+            return False
+        for action, expected in zip(episode.actions, episode.trace[1:], strict=True):
+            if disturb:
+                random.random(), np.random.random()
+            if trace_entry(*probe.step(action)) != expected:
+                return False
+    return True
+
+
+def left_behind(probe: Probe, play: Play) -> str:
+    """Names the attributes that differ from what they were after the very first reset."""
+    probe.reset(0)
+    first, now = play.first_state, state_of(probe.bare)
+    names = [name for name in first if name in now and first[name] != now[name]]
+    return f" ({', '.join(names[:4])} did not go back)" if names else ""
+
+
+def diagnose(
+    probe: Probe, again: bool, fresh: bool, uses_globals: bool, stale: str
+) -> InputError | None:
+    """``again``: the same copy repeated its episodes. ``fresh``: a new copy repeated them."""
+    if again and fresh:
+        return None
+    line = source.unseeded_line(probe.recipe.snapshot)
+    has_own_generator = any(
+        isinstance(value, _GENERATORS) and name != "_np_random"
+        for name, value in vars(probe.bare).items()
+    )
+    if fresh and (stale or not has_own_generator):
+        cause = f"reset leaves state behind{stale}: an episode depends on those before it."
+        remedy = f"Set in reset everything that step changes. {_COST}"
+        return InputError(probe.place("reset"), cause, remedy)
+    if uses_globals:
+        cause = "the env's randomness ignores its seed: it uses the global random or np.random."
+    elif again:
+        cause = "two copies of the env differ: its constructor's randomness ignores the seed."
+    else:
+        cause = (
+            "the env's randomness ignores its seed: the same seed and actions gave two episodes."
+        )
+    return InputError(line or probe.place("reset"), cause, f"{_USE_THE_SEED} {_COST}")
+
+
+def touches_globals(action: Callable[[], Any]) -> tuple[Any, bool]:
+    """The action's result, and whether it moved a global generator."""
+
+    def state() -> tuple[Any, ...]:
+        _, keys, position, *_ = np.random.get_state()
+        return random.getstate(), np.asarray(keys).tobytes(), position
+
+    before = state()
+    return action(), state() != before
+
+
+def fixed_seed(probe: Probe) -> InputError | None:
+    """An env that reseeds itself with a constant plays one episode for ever, on every seed."""
+    seeds = set()
+    for episode in (0, 1):
+        probe.reset(episode)
+        seeds.add(getattr(probe.bare, "_np_random_seed", None))
+    if len(seeds) > 1 or seeds <= {None, -1}:
+        return None
+    cause = f"the env's randomness ignores its seed: every episode is seeded with {seeds.pop()}."
+    return InputError(probe.place("reset"), cause, "Pass reset's own seed to super().reset.")
