@@ -3,7 +3,6 @@
 import io
 import json
 import zipfile
-import zlib
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -17,6 +16,7 @@ OBSERVATION_CLIP = 10.0
 FORMAT_VERSION = 1
 
 _MANIFEST = "policy.json"
+_DAMAGE = (zipfile.BadZipFile, EOFError, LookupError, RuntimeError, TypeError, ValueError)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,9 +134,10 @@ class Policy:
         try:
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
                 return cls._from_archive(archive, place)
-        except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError) as e:
-            cause = f"the policy is damaged or cut off ({e})."
-            raise StorageError(place, cause, "Copy it again, or use the other checkpoint.") from e
+        except _DAMAGE as error:
+            cause = f"the policy is damaged or cut off ({error})."
+            remedy = "Copy it again, or use the other checkpoint."
+            raise StorageError(place, cause, remedy) from error
 
     @classmethod
     def _from_archive(cls, archive: zipfile.ZipFile, place: str) -> Self:

@@ -1,0 +1,160 @@
+from contextlib import suppress
+
+import pytest
+
+from rlsweep.envs.check import check_env
+from rlsweep.envs.checks import play
+from rlsweep.errors import InputError
+
+DICT = {
+    "init": "self.observation_space = gym.spaces.Dict(arm=self.observation_space)",
+    "reset": "obs = {'arm': obs}",
+}
+GAME = "MOVES = {'up': 1, 'down': -1}"
+OLD_RESET = "def old_reset(self): return np.zeros(2)\nWalk.reset = old_reset"
+FATAL = [
+    ({"step_result": "obs, reward, done, info"}, "return obs, reward", "four values"),
+    ({"reset_result": "obs # bare"}, "# bare", "a bare observation"),
+    ({"reset_result": "None"}, "return None", "reset returned nothing"),
+    ({"bottom": OLD_RESET}, "def old_reset", "does not take seed"),
+    ({"step": "if action == 'up': reward = 2"}, "== 'up'", "Number the moves"),
+    ({"step": "action.lower()"}, "lower", "Number the moves"),
+    ({"top": GAME, "step": "MOVES[action]"}, "MOVES[", "Number the moves"),
+    ({"step": "obs = np.zeros(3)"}, "return obs, reward", "shape (3,), but its space has (2,)"),
+    ({"step": "obs = 'north'"}, "return obs, reward", "observation is 'north'"),
+    ({"step": "obs = [[1], [2, 3]]"}, "return obs, reward", "its space holds numbers"),
+    ({**DICT, "step": "obs = {}"}, "return obs, reward", "observation['arm'] is missing"),
+    (
+        {**DICT, "step": "obs = {'arm': obs + [0, np.nan if self.t == 3 else 0]}"},
+        "return obs, reward",
+        "observation['arm'][1] is nan (episode 0, step 3)",
+    ),
+    (
+        {"init": "self.observation_space = gym.spaces.Discrete(3)", "reset": "obs = 3"},
+        "return obs, {}",
+        "observation is 3, outside its space's 0..2",
+    ),
+    ({"step": "reward = None"}, "return obs, reward", "the reward is None, not a number"),
+    ({"step": "reward = '1'"}, "return obs, reward", "the reward is '1', not a number"),
+    ({"step": "reward = np.ones(2)"}, "return obs, reward", "not a number"),
+    ({"step": "reward = np.inf"}, "return obs, reward", "the reward is inf"),
+    ({"step": "done = None"}, "return obs, reward", "terminated is None"),
+    ({"step": "info = None"}, "return obs, reward", "info is None"),
+    (
+        {"step": "1 / (self.t - 4)"},
+        "1 /",
+        "ZeroDivisionError: division by zero (episode 0, step 4)",
+    ),
+    ({"clock": "", "init": "self.t = 0"}, "def reset", "state behind (self.t did not go back)"),
+]
+WARNED = [
+    ({"step": "obs[0] = np.random.rand()"}, "np.random.rand", "global random"),
+    ({"step": "reward = random.random()"}, "random.random", "global random"),
+    ({"reset": "random.seed(seed)", "step": "reward = random.random()"}, "m.random", "global"),
+    ({"step": "reward = np.random.default_rng().random()"}, "default_rng", "ignores its seed"),
+    (
+        {"init": "self.rng = np.random.default_rng(0)", "step": "reward = self.rng.random()"},
+        "default_rng",
+        "ignores its seed",
+    ),
+    (
+        {"init": "self.pay = np.random.default_rng().random()", "step": "reward = self.pay"},
+        "default_rng",
+        "constructor's randomness",
+    ),
+    (
+        {"init": "self.gold = 0", "step": "self.gold += 1; reward = self.gold"},
+        "def reset",
+        "state behind (self.gold did not go back)",
+    ),
+]
+
+
+def test_a_sound_env_is_measured_and_draws_no_comment(project):
+    report = check_env(project.walk(step="reward = 0.5"))
+    assert (report.warnings, report.fixes, report.obeys_seed) == ([], [], True)
+    assert (report.random_return, report.mean_episode_length) == (2.5, 5)
+
+
+@pytest.mark.parametrize("limit", [None, 50], ids=["bare", "wrapped"])
+@pytest.mark.parametrize(("pieces", "line", "message"), FATAL, ids=[case[2] for case in FATAL])
+def test_a_fatal_fault_is_named_with_its_line(project, pieces, line, message, limit):
+    project.walk(**pieces)
+    with pytest.raises(InputError) as caught:
+        check_env(project.request(max_episode_steps=limit))
+    assert message in str(caught.value) and caught.value.remedy
+    assert caught.value.place.endswith(project.line(line))
+
+
+@pytest.mark.parametrize(("pieces", "line", "message"), WARNED, ids=[case[2] for case in WARNED])
+def test_an_env_that_cannot_repeat_is_a_warning(project, pieces, line, message):
+    report = check_env(project.walk(**pieces))
+    [warning] = report.warnings
+    assert message in warning and f"{project.line(line)}:" in warning and not report.obeys_seed
+
+
+def test_a_constant_seed_is_a_warning(project):
+    [warning] = check_env(project.walk(reset="super().reset(seed=42)")).warnings
+    assert "every episode is seeded with 42" in warning
+
+
+def test_out_of_bounds_names_the_key_index_and_step(project):
+    request = project.walk(**DICT, step="obs = {'arm': obs * np.float32([4, 1])}")
+    [warning] = check_env(request).warnings
+    assert "observation['arm'][0] is 12" in warning and "[-10, 10] (episode 0, step 3)" in warning
+
+
+def test_float64_and_a_reused_array_are_put_right(project):
+    request = project.walk(init="self.obs = np.zeros(2)", step="self.obs[:] = obs; obs = self.obs")
+    report = check_env(request)
+    assert report.warnings == [] and report.obeys_seed
+    assert "float64" in report.fixes[0] and "reused" in report.fixes[1]
+
+
+def test_moves_that_are_looked_up_first_are_not_mistaken_for_strings(project):
+    request = project.walk(step="action = ['up', 'down'][action]; reward = action == 'up'")
+    assert check_env(request).warnings == []
+
+
+def test_an_endless_episode_needs_a_time_limit(project, monkeypatch):
+    monkeypatch.setattr(play, "_BUDGET_WITHOUT_AN_END_S", 60)
+    with pytest.raises(InputError, match=r"(?s)did not end in 10,000 steps.*max_episode_steps"):
+        check_env(project.walk(step="done = False"))
+    assert check_env(project.request(max_episode_steps=9)).mean_episode_length == 9
+
+
+def test_a_slow_env_gets_a_bounded_check(project, monkeypatch):
+    monkeypatch.setattr(play, "_BUDGET_WITHOUT_AN_END_S", 0.05)
+    report = check_env(project.walk(step="time.sleep(0.02); done = False"))
+    assert report.steps == 3 and report.random_return is None
+    assert report.step_waits and report.step_cost_s >= 0.02
+    assert "all that there was time for" in report.warnings[0]
+
+
+def test_computing_is_told_from_waiting(project, monkeypatch):
+    monkeypatch.setattr(play, "_BUDGET_S", 0.05)
+    burn = "end = time.thread_time() + 0.002\n        while time.thread_time() < end: pass"
+    report = check_env(project.walk(step=burn))
+    assert not report.step_waits and 0.001 < report.step_cost_s < 0.004
+
+
+@pytest.mark.parametrize("piece", ["init", "reset", "step"])
+def test_a_hang_is_named(project, piece):
+    with pytest.raises(InputError, match=r"did not return within 0\.2 s") as caught:
+        check_env(project.walk(**{piece: "time.sleep(60)"}), timeout_s=0.2)
+    assert caught.value.place.endswith(project.line("sleep"))
+
+
+def test_a_misspelt_info_key_gets_a_suggestion(project):
+    project.walk(step="info = {'score': 1}")
+    [warning] = check_env(project.request(record_info=("score", "scroe"))).warnings
+    assert "Did you mean score?" in warning
+
+
+@pytest.mark.parametrize("step", ["", "1 / (self.t - 3)"])
+def test_every_copy_is_closed_before_the_next_is_made(project, step):
+    log = project.folder / "log"
+    note = f"open({str(log)!r}, 'a').write"
+    with suppress(InputError):
+        check_env(project.walk(init=f"{note}('(')", close=f"{note}(')')", step=step))
+    assert log.read_text() in ("()()", "()()()")

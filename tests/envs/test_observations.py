@@ -1,0 +1,87 @@
+import json
+import pickle
+
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple
+
+from rlsweep.envs.observations import UnsupportedSpaceError
+from rlsweep.envs.spaces import ObservationCodec
+
+NESTED = Dict(
+    a_camera=Box(0, 255, (8, 9, 3), np.uint8),
+    b=Tuple((Discrete(3, start=-1), MultiDiscrete([2, 3], start=[1, 0]), MultiBinary(2))),
+    c=Dict(board=Box(0, 9, (2, 2), np.int8), speed=Box(0, 9, (), np.float64)),
+)
+
+
+def test_nested_spaces_give_the_vector_part_and_then_the_image():
+    camera = np.zeros((8, 9, 3), np.uint8)
+    camera[1, 2, 2] = 51
+    raw = {
+        "a_camera": camera,
+        "b": (1, np.array([1, 2]), np.array([1, 0])),
+        "c": {"board": [[1, 2], [3, 4]], "speed": 7.5},
+    }
+    codec = ObservationCodec.from_space(NESTED)
+    flat = codec.encode(raw, np.full(codec.size, np.nan, np.float32))
+
+    assert (codec.vector_size, codec.images) == (15, ((3, 8, 9),))
+    assert flat[:15].tolist() == [0, 0, 1, 1, 0, 0, 0, 1, 1, 0, 1, 2, 3, 4, 7.5]
+    image = flat[15:].reshape(3, 8, 9)
+    assert image[2, 1, 2] == image.sum() == pytest.approx(0.2)
+    assert codec.describe(15 + image.argmax()) == "observation['a_camera'][1, 2, 2]"
+    assert codec.describe(6) == "observation['b'][1][1]"
+    assert codec.describe(12) == "observation['c']['board'][1, 0]"
+    assert codec.describe(14) == "observation['c']['speed']"
+
+
+@pytest.mark.parametrize(
+    ("space", "image"),
+    [
+        (Box(0, 255, (210, 160, 3), np.uint8), (3, 210, 160)),
+        (Box(0, 1, (3, 30, 17), np.float32), (3, 30, 17)),
+        (Box(0, 255, (12, 12), np.uint8), (1, 12, 12)),
+        (Box(0, 1, (48, 64), np.float32), (1, 48, 64)),
+        (Box(0, 255, (4, 84, 84), np.uint8), (4, 84, 84)),
+        (Box(0, 255, (4, 20, 30, 3), np.uint8), (12, 20, 30)),
+        (Box(0, 255, (2, 3, 20, 30), np.uint8), (6, 20, 30)),
+        (Box(-1, 1, (5, 5), np.float32), None),
+        (Box(0, 3, (12, 12), np.uint8), None),
+        (Box(0, 255, (7, 7, 3), np.uint8), None),
+        (Box(-1, 1, (4, 100), np.float32), None),
+    ],
+)
+def test_what_counts_as_a_camera(space, image):
+    assert ObservationCodec.from_space(space).images == ((image,) if image else ())
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "pixel", "expected"), [(-1, 1, 0, 0.5), (0, 255, 51, 0.2), (0, np.inf, 3, 3)]
+)
+def test_float_images_are_scaled_by_their_bounds(low, high, pixel, expected):
+    codec = ObservationCodec.from_space(Box(low, high, (8, 8, 1), np.float32))
+    assert codec.encode(np.full((8, 8, 1), pixel, np.float32)) == pytest.approx(expected)
+
+
+def test_a_flat_observation_is_copied_and_never_broadcast():
+    codec, raw = ObservationCodec.from_space(Box(0, 1, (3,))), np.zeros(3, np.float32)
+    assert not np.shares_memory(codec.encode(raw), raw)
+    with pytest.raises(ValueError, match="size 1"):
+        codec.encode(raw[:1])
+
+
+def test_a_discrete_value_outside_its_space_does_not_wrap_round():
+    with pytest.raises(ValueError, match=r"observation is 0, outside 1\.\.3"):
+        ObservationCodec.from_space(Discrete(3, start=1)).encode(0)
+
+
+def test_an_unreadable_space_is_named():
+    with pytest.raises(UnsupportedSpaceError, match=r"observation\['mission'\] is a Text"):
+        ObservationCodec.from_space(Dict(mission=Text(5)))
+
+
+def test_it_survives_json_and_pickle():
+    codec = ObservationCodec.from_space(NESTED)
+    assert ObservationCodec.from_json(json.loads(json.dumps(codec.to_json()))) == codec
+    assert pickle.loads(pickle.dumps(codec)) == codec

@@ -1,0 +1,166 @@
+"""A recipe builds the same env later and elsewhere, and its hash says when the env changed."""
+
+import json
+import pickle
+import shutil
+import subprocess
+import sys
+
+import gymnasium as gym
+import pytest
+
+from rlsweep.envs.loading import resolve
+from rlsweep.envs.recipe import EnvRecipe
+from rlsweep.envs.shipping import stage
+from rlsweep.errors import InputError
+
+READER = {
+    "top": "from pathlib import Path\nimport rules",
+    "init": "self.pay = float(Path(__file__).with_name('pay.txt').read_text())",
+    "step": "reward = self.pay * rules.FACTOR",
+}
+PLAY_PICKLE = """
+import pickle, sys
+env = pickle.load(open(sys.argv[1], "rb")).make()
+env.reset(seed=0)
+print(env.step(0)[1])
+"""
+SCRIPT = """
+if __name__ == "__main__":
+    import pickle
+    from pathlib import Path
+    from rlsweep.envs.loading import resolve
+    from rlsweep.spec.env import EnvRequest
+    gym.register("Scripted-v0", entry_point=Walk)
+    original = Walk.step
+    for name, env in (("class", Walk), ("id", "Scripted-v0")):
+        recipe = resolve(EnvRequest(env, Path()))
+        recipe.make()
+        Path(sys.argv[1], name).write_bytes(pickle.dumps(recipe))
+    assert Walk.step is original
+"""
+
+
+def first_reward(env):
+    env.reset(seed=0)
+    return env.step(0)[1]
+
+
+def python(*arguments, cwd):
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+@pytest.fixture
+def reader(project):
+    project.write("rules.py", "FACTOR = 2\n")
+    project.write("pay.txt", "3\n")
+    return project.walk(**READER)
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "changes"),
+    [
+        ("rules.py", b"FACTOR = 5\n", True),
+        ("pay.txt", b"4\n", True),
+        ("rules.py", b"FACTOR = 2\r\n", False),
+        ("pay.txt", b"3\r\n", False),
+        ("unrelated.py", b"x = 1", False),
+        ("notes.txt", b"hello", False),
+    ],
+)
+def test_the_hash_covers_just_what_the_env_uses(project, reader, file, content, changes):
+    before = resolve(reader).facts.source_hash
+    (project.folder / file).write_bytes(content)
+    assert (resolve(reader).facts.source_hash != before) == changes
+
+
+def test_the_hash_survives_a_move(project, reader):
+    moved = project.elsewhere("moved")
+    shutil.copytree(project.folder, moved.folder)
+    assert resolve(moved.request()).facts == resolve(reader).facts
+
+
+def test_the_hash_ignores_a_log_and_covers_every_level(project):
+    for level in "abc":
+        project.write(f"levels/{level}.txt", level)
+    request = project.walk(
+        top="from pathlib import Path\nHERE = Path(__file__).parent",
+        init="open(HERE / 'log', 'a').write('x'); (HERE / 'log').read_text()",
+        reset="(HERE / 'levels' / (random.SystemRandom().choice('abc') + '.txt')).read_text()",
+    )
+    assert len({resolve(request).facts.source_hash for _ in range(4)}) == 1
+    assert len(resolve(request).sources) == 4
+
+
+def test_an_edit_in_mid_sweep_changes_no_later_trial(project, reader):
+    recipe = resolve(reader)
+    project.write("rules.py", "FACTOR = 100")
+    project.write("walk.py", "half typed(")
+    env = recipe.make()
+    assert first_reward(env) == 6
+    assert env.step.__code__.co_filename == str(project.folder / "walk.py")
+    project.write("pay.txt", "100")
+    assert first_reward(recipe.make()) == 6
+
+
+def test_two_envs_with_the_same_names_are_kept_apart(project):
+    recipes = []
+    for pay in (1, 2):
+        other = project.elsewhere(f"copy{pay}")
+        other.write("rules.py", f"PAY = {pay}")
+        register = "gym.register('Walk-v0', 'walk:Walk')"
+        other.walk(step="import rules; reward = rules.PAY", bottom=register)
+        recipes.append(resolve(other.request("Walk-v0", imports=("walk.py",))))
+    assert [first_reward(recipe.make()) for recipe in recipes * 2] == [1, 2, 1, 2]
+    with pytest.raises(InputError, match="no env is registered"):
+        resolve(project.request("Walk-v0"))
+    assert "Walk-v0" not in gym.registry and "rules" not in sys.modules
+
+
+def test_json_and_sources_rebuild_an_env_whose_folder_is_gone(project, reader):
+    recipe = resolve(reader)
+    data = json.loads(json.dumps(recipe.to_json()))
+    shutil.rmtree(project.folder)
+    assert EnvRecipe.from_json(data, recipe.sources) == recipe
+    assert first_reward(EnvRecipe.from_json(data, recipe.sources).make()) == 6
+    with pytest.raises(InputError, match=r"rules\.py is missing"):
+        EnvRecipe.from_json(data, {"walk.py": b""})
+
+
+def test_a_class_from_a_script_travels_by_value_with_a_stable_hash(project, tmp_path):
+    def run(top):
+        project.walk(top=f"import rules\n{top}", step="reward = rules.F * len(PAY)", bottom=SCRIPT)
+        python("walk.py", tmp_path, cwd=project.folder)
+        return [pickle.loads((tmp_path / name).read_bytes()) for name in ("class", "id")]
+
+    project.write("rules.py", "F = 2")
+    first = run("PAY = {'a', 'b', 'c'}")
+    second = run("# An edit that moves every line.\nSTEPS = 5\nPAY = {'a', 'b', 'c'}")
+    third = run("PAY = {'a', 'b', 'c', 'd'}")
+    for a, b, c in zip(first, second, third, strict=True):
+        assert a.facts.source_hash == b.facts.source_hash != c.facts.source_hash
+        with pytest.raises(InputError, match="defined in a script"):
+            EnvRecipe.from_json(a.to_json(), a.sources)
+    assert [first_reward(recipe.make()) for recipe in third] == [8, 8]
+
+
+def test_staging_ships_the_neighbours_and_leaves_the_rest(project, reader, tmp_path):
+    kept = ["maps/unread.bin", ".gitignore"]
+    left = [".git/HEAD", "py/pyvenv.cfg", "out/sweep.json", "__pycache__/a", ".env", "big/x"]
+    for name in kept + left:
+        project.write(name, "")
+    recipes = [resolve(reader), resolve(project.request("CartPole-v1"))]
+    folder = tmp_path / "upload"
+    staged, plain = stage(recipes, folder, leave_out=[project.folder / "big"])
+    home = folder / staged.snapshot.root
+    shipped = {str(path.relative_to(home)) for path in home.rglob("*") if path.is_file()}
+    assert shipped == {*kept, "walk.py", "rules.py", "pay.txt"}
+    assert staged.facts == recipes[0].facts and plain == recipes[1]
+
+    shutil.rmtree(project.folder)
+    (tmp_path / "recipe").write_bytes(pickle.dumps(staged))
+    where = PLAY_PICKLE + "print(env.step.__code__.co_filename)"
+    assert python("-c", where, tmp_path / "recipe", cwd=folder) == f"6.0\n{home / 'walk.py'}"
