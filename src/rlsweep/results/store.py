@@ -16,6 +16,7 @@ from rlsweep.results.records import (
     Manifest,
     Record,
     SearchRecord,
+    Status,
     SweepRecord,
 )
 
@@ -93,6 +94,11 @@ class Store:
 
     def write_manifest(self, trial: str, manifest: Manifest) -> None:
         self.folder.write(f"trials/{trial}/manifest.json", manifest.model_dump_json().encode())
+
+    def mark(self, trial: str, status: Status, error: str | None = None) -> None:
+        """Change a trial's status, and nothing that it has stored."""
+        changes = {"status": status, "error": error}
+        self.write_manifest(trial, self.manifest(trial).model_copy(update=changes))
 
     def rows(self, trial: str, kind: Kind, columns: list[str] | None = None) -> "pd.DataFrame":
         """One trial's records, in order. Of ``columns``, those that it lacks are left out."""

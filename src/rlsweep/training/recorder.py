@@ -1,0 +1,121 @@
+"""What a trial has seen so far, and the summary of it."""
+
+import hashlib
+from array import array
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rlsweep.results.records import Summary
+from rlsweep.results.summary import CURVE_COLUMNS, SMOOTHING_EPISODES, training_figures
+from rlsweep.results.writer import TrialWriter
+from rlsweep.training.job import Job
+from rlsweep.training.tensorboard import Point
+
+TIMES = ("sample_time_s", "learn_time_s", "sync_time_s")
+_ITERATION_COLUMNS = ["env_steps", "gradient_steps"]
+
+
+@dataclass
+class Tally:
+    """The running totals that a checkpoint carries."""
+
+    startup_time_s: float = 0.0
+    train_time_s: float = 0.0
+    eval_time_s: float = 0.0
+    times: dict[str, float] = field(default_factory=lambda: dict.fromkeys(TIMES, 0.0))
+    times_reported: dict[str, float] = field(default_factory=lambda: dict.fromkeys(TIMES, 0.0))
+    reported_at: int = 0
+    evaluated_at: int = 0
+    best_policy: bytes | None = None
+    best_score: float = -np.inf
+    best_env_steps: int | None = None
+    resumed: bool = False
+    exact: bool = True
+    oversubscribed: bool = False
+
+
+class Recorder:
+    """Queues rows for the store, and keeps three numbers an episode for the summary."""
+
+    def __init__(self, job: Job, writer: TrialWriter, tally: Tally) -> None:
+        self._job, self._writer, self.tally = job, writer, tally
+        self._curve = _columns(writer.stored("episodes", CURVE_COLUMNS), CURVE_COLUMNS)
+        self._updates = _columns(
+            writer.stored("iterations", _ITERATION_COLUMNS), _ITERATION_COLUMNS
+        )
+        self.points: list[Point] = []
+
+    def add_episodes(self, rows: list[dict[str, Any]]) -> None:
+        for row in rows:
+            row["wall_time_s"] = self.tally.train_time_s
+            for name, column in self._curve.items():
+                column.append(row[name])
+        self._writer.pending["episodes"] += rows
+
+    def add_report(self, env_steps: int, gradient_steps: int, losses: dict[str, float]) -> None:
+        tally = self.tally
+        spent = {name: tally.times[name] - tally.times_reported[name] for name in TIMES}
+        row = {"env_steps": env_steps, "gradient_steps": gradient_steps}
+        self._writer.pending["iterations"].append(
+            {**row, "wall_time_s": tally.train_time_s, **spent, **losses}
+        )
+        for name, column in self._updates.items():
+            column.append(row[name])
+        scalars = {f"loss/{name}": value for name, value in losses.items()}
+        scalars["speed/steps_per_s"] = (env_steps - tally.reported_at) / sum(spent.values())
+        if (recent := self.recent_return()) is not None:
+            scalars["return/training"] = recent
+        self.points.append((env_steps, scalars))
+        tally.reported_at, tally.times_reported = env_steps, dict(tally.times)
+
+    def add_evaluation(
+        self, env_steps: int, kind: str, rows: list[dict[str, Any]], mean: float
+    ) -> None:
+        self._writer.pending["evaluations"] += [
+            {"env_steps": env_steps, "kind": kind, **r} for r in rows
+        ]
+        if kind == "periodic":
+            self.points.append((env_steps, {"return/evaluation": mean}))
+
+    def recent_return(self) -> float | None:
+        recent = self._curve["episode_return"][-SMOOTHING_EPISODES:]
+        return sum(recent) / len(recent) if recent else None
+
+    def fingerprint(self, policy: bytes) -> str:
+        parts = (
+            self._curve["env_steps"].tobytes(),
+            self._curve["episode_return"].tobytes(),
+            policy,
+        )
+        return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
+
+    def summary(self, env_steps: int, gradient_steps: int, **scores: Any) -> Summary:
+        tally = self.tally
+        curve, updates = (
+            pd.DataFrame({n: np.array(c) for n, c in t.items()})
+            for t in (self._curve, self._updates)
+        )
+        return Summary(
+            env_steps=env_steps,
+            gradient_steps=gradient_steps,
+            startup_time_s=tally.startup_time_s,
+            train_time_s=tally.train_time_s,
+            eval_time_s=tally.eval_time_s,
+            steps_per_s=env_steps / tally.train_time_s if tally.train_time_s else None,
+            best_env_steps=tally.best_env_steps,
+            oversubscribed=tally.oversubscribed,
+            resumed=tally.resumed,
+            exact=tally.exact,
+            **{
+                **tally.times,
+                **training_figures(curve, updates, env_steps, self._job.target_return),
+                **scores,
+            },
+        )
+
+
+def _columns(frame: pd.DataFrame, names: list[str]) -> dict[str, "array[float]"]:
+    return {name: array("d", frame.get(name, ())) for name in names}
