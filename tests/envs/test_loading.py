@@ -27,7 +27,7 @@ def rewards(recipe):
 def test_a_gymnasium_id_has_no_sources(project):
     recipe = resolve(project.request("CartPole-v1"))
     assert (recipe.facts.reward_threshold, recipe.facts.observation_size) == (475, 4)
-    assert recipe.sources == {} and recipe.has_time_limit
+    assert recipe.sources == {} and recipe.time_limit == 500
 
 
 @pytest.mark.parametrize(

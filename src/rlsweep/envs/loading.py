@@ -75,14 +75,14 @@ def _resolve_in(folder: Path, request: EnvRequest, locator: Locator, watch: Watc
     snapshot = _snapshot(importer, reads, locator.base_dir, folder)
     source_hash = digest((identity + snapshot.content_hash()).encode())[:16]
     facts = _facts(blueprint, source_hash, env, observations, actions)
-    record_info, limited = tuple(request.record_info), _has_time_limit(env)
-    return EnvRecipe(facts, observations, actions, record_info, blueprint, snapshot, limited)
+    record_info, limit = tuple(request.record_info), _time_limit(env)
+    return EnvRecipe(facts, observations, actions, record_info, blueprint, snapshot, limit)
 
 
-def _has_time_limit(env: gym.Env) -> bool:
+def _time_limit(env: gym.Env) -> int | None:
     if isinstance(env, gym.wrappers.TimeLimit):
-        return True
-    return isinstance(env, gym.Wrapper) and _has_time_limit(env.env)
+        return int(env._max_episode_steps)
+    return _time_limit(env.env) if isinstance(env, gym.Wrapper) else None
 
 
 @contextmanager

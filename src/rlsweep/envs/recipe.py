@@ -27,7 +27,8 @@ class EnvRecipe:
     record_info: tuple[str, ...]
     blueprint: Blueprint
     snapshot: Snapshot
-    has_time_limit: bool
+    time_limit: int | None
+    """The steps after which a wrapper ends an episode. The env may also have its own limit."""
 
     @property
     def sources(self) -> Mapping[str, bytes]:
@@ -52,7 +53,7 @@ class EnvRecipe:
             "record_info": list(self.record_info),
             "blueprint": asdict(replace(self.blueprint, pickled=None)),
             "snapshot": snapshot,
-            "has_time_limit": self.has_time_limit,
+            "time_limit": self.time_limit,
         }
 
     @classmethod
@@ -77,7 +78,7 @@ class EnvRecipe:
             tuple(data["record_info"]),
             replace(blueprint, imports=tuple(blueprint.imports), wrappers=wrappers),
             replace(snapshot, folders=tuple(snapshot.folders)),
-            data["has_time_limit"],
+            data["time_limit"],
         )
 
 

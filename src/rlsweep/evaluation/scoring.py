@@ -25,7 +25,7 @@ def score(
     An episode depends on its index alone, so the indexes may be split over processes in any way.
     ``after_step`` is called after each reset and each step.
     """
-    cap = None if slot.recipe.has_time_limit else UNLIMITED_EPISODE_CAP
+    cap = None if slot.recipe.time_limit else UNLIMITED_EPISODE_CAP
     with global_random_state_kept():
         return [_play(policy, slot, index, cap, after_step) for index in episodes]
 

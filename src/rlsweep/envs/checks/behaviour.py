@@ -15,7 +15,7 @@ from rlsweep.errors import InputError
 
 
 def check_episodes_end(probe: Probe, play: Play) -> list[InputError]:
-    if play.ended or probe.recipe.has_time_limit:
+    if play.ended or probe.recipe.time_limit:
         return []
     remedy = "Set max_episode_steps in the experiment, or return truncated=True from step."
     cause = f"an episode did not end in {play.steps:,} steps of random play"
