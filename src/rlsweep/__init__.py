@@ -1,1 +1,35 @@
-"""rlsweep."""
+"""Sweep seeds, settings and worker counts for RLlib's PPO and DQN on your own Gymnasium env.
+
+The names in ``__all__`` are the whole public interface. Modules are internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from rlsweep.errors import InputError, RlsweepError
+
+if TYPE_CHECKING:
+    from rlsweep.api import load, load_policy, run
+    from rlsweep.envs.instances import instance_index
+    from rlsweep.view import Results
+
+__all__ = ["InputError", "Results", "RlsweepError", "instance_index", "load", "load_policy", "run"]
+
+# Imported on first use, so that the command line and Ray's workers start quickly.
+_HOMES = {
+    "run": "api",
+    "load": "api",
+    "load_policy": "api",
+    "Results": "view",
+    "instance_index": "envs.instances",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rlsweep' has no attribute {name!r}")
+    return getattr(import_module(f"rlsweep.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,25 +1,34 @@
 """Which engine trains each variant."""
 
 from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StrictBool, TypeAdapter, ValidationError
 
 from rlsweep.errors import InputError
 from rlsweep.spec import suggestions
 from rlsweep.spec.env import EnvFacts
 from rlsweep.spec.experiment import Variant
 
-# What rlsweep sets itself so that results mean what they say, and what would replace the model.
-_OWNED = {
-    "env_runner_cls", "learner_class", "algo_class", "framework", "framework_str", "explore",
-    "observation_space", "action_space", "normalize_actions", "clip_actions", "batch_mode",
-    "sample_timeout_s", "num_learners", "create_local_env_runner", "create_env_on_local_worker",
-    "enable_rl_module_and_learner", "enable_env_runner_and_connector_v2", "rl_module_spec",
-    "rl_module", "catalog_class", "num_atoms", "noisy", "restart_failed_env_runners",
-    "ignore_env_runner_failures", "restart_failed_sub_environments", "episodes_to_numpy",
-    "gym_env_vectorize_mode", "custom_resources_per_env_runner", "num_gpus_per_env_runner",
-    "num_cpus_per_learner", "num_cpus_for_main_process", "policies", "count_steps_by",
-    "shuffle_batch_per_epoch", "num_aggregator_actors_per_learner",
-}  # fmt: skip
-_OWNED_PREFIXES = ("_", "evaluation_", "min_", "offline_", "input_", "output")
+_Amount = Annotated[float, Field(ge=0, strict=True)]
+# RLlib accepts any name, and silently ignores many. These are the ones that take effect in the
+# stock engine, less those that rlsweep sets itself or that would replace the model.
+_SHARED: dict[str, Any] = {
+    "grad_clip_by": Literal["value", "norm", "global_norm"],
+    "log_level": Literal["DEBUG", "INFO", "WARN", "ERROR"],
+    "torch_skip_nan_gradients": StrictBool,
+}
+RLLIB_SETTINGS: dict[str, dict[str, Any]] = {
+    "ppo": {
+        "use_kl_loss": StrictBool,
+        "kl_coeff": _Amount,
+        "kl_target": _Amount,
+        "vf_clip_param": _Amount,
+        "use_critic": StrictBool,
+        **_SHARED,
+    },
+    "dqn": {"tau": _Amount, "td_error_loss_fn": Literal["huber", "mse"], **_SHARED},
+}
 
 
 def choose_engine(
@@ -56,10 +65,19 @@ def _needs_stock(variant: Variant, facts: EnvFacts) -> str | None:
 
 
 def _check_rllib_keys(variant: Variant) -> None:
-    for key in variant.settings.rllib:
+    algorithm = variant.settings.algorithm
+    known = RLLIB_SETTINGS[algorithm]
+    for key, value in variant.settings.rllib.items():
         place = variant.place(f"rllib.{key}")
-        if ours := suggestions.our_name(key, variant.settings.algorithm):
-            raise InputError(place, f"rllib.{key} is set by rlsweep.", f"Use {ours} instead.")
-        if key in _OWNED or key.startswith(_OWNED_PREFIXES):
-            cause = f"rllib.{key} is set by rlsweep, or would replace its model."
-            raise InputError(place, cause, "Remove it.")
+        if key not in known:
+            if ours := suggestions.our_name(key, algorithm):
+                raise InputError(place, f"rllib.{key} is set by rlsweep.", f"Use {ours} instead.")
+            cause = (
+                f"rllib.{key} is not an RLlib {algorithm.upper()} setting that rlsweep passes on."
+            )
+            raise InputError(place, cause, suggestions.closest(key, known))
+        try:
+            TypeAdapter(known[key]).validate_python(value)
+        except ValidationError as error:
+            remedy = f"{error.errors()[0]['msg']}."
+            raise InputError(place, f"rllib.{key} cannot be {value!r}.", remedy) from None

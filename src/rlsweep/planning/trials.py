@@ -6,13 +6,15 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from rlsweep.errors import InputError
 from rlsweep.planning.batch import Batch, batch_for
 from rlsweep.spec.env import EnvFacts
 from rlsweep.spec.experiment import Variant
 from rlsweep.spec.settings import Settings
+
+Phase = Literal["sweep", "search", "confirm"]
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class PlannedVariant:
     facts: EnvFacts
     engine: str
     batch: Batch
-    phase: str = "sweep"
+    phase: Phase = "sweep"
 
     @property
     def name(self) -> str:
@@ -59,7 +61,7 @@ class Trial:
 
 
 def plan_variant(
-    variant: Variant, facts: EnvFacts, auto: str, phase: str = "sweep"
+    variant: Variant, facts: EnvFacts, auto: str, phase: Phase = "sweep"
 ) -> PlannedVariant:
     settings = variant.settings
     if settings.algorithm == "dqn" and facts.action_kind != "discrete":

@@ -1,7 +1,7 @@
 """One run at a time on a results folder."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from filelock import FileLock, Timeout
 
@@ -9,6 +9,7 @@ from rlsweep.errors import InputError
 from rlsweep.results.folder import Folder
 
 LOCK_FILE = ".lock"
+_WRITER_LOCK_FILE = ".writer.lock"
 
 
 @contextmanager
@@ -29,9 +30,19 @@ def lease(folder: Folder) -> Iterator[None]:
             "Wait for it or stop it, or give this run another --out.",
         ) from None
     try:
+        # The trials of a run that was just killed may still be saving.
+        with writing(folder):
+            pass
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def writing(folder: Folder) -> Iterator[None]:
+    """Held by the Ray driver, which outlives a killed run for as long as its trials take to save."""
+    with FileLock(folder.path / _WRITER_LOCK_FILE) if folder.path else nullcontext():
+        yield
 
 
 def in_use(folder: Folder) -> bool:

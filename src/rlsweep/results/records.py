@@ -137,6 +137,8 @@ class Manifest(Record):
     status: Status = "pending"
     error: str | None = None
     summary: Summary = Summary()
+    steps: int | None = None
+    """The ``steps`` that the trial was last run for."""
     checkpoint: Checkpoint | None = None
     chunks: dict[Kind, list[str]] = {}
     """Records up to the checkpoint."""
@@ -145,6 +147,8 @@ class Manifest(Record):
     policies: dict[str, str] = {}
     evaluation: dict[str, Any] | None = None
     """The evaluation settings behind the scores."""
+    stops: dict[int, Summary] = {}
+    """The summary at each number of env steps that the trial was told to stop at."""
     hosts: list[str] = []
     """The address of the learner's node, then that of each worker's."""
 

@@ -25,6 +25,7 @@ class TrialTrainable(tune.Trainable):
     """A fault that would only recur ends the trial as failed. Any other is raised, to restart it."""
 
     _algorithm: Any = None
+    _fault: Exception | None = None
     _run: "TrialRun | None" = None
 
     @classmethod
@@ -41,20 +42,31 @@ class TrialTrainable(tune.Trainable):
         return True
 
     def step(self) -> dict[str, Any]:
-        # Until the step ends well, the run's state may be half a round along and must not be saved.
+        if self._fault is not None:
+            raise self._fault
+        try:
+            result = self._advance()
+            if self._run is None and self._algorithm is not None:
+                self._algorithm.ask("stop")
+        except Exception as error:
+            # Tune tells its searcher no cause, so the cause goes ahead as a result.
+            self._fault = error
+            timed_out = isinstance(error, EnvTimeoutError)
+            return {"fault": str(error) if timed_out else "a worker's process or its node died."}
+        return {**result, "done": self._run is None}
+
+    def _advance(self) -> dict[str, Any]:
+        # Until this ends well, the run's state may be half a round along and must not be saved.
         run, self._run = self._run, None
         try:
             run = run or self._start()
             if not run.advance(STEP_SECONDS):
                 self._run = run
-            result = {"env_steps": run.algorithm.env_steps, "recent_return": run.recent_return()}
-        except (RayError, EnvTimeoutError):
-            raise
         except Exception as error:
-            result = {"error": self._fail(run, error)}
-        if self._run is None and self._algorithm is not None:
-            self._algorithm.ask("stop")
-        return {**result, "done": self._run is None}
+            if _may_pass(error):
+                raise
+            return {"error": self._fail(run, error)}
+        return {"env_steps": run.algorithm.env_steps, "recent_return": run.recent_return()}
 
     def cleanup(self) -> None:
         try:
@@ -88,3 +100,10 @@ class TrialTrainable(tune.Trainable):
                 return run.fail(error)
             Store(self._job.location).mark(self._job.trial, "failed", message)
         return message
+
+
+def _may_pass(error: BaseException | None) -> bool:
+    """RLlib sometimes raises another error while it handles the loss of a worker."""
+    if error is None:
+        return False
+    return isinstance(error, RayError | EnvTimeoutError) or _may_pass(error.__context__)

@@ -8,7 +8,7 @@ from rlsweep.envs.seeds import Stream
 from rlsweep.errors import TrialError
 from rlsweep.evaluation.policy import Policy
 from rlsweep.planning.marks import next_evaluation, next_report
-from rlsweep.results.records import Status
+from rlsweep.results.records import Status, Summary
 from rlsweep.results.store import Store
 from rlsweep.results.summary import mean_return, score_figures
 from rlsweep.results.writer import TrialWriter
@@ -150,9 +150,11 @@ class TrialRun:
             }
         policies = self._policies(last)
         scores["fingerprint"] = self._recorder.fingerprint(policies["last"])
+        summary = self._summary(**scores)
         self._commit(
             "finished" if env_steps >= job.settings.steps else "running",
-            scores,
+            summary=summary,
+            stops={**self._writer.manifest.stops, job.stop_at: summary},
             policies=policies,
             evaluation=evaluation_record(job.settings),
         )
@@ -161,17 +163,14 @@ class TrialRun:
         data = last.to_bytes()
         return {"last": data, "best": self._tally.best_policy or data}
 
-    def _commit(self, status: Status, scores: dict[str, Any] | None = None, **fields: Any) -> None:
+    def _summary(self, **scores: Any) -> Summary:
+        algorithm = self.algorithm
+        return self._recorder.summary(algorithm.env_steps, algorithm.gradient_steps, **scores)
+
+    def _commit(self, status: Status, summary: Summary | None = None, **fields: Any) -> None:
         checkpoint = self._writer.manifest.checkpoint
-        write_events(
-            self._store.folder,
-            self.job,
-            checkpoint.env_steps if checkpoint else 0,
-            self._recorder.points,
-        )
+        first_step = checkpoint.env_steps if checkpoint else 0
+        write_events(self._store.folder, self.job, first_step, self._recorder.points)
         self._recorder.points = []
-        steps = self.algorithm.env_steps, self.algorithm.gradient_steps
-        summary = self._recorder.summary(*steps, **(scores or {}))
-        self._writer.commit(
-            **{"error": None, "evaluation": None, **fields}, status=status, summary=summary
-        )
+        fields = {"error": None, "evaluation": None, "steps": self.job.settings.steps, **fields}
+        self._writer.commit(status=status, summary=summary or self._summary(), **fields)

@@ -1,0 +1,3 @@
+from rlsweep.cli.main import main
+
+main()

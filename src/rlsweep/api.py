@@ -1,0 +1,122 @@
+"""rlsweep from Python: ``run``, ``load`` and ``load_policy``."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+from rlsweep.errors import InputError
+from rlsweep.results.store import Store
+from rlsweep.spec.experiment import Overrides, Source, read_experiment
+
+if TYPE_CHECKING:
+    from rlsweep.evaluation.policy import Policy
+    from rlsweep.sweep.plan import Plan
+    from rlsweep.sweep.progress import Display
+    from rlsweep.sweep.run import Outcome
+    from rlsweep.sweep.venue import Venue
+    from rlsweep.view import Results
+
+Location = str | os.PathLike[str]
+
+
+def run(
+    experiment: Source,
+    *,
+    out: Location | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    address: str | None = None,
+) -> "Results":
+    """Train whatever ``out`` is missing of an experiment, given as a file or a dict.
+
+    ``overrides`` maps dotted keys to values, and ``address`` names a Ray cluster to join. Failed
+    trials are in the results; bad input raises InputError before anything is trained.
+    """
+    from rlsweep.sweep.progress import Display
+    from rlsweep.sweep.venue import Venue
+
+    display = Display()
+    plan, store = prepare(experiment, overrides, out)
+    outcome = execute(checked(plan, display), store, Venue(address), display)
+    if outcome.signalled:
+        raise KeyboardInterrupt("The trials are saved. Run the same experiment again to go on.")
+    return load(store.folder.location)
+
+
+def load(folder: Location) -> "Results":
+    """The results in a folder or under an ``s3://`` URI, even while their sweep runs."""
+    from rlsweep.results.frames import StoredSweep
+    from rlsweep.view import Results
+
+    return Results(StoredSweep.open(Store(folder)))
+
+
+def load_policy(
+    folder: Location, trial: str | None = None, checkpoint: Literal["best", "last"] = "best"
+) -> Callable[[Any], Any]:
+    """A function from the env's raw observation to its greedy action.
+
+    ``trial`` is an id from the trials table, by default the top one.
+    """
+    return stored_policy(Store(folder), trial, checkpoint)[1]
+
+
+def stored_policy(store: Store, trial: str | None, checkpoint: str) -> tuple[str, "Policy"]:
+    """A trial's id, and its policy."""
+    from rlsweep.analysis.ranking import top_trial
+    from rlsweep.evaluation.policy import Policy
+    from rlsweep.results.frames import StoredSweep
+
+    place, sweep = store.folder.location, store.sweep()
+    if checkpoint not in ("best", "last"):
+        raise InputError(place, f"there is no {checkpoint!r} checkpoint.", "Choose best or last.")
+    if trial is None:
+        trial = top_trial(StoredSweep.open(store))
+    elif trial not in {*(t.id for t in sweep.trials), *(t.id for t in sweep.earlier)}:
+        raise InputError(
+            place, f"there is no trial {trial}.", "`rlsweep table --trials` lists them."
+        )
+    manifest = store.manifest(trial)
+    if checkpoint not in manifest.policies:
+        cause = f"trial {trial} has saved no policy yet; it is {manifest.status}."
+        raise InputError(place, cause, "Run the experiment again, or choose another trial.")
+    name = manifest.policies[checkpoint]
+    data = store.trial_file(trial, name)
+    return trial, Policy.from_bytes(data, store.folder.place(f"trials/{trial}/{name}"))
+
+
+def prepare(
+    source: Source, overrides: Overrides | None, out: Location | None
+) -> tuple["Plan", Store]:
+    """Read the experiment, load its envs and plan it for its folder, without writing anything."""
+    experiment = read_experiment(source, overrides)
+
+    from rlsweep.sweep.plan import default_folder, make_plan
+
+    store = Store(default_folder(experiment) if out is None else out)
+    return make_plan(experiment, store.find_sweep()), store
+
+
+def checked(plan: "Plan", display: "Display") -> "Plan":
+    """The plan once its envs have been exercised, with their warnings shown."""
+    plan = plan.checked()
+    for warning in dict.fromkeys(w for check in plan.checks.values() for w in check.warnings):
+        display.note(f"Warning: {warning}")
+    return plan
+
+
+def execute(plan: "Plan", store: Store, venue: "Venue", display: "Display") -> "Outcome":
+    """Train a checked plan, then write the report unless the user asked for a stop."""
+    from rlsweep.report.page import write_report
+    from rlsweep.results.frames import StoredSweep
+    from rlsweep.sweep.run import run_sweep
+    from rlsweep.sweep.venue import require_local_fit
+
+    if venue.address is None:
+        require_local_fit(plan)
+    outcome = run_sweep(plan, store, venue, display)
+    if not outcome.signalled:
+        try:
+            display.note(f"Report: {write_report(StoredSweep.open(store))}")
+        except InputError as error:
+            display.note(f"The report was not written. {error}")
+    return outcome

@@ -1,0 +1,58 @@
+"""The ``rlsweep`` command. Each command imports what it needs only when it runs."""
+
+import sys
+import tempfile
+import traceback
+from typing import Annotated
+
+import typer
+
+from rlsweep.cli import planning, reading, running, starter
+from rlsweep.cli.formats import printable
+from rlsweep.errors import InputError, RlsweepError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+for command in (starter.init, planning.plan, running.run):
+    app.command(rich_help_panel="Train")(command)
+for reader in (reading.table, reading.scaling, reading.report, reading.plot):
+    app.command(rich_help_panel="Read the results")(reader)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"rlsweep {version('rlsweep')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Sweep seeds, settings and worker counts for RLlib's PPO and DQN on your own Gymnasium env."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="rlsweep")
+    except RlsweepError as error:
+        _say(str(error))
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except Exception as error:
+        with tempfile.NamedTemporaryFile(
+            "w", prefix="rlsweep-", suffix=".log", delete=False
+        ) as log:
+            traceback.print_exc(file=log)
+        _say(
+            f"rlsweep failed with {type(error).__name__}: {error}\n  The traceback is in {log.name}."
+        )
+        sys.exit(1)
+
+
+def _say(text: str) -> None:
+    print("\n".join(map(printable, text.split("\n"))), file=sys.stderr)

@@ -1,0 +1,41 @@
+"""Arguments that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rlsweep.cli.formats import Format
+from rlsweep.errors import InputError
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="An experiment file.", readable=False)]
+Sets = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a setting. May be repeated."),
+]
+Out = Annotated[
+    str | None,
+    typer.Option(metavar="DIR", help="The results folder or s3:// URI. Default: results/NAME."),
+]
+Formatted = Annotated[
+    Format, typer.Option("--format", case_sensitive=False, help="The table's format.")
+]
+MaxConcurrent = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="The most trials to run at once.")
+]
+TimeLimit = Annotated[
+    str | None, typer.Option(metavar="T", help="Save and stop after this long, such as 90s or 2h.")
+]
+
+
+def time_limit_s(text: str | None) -> float | None:
+    from rlsweep.spec.values import seconds
+
+    try:
+        limit = None if text is None else seconds(text)
+    except ValueError as error:
+        cause, _, remedy = str(error).partition("\n")
+        raise InputError("--time-limit", f"this {cause}", remedy) from None
+    if limit == 0:
+        raise InputError("--time-limit", "this leaves no time to train.", "Give more than 0.")
+    return limit

@@ -1,0 +1,150 @@
+"""``rlsweep plan``."""
+
+import math
+import sys
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rlsweep.cli.formats import Format, print_rows, printable
+from rlsweep.cli.options import File, Formatted, Sets
+
+if TYPE_CHECKING:
+    from rlsweep.planning.trials import PlannedVariant
+    from rlsweep.results.store import Store
+    from rlsweep.sweep.plan import Plan
+
+Row = dict[str, Any]
+_HEADINGS = {
+    "num_envs": "envs",
+    "steps_per_round": "steps a round",
+    "minibatch_size": "minibatch",
+    "gradient_steps_per_round": "updates a round",
+    "gradient_steps": "updates in all",
+    "env_steps": "env steps",
+    "cpus": "CPUs",
+}
+
+
+def plan(
+    file: File,
+    out: Annotated[
+        str | None, typer.Option(metavar="DIR", help="List each trial against this results folder.")
+    ] = None,
+    sets: Sets = None,
+    format: Formatted = Format.text,
+) -> None:
+    """List the variants with their real batch, gradient steps and CPUs. Nothing is trained."""
+    from rlsweep import api
+    from rlsweep.sweep.venue import local_notes
+
+    planned, store = api.prepare(file, sets, out)
+    notes = [headline(planned), *_rounding_notes(planned), *local_notes(planned, None)]
+    if out is not None and planned.experiment.search is None:
+        rows = _trial_rows(planned, store)
+        states = Counter(row["state"] for row in rows)
+        notes.append(f"Trials: {', '.join(f'{n} {state}' for state, n in states.items())}.")
+    else:
+        rows = [_variant_row(variant) for variant in planned.variants]
+        if format == Format.text:
+            hidden = ("algorithm", "engine", "oversubscribed")
+            rows = [{_HEADINGS.get(k, k): v for k, v in r.items() if k not in hidden} for r in rows]
+    print_rows(rows, format)
+    for note in notes:
+        print(printable(note), file=sys.stderr)
+
+
+def headline(plan: "Plan") -> str:
+    from rlsweep.analysis.wording import counted
+
+    engines = {variant.engine for variant in plan.variants}
+    engine = "on both engines" if len(engines) > 1 else f"on the {engines.pop()} engine"
+    if plan.engine == "stock" and any(v.settings.engine == "auto" for v in plan.variants):
+        engine += f", since {plan.engine_reason}"
+    name, search = plan.experiment.name, plan.experiment.search
+    if search is not None:
+        from rlsweep.sweep.search.schedule import describe
+
+        return f"{name}: {describe(search, plan.variants[0].settings)}, {engine}."
+    trials = sum(len(variant.settings.seeds) for variant in plan.variants)
+    return f"{name}: {counted(len(plan.variants), 'variant')}, {counted(trials, 'trial')}, {engine}."
+
+
+def _variant_row(planned: "PlannedVariant") -> Row:
+    from rlsweep.planning.cpus import is_oversubscribed, local_cores, wanted_cpus
+    from rlsweep.planning.marks import evaluation_steps
+
+    settings, batch, cores = planned.settings, planned.batch, local_cores()
+    env_steps = math.ceil(settings.steps / batch.steps_per_round) * batch.steps_per_round
+    evaluation = settings.evaluation
+    marks = (
+        evaluation_steps(settings.steps, batch.steps_per_round, evaluation) if evaluation else []
+    )
+    return {
+        "variant": planned.name,
+        "algorithm": settings.algorithm,
+        "engine": planned.engine,
+        "seeds": len(settings.seeds),
+        "workers": settings.workers,
+        "num_envs": batch.num_envs,
+        "steps_per_round": batch.steps_per_round,
+        "minibatch_size": batch.minibatch_size,
+        "gradient_steps_per_round": float(batch.gradient_steps_per_round),
+        "gradient_steps": batch.updates_due(
+            env_steps, getattr(settings.params, "learning_starts", 0)
+        ),
+        "env_steps": env_steps,
+        "evaluations": len(marks),
+        "cpus": min(cores, wanted_cpus(settings)),
+        "oversubscribed": is_oversubscribed(settings, cores),
+    }
+
+
+def _rounding_notes(plan: "Plan") -> list[str]:
+    from rlsweep.planning.marks import evaluation_steps
+
+    notes: dict[str, None] = {}
+    for planned in plan.variants:
+        settings, size = planned.settings, planned.batch.steps_per_round
+        written, envs = settings.params.steps_per_round, settings.num_envs
+        if written % envs:
+            whole = math.ceil(written / envs) * envs
+            notes[
+                f"{envs} envs do not divide a round of {written:,} steps, so it is {whole:,}."
+            ] = None
+        if settings.evaluation:
+            marks = [f"{n:,}" for n in evaluation_steps(settings.steps, size, settings.evaluation)]
+            shown = ", ".join(marks if len(marks) <= 4 else [*marks[:3], "...", marks[-1]])
+            notes[f"With rounds of {size:,} steps, evaluations fall at {shown}."] = None
+    return list(notes)[:10]
+
+
+def _trial_rows(plan: "Plan", store: "Store") -> list[Row]:
+    from rlsweep.planning.trials import trials_of
+    from rlsweep.sweep.index import stored_trials
+    from rlsweep.sweep.missing import standings
+
+    rows = [
+        _trial_row(s.trial.id, s.trial.planned.name, s.trial.seed, s.state, s.saved_at)
+        for s in standings(store, trials_of(plan.variants))
+    ]
+    sweep, wanted = store.find_sweep(), {row["trial"] for row in rows}
+    gone = [t for t in (stored_trials(store, sweep) if sweep else []) if t.id not in wanted]
+    manifests = store.manifests([trial.id for trial in gone])
+    return rows + [
+        _trial_row(
+            t.id, t.variant.name, t.seed, "no longer in the file", manifests[t.id].summary.env_steps
+        )
+        for t in gone
+    ]
+
+
+def _trial_row(trial: str, variant: str, seed: int, state: str, env_steps: int) -> Row:
+    return {
+        "trial": trial,
+        "variant": variant,
+        "seed": seed,
+        "state": state,
+        "env_steps": env_steps,
+    }

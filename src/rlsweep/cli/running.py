@@ -1,0 +1,61 @@
+"""``rlsweep run``."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rlsweep.cli.formats import Format
+from rlsweep.cli.options import File, Formatted, MaxConcurrent, Out, Sets, TimeLimit, time_limit_s
+
+if TYPE_CHECKING:
+    from rlsweep.results.store import Store
+    from rlsweep.sweep.plan import Plan
+    from rlsweep.sweep.progress import Display
+    from rlsweep.sweep.venue import Venue
+
+
+def run(
+    file: File,
+    out: Out = None,
+    sets: Sets = None,
+    address: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="A Ray cluster to join, or auto.")
+    ] = None,
+    max_concurrent: MaxConcurrent = None,
+    time_limit: TimeLimit = None,
+    format: Formatted = Format.text,
+) -> None:
+    """Check the env, train what is missing, and print the table."""
+    from rlsweep import api
+
+    limit = time_limit_s(time_limit)
+    plan, store = api.prepare(file, sets, out)
+
+    from rlsweep.cli.live import display_for_stderr
+    from rlsweep.sweep.venue import Venue
+
+    display = display_for_stderr()
+    venue = Venue(address, max_concurrent, limit)
+    raise typer.Exit(run_and_show(api.checked(plan, display), store, venue, display, format))
+
+
+def run_and_show(
+    plan: "Plan", store: "Store", venue: "Venue", display: "Display", format: Format
+) -> int:
+    """Returns the exit status."""
+    from rlsweep import api
+    from rlsweep.cli.planning import headline
+    from rlsweep.cli.reading import show_summary
+    from rlsweep.results.frames import StoredSweep
+
+    display.note(f"{headline(plan)} Results go to {store.folder.location}.")
+    outcome = api.execute(plan, store, venue, display)
+    if not outcome.signalled:
+        show_summary(StoredSweep.open(store), format)
+    if outcome.stopped:
+        display.note("Stopped before the end. Run the same command again to resume.")
+        return 130
+    if outcome.failed:
+        trials = "1 trial" if outcome.failed == 1 else f"{outcome.failed} trials"
+        display.note(f"{trials} failed. Fix the cause and run the same command again to retry.")
+    return 1 if outcome.failed else 0

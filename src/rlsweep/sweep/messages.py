@@ -1,0 +1,86 @@
+"""What a run and its Ray driver process say to each other, over a pair of pipes."""
+
+import pickle
+import queue
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+from rlsweep.errors import RlsweepError
+from rlsweep.training.job import Job
+
+
+@dataclass(frozen=True)
+class Launch:
+    """The first message. ``address`` is None for a Ray of our own, with ``cores`` CPUs."""
+
+    location: str
+    scratch: str
+    address: str | None
+    cores: int
+    max_concurrent: int | None
+    custom_resources: Mapping[str, float] = field(default_factory=dict)
+    runtime_env: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Work:
+    jobs: list[Job]
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Save and end. A closed pipe says the same, so a killed run leaves nothing behind."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    trial: str
+    env_steps: int
+    recent_return: float | None
+
+
+@dataclass(frozen=True)
+class Restarting:
+    trial: str
+    cause: str
+
+
+@dataclass(frozen=True)
+class Ended:
+    trial: str
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+
+
+@dataclass(frozen=True)
+class Aborted:
+    error: RlsweepError
+
+
+class Channel:
+    """Messages arrive in ``inbox``, followed by a Stop when the other side is gone."""
+
+    def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
+        self.inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._outgoing = outgoing
+        threading.Thread(target=self._read, args=(incoming,), daemon=True).start()
+
+    def send(self, message: Any) -> None:
+        with suppress(OSError):
+            self._outgoing.write(pickle.dumps(message))
+            self._outgoing.flush()
+
+    def _read(self, incoming: IO[bytes]) -> None:
+        try:
+            with incoming, suppress(EOFError, OSError, pickle.UnpicklingError):
+                while True:
+                    self.inbox.put(pickle.load(incoming))
+        finally:
+            self.inbox.put(Stop())

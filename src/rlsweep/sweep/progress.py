@@ -1,0 +1,103 @@
+"""Keeping count of a run's progress, and saying it in plain lines on standard error."""
+
+import re
+import sys
+import textwrap
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from rlsweep.analysis.wording import duration
+from rlsweep.sweep.messages import Ended, Progress, Restarting
+from rlsweep.training.job import Job
+
+_QUIET_SECONDS = 15.0
+
+
+@dataclass
+class TrialProgress:
+    label: str
+    env_steps: int
+    stop_at: int
+    recent_return: float | None = None
+
+
+def harmless(text: str) -> str:
+    """Names and errors come from users' files and envs, so a terminal must obey none of it."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
+
+
+class Display:
+    def __init__(self) -> None:
+        self.trials: dict[str, TrialProgress] = {}
+        self.running: dict[str, TrialProgress] = {}
+        self.ended = 0
+        self._errors: dict[str, str] = {}
+        self._said_at = self._began = time.monotonic()
+        self._steps_done = self._steps_left = 0
+
+    def note(self, text: str) -> None:
+        self._said_at = time.monotonic()
+        print(harmless(text), file=sys.stderr, flush=True)
+
+    def expect(self, jobs: Sequence[Job], saved_at: Mapping[str, int]) -> None:
+        """Begin counting a new set of jobs, some of which go on from a checkpoint."""
+        self.trials = {
+            job.trial: TrialProgress(
+                f"{job.variant} seed {job.seed}", saved_at[job.trial], job.stop_at
+            )
+            for job in jobs
+        }
+        self.running, self.ended, self._steps_done = {}, 0, 0
+        self._steps_left = sum(max(0, t.stop_at - t.env_steps) for t in self.trials.values())
+        self._began = time.monotonic()
+
+    def update(self, message: Progress | Restarting | Ended) -> None:
+        trial = self.trials[message.trial]
+        if isinstance(message, Progress):
+            gained = min(message.env_steps, trial.stop_at) - min(trial.env_steps, trial.stop_at)
+            self._steps_done += gained
+            self._steps_left -= gained
+            trial.env_steps, trial.recent_return = message.env_steps, message.recent_return
+            self.running[message.trial] = trial
+            self._show_running(trial)
+        elif isinstance(message, Restarting):
+            self.note(f"{trial.label} goes on from its checkpoint: {message.cause}")
+        else:
+            self.ended += 1
+            self._steps_left -= max(0, trial.stop_at - trial.env_steps)
+            self.running.pop(message.trial, None)
+            if message.error is None:
+                self._show_ended(trial)
+            else:
+                self._show_failed(trial, message.error)
+
+    def time_left(self) -> str:
+        """A guess from the pace so far, start-up included."""
+        if not self._steps_done or self._steps_left <= 0:
+            return ""
+        pace = (time.monotonic() - self._began) / self._steps_done
+        return f"about {duration(pace * self._steps_left)} left"
+
+    def close(self) -> None:
+        """The run is over."""
+
+    def _show_running(self, trial: TrialProgress) -> None:
+        if time.monotonic() - self._said_at >= _QUIET_SECONDS:
+            self._line(trial, f"{trial.env_steps:,} of {trial.stop_at:,} steps")
+
+    def _show_ended(self, trial: TrialProgress) -> None:
+        self._line(trial, f"done at {trial.env_steps:,} steps")
+
+    def _show_failed(self, trial: TrialProgress, error: str) -> None:
+        """A traceback is shown once, however many trials it fails."""
+        first, _, rest = error.partition("\n")
+        twin = self._errors.setdefault(rest, trial.label)
+        detail = rest if twin == trial.label else rest and f"The details are as for {twin}."
+        head = f"[{self.ended}/{len(self.trials)}] {trial.label} failed: {first}"
+        self.note("\n".join(filter(None, [head, textwrap.indent(detail, "  ")])))
+
+    def _line(self, trial: TrialProgress, state: str) -> None:
+        recent = "" if trial.recent_return is None else f"recent return {trial.recent_return:,.1f}"
+        parts = ", ".join(filter(None, [state, recent, self.time_left()]))
+        self.note(f"[{self.ended}/{len(self.trials)}] {trial.label}: {parts}")

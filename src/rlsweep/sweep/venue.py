@@ -1,0 +1,91 @@
+"""Where a run's trials go, and how many at once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from rlsweep.errors import InputError
+from rlsweep.planning.cpus import fair_concurrency, is_oversubscribed, local_cores
+from rlsweep.planning.trials import PlannedVariant
+from rlsweep.sweep.messages import Launch
+from rlsweep.sweep.plan import Plan
+
+
+@dataclass(frozen=True)
+class Venue:
+    """``address`` is None for this machine. ``runtime_env`` carries our code to a cluster's nodes."""
+
+    address: str | None = None
+    max_concurrent: int | None = None
+    time_limit_s: float | None = None
+    runtime_env: Mapping[str, Any] = field(default_factory=dict)
+    commit: str | None = None
+    """The user's git commit, which a cluster's job cannot look up."""
+
+    @property
+    def cores(self) -> int | None:
+        return local_cores() if self.address is None else None
+
+
+def launch_for(plan: Plan, venue: Venue, location: str, scratch: Path) -> Launch:
+    cores, limit, custom = local_cores(), venue.max_concurrent, {}
+    if venue.address is None:
+        limit = limit or fair_concurrency(plan.variants, cores)
+        # The same file must run here too, so this machine has what one trial asks for.
+        for planned in plan.variants:
+            for name, amount in planned.settings.resources.custom.items():
+                custom[name] = max(custom.get(name, 1.0), amount)
+    return Launch(location, str(scratch), venue.address, cores, limit, custom, venue.runtime_env)
+
+
+def require_local_fit(plan: Plan) -> None:
+    """Ray would wait for ever for what this machine does not have."""
+    for planned in plan.variants:
+        resources = planned.settings.resources
+        # Ray keeps up to 30% of the free memory for its object store.
+        free = int(0.65 * psutil.virtual_memory().available)
+        if resources.memory and resources.memory > free:
+            raise _unfit(
+                planned, "memory", f"{resources.memory / 1e9:.1f} GB", f"{free / 1e9:.1f} GB free"
+            )
+        if resources.gpus and resources.gpus > (gpus := _gpu_count()):
+            raise _unfit(planned, "gpus", f"{resources.gpus:g}", str(gpus))
+
+
+def local_notes(plan: Plan, max_concurrent: int | None) -> list[str]:
+    """What a user should hear before a run on this machine."""
+    cores, notes = local_cores(), []
+    counts = {v.settings.workers for v in plan.variants if is_oversubscribed(v.settings, cores)}
+    if counts:
+        notes.append(
+            f"{' and '.join(map(str, sorted(counts)))} workers need more than this machine's {cores} "
+            "cores. They will run and learn as usual, but their timings are marked as oversubscribed."
+        )
+    fair = fair_concurrency(plan.variants, cores)
+    if fair and max_concurrent is None and fair < cores:
+        notes.append(
+            f"The sweep compares worker counts, so trials run {fair} at a time to keep their "
+            "timings fair (--max-concurrent changes that)."
+        )
+    if custom := sorted({name for v in plan.variants for name in v.settings.resources.custom}):
+        notes.append(
+            f"This machine is taken to have enough {', '.join(custom)} for one trial at a time."
+        )
+    return notes
+
+
+def _gpu_count() -> int:
+    import torch
+
+    return torch.cuda.device_count()
+
+
+def _unfit(planned: PlannedVariant, key: str, wanted: str, present: str) -> InputError:
+    return InputError(
+        planned.variant.place(f"resources.{key}"),
+        f"resources.{key} is {wanted}, but this machine has {present}, so no trial could start.",
+        f"Lower it (--set resources.{key}=...), or run on a cluster.",
+    )
