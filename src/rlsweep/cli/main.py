@@ -7,16 +7,18 @@ from typing import Annotated
 
 import typer
 
-from rlsweep.cli import planning, reading, running, starter
+from rlsweep.cli import checking, planning, policies, reading, running, starter
 from rlsweep.cli.formats import printable
 from rlsweep.errors import InputError, RlsweepError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-for command in (starter.init, planning.plan, running.run):
+for command in (starter.init, checking.check, planning.plan, running.run):
     app.command(rich_help_panel="Train")(command)
 for reader in (reading.table, reading.scaling, reading.report, reading.plot):
     app.command(rich_help_panel="Read the results")(reader)
+for user in (policies.evaluate, policies.export):
+    app.command(rich_help_panel="Use a policy")(user)
 
 
 def _show_version(wanted: bool) -> None:
