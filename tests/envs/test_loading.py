@@ -98,6 +98,11 @@ def test_a_class_from_a_module_that_the_script_imported(project, monkeypatch):
     assert sys.modules.pop("mine") is mine and sys.modules.pop("pays") is mine.pays
 
 
+@pytest.mark.parametrize("file", ["my-env.py", "2048.py", "mes jeux/défi v1.2.py"])
+def test_an_env_file_may_have_any_name(project, file):
+    assert len(rewards(resolve(project.walk(file)))) == 5
+
+
 def test_an_env_file_may_share_its_name_with_a_library(project):
     import queue
 

@@ -148,7 +148,7 @@ def test_a_class_from_a_script_travels_by_value_with_a_stable_hash(project, tmp_
 
 
 def test_staging_ships_the_neighbours_and_leaves_the_rest(project, reader, tmp_path):
-    kept = ["maps/unread.bin", ".gitignore"]
+    kept = ["maps/unread.bin", "neighbour.py"]
     left = [".git/HEAD", "py/pyvenv.cfg", "out/sweep.json", "__pycache__/a", ".env", "big/x"]
     for name in kept + left:
         project.write(name, "")

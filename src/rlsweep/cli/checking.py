@@ -31,13 +31,14 @@ def check(file: File, sets: Sets = None, format: Formatted = Format.text) -> Non
         print_rows([_row(planned, report) for planned, report in checked], format)
         _say(_sweep_time(plan), sys.stderr)
         return
+    trials = sum(len(planned.settings.seeds) for planned in plan.variants)
     for planned, report in checked:
         which = f" ({planned.name})" if len(checked) > 1 else ""
         verdict = (
             "it can be trained, despite the warnings" if report.warnings else "no faults found"
         )
         _say(f"{planned.facts.name}{which}: {verdict}.", sys.stdout)
-        for label, text in _findings(planned, report):
+        for label, text in _findings(planned, report, trials):
             _say(f"  {label:<15}{text}", sys.stdout)
         print()
     _say(_sweep_time(plan), sys.stdout)
@@ -59,7 +60,9 @@ def _row(planned: "PlannedVariant", report: "CheckReport") -> dict[str, Any]:
     }
 
 
-def _findings(planned: "PlannedVariant", report: "CheckReport") -> list[tuple[str, str]]:
+def _findings(
+    planned: "PlannedVariant", report: "CheckReport", trials: int
+) -> list[tuple[str, str]]:
     from rlsweep.analysis.wording import counted, number
 
     codec, cost_s = report.recipe.observations, report.step_cost_s
@@ -78,7 +81,7 @@ def _findings(planned: "PlannedVariant", report: "CheckReport") -> list[tuple[st
         *(("put right", fix) for fix in report.fixes),
         ("a step", f"{cost}, {'mostly waiting' if report.step_waits else 'computing'}"),
         ("random policy", play),
-        ("workers", _workers_advice(planned, report)),
+        ("workers", _workers_advice(planned, report, trials)),
     ]
 
 
@@ -95,14 +98,15 @@ def _best_workers(planned: "PlannedVariant", report: "CheckReport") -> tuple[int
     return (best, speedup) if speedup >= _WORTH_WORKERS else (0, 1.0)
 
 
-def _workers_advice(planned: "PlannedVariant", report: "CheckReport") -> str:
+def _workers_advice(planned: "PlannedVariant", report: "CheckReport", trials: int) -> str:
     from rlsweep.planning.cpus import local_cores
 
     workers, speedup = _best_workers(planned, report)
+    gain = f"{workers} should make a trial about {speedup:.1f} times as fast"
+    if workers and not report.step_waits and trials >= local_cores():
+        return f"{gain}, but not the sweep, whose {trials} trials already fill the cores"
     if workers:
-        return (
-            f"likely to pay: {workers} should make a trial about {speedup:.1f} times as fast here"
-        )
+        return f"likely to pay: {gain}"
     if planned.batch.num_envs == 1:
         return "cannot pay with num_envs: 1, since each needs an env of its own"
     if local_cores() == 1 and not report.step_waits:

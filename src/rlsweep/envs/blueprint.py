@@ -2,11 +2,11 @@
 
 import copy
 import pickle
-import pkgutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from importlib import import_module
+from operator import attrgetter
 from typing import Any, Literal
 
 import gymnasium as gym
@@ -53,7 +53,7 @@ class Blueprint:
         if self.registration:
             return EnvSpec.from_json(self.registration)
         if self.kind == "callable":
-            return pkgutil.resolve_name(self.target)
+            return _named(self.target)
         return gym.spec(self.target) if self.kind == "id" else tune_creator(self.target)
 
     def build(self, render_mode: str | None = None) -> gym.Env:
@@ -71,7 +71,7 @@ class Blueprint:
             if self.wrappers:
                 env = _OwnObservations(env)
             for name, arguments in self.wrappers:
-                wrapper = pkgutil.resolve_name(name)
+                wrapper = _named(name)
                 check_arguments(wrapper, arguments, "wrappers", skip=1)
                 wrapped = wrapper(env, **copy.deepcopy(dict(arguments)))
                 if not isinstance(wrapped, gym.Env):
@@ -105,6 +105,11 @@ class _OwnObservations(gym.ObservationWrapper):
         return copy.deepcopy(observation)
 
 
+def _named(name: str) -> Any:
+    module, _, attribute = name.partition(":")
+    return attrgetter(attribute)(import_module(module))
+
+
 def entry_point(spec: EnvSpec) -> Callable[..., Any]:
     entry: Any = spec.entry_point
-    return pkgutil.resolve_name(entry) if isinstance(entry, str) else entry
+    return _named(entry) if isinstance(entry, str) else entry

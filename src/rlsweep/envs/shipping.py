@@ -9,11 +9,7 @@ from pathlib import Path
 from rlsweep.envs.recipe import EnvRecipe
 from rlsweep.envs.snapshot import Snapshot
 
-_SKIPPED_NAMES = {
-    *(".git", ".hg", ".svn", "__pycache__", "node_modules", ".ipynb_checkpoints", ".cache"),
-    *(".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox", ".DS_Store"),
-    *(".env", ".netrc", ".ssh", ".aws"),  # Credentials stay on the user's machine.
-}
+_SKIPPED_NAMES = {"__pycache__", "node_modules"}
 _SKIPPED_IF_HOLDING = ("pyvenv.cfg", "conda-meta", "sweep.json", "CACHEDIR.TAG")
 
 
@@ -55,7 +51,9 @@ def _code_folders(snapshot: Snapshot) -> set[Path]:
 
 def _walk(top: Path, skipped: set[Path]) -> Iterator[Path]:
     def is_wanted(path: Path) -> bool:
-        return path.name not in _SKIPPED_NAMES and path.resolve() not in skipped
+        # Hidden names are version control, caches and credentials.
+        hidden = path.name.startswith(".")
+        return not hidden and path.name not in _SKIPPED_NAMES and path.resolve() not in skipped
 
     visited = {top.resolve()}
     for name, folders, files in os.walk(top, followlinks=True):
