@@ -11,13 +11,16 @@ DICT = {
     "reset": "obs = {'arm': obs}",
 }
 GAME = "MOVES = {'up': 1, 'down': -1}"
+IGNORES = "def move(way):\n    if way == 'up': return 1"
+REFUSES = IGNORES + "\n    raise ValueError(way)"
 OLD_RESET = "def old_reset(self): return np.zeros(2)\nWalk.reset = old_reset"
 FATAL = [
     ({"step_result": "obs, reward, done, info"}, "return obs, reward", "four values"),
     ({"reset_result": "obs # bare"}, "# bare", "a bare observation"),
     ({"reset_result": "None"}, "return None", "reset returned nothing"),
     ({"bottom": OLD_RESET}, "def old_reset", "does not take seed"),
-    ({"step": "if action == 'up': reward = 2"}, "== 'up'", "Number the moves"),
+    ({"top": IGNORES, "step": "move(action)"}, "== 'up'", "compared with 'up'"),
+    ({"top": REFUSES, "step": "move(action)"}, "== 'up'", "Number the moves"),
     ({"step": "action.lower()"}, "lower", "Number the moves"),
     ({"top": GAME, "step": "MOVES[action]"}, "MOVES[", "Number the moves"),
     ({"step": "obs = np.zeros(3)"}, "return obs, reward", "shape (3,), but its space has (2,)"),
@@ -111,9 +114,23 @@ def test_float64_and_a_reused_array_are_put_right(project):
     assert "float64" in report.fixes[0] and "reused" in report.fixes[1]
 
 
-def test_moves_that_are_looked_up_first_are_not_mistaken_for_strings(project):
-    request = project.walk(step="action = ['up', 'down'][action]; reward = action == 'up'")
+@pytest.mark.parametrize(
+    "body",
+    [
+        "way = ['up', 'down'][way]; return way == 'up'",
+        "return way == 'up' or way == 1",
+        "return way in ('up', 1)",
+        "return way == {'up': 1}['up']",
+    ],
+)
+def test_an_env_that_understands_numbers_may_also_speak_of_strings(project, body):
+    request = project.walk(top=f"def move(way): {body}", step="reward = move(action)")
     assert check_env(request).warnings == []
+
+
+def test_actions_that_change_nothing_are_a_warning(project):
+    [warning] = check_env(project.walk(top=GAME, step="obs[1] = MOVES.get(action, 0)")).warnings
+    assert "other actions changed no observation and no reward" in warning
 
 
 def test_an_endless_episode_needs_a_time_limit(project, monkeypatch):

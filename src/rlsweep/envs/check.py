@@ -51,7 +51,6 @@ def _examine(recipe: EnvRecipe, request: EnvRequest, timeout_s: float) -> CheckR
     # One copy at a time, since an env that holds a port or a licence may allow no more.
     with Probe(recipe, request, timeout_s) as first:
         play, uses_globals = repeatability.touches_globals(lambda: play_randomly(first))
-        behaviour.check_actions_are_understood(first)
         found = [
             *behaviour.check_episodes_end(first, play),
             *behaviour.check_recorded_keys(first, play),
@@ -60,11 +59,13 @@ def _examine(recipe: EnvRecipe, request: EnvRequest, timeout_s: float) -> CheckR
         again = repeatability.replays(first, play.episodes)
         stale = "" if again else repeatability.left_behind(first, play)
         behaviour.check_reset_restarts(first, play, stale)
-        fixed_seed = repeatability.fixed_seed(first) if again else None
+        if again:
+            found += filter(None, [repeatability.fixed_seed(first)])
+            found += behaviour.check_actions_matter(first, play)
     with Probe(recipe, request, timeout_s) as second:
         fresh = repeatability.replays(second, play.episodes, disturb=True)
     unrepeatable = repeatability.diagnose(second, again, fresh, uses_globals, stale)
-    found += filter(None, [unrepeatable, fixed_seed])
+    found += filter(None, [unrepeatable])
     return CheckReport(
         recipe=recipe,
         warnings=[*first.warnings.values(), *map(str, found)],

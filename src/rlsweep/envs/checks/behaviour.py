@@ -2,16 +2,19 @@
 
 import re
 import warnings
+from dataclasses import replace
 
 import numpy as np
 from gymnasium.utils.passive_env_checker import check_action_space
 
-from rlsweep.envs.build_errors import NUMBER_THE_MOVES
-from rlsweep.envs.checks import source
-from rlsweep.envs.checks.play import ENDLESS_STEPS, Play
+from rlsweep.envs.checks.play import ENDLESS_STEPS, Play, random_action
 from rlsweep.envs.checks.probe import Probe
+from rlsweep.envs.checks.repeatability import replays
 from rlsweep.envs.creators import suggestion
+from rlsweep.envs.seeds import Stream, generator
 from rlsweep.errors import InputError
+
+_STEPS_TO_JUDGE_ACTIONS = 100
 
 
 def check_episodes_end(probe: Probe, play: Play) -> list[InputError]:
@@ -35,12 +38,20 @@ def check_reset_restarts(probe: Probe, play: Play, stale: str) -> None:
         raise InputError(probe.place("reset"), cause, "Set in reset everything that step changes.")
 
 
-def check_actions_are_understood(probe: Probe) -> None:
-    if found := source.string_comparison(type(probe.bare).step):
-        line, move = found
-        cause = f"step compares its action with the string {move!r}, but actions are numbers."
-        if probe.bare.action_space is probe.env.action_space:
-            raise InputError(line, cause, NUMBER_THE_MOVES)
+def check_actions_matter(probe: Probe, play: Play) -> list[InputError]:
+    rng, actions = generator(1, Stream.CHECK), probe.recipe.actions
+    shuffled = [
+        replace(episode, actions=[random_action(actions, rng) for _ in episode.actions])
+        for episode in play.episodes
+    ]
+    steps = sum(len(episode.actions) for episode in shuffled)
+    if steps < _STEPS_TO_JUDGE_ACTIONS or not replays(probe, shuffled):
+        return []
+    cause = f"other actions changed no observation and no reward in {steps} steps."
+    remedy = (
+        f"See that step understands {probe.recipe.facts.action_space}, whose values are numbers."
+    )
+    return [InputError(probe.place("step"), cause, remedy)]
 
 
 def check_recorded_keys(probe: Probe, play: Play) -> list[InputError]:

@@ -14,7 +14,7 @@ from rlsweep.envs.build_errors import (
     explain_build_error,
     indented_traceback,
 )
-from rlsweep.envs.checks import source
+from rlsweep.envs.checks import moves, source
 from rlsweep.envs.checks.contract import (
     Breach,
     brief,
@@ -79,10 +79,23 @@ class Probe:
     def step(self, action: Any) -> tuple[np.ndarray, float, bool]:
         """(flat observation, reward, whether the episode is over) for an internal action."""
         self.steps += 1
-        flat, rest = self._call("step", self.recipe.actions.decode(action))
+        action = self.recipe.actions.decode(action)
+        if self.times_s["step"] or self.recipe.actions.kind != "discrete":
+            flat, rest = self._call("step", action)
+        else:
+            flat, rest = self._first_discrete_step(action)
         reward, terminated, truncated, self.info = rest
         reward = reward.item() if isinstance(reward, np.ndarray) else reward
         return flat, float(reward), bool(terminated or truncated)
+
+    def _first_discrete_step(self, action: int) -> tuple[np.ndarray, Any]:
+        try:
+            with moves.following(action) as receivers:
+                return self._call("step", action)
+        finally:
+            if found := moves.string_comparison(receivers):
+                cause = f"the action is compared with {found[1]!r}, but actions are integers."
+                raise InputError(found[0], cause, NUMBER_THE_MOVES)
 
     def _call(self, name: str, *action: Any, **seed: int) -> tuple[np.ndarray, Any]:
         self._bare_results.clear()
@@ -148,15 +161,16 @@ class Probe:
                 place,
                 f"reset does not take seed and options, as in the old Gym API ({error}).",
                 "Write `def reset(self, *, seed=None, options=None)`, begin it with "
-                "`super().reset(seed=seed)`, and end it with `return observation, {}`.",
+                "`super().reset(seed=seed)`, and end it with `return observation, {}`. "
+                "From step, return (observation, reward, terminated, truncated, info).",
             )
         call = f"step({brief(action[0])})" if action else name
         cause = f"{call} raised {one_line(error)} ({self._when()})."
-        if action and self.recipe.actions.kind == "discrete" and len(self.times_s["step"]) == 0:
-            compared = source.string_comparison(type(self.bare).step)
-            if compared or source.wants_string_moves(error, self.recipe.actions.sizes[0]):
-                cause = f"actions are integers, but this env seems to expect strings: {cause}"
-                return InputError(place, cause, NUMBER_THE_MOVES)
+        sizes = self.recipe.actions.sizes
+        is_first_move = action and len(sizes) == 1 and not self.times_s["step"]
+        if is_first_move and moves.wants_string_moves(error, sizes[0]):
+            cause = f"actions are integers, but this env seems to expect strings: {cause}"
+            return InputError(place, cause, NUMBER_THE_MOVES)
         return InputError(place, cause, indented_traceback(error))
 
     def _when(self) -> str:
