@@ -69,7 +69,8 @@ class StockPPO(_Stock, PPO):
             each = [scaler.running_returns(n, t.rewards, t.dones) for n, t in enumerate(traces)]
             scaler.add(np.concatenate(each))
             for chunk in chunks:
-                chunk.set_rewards(new_data=scaler.scaled(chunk.get_rewards()))
+                # Not set_rewards, which writes in place: a remote worker's arrays are read-only.
+                chunk.rewards.data = scaler.scaled(chunk.rewards.data)
         count = int(self.job.batch.gradient_steps_per_round)
         [results] = self.learner_group.update(
             episodes=chunks,
