@@ -14,6 +14,7 @@ from rlsweep.results.records import SweepRecord
 from rlsweep.spec.defaults import DEFAULTS
 from rlsweep.spec.experiment import Experiment, Variant
 from rlsweep.spec.layers import merged
+from rlsweep.sweep.search.space import check_search
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ def make_plan(
     pairs = [(variant, recipes[env_key(variant)].facts) for variant in variants]
     engine, reason = choose_engine(pairs, stored.engine if stored else None)
     planned = tuple(plan_variant(variant, facts, engine) for variant, facts in pairs)
+    if experiment.search is not None:
+        check_search(experiment, defaults, planned[0])
     return Plan(experiment, defaults, engine, reason, planned, recipes, {})
 
 

@@ -1,0 +1,1 @@
+"""Hyperparameter search: Optuna proposes, Tune trains, and fresh seeds confirm."""

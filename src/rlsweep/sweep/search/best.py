@@ -1,0 +1,70 @@
+"""``best.yaml``: a search's winner as an ordinary experiment."""
+
+import io
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ruamel.yaml import YAML
+
+from rlsweep.planning.trials import PlannedVariant
+from rlsweep.spec.settings import Settings
+
+if TYPE_CHECKING:
+    from rlsweep.sweep.run import Run
+
+BEST_FILE = "best.yaml"
+
+
+def write_best(run: "Run", winner: PlannedVariant, scores: Mapping[str, float | None]) -> None:
+    """Every learning setting is spelt out, so that a later change of defaults cannot alter it."""
+    experiment, folder = run.plan.experiment, run.store.folder
+    assert experiment.search is not None
+    plain = {
+        name
+        for name, field in Settings.model_fields.items()
+        if getattr(winner.settings, name) == field.get_default(call_default_factory=True)
+    }
+    written = {k: v for k, v in winner.settings.as_written().items() if k not in plain}
+    # A cluster's results are read on another machine, where only the user's own paths make sense.
+    start = folder.path if run.venue.address is None else None
+    data = {"name": f"{experiment.name}-best", **_repointed(written, experiment.base_dir, start)}
+    data["engine"] = winner.engine
+    if experiment.pip:
+        data["pip"] = list(experiment.pip)
+
+    objective, baseline = experiment.search.settings.objective, scores.get("baseline")
+    against = "" if baseline is None else f", against {baseline:.6g} for the baseline"
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.representer.sort_base_mapping_type_on_output = False
+    text.write(f"# Do the search's best settings hold up? Mean {objective} on these seeds: ")
+    text.write(f"{scores[winner.name]:.6g}{against}.\n")
+    yaml.dump(data, text)
+    folder.write(BEST_FILE, text.getvalue().encode())
+    run.display.note(f"The best settings: {folder.place(BEST_FILE)}")
+
+
+def _repointed(written: dict[str, Any], base_dir: Path, start: Path | None) -> dict[str, Any]:
+    """Paths are relative to the file that holds them, so they must now lead from ``start``."""
+
+    def moved(reference: str) -> str:
+        name, colon, attribute = (
+            reference.rpartition(":") if ":" in reference else (reference, "", "")
+        )
+        if not (name.endswith(".py") or (base_dir / name).exists()):
+            if not (base_dir / f"{name}.py").exists():
+                return reference
+            name += ".py"
+        path = (base_dir / Path(name).expanduser()).resolve()
+        return f"{os.path.relpath(path, start.resolve()) if start else path}{colon}{attribute}"
+
+    changed: dict[str, Any] = {"env": moved(written["env"])} if ":" in written["env"] else {}
+    if "imports" in written:
+        changed["imports"] = [moved(entry) for entry in written["imports"]]
+    if "wrappers" in written:
+        changed["wrappers"] = [
+            moved(entry) if isinstance(entry, str) else {moved(k): v for k, v in entry.items()}
+            for entry in written["wrappers"]
+        ]
+    return written | changed

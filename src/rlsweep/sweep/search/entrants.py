@@ -1,0 +1,65 @@
+"""A candidate in a search, and how its seeds together are scored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any, Literal
+
+from rlsweep.planning.trials import Trial
+from rlsweep.results.records import Candidate, Summary
+
+Merit = tuple[float, float]
+
+
+def score_of(summaries: Sequence[Summary], objective: str) -> float | None:
+    """The objective's mean over seeds. One that missed the target counts as twice its run."""
+    figures = []
+    for summary in summaries:
+        figure = getattr(summary, objective)
+        if figure is None and "target" in objective:
+            figure = 2 * (
+                summary.env_steps if objective == "steps_to_target" else summary.train_time_s or 0
+            )
+        figures.append(figure)
+    return None if not figures or None in figures else fmean(figures)
+
+
+def merit_of(summaries: Sequence[Summary], objective: str) -> Merit | None:
+    """Higher is better. ``auc`` breaks ties, which are common before anything has learned."""
+    score, auc = score_of(summaries, objective), score_of(summaries, "auc")
+    if score is None:
+        return None
+    if objective == "steps_to_target" and all(s.steps_to_target is None for s in summaries):
+        score = float("inf")  # Rounds of different sizes must not rank those that all missed.
+    merit = -score if "target" in objective else score
+    return max(merit, -1e18), -1e18 if auc is None else auc
+
+
+@dataclass(eq=False)
+class Entrant:
+    """A candidate that repeats an earlier one's settings shares that one's Entrant."""
+
+    name: str | None
+    values: dict[str, Any]
+    trials: list[Trial] = field(default_factory=list)
+    status: Literal["running", "finished", "pruned", "failed", "invalid"] = "running"
+    merits: list[Merit] = field(default_factory=list)
+    env_steps: int = 0
+    score: float | None = None
+    error: str | None = None
+
+    @property
+    def standing(self) -> tuple[int, Merit]:
+        """For sorting: how far it got, then how it did there."""
+        return len(self.merits), self.merits[-1] if self.merits else (0.0, 0.0)
+
+    def record(self, number: int) -> Candidate:
+        return Candidate(
+            number=number,
+            variant=self.name,
+            settings=self.values,
+            status=self.status,
+            env_steps=self.env_steps,
+            score=self.score,
+            error=self.error,
+        )

@@ -1,0 +1,85 @@
+"""Optuna's part: proposing candidates, and judging which settings mattered."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import optuna
+from optuna import distributions
+
+from rlsweep.spec.search import Dimension, Search
+from rlsweep.sweep.search.schedule import WAVE
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
+
+
+class Proposals:
+    """It lives only in memory. The same seed and the same scores lead to the same candidates."""
+
+    def __init__(self, search: Search) -> None:
+        self._space = search.space
+        self._distributions = {d.key: _distribution(d) for d in search.space}
+        seed = search.settings.seed % 2**32
+        sampler: optuna.samplers.BaseSampler = optuna.samplers.RandomSampler(seed)
+        if search.settings.method == "tpe":
+            # The liar keeps the candidates of one wave from crowding on one spot.
+            sampler = optuna.samplers.TPESampler(
+                seed=seed, n_startup_trials=WAVE, multivariate=True, constant_liar=True
+            )
+        self._study = optuna.create_study(direction="maximize", sampler=sampler)
+        self._trials: list[optuna.Trial] = []
+
+    def ask(self) -> dict[str, Any]:
+        """The next candidate's values. Candidates are numbered from 0 in this order."""
+        self._trials.append(trial := self._study.ask(self._distributions))
+        return {d.key: _value(d, trial.params[d.key]) for d in self._space}
+
+    def tell(self, number: int, merits: Sequence[float], finished: bool) -> None:
+        """``merits`` has a figure for each rung reached, higher being better.
+
+        TPE ranks finished candidates first, then the others by the rung that they reached and
+        their merit there. One with no merits, as it was invalid or diverged, comes last.
+        """
+        trial = self._trials[number]
+        for rung, merit in enumerate(merits):
+            trial.report(merit, rung)
+        if finished:
+            self._study.tell(trial, merits[-1])
+        else:
+            self._study.tell(trial, state=optuna.trial.TrialState.PRUNED)
+
+    def importance(self, best_first: Sequence[int]) -> dict[str, float]:
+        """Each setting's share in telling the best candidates from the rest (PED-ANOVA)."""
+        if len(best_first) < WAVE:
+            return {}
+        ranked = optuna.create_study(direction="minimize")
+        for rank, number in enumerate(best_first):
+            params = self._trials[number].params
+            ranked.add_trial(
+                optuna.trial.create_trial(
+                    params=params, distributions=self._distributions, value=rank
+                )
+            )
+        evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=1 / 3)
+        found = optuna.importance.get_param_importances(ranked, evaluator=evaluator)
+        return {key: float(share) for key, share in found.items()}
+
+
+def _distribution(dimension: Dimension) -> distributions.BaseDistribution:
+    if dimension.kind == "choice":
+        # Optuna takes only scalars as choices, so it chooses an index.
+        return distributions.CategoricalDistribution(range(len(dimension.values)))
+    whole = dimension.kind.endswith("int")
+    kind = distributions.IntDistribution if whole else distributions.FloatDistribution
+    low, high = dimension.values
+    return kind(low, high, log=dimension.kind.startswith("log"))
+
+
+def _value(dimension: Dimension, drawn: Any) -> Any:
+    if dimension.kind == "choice":
+        return dimension.values[drawn]
+    if dimension.kind.endswith("int"):
+        return int(drawn)
+    low, high = dimension.values
+    return min(high, max(low, float(f"{drawn:.5g}")))
