@@ -1,12 +1,29 @@
 """Jobs for training in the test's own process."""
 
 import time
+from pathlib import Path
 
 from rlsweep.envs.loading import resolve
 from rlsweep.planning.trials import plan_variant
 from rlsweep.results.store import Store
 from rlsweep.spec.experiment import read_experiment
 from rlsweep.training.job import Job
+
+TOYS = Path(__file__).parent / "data" / "toys.py"
+
+
+def toy(name="Drift", **config):
+    return {"env": f"{TOYS}:{name}", "env_config": config}
+
+
+def episodes_of(job):
+    """Without the one column that differs from run to run."""
+    return Store(job.location).rows(job.trial, "episodes").drop(columns="wall_time_s")
+
+
+def policy_of(job, which="last"):
+    store = Store(job.location)
+    return store.trial_file(job.trial, store.manifest(job.trial).policies[which])
 
 
 def make_job(folder, settings, *, seed=0, trial="trial", stop_at=None, **fields):

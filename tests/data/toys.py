@@ -1,0 +1,82 @@
+"""Small envs for the tests of training and recovery."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+
+ACTIONS = {
+    "discrete": gym.spaces.Discrete(3),
+    "multi": gym.spaces.MultiDiscrete([3, 2, 4]),
+    "box": gym.spaces.Box(-2, 2, (3,)),
+}
+
+
+class Drift(gym.Env):
+    """Noisy, badly scaled, and with both terminations and truncations."""
+
+    def __init__(self, actions="discrete", obeys_seed=True):
+        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (5,))
+        self.action_space = ACTIONS[actions]
+        self.obeys_seed = obeys_seed
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed if self.obeys_seed else None)
+        self.state, self.age, self.seed = self.np_random.normal(size=5), 0, seed
+        return self.observe(), {}
+
+    def step(self, action):
+        self.age += 1
+        self.state += 0.3 * self.np_random.normal(size=5) + 0.1 * (np.sum(action) - 1)
+        ended, cut = bool(abs(self.state[0]) > 2), self.age >= 25
+        return self.observe(), -abs(float(self.state[1])), ended, cut, {"seed": self.seed}
+
+    def observe(self):
+        return (self.state * [1, 10, 100, 0.1, 1] + 5).astype(np.float32)
+
+
+class Faulty(Drift):
+    """Goes wrong at its ``after``-th step in a training process, as often as ``flag`` allows.
+
+    ``flag`` is a file that holds how many more times to go wrong.
+    """
+
+    def __init__(self, fault=None, after=100, flag=None, pause_s=0.0):
+        super().__init__()
+        self.fault, self.after, self.flag, self.pause_s = fault, after, flag, pause_s
+        self.steps = 0
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        self.steps += 1
+        time.sleep(self.pause_s)
+        if self.fault and self.steps == self.after and self.is_armed():
+            if self.fault == "raise":
+                raise ZeroDivisionError("the simulator divided by zero")
+            if self.fault == "die":
+                os.kill(os.getpid(), signal.SIGKILL)
+            if self.fault == "hang":
+                time.sleep(3600)
+            observation[2] = np.nan if self.fault == "observation" else observation[2]
+            reward = {"reward": np.nan, "huge": 1e38}.get(self.fault, reward)
+        return observation, reward, *rest
+
+    def is_armed(self):
+        if "RAY_RAYLET_PID" not in os.environ and "PYTEST_TRAINS_HERE" not in os.environ:
+            return False
+        if self.flag is None:
+            return True
+        left = int(Path(self.flag).read_text())
+        Path(self.flag).write_text(str(max(0, left - 1)))
+        return left > 0
+
+
+class Homely(Drift):
+    """Reports what its process can see."""
+
+    def step(self, action):
+        *rest, info = super().step(action)
+        return *rest, {**info, "home": os.path.expanduser("~")}  # noqa: PTH111
