@@ -1,7 +1,11 @@
 """rlsweep from Python: ``run``, ``load`` and ``load_policy``."""
 
 import os
-from collections.abc import Callable, Mapping
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from rlsweep.errors import InputError
@@ -113,10 +117,27 @@ def execute(plan: "Plan", store: Store, venue: "Venue", display: "Display") -> "
 
     if venue.address is None:
         require_local_fit(plan)
-    outcome = run_sweep(plan, store, venue, display)
+    with _shipped(plan, store, venue) as venue:
+        outcome = run_sweep(plan, store, venue, display)
     if not outcome.signalled:
         try:
             display.note(f"Report: {write_report(StoredSweep.open(store))}")
         except InputError as error:
             display.note(f"The report was not written. {error}")
     return outcome
+
+
+@contextmanager
+def _shipped(plan: "Plan", store: Store, venue: "Venue") -> Iterator["Venue"]:
+    """With what a cluster's nodes need, unless that came with a submitted job."""
+    from rlsweep.cluster.package import Package
+    from rlsweep.sweep.joining import require_reachable
+
+    if venue.address is None or venue.env_homes is not None:
+        yield venue
+        return
+    require_reachable(venue.address)
+    with tempfile.TemporaryDirectory() as scratch:
+        recipes, pip = plan.recipes.values(), plan.experiment.pip
+        package = Package.gather(recipes, pip, store.folder, Path(scratch))
+        yield replace(venue, runtime_env=package.runtime_env(), env_homes=package.env_homes)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from rlsweep.cli import checking, planning, policies, reading, running, starter
+from rlsweep.cli import checking, planning, policies, reading, running, starter, submitting
 from rlsweep.cli.formats import printable
 from rlsweep.errors import InputError, RlsweepError
 
@@ -19,6 +19,9 @@ for reader in (reading.table, reading.scaling, reading.report, reading.plot):
     app.command(rich_help_panel="Read the results")(reader)
 for user in (policies.evaluate, policies.export):
     app.command(rich_help_panel="Use a policy")(user)
+for remote in (submitting.submit, submitting.status, submitting.logs, submitting.stop):
+    app.command(rich_help_panel="Use a cluster")(remote)
+app.command(rich_help_panel="Use a cluster")(submitting.fetch)
 
 
 def _show_version(wanted: bool) -> None:

@@ -40,9 +40,9 @@ def run(
 
 
 def run_and_show(
-    plan: "Plan", store: "Store", venue: "Venue", display: "Display", format: Format
+    plan: "Plan", store: "Store", venue: "Venue", display: "Display", format: Format | None
 ) -> int:
-    """Returns the exit status."""
+    """Returns the exit status. A cluster's job gives no ``format``, and shows no table."""
     from rlsweep import api
     from rlsweep.cli.planning import headline
     from rlsweep.cli.reading import show_summary
@@ -50,7 +50,7 @@ def run_and_show(
 
     display.note(f"{headline(plan)} Results go to {store.folder.location}.")
     outcome = api.execute(plan, store, venue, display)
-    if not outcome.signalled:
+    if format and not outcome.signalled:
         show_summary(StoredSweep.open(store), format)
     if outcome.stopped:
         display.note("Stopped before the end. Run the same command again to resume.")

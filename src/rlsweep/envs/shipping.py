@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +14,10 @@ _SKIPPED_IF_HOLDING = ("pyvenv.cfg", "conda-meta", "sweep.json", "CACHEDIR.TAG")
 
 
 def stage(
-    recipes: Iterable[EnvRecipe], folder: Path, leave_out: Iterable[Path] = ()
+    recipes: Iterable[EnvRecipe],
+    folder: Path,
+    leave_out: Iterable[Path] = (),
+    copy: Callable[[Path, Path], object] = shutil.copy,
 ) -> list[EnvRecipe]:
     """Recipes that find their files once ``folder`` is the current directory."""
     skipped = {Path(path).resolve() for path in (*leave_out, folder)}
@@ -24,13 +27,15 @@ def stage(
         snapshot = recipe.snapshot
         if snapshot.root:
             home = homes.setdefault(snapshot.root, f"env-files-{len(homes)}")
-            _copy(snapshot, Path(folder) / home, skipped)
+            _copy(snapshot, Path(folder) / home, skipped, copy)
             snapshot = replace(snapshot, root=home)
         staged.append(replace(recipe, snapshot=snapshot))
     return staged
 
 
-def _copy(snapshot: Snapshot, target: Path, skipped: set[Path]) -> None:
+def _copy(
+    snapshot: Snapshot, target: Path, skipped: set[Path], copy: Callable[[Path, Path], object]
+) -> None:
     root = Path(snapshot.root)
     files = {root / path for path in snapshot.data}
     for code_folder in _code_folders(snapshot):
@@ -38,10 +43,10 @@ def _copy(snapshot: Snapshot, target: Path, skipped: set[Path]) -> None:
     for folder in (*snapshot.folders, snapshot.working_dir or "."):
         (target / folder).mkdir(parents=True, exist_ok=True)
     for file in files:
-        copy = target / file.relative_to(root)
-        if not copy.exists():
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(file, copy)
+        twin = target / file.relative_to(root)
+        if not twin.exists():
+            twin.parent.mkdir(parents=True, exist_ok=True)
+            copy(file, twin)
 
 
 def _code_folders(snapshot: Snapshot) -> set[Path]:

@@ -2,13 +2,14 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pyarrow import fs
 
 from rlsweep.errors import InputError, StorageError
+from rlsweep.results import s3
 
 
 class Folder:
@@ -17,11 +18,15 @@ class Folder:
     def __init__(self, location: str | os.PathLike[str]) -> None:
         text = os.fspath(location)
         self.path: Path | None = None
+        self.require_lease: Callable[[], None] = lambda: None
+        """Called before each change. It raises once a run has lost its lease on the folder."""
         if text.startswith("s3://"):
-            self._fs, self._root = fs.FileSystem.from_uri(text)
+            self._fs, self._root = s3.open_bucket(text)
             self.location = text.rstrip("/")
         elif "://" in text:
-            raise InputError(text, "this is not a folder or an s3:// URI.", "Give one of those.")
+            # The rest may hold credentials.
+            place = f"{text.partition('://')[0]}://..."
+            raise InputError(place, "this is not a folder or an s3:// URI.", "Give one of those.")
         else:
             self.path = Path(text).expanduser().absolute()
             self._fs, self._root = fs.LocalFileSystem(), self.path.as_posix()
@@ -37,12 +42,14 @@ class Folder:
         """The file's bytes, or None if there is no such file."""
         with self._explained(name, "read"):
             try:
-                with self._fs.open_input_stream(f"{self._root}/{name}", compression=None) as file:
-                    return bytes(file.read())
-            except FileNotFoundError:
+                if self.path is None:
+                    return s3.read_object(self._fs, f"{self._root}/{name}")
+                return (self.path / name).read_bytes()
+            except (FileNotFoundError, NotADirectoryError):
                 return None
 
     def write(self, name: str, data: bytes) -> None:
+        self.require_lease()
         with self._explained(name, "written"):
             if self.path is not None:
                 _replace(self.path / name, data)
@@ -52,17 +59,23 @@ class Folder:
                 file.write(data)
 
     def delete(self, name: str) -> None:
+        self.require_lease()
         with self._explained(name, "deleted"), suppress(FileNotFoundError):
             self._fs.delete_file(f"{self._root}/{name}")
 
     def files(self, under: str = "") -> list[str]:
         """The names of all files below ``under``, relative to this folder."""
+        return sorted(self.modified(under))
+
+    def modified(self, under: str) -> dict[str, float]:
+        """When each file below ``under`` was written, in seconds on the storage's own clock."""
         base = f"{self._root}/{under}".rstrip("/")
         with self._explained(under, "listed"):
             found = self._fs.get_file_info(
                 fs.FileSelector(base, allow_not_found=True, recursive=True)
             )
-        return sorted(info.path[len(self._root) + 1 :] for info in found if info.is_file)
+        start = len(self._root) + 1
+        return {info.path[start:]: info.mtime_ns / 1e9 for info in found if info.is_file}
 
     @contextmanager
     def _explained(self, name: str, verb: str) -> Iterator[None]:
@@ -70,11 +83,14 @@ class Folder:
             yield
         except OSError as error:
             reason = os.strerror(error.errno) if error.errno else str(error)
+            remedy = (
+                "What was saved before is intact. Free some space or fix the path or its "
+                "permissions, then run the same command again."
+            )
             raise StorageError(
                 self.place(name),
-                f"this could not be {verb}: {reason}.",
-                "What was saved before is intact. Free some space or fix the path or its "
-                "permissions, then run the same command again.",
+                f"this could not be {verb}: {reason.rstrip('.')}.",
+                remedy if self.path else s3.REMEDY,
             ) from error
 
 

@@ -2,49 +2,84 @@
 
 import queue
 from collections import deque
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from ray import tune
 from ray.tune.search import Searcher
 
-from rlsweep.errors import StorageError
+from rlsweep.errors import InputError, RlsweepError, StorageError
 from rlsweep.results.store import Store
-from rlsweep.sweep.messages import Channel, Ended, Launch, Progress, Restarting, Work
+from rlsweep.sweep.admission import ClusterAdmission, LocalAdmission
+from rlsweep.sweep.messages import Aborted, Channel, Ended, Launch, Progress, Restarting, Work
 from rlsweep.training.job import Job
 
 
 class JobQueue(Searcher):
     """One Tuner serves a whole run, so that processes are reused even across a search's waves."""
 
-    def __init__(self, channel: Channel, launch: Launch, jobs: list[Job]) -> None:
+    def __init__(
+        self, channel: Channel, launch: Launch, admission: LocalAdmission | ClusterAdmission
+    ) -> None:
         super().__init__()
         self._channel, self._launch, self._store = channel, launch, Store(launch.location)
-        self.waiting = deque(jobs)
+        self._admission = admission
+        self.waiting: deque[Job] = deque()
         self.live: dict[str, Job] = {}
         self.stopping = False
+        self.on_listen: Callable[[], None] = lambda: None
+        """Unlike Tune's callbacks, this is also called while Tune waits for a first trial."""
+        self._heard_from: set[str] = set()
         self._faults: dict[str, str] = {}
         self._restarts: dict[str, tuple[int, int]] = {}
+
+    @property
+    def starting(self) -> list[Job]:
+        return [job for name, job in self.live.items() if name not in self._heard_from]
+
+    @property
+    def running(self) -> list[Job]:
+        return [job for name, job in self.live.items() if name in self._heard_from]
+
+    def add(self, jobs: Sequence[Job]) -> None:
+        try:
+            self._admission.require_fit(jobs)
+        except InputError as error:
+            self.abort(error)
+        self.waiting += (_as_shipped(job, self._launch) for job in jobs)
+
+    def abort(self, error: RlsweepError) -> None:
+        """The trials save, and the run ends with this error."""
+        self.stopping = True
+        self._channel.send(Aborted(error))
 
     def listen(self, *, block: bool = False) -> None:
         with suppress(queue.Empty):
             while not self.stopping:
                 message, block = self._channel.inbox.get(block), False
                 if isinstance(message, Work):
-                    self.waiting += message.jobs
+                    self.add(message.jobs)
                 else:
                     self.stopping = True
+        self.on_listen()
 
     def suggest(self, trial_id: str) -> Any:
         self.listen(block=not self.live and not self.waiting)
         if self.stopping:
             return Searcher.FINISHED
-        if not self.waiting or not self._has_room(self.waiting[0]):
+        if not self.waiting or len(self.live) >= (self._launch.max_concurrent or 1 << 62):
             return None
-        self.live[trial_id] = self.waiting.popleft()
-        return {"job": self.live[trial_id]}
+        job = self._admission.choose(self.waiting, self.starting, self.running)
+        if job is None:
+            return None
+        self.waiting.remove(job)
+        self.live[trial_id] = job
+        return {"job": job}
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
+        self._heard_from.add(trial_id)
         if "fault" in result:
             self._faults[trial_id] = result["fault"]
         elif "env_steps" in result:
@@ -61,17 +96,8 @@ class JobQueue(Searcher):
             self.on_trial_result(trial_id, result)
             self._channel.send(Ended(self.live.pop(trial_id).trial, result.get("error")))
 
-    def _has_room(self, job: Job) -> bool:
-        """Here, and not by leaving it to Ray, so that local trials start in the planned order."""
-        if len(self.live) >= (self._launch.max_concurrent or 1 << 62):
-            return False
-        cpus = sum(bundle["CPU"] for each in (job, *self.live.values()) for bundle in each.bundles)
-        return (
-            self._launch.address is not None or not self.live or cpus <= self._launch.cores + 1e-6
-        )
-
     def _restart(self, job: Job, cause: str) -> None:
-        """The count starts again with each new checkpoint, so a long trial may outlive many nodes."""
+        """Each new checkpoint resets the count, so a long trial may outlive many nodes."""
         checkpoint = self._store.manifests([job.trial])[job.trial].checkpoint
         saved_at = checkpoint.env_steps if checkpoint else 0
         before, count = self._restarts.get(job.trial, (saved_at, 0))
@@ -95,6 +121,15 @@ class JobQueue(Searcher):
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
+
+
+def _as_shipped(job: Job, launch: Launch) -> Job:
+    """The results keep the user's own path to an env's files. Nodes get the path to their copy."""
+    snapshot = job.recipe.snapshot
+    if snapshot.root not in launch.env_homes:
+        return job
+    snapshot = replace(snapshot, root=launch.env_homes[snapshot.root])
+    return replace(job, recipe=replace(job.recipe, snapshot=snapshot))
 
 
 class StopOnRequest(tune.Stopper):

@@ -29,7 +29,8 @@ def driver_environment(
     """Ray reads most of these on import, which is one reason why the driver is its own process."""
     environment = {**inherited, **_ALWAYS}
     if not local:
-        return environment
+        # Ray would try for minutes to reach a port that is open but not a cluster's.
+        return {"RAY_gcs_server_port_wait_time_s": "1", **environment}
     # Ray asks three cloud metadata services where it runs unless this file is in the home folder,
     # and has no switch for that. A private home also takes whatever else it would write there.
     home = scratch / "home"

@@ -18,11 +18,13 @@ class Launch:
 
     location: str
     scratch: str
+    lease: str
     address: str | None
     cores: int
     max_concurrent: int | None
     custom_resources: Mapping[str, float] = field(default_factory=dict)
     runtime_env: Mapping[str, Any] = field(default_factory=dict)
+    env_homes: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -69,11 +71,11 @@ class Channel:
 
     def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
         self.inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._outgoing = outgoing
+        self._outgoing, self._sending = outgoing, threading.Lock()
         threading.Thread(target=self._read, args=(incoming,), daemon=True).start()
 
     def send(self, message: Any) -> None:
-        with suppress(OSError):
+        with self._sending, suppress(OSError):
             self._outgoing.write(pickle.dumps(message))
             self._outgoing.flush()
 

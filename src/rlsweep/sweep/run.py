@@ -80,14 +80,14 @@ class Run:
 def run_sweep(plan: Plan, store: Store, venue: Venue, display: Display) -> Outcome:
     # Ray's socket paths are limited to about 100 characters, so the folder's name is short.
     with (
-        lease(store.folder),
+        lease(store.folder) as token,
         tempfile.TemporaryDirectory(prefix="rl", ignore_cleanup_errors=True) as scratch,
     ):
         plan = plan.for_folder(store.find_sweep())
         for note in local_notes(plan, venue.max_concurrent) if venue.address is None else []:
             display.note(note)
         index = Index(store, plan, venue.commit or commit_of(plan.experiment.base_dir))
-        launch = launch_for(plan, venue, store.folder.location, Path(scratch))
+        launch = launch_for(plan, venue, store.folder.location, Path(scratch), token)
         session, stopped = Session(launch, display, venue.time_limit_s), False
         run, judged = Run(store, plan, venue, index, session, display), None
         try:

@@ -121,7 +121,7 @@ class Session:
                 if isinstance(self._receive(), Stop):
                     driver.wait()
         finally:
-            # The driver leads a process group of its own, which holds Ray's processes and no others.
+            # The driver leads a process group that holds Ray's processes and no others.
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(driver.pid, signal.SIGKILL) if hasattr(os, "killpg") else driver.kill()
             driver.wait()

@@ -16,7 +16,7 @@ from rlsweep.sweep.plan import Plan
 
 @dataclass(frozen=True)
 class Venue:
-    """``address`` is None for this machine. ``runtime_env`` carries our code to a cluster's nodes."""
+    """``address`` is None for this machine. ``runtime_env`` carries our code to a cluster."""
 
     address: str | None = None
     max_concurrent: int | None = None
@@ -24,21 +24,25 @@ class Venue:
     runtime_env: Mapping[str, Any] = field(default_factory=dict)
     commit: str | None = None
     """The user's git commit, which a cluster's job cannot look up."""
+    env_homes: Mapping[str, str] | None = None
+    """Where the nodes find each folder of env files, once those have been packed."""
 
     @property
     def cores(self) -> int | None:
         return local_cores() if self.address is None else None
 
 
-def launch_for(plan: Plan, venue: Venue, location: str, scratch: Path) -> Launch:
-    cores, limit, custom = local_cores(), venue.max_concurrent, {}
+def launch_for(plan: Plan, venue: Venue, location: str, scratch: Path, lease: str) -> Launch:
+    cores, limit = local_cores(), venue.max_concurrent
+    custom: dict[str, float] = {}
     if venue.address is None:
         limit = limit or fair_concurrency(plan.variants, cores)
         # The same file must run here too, so this machine has what one trial asks for.
         for planned in plan.variants:
             for name, amount in planned.settings.resources.custom.items():
                 custom[name] = max(custom.get(name, 1.0), amount)
-    return Launch(location, str(scratch), venue.address, cores, limit, custom, venue.runtime_env)
+    shipped = venue.runtime_env, venue.env_homes or {}
+    return Launch(location, str(scratch), lease, venue.address, cores, limit, custom, *shipped)
 
 
 def require_local_fit(plan: Plan) -> None:
@@ -61,8 +65,9 @@ def local_notes(plan: Plan, max_concurrent: int | None) -> list[str]:
     counts = {v.settings.workers for v in plan.variants if is_oversubscribed(v.settings, cores)}
     if counts:
         notes.append(
-            f"{' and '.join(map(str, sorted(counts)))} workers need more than this machine's {cores} "
-            "cores. They will run and learn as usual, but their timings are marked as oversubscribed."
+            f"{' and '.join(map(str, sorted(counts)))} workers need more than this machine's "
+            f"{cores} cores. They will run and learn as usual, but their timings are marked as "
+            "oversubscribed."
         )
     fair = fair_concurrency(plan.variants, cores)
     if fair and max_concurrent is None and fair < cores:

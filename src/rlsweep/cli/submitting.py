@@ -1,0 +1,168 @@
+"""``rlsweep submit``, and the commands that look after its job."""
+
+import pickle
+import shlex
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rlsweep.cli.formats import Format, printable
+from rlsweep.cli.options import File, Formatted, MaxConcurrent, Sets, TimeLimit, time_limit_s
+from rlsweep.errors import InputError
+
+if TYPE_CHECKING:
+    from rlsweep.cluster.client import Jobs
+
+Submitted = Annotated[str, typer.Argument(metavar="DIR", help="The --out of `rlsweep submit`.")]
+OtherUrl = Annotated[
+    str | None, typer.Option(metavar="URL", help="Default: the one that the job was sent to.")
+]
+
+
+def submit(
+    file: File,
+    jobs_url: Annotated[
+        str, typer.Option(metavar="URL", help="The dashboard, such as http://127.0.0.1:8265.")
+    ],
+    out: Annotated[
+        str, typer.Option(metavar="DIR", help="An s3:// URI, or a folder shared with every node.")
+    ],
+    sets: Sets = None,
+    max_concurrent: MaxConcurrent = None,
+    time_limit: TimeLimit = None,
+    no_wait: Annotated[bool, typer.Option("--no-wait", help="Return once it is sent.")] = False,
+    format: Formatted = Format.text,
+) -> None:
+    """Check the env here, then run the experiment as a job on a Ray cluster."""
+    from rlsweep import api
+    from rlsweep.cli.job import ORDER_FILE
+    from rlsweep.cli.reading import show_summary
+    from rlsweep.cluster import submission
+    from rlsweep.cluster.client import Jobs
+    from rlsweep.cluster.package import Package
+    from rlsweep.results.frames import StoredSweep
+    from rlsweep.sweep.index import commit_of
+    from rlsweep.sweep.progress import Display
+    from rlsweep.sweep.venue import Venue
+
+    limit, jobs = time_limit_s(time_limit), Jobs(jobs_url)
+    jobs.require_same_versions()
+    plan, store = api.prepare(file, sets, out)
+    submission.require_free(jobs, store.folder)
+    plan, folder = api.checked(plan, Display()), store.folder
+    with tempfile.TemporaryDirectory() as scratch:
+        package = Package.gather(plan.recipes.values(), plan.experiment.pip, folder, Path(scratch))
+        commit = commit_of(plan.experiment.base_dir)
+        venue = Venue(None, max_concurrent, limit, commit=commit, env_homes=package.env_homes)
+        order = pickle.dumps((plan, folder.location, venue))
+        job = submission.submit(jobs, folder, package.runtime_env({ORDER_FILE: order}))
+    commands = f"`rlsweep status|logs|stop|fetch {shlex.quote(folder.location)}`"
+    _say(f"Submitted {job}. From any shell: {commands}.")
+    if no_wait:
+        return
+    status = _follow(jobs, job)
+    if status in (0, 1) and store.find_sweep():
+        show_summary(StoredSweep.open(store), format)
+    raise typer.Exit(status)
+
+
+def status(folder: Submitted, jobs_url: OtherUrl = None) -> None:
+    """Say how a submitted job and its trials are doing."""
+    from rlsweep.cluster.submission import exit_status, unexplained
+    from rlsweep.results.frames import StoredSweep
+    from rlsweep.results.store import Store
+
+    (jobs, job), store = _job_of(folder, jobs_url), Store(folder)
+    details = jobs.details(job)
+    state = details.status.value.lower()
+    if state == "failed" and exit_status(details) == 130:
+        state = "stopped"
+    print(printable(f"Job {job} on {jobs.url}: {state}."))
+    if store.find_sweep() and len(trials := StoredSweep.open(store).trials):
+        counts = ", ".join(f"{n} {name}" for name, n in Counter(trials["status"]).most_common())
+        print(f"Trials: {counts}. {trials['env_steps'].sum():,.0f} env steps are saved.")
+    if state == "failed":
+        _say(unexplained(details) or f"`rlsweep logs {shlex.quote(folder)}` says why.")
+
+
+def logs(
+    folder: Submitted,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Go on until it ends, and exit with its status.")
+    ] = False,
+    jobs_url: OtherUrl = None,
+) -> None:
+    """Print a submitted job's progress and errors."""
+    from rlsweep.cluster.submission import job_log
+
+    jobs, job = _job_of(folder, jobs_url)
+    jobs.details(job)
+    if follow:
+        raise typer.Exit(_follow(jobs, job, to_stdout=True))
+    _say(job_log(jobs, job).rstrip("\n"), to_stdout=True)
+
+
+def stop(folder: Submitted, jobs_url: OtherUrl = None) -> None:
+    """Have a submitted job's trials save, and wait until it has ended."""
+    from rlsweep.cluster.submission import wait
+
+    jobs, job = _job_of(folder, jobs_url)
+    if jobs.details(job).status.is_terminal():
+        _say(f"Job {job} has already ended.")
+        return
+    jobs.stop(job)
+    _say(f"Stopping {job}: the trials are saving.")
+    wait(jobs, job)
+    _say("Stopped. Submit the same experiment with the same --out to resume.")
+
+
+def fetch(
+    folder: Submitted,
+    out: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Where the copy goes. Default: results/NAME.")
+    ] = None,
+) -> None:
+    """Copy results to this machine, also while their job runs."""
+    from rlsweep.cluster import fetching
+    from rlsweep.results.store import Store
+    from rlsweep.sweep.plan import default_folder
+
+    source = Store(folder)
+    target = Store(out or default_folder(source.sweep()))  # type: ignore[arg-type]
+    _say(f"Copied {fetching.fetch(source, target):,} files.")
+    print(printable(target.folder.location))
+
+
+def _job_of(folder: str, jobs_url: str | None) -> tuple["Jobs", str]:
+    from rlsweep.cluster.client import Jobs
+    from rlsweep.cluster.ticket import read_ticket
+    from rlsweep.results.folder import Folder
+
+    ticket = read_ticket(Folder(folder))
+    return Jobs(jobs_url or ticket.jobs_url), ticket.job
+
+
+def _follow(jobs: "Jobs", job: str, *, to_stdout: bool = False) -> int:
+    from rlsweep.cluster import submission
+
+    goes_on = "The job goes on without this command: `rlsweep logs --follow` and `stop` reach it."
+    try:
+        details = submission.follow(jobs, job, lambda text: _say(text, to_stdout=to_stdout))
+    except KeyboardInterrupt:
+        _say(goes_on)
+        return 130
+    except InputError as error:
+        _say(f"{error}\n{goes_on}")
+        raise typer.Exit(1) from None
+    if cause := submission.unexplained(details):
+        _say(cause)
+    return submission.exit_status(details)
+
+
+def _say(text: str, *, to_stdout: bool = False) -> None:
+    file = sys.stdout if to_stdout else sys.stderr
+    print("\n".join(map(printable, text.split("\n"))), file=file, flush=True)

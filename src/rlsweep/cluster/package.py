@@ -1,0 +1,94 @@
+"""The archive that travels to a cluster: rlsweep itself, the envs' files, and perhaps a job."""
+
+import re
+import zipfile
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Self
+
+from rlsweep.envs.recipe import EnvRecipe
+from rlsweep.envs.shipping import stage
+from rlsweep.errors import InputError
+from rlsweep.results.folder import Folder
+
+# Ray's dashboard takes requests of up to 100 MiB, and the archive's own index needs some of that.
+MAX_BYTES = 95 * 2**20
+_CREDENTIALS = re.compile(r"://(?!\$\{\w+\}(:\$\{\w+\})?@)[^/\s]*@")
+
+
+@dataclass(frozen=True)
+class Package:
+    """An archive, because from a folder Ray would leave out whatever git ignores."""
+
+    scratch: Path
+    files: Mapping[Path, Path]
+    """The source of each file, by its path in the archive."""
+    env_homes: Mapping[str, str]
+    pip: Sequence[str]
+
+    @classmethod
+    def gather(
+        cls, recipes: Collection[EnvRecipe], pip: Sequence[str], results: Folder, scratch: Path
+    ) -> Self:
+        if any(map(_CREDENTIALS.search, pip)):
+            raise InputError(
+                "pip",
+                "a URL here holds credentials, which the job and the results would show.",
+                "Write ${NAME} in their place, and set that variable on the nodes.",
+            )
+        package, top = Path(__file__).parents[1], scratch / "files"
+        files = {
+            path.relative_to(package.parent): path
+            for path in package.rglob("*")
+            if path.is_file()
+            and not {"__pycache__", "starter"} & {*path.relative_to(package).parts}
+        }
+
+        def note(source: Path, target: Path) -> None:
+            files[target.relative_to(top)] = source
+
+        staged = stage(recipes, top, [results.path] if results.path else [], copy=note)
+        # Staging has made the folders, of which an env may need an empty one.
+        files |= {path.relative_to(top): path for path in top.rglob("*")}
+        homes = {a.snapshot.root: b.snapshot.root for a, b in zip(recipes, staged, strict=True)}
+        return cls(scratch, files, homes, pip)
+
+    def runtime_env(self, extra: Mapping[str, bytes] | None = None) -> dict[str, Any]:
+        """Writes the archive. Ray puts it first on the nodes' import path, and starts them in it."""
+        version = metadata.version("rlsweep")
+        about = f"Metadata-Version: 2.1\nName: rlsweep\nVersion: {version}\n".encode()
+        extra = {f"rlsweep-{version}.dist-info/METADATA": about, **(extra or {})}
+        archive = self.scratch / "rlsweep.zip"
+        try:
+            self._require_small(sum(map(len, extra.values())))
+            with zipfile.ZipFile(
+                archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
+            ) as file:
+                for name, source in sorted(self.files.items()):
+                    file.write(source, name)
+                for text, data in extra.items():
+                    file.writestr(text, data)
+        except OSError as error:
+            cause = f"this could not be packed for the cluster: {error.strerror}."
+            remedy = "Make it readable, or move it out of the env's folder."
+            raise InputError(str(error.filename or archive), cause, remedy) from None
+        return {
+            "working_dir": str(archive),
+            "env_vars": {"RAY_CHDIR_TO_TRIAL_DIR": "0"},
+            **({"pip": list(self.pip)} if self.pip else {}),
+        }
+
+    def _require_small(self, more: int) -> None:
+        sizes = {path: path.stat().st_size for path in self.files.values() if path.is_file()}
+        if (size := sum(sizes.values()) + more) > MAX_BYTES:
+            largest = sorted(sizes, key=lambda path: -sizes[path])[:3]
+            named = ", ".join(f"{path} ({sizes[path] / 2**20:,.1f} MiB)" for path in largest)
+            raise InputError(
+                str(largest[0].parent),
+                f"the upload would be {size / 2**20:,.0f} MiB, and the limit is "
+                f"{MAX_BYTES // 2**20} MiB. The largest files are {named}.",
+                "All that lies in an env's folder is sent. Give the env a folder of its own, and "
+                "keep large data on storage that the nodes reach.",
+            )

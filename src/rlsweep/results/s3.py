@@ -1,0 +1,69 @@
+"""Reaching a bucket, as the standard AWS environment variables say."""
+
+import os
+from functools import cache
+
+from pyarrow import fs
+
+from rlsweep.errors import InputError, StorageError
+
+REMEDY = (
+    "Check that the bucket exists, and check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION "
+    "and, for a server other than Amazon's, AWS_ENDPOINT_URL."
+)
+
+
+def open_bucket(uri: str) -> tuple[fs.S3FileSystem, str]:
+    """The file system, and the URI's path in it."""
+    root = uri.removeprefix("s3://").rstrip("/")
+    bucket = root.partition("/")[0]
+    if ":" in bucket or "@" in bucket or "?" in root:
+        # A location is printed and stored, so this one is neither used nor repeated.
+        raise InputError(
+            "s3://...",
+            "this URI holds credentials or options, which would end up in results and logs.",
+            "Write s3://BUCKET/PATH, and set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION "
+            "and AWS_ENDPOINT_URL instead.",
+        )
+    if {"", ".", ".."} & set(root.split("/")):
+        raise InputError(uri, "this is not a path in a bucket.", "Write s3://BUCKET/PATH.")
+    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    key = os.environ.get("AWS_ACCESS_KEY_ID")
+    if key and (region or endpoint):
+        # The AWS SDK has no other switch, and with these it has nothing to ask the service.
+        os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
+    try:
+        return _client(bucket, region, endpoint, key), root
+    except (OSError, ValueError) as error:
+        raise StorageError(uri, f"this bucket could not be reached: {error}", REMEDY) from error
+
+
+@cache
+def _client(
+    bucket: str, region: str | None, endpoint: str | None, key: str | None
+) -> fs.S3FileSystem:
+    """The SDK reads the keys itself. ``key`` is here so that a new one gets a new client."""
+    scheme, _, host = (endpoint or "").rstrip("/").rpartition("://")
+    return fs.S3FileSystem(
+        region=region or (None if endpoint else fs.resolve_s3_region(bucket)),
+        endpoint_override=host or None,
+        scheme=scheme or "https",
+        connect_timeout=3,
+        request_timeout=20,
+        # A small file is then one PUT, and not a multipart upload that a kill would strand.
+        allow_delayed_open=True,
+    )
+
+
+def read_object(bucket: fs.S3FileSystem, path: str) -> bytes:
+    """Arrow asks for an object's size and then for that many bytes, so one that is replaced in
+    between comes back cut off. Its ETag shows when that may have happened."""
+    file = bucket.open_input_file(path)
+    while True:
+        with file:
+            version, data = file.metadata().get("ETag"), file.read()
+        file = bucket.open_input_file(path)
+        if file.metadata().get("ETag") == version:
+            file.close()
+            return bytes(data)

@@ -1,0 +1,108 @@
+"""Checking a cluster's nodes before the first trial, and watching them come and go."""
+
+import time
+from typing import Any
+
+import ray
+from ray.exceptions import RayError, RuntimeEnvSetupError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from rlsweep.errors import InputError, RlsweepError
+from rlsweep.sweep import probes
+from rlsweep.sweep.admission import ClusterAdmission
+from rlsweep.sweep.capacity import Growth
+from rlsweep.sweep.job_queue import JobQueue
+from rlsweep.sweep.messages import Channel, Launch, Note
+
+_HEAD = "node:__internal_head__"
+_LOOK_EVERY_S = 2.0
+_QUIET_S = 60.0
+# Beyond the ten minutes that Ray allows for installing pip packages.
+_ANSWER_S = 900.0
+
+
+class ClusterWatch:
+    """Every node that could host a trial must find ``marker`` in the results folder."""
+
+    def __init__(self, channel: Channel, launch: Launch, marker: str) -> None:
+        self._channel, self._launch, self._marker = channel, launch, marker
+        self._asked: set[str] = set()
+        self._answers: dict[Any, tuple[str, float]] = {}
+        self._looked_at = self._busy_at = time.monotonic()
+        nodes = _nodes()
+        self._probe(nodes)
+        [head] = [node for node in nodes if _HEAD in node["Resources"]]
+        config = _answer(_ask(head, probes.launcher_config), head["NodeManagerAddress"])
+        self.admission = ClusterAdmission(str(launch.address), Growth.from_launcher(config or {}))
+        self._look()
+
+    def follow(self, jobs: JobQueue) -> None:
+        """Waits for the present nodes to pass, and from then on watches for the queue."""
+        while self._answers and not jobs.stopping:
+            self._collect(timeout_s=0.2)
+            jobs.listen()
+        jobs.on_listen = lambda: self._review(jobs)
+
+    def _review(self, jobs: JobQueue) -> None:
+        if time.monotonic() - self._looked_at < _LOOK_EVERY_S or jobs.stopping:
+            return
+        try:
+            self._look()
+            self._collect(timeout_s=0)
+            self.admission.require_progress(jobs.waiting, jobs.starting, jobs.running)
+        except RlsweepError as error:
+            # Trials may have run by now, so this no longer counts as bad input.
+            jobs.abort(RlsweepError(str(error)))
+        if jobs.running or not (jobs.starting or jobs.waiting):
+            self._busy_at = self._looked_at
+        elif self._looked_at - self._busy_at > _QUIET_S:
+            self._busy_at = self._looked_at
+            self._channel.send(Note("Waiting for room on the cluster; `ray status` shows its use."))
+
+    def _look(self) -> None:
+        self._looked_at, nodes = time.monotonic(), _nodes()
+        head, *others = sorted(nodes, key=lambda n: (_HEAD not in n["Resources"], n["NodeID"]))
+        self.admission.see(head["Resources"], [node["Resources"] for node in others])
+        self._probe(nodes)
+
+    def _probe(self, nodes: list[dict[str, Any]]) -> None:
+        for node in nodes:
+            if node["NodeID"] not in self._asked and node["Resources"].get("CPU"):
+                self._asked.add(node["NodeID"])
+                answer = _ask(node, probes.node_fault, self._launch.location, self._marker)
+                self._answers[answer] = node["NodeManagerAddress"], time.monotonic()
+
+    def _collect(self, timeout_s: float) -> None:
+        if not self._answers:
+            return
+        ready, _ = ray.wait(list(self._answers), num_returns=len(self._answers), timeout=timeout_s)
+        for answer, (host, asked_at) in list(self._answers.items()):
+            fault = None
+            if answer in ready:
+                del self._answers[answer]
+                fault = _answer(answer, host)
+            elif time.monotonic() - asked_at > _ANSWER_S:
+                fault = "hangs on the results folder.", "Check its mounts and its network."
+            if fault:
+                raise InputError(self._launch.location, f"node {host} {fault[0]}", fault[1])
+
+
+def _nodes() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"]]
+
+
+def _ask(node: dict[str, Any], function: Any, *arguments: Any) -> Any:
+    there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+    return ray.remote(function).options(num_cpus=0, scheduling_strategy=there).remote(*arguments)
+
+
+def _answer(answer: Any, host: str) -> Any:
+    """None from a node that has died, since nothing will run there."""
+    try:
+        return ray.get(answer)
+    except RuntimeEnvSetupError as error:
+        detail = "\n  ".join(str(error).strip().splitlines()[-6:])
+        cause = f"the experiment could not be set up there:\n  {detail}"
+        raise InputError(f"node {host}", cause, "Check the names under `pip:`.") from None
+    except RayError:
+        return None
