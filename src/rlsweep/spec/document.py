@@ -66,7 +66,7 @@ def parse(text: str, origin: str, *, numbered: bool = True, under: str = "") -> 
     reader = _Reader(origin, numbered, under)
     try:
         root = reader.yaml.compose(text)
-        data = None if root is None else reader.value(root, ())
+        data = reader.value(root, ()) if root is not None and reader.measure(root) else None
     except MarkedYAMLError as error:
         raise reader.syntax_error(error, text) from None
     except (YAMLError, ValueError, AssertionError) as error:
@@ -82,16 +82,24 @@ class _Reader:
         self.yaml = YAML(typ="safe", pure=True)
         self.places: dict[KeyPath, str] = {}
         self._origin, self._numbered, self._under = origin, numbered, under
-        self._values = 0
+        self._sizes: dict[int, int] = {}
 
-    def value(self, node: Node, path: KeyPath) -> Any:
-        self._values += 1
-        if self._values > MAX_VALUES or len(path) > MAX_DEPTH:
+    def measure(self, node: Node, depth: int = 0) -> int:
+        """How many values a node expands to, counted without expanding it."""
+        if id(node) not in self._sizes and depth <= MAX_DEPTH:
+            children = node.value if isinstance(node, SequenceNode) else []
+            if isinstance(node, MappingNode):
+                children = [child for pair in node.value for child in pair]
+            self._sizes[id(node)] = 1 + sum(self.measure(child, depth + 1) for child in children)
+        if depth > MAX_DEPTH or self._sizes[id(node)] > MAX_VALUES:
             raise self._error(
                 node,
                 f"this expands to over {MAX_VALUES:,} values or {MAX_DEPTH} levels.",
                 "Use fewer aliases, and none inside what it refers to.",
             )
+        return self._sizes[id(node)]
+
+    def value(self, node: Node, path: KeyPath) -> Any:
         if not str(node.tag).startswith(_CORE) or "python/" in str(node.tag):
             cause = f"the tag {node.tag} is not supported: nothing here is run as code."
             raise self._error(node, cause, "Write a plain value, or put it in quotes.")
@@ -109,7 +117,7 @@ class _Reader:
             if key_node.tag == _CORE + "merge":
                 many = isinstance(value_node, SequenceNode)
                 for part in reversed(value_node.value if many else [value_node]):
-                    if not isinstance(part, MappingNode) or part is node:
+                    if not isinstance(part, MappingNode):
                         raise self._error(key_node, "<< takes another mapping.", "Write <<: *name.")
                     merged.update(self.value(part, path))
                 continue
