@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# A command to start anything that uses Ray through, such as a network sandbox.
+RAY_WRAPPER ?=
+
+.PHONY: install demo test lint bench bench-learning
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(RAY_WRAPPER) $(BIN)/rlsweep run experiments/quickstart.yaml
+
+test: install
+	$(RAY_WRAPPER) $(BIN)/python -m pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(RAY_WRAPPER) $(BIN)/python benchmarks/speed.py
+
+bench-learning: install
+	$(RAY_WRAPPER) $(BIN)/python benchmarks/learning.py

@@ -1,0 +1,78 @@
+"""Whether the fast engine learns. ``python benchmarks/learning.py [reference engines shipped search]``."""
+
+from harness import ROOT, measured, run_chosen, verdict
+from scipy import stats
+
+EXPERIMENTS = ROOT / "experiments"
+REFERENCE = {
+    "cartpole-ppo": 490,
+    "cartpole-dqn": 475,
+    "acrobot-ppo": -90,
+    "acrobot-dqn": -90,
+    "pendulum-ppo": -200,
+}
+
+
+def reference():
+    for name, target in REFERENCE.items():
+        with measured(EXPERIMENTS / "reference" / f"{name}.yaml") as run:
+            returns = run.results.trials["final_return"]
+        measure = f"{returns.mean():.1f} (seeds from {returns.min():.1f} to {returns.max():.1f})"
+        verdict(name, measure, target, returns.mean() >= target)
+
+
+def engines():
+    with measured(EXPERIMENTS / "reference" / "engines.yaml") as run:
+        trials = run.results.trials
+    for group, rows in trials.groupby("group"):
+        fast, stock = (rows[rows["engine"] == engine]["auc"] for engine in ("fast", "stock"))
+        gap = stats.ttest_ind(fast, stock, equal_var=False).confidence_interval()
+        finals = rows.groupby("engine")["final_return"].mean()
+        verdict(
+            f"{group}, fast against stock",
+            f"auc {fast.mean():.1f} against {stock.mean():.1f} (gap {gap.low:.1f} to {gap.high:.1f}); "
+            f"final return {finals['fast']:.0f} against {finals['stock']:.0f}",
+            "no worse",
+            gap.high >= 0,
+        )
+
+
+def shipped():
+    for name, target in [("arm", 0.9), ("dungeon", 1.0)]:
+        with measured(EXPERIMENTS / f"{name}.yaml") as run:
+            success = run.results.trials["success_rate"]
+        measure = f"{success.mean():.1%} success (worst seed {success.min():.0%})"
+        verdict(name, measure, f"{target:.0%}", success.mean() >= target)
+
+
+def search():
+    winners, spent = {}, {}
+    for stopping in ("true", "false"):
+        flag = f"search.early_stopping={stopping}"
+        with measured(EXPERIMENTS / "arm-search.yaml", "--set", flag) as run:
+            trials, seconds = run.results.trials, run.seconds
+        confirmed = trials[trials["variant"].str.startswith("confirm")].groupby("variant")
+        winners[stopping] = max((r["final_return"] for _, r in confirmed), key=lambda r: r.mean())
+        baseline = trials[trials["variant"] == "baseline"]["final_return"]
+        spent[stopping] = trials["env_steps"].sum()
+        if stopping == "true":
+            better = stats.ttest_ind(winners[stopping], baseline, equal_var=False, alternative="greater")
+            measure = f"{winners[stopping].mean():.1f} against {baseline.mean():.1f} in {seconds:.0f} s"
+            # The winner is the best of three, so the level is a third of 5%.
+            met = better.pvalue < 0.05 / 3 and seconds <= 600
+            verdict("the winner against the baseline", measure, "better, in 600 s", met)
+    share = spent["true"] / spent["false"]
+    measure = f"{share:.0%}: {spent['true']:,} against {spent['false']:,}"
+    verdict("env steps with early stopping, confirmation included", measure, "50%", share <= 0.5)
+    gap = stats.ttest_ind(winners["true"], winners["false"], equal_var=False).confidence_interval()
+    verdict(
+        "confirmed score with and without",
+        f"{winners['true'].mean():.1f} against {winners['false'].mean():.1f} "
+        f"(gap {gap.low:.1f} to {gap.high:.1f})",
+        "within noise",
+        gap.high >= 0,
+    )
+
+
+if __name__ == "__main__":
+    run_chosen({f.__name__: f for f in (reference, engines, shipped, search)})

@@ -1,0 +1,132 @@
+"""Speed beside Stable-Baselines3, RLlib and plain Tune. Run nothing else meanwhile.
+
+``python benchmarks/speed.py [throughput workers trials length]``; docs/performance.md has the method.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
+
+from harness import ROOT, measured, run_chosen, verdict
+
+from rlsweep.sweep.local_ray import driver_environment
+
+REPEATS = 3
+STEPS = {"ppo": 40_960, "dqn": 4000}
+PLAIN = {"hiddens": [64, 64], "lr": 1e-3, "normalize_observations": False}
+WORKLOADS = {
+    "ppo": {
+        "algorithm": "ppo",
+        "num_envs": 16,
+        "params": PLAIN
+        | {"steps_per_round": 2048, "minibatch_size": 256, "num_epochs": 4, "activation": "tanh"}
+        | {"normalize_rewards": False},
+    },
+    "dqn": {
+        "algorithm": "dqn",
+        "num_envs": 4,
+        "params": PLAIN
+        | {"steps_per_round": 4, "updates_per_step": 0.25, "minibatch_size": 64}
+        | {"buffer_size": 50_000, "learning_starts": 1000, "target_update_steps": 500}
+        | {"activation": "relu", "double_q": False, "dueling": False, "n_step": 1}
+        | {"prioritized": False},
+    },
+}
+CARTPOLE = {"env": "CartPole-v1", "evaluation": False, "seeds": 1}
+SLOW_SIM = {"imports": str(ROOT / "envs" / "slow_sim.py"), "env": "SlowSim-v0", "evaluation": False}
+
+
+def peer(name, amount):
+    with tempfile.TemporaryDirectory(prefix="rl") as scratch:
+        private = driver_environment(Path(scratch), local=True)
+        environment = {key: value for key, value in private.items() if "TUNE_" not in key}
+        command = [sys.executable, Path(__file__).with_name("peers.py"), name, str(amount)]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return float(done.stdout.rpartition("\nresult ")[2].split()[0])
+
+
+def our_rates():
+    groups = {name: workload | {"steps": STEPS[name]} for name, workload in WORKLOADS.items()}
+    with measured(CARTPOLE | {"groups": groups}, "--max-concurrent", "1") as run:
+        trials = run.results.trials.set_index("group")
+        reports = run.results.iterations.query("trial == @trials.trial.dqn").set_index("env_steps")
+    # DQN is timed from its first update, as the peers are.
+    seconds = reports["wall_time_s"][STEPS["dqn"]] - reports["wall_time_s"][1000]
+    return {"ppo": trials["steps_per_s"]["ppo"], "dqn": (STEPS["dqn"] - 1000) / seconds}
+
+
+def throughput():
+    rates = defaultdict(list)
+    for _ in range(REPEATS):
+        for algorithm, rate in our_rates().items():
+            rates["ours", algorithm].append(rate)
+            for name in ("sb3", "rllib"):
+                rates[name, algorithm].append(peer(f"{name}-{algorithm}", STEPS[algorithm]))
+    for algorithm, name, label, target in [
+        ("ppo", "sb3", "Stable-Baselines3", 4),
+        ("ppo", "rllib", "RLlib", 10),
+        ("dqn", "sb3", "Stable-Baselines3", 6),
+        ("dqn", "rllib", "RLlib", 60),
+    ]:
+        ours, theirs = rates["ours", algorithm], rates[name, algorithm]
+        ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
+        verdict(
+            f"{algorithm.upper()} against {label}",
+            f"{median(ratios):.1f} times ({min(ratios):.1f} to {max(ratios):.1f}): "
+            f"{median(ours):,.0f} against {median(theirs):,.0f} steps/s",
+            f"{target} times",
+            median(ratios) >= target,
+        )
+
+
+def workers():
+    for mode, cost_ms, envs, count, steps, target in [
+        ("burn", 1, 16, 2, 6144, 1.75),
+        ("wait", 5, 48, 12, 2064, 10),
+    ]:
+        experiment = SLOW_SIM | {"algorithm": "ppo", "steps": steps, "seeds": REPEATS}
+        experiment |= {"env_config": {"mode": mode, "cost_ms": cost_ms}, "num_envs": envs}
+        with measured(experiment | {"sweep": {"workers": [1, count]}}) as run:
+            rate = run.results.trials.groupby("workers")["steps_per_s"].median()
+        verdict(
+            f"SlowSim, {mode} {cost_ms} ms, {envs} envs, {count} workers against 1",
+            f"{rate[count] / rate[1]:.2f} times: {rate[count]:,.0f} against {rate[1]:,.0f} steps/s",
+            f"{target} times",
+            rate[count] / rate[1] >= target,
+        )
+
+
+def trials():
+    with measured(CARTPOLE | WORKLOADS["ppo"] | {"steps": 2048, "seeds": 40}) as run:
+        ours = run.seconds
+    started = time.perf_counter()
+    if peer("tune", 40) != 40:
+        sys.exit("Plain Tune did not finish its 40 trials.")
+    theirs = time.perf_counter() - started
+    measure = f"1/{theirs / ours:.1f}: {ours:.0f} s against {theirs:.0f} s"
+    verdict("40 one-round trials against plain Tune", measure, "1/6", ours <= theirs / 6)
+
+
+def length():
+    for algorithm, steps in [("ppo", 204_800), ("dqn", 50_000)]:
+        found = []
+        for scale in (1, 10):
+            with measured(CARTPOLE | WORKLOADS[algorithm] | {"steps": steps * scale}) as run:
+                found.append((run.results.trials["train_time_s"][0], run.trial_peak_mb))
+        (short_s, short_mb), (long_s, long_mb) = found
+        verdict(
+            f"{algorithm.upper()} for ten times {steps:,} steps",
+            f"{long_s / short_s:.1f} times the time; {short_mb:.0f} MB, then {long_mb:.0f} MB",
+            "11 times; flat",
+            long_s <= 11 * short_s and long_mb <= 1.1 * short_mb,
+        )
+
+
+if __name__ == "__main__":
+    run_chosen({f.__name__: f for f in (throughput, workers, trials, length)})
