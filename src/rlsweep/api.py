@@ -96,7 +96,7 @@ def prepare(
 
     from rlsweep.sweep.plan import default_folder, make_plan
 
-    store = Store(default_folder(experiment) if out is None else out)
+    store = Store(default_folder(experiment.name) if out is None else out)
     return make_plan(experiment, store.find_sweep()), store
 
 

@@ -132,7 +132,7 @@ def fetch(
     from rlsweep.sweep.plan import default_folder
 
     source = Store(folder)
-    target = Store(out or default_folder(source.sweep()))  # type: ignore[arg-type]
+    target = Store(out or default_folder(source.sweep().name))
     _say(f"Copied {fetching.fetch(source, target):,} files.")
     print(printable(target.folder.location))
 

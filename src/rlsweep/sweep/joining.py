@@ -3,6 +3,8 @@
 import socket
 from urllib.parse import urlsplit
 
+import psutil
+
 from rlsweep.errors import InputError
 from rlsweep.sweep.messages import Launch
 
@@ -14,8 +16,14 @@ _ADDRESS_REMEDY = (
 
 def require_reachable(address: str) -> None:
     """Ray itself would keep trying for minutes."""
-    if address == "auto":
-        return
+    if address != "auto":
+        _require_open(address)
+    names = (process.info["name"] or "" for process in psutil.process_iter(["name"]))
+    if not any(name.startswith("raylet") for name in names):
+        raise InputError(address, "this machine is not a node of a Ray cluster.", _ADDRESS_REMEDY)
+
+
+def _require_open(address: str) -> None:
     try:
         parts = urlsplit(f"//{address}")
         host, port = parts.hostname, parts.port

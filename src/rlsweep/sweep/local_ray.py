@@ -30,7 +30,8 @@ def driver_environment(
     environment = {**inherited, **_ALWAYS}
     if not local:
         # Ray would try for minutes to reach a port that is open but not a cluster's.
-        return {"RAY_gcs_server_port_wait_time_s": "1", **environment}
+        patience = {"RAY_gcs_server_port_wait_time_s": "1", "RAY_py_gcs_connect_timeout_s": "4"}
+        return patience | environment
     # Ray asks three cloud metadata services where it runs unless this file is in the home folder,
     # and has no switch for that. A private home also takes whatever else it would write there.
     home = scratch / "home"

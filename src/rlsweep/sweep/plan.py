@@ -76,9 +76,9 @@ def env_key(variant: Variant) -> str:
     return repr((env, request.imports, *options))
 
 
-def default_folder(experiment: Experiment) -> str:
+def default_folder(name: str) -> str:
     """``results/NAME``, where the name cannot lead anywhere else."""
-    name = re.sub(r"[^\w.+=-]+", "-", experiment.name).strip(".-")[:80]
+    name = re.sub(r"[^\w.+=-]+", "-", name).strip(".-")[:80]
     return f"results/{name or 'experiment'}"
 
 
