@@ -1,0 +1,90 @@
+"""Learning curves across seeds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from rlsweep.analysis.estimates import half_widths
+from rlsweep.analysis.samples import Sample, distinct, grouped
+from rlsweep.analysis.traces import OTHER, OUTCOME_BINS, Axis, Curve, Source, Trace
+from rlsweep.results.store import Store
+
+
+@dataclass(frozen=True)
+class Band:
+    """The mean over seeds and its pointwise interval, which is NaN where there is none."""
+
+    x: np.ndarray
+    mean: np.ndarray
+    half_width: np.ndarray
+    seeds: list[Curve]
+
+
+class Curves:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._traces: dict[str, Trace] = {}
+
+    def traces(self, sample: Sample) -> list[tuple[int, Trace]]:
+        """The finished seeds. A variant that has none yet shows those that have begun."""
+        trials = sample.finished or [trial for trial in sample.trials if trial["env_steps"]]
+        return [
+            (
+                t["seed"],
+                self._traces.setdefault(t["trial"], Trace(self._store, t, sample.variant.steps)),
+            )
+            for t in trials
+        ]
+
+    def band(self, samples: list[Sample], source: Source, axis: Axis) -> Band | None:
+        """Several variants are first averaged within each seed, as the seed is the unit."""
+        pool = samples if axis == "wall_time_s" else distinct(samples)
+        found = [
+            (seed, curve)
+            for sample in pool
+            for seed, trace in self.traces(sample)
+            if (curve := trace.curve(source, axis))
+        ]
+        seeds = []
+        for pairs in grouped(found, lambda pair: pair[0]).values():
+            x, heights = _aligned([curve for _, curve in pairs])
+            if len(x):
+                seeds.append(Curve(x, heights.mean(axis=0)))
+        if not seeds:
+            return None
+        x, heights = _aligned(seeds)
+        return Band(x, heights.mean(axis=0), half_widths(heights), seeds)
+
+    def outcomes(self, sample: Sample) -> dict[str, np.ndarray]:
+        """Each outcome's share along training, averaged over seeds; NaN where no episode ended."""
+        seeds = [trace.outcomes for _, trace in self.traces(sample) if trace.outcomes]
+        names = list(dict.fromkeys(name for seed in seeds for name in seed))
+        if not set(names) - {OTHER}:
+            return {}
+        none = np.zeros(OUTCOME_BINS)
+        counts = np.array([[seed.get(name, none) for name in names] for seed in seeds])
+        ended = counts.sum(axis=1, keepdims=True)
+        with np.errstate(invalid="ignore"):
+            shares = np.nansum(counts / ended, axis=0) / (ended > 0).sum(axis=0)
+        return dict(zip(names, shares, strict=True))
+
+    def frame(self, samples: list[Sample], source: Source, axis: Axis) -> pd.DataFrame:
+        columns = ["variant", axis, "seeds", *(f"episode_return{e}" for e in ("", "_low", "_high"))]
+        rows = [
+            (sample.name, x, len(band.seeds), mean, mean - half, mean + half)
+            for sample in samples
+            if (band := self.band([sample], source, axis))
+            for x, mean, half in zip(band.x, band.mean, band.half_width, strict=True)
+        ]
+        return pd.DataFrame(rows, columns=columns)
+
+
+def _aligned(curves: list[Curve]) -> tuple[np.ndarray, np.ndarray]:
+    """Common x [point] and heights [curve, point], only where every curve has a value.
+
+    Going on past the shortest would average a changing set of seeds.
+    """
+    start, end = max(curve.x[0] for curve in curves), min(curve.x[-1] for curve in curves)
+    x = np.unique(np.clip(curves[0].x, start, end)) if start <= end else np.array([])
+    return x, np.array([np.interp(x, curve.x, curve.y) for curve in curves])

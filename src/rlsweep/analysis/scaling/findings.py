@@ -1,0 +1,90 @@
+"""A family's findings: what happened to learning, what to use, then what limits the speed."""
+
+from collections.abc import Iterator, Sequence
+
+from rlsweep.analysis.samples import Sample
+from rlsweep.analysis.scaling import learning_rules, speed_rules
+from rlsweep.analysis.scaling.families import Family, batch, families, kin
+from rlsweep.analysis.scaling.forecast import forecasts
+from rlsweep.analysis.scaling.recommendation import CLOSE, deciding_metric, recommended
+from rlsweep.analysis.scaling.timing import throughput
+from rlsweep.analysis.wording import Finding, counted, duration, number, quoted, times
+
+HEADLINES = ("grown_batch", "recommendation")
+WORTH_A_RUN = 1.25
+
+
+def findings(family: Family, counts: Sequence[int] = ()) -> list[Finding]:
+    return [
+        *learning_rules.grown_batch(family),
+        *learning_rules.reshaped_batch(family),
+        *learning_rules.identical(family),
+        _recommendation(family),
+        *_forecast(family, counts),
+        *learning_rules.time_to_target(family),
+        *learning_rules.missed_target(family),
+        *learning_rules.critical(family.relatives),
+        *speed_rules.serial_share(family),
+        *speed_rules.sending(family),
+        *speed_rules.uneven_shares(family),
+        *speed_rules.startup(family),
+        *speed_rules.oversubscribed(family),
+        *speed_rules.resumed(family),
+    ]
+
+
+def headlines(samples: list[Sample], most: int = 4) -> list[Finding]:
+    """The findings that a reader of the whole sweep should not miss, causes first."""
+    found = [f for family in families(samples) for f in findings(family) if f.rule in HEADLINES]
+    return sorted(found, key=lambda finding: HEADLINES.index(finding.rule))[:most]
+
+
+def batch_findings(samples: list[Sample]) -> list[Finding]:
+    """The critical batch of variants that vary the batch at a single worker count."""
+    covered = {sample for family in families(samples) for sample in family.relatives}
+    return [
+        Finding(found.rule, f"For {quoted(same[0].name)} and its like: {found.text}", found.advice)
+        for same in kin(samples)
+        if same[0] not in covered
+        for found in learning_rules.critical(same)
+    ]
+
+
+def _recommendation(family: Family) -> Finding:
+    choice, base, metric = recommended(family), family.baseline, deciding_metric(family)
+    speed = f"{number(throughput(choice))} steps/s"
+    if choice is not base:
+        speed += f", {times(throughput(choice) / throughput(base))} that of {quoted(base.name)}"
+    if metric == "time_to_target_s":
+        time = ("over " if choice.censored else "") + duration(choice.mean(metric) or 0)
+        reason = f"it takes {time} to reach the target, and no other is shown to be sooner"
+    elif metric == "auc":
+        reason = f"it runs at {speed}, and none that learns as well is over 10% faster"
+    else:
+        reason = f"it runs at {speed}, within 10% of the fastest"
+        if throughput(choice) == max(map(throughput, family.timed)):
+            reason = f"it is the fastest, at {speed}"
+    if any(member.flagged("oversubscribed") for member in family.timed):
+        reason += " (on this machine, where some variants were oversubscribed)"
+    if any(member.flagged("resumed") for member in family.timed):
+        reason += " (some timings are of resumed trials)"
+    if len(choice.finished) == 1:
+        reason += ", going by one seed"
+    text = f"Of the counts that were run, use workers: {choice.variant.workers}, as in "
+    return Finding("recommendation", f"{text}{quoted(choice.name)}: {reason}.")
+
+
+def _forecast(family: Family, counts: Sequence[int]) -> Iterator[Finding]:
+    choice = recommended(family)
+    found = [f for f in forecasts(family, counts) if batch(f.like) == batch(choice)]
+    best = max((forecast.steps_per_s for forecast in found), default=0)
+    if best >= WORTH_A_RUN * throughput(choice):
+        pick = next(forecast for forecast in found if forecast.steps_per_s >= CLOSE * best)
+        yield Finding(
+            "forecast",
+            f"Forecast, not measured: {counted(pick.workers, 'worker')} would run at about "
+            f"{float(f'{pick.steps_per_s:.2g}'):,.0f} steps/s, "
+            f"{times(pick.steps_per_s / throughput(choice))} that of {quoted(choice.name)}, if each "
+            "has a core or the env only waits.",
+            f"Check it with --set workers={pick.workers}.",
+        )

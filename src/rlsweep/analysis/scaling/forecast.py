@@ -1,0 +1,83 @@
+"""Throughput at worker counts that were not run, with the batch held.
+
+Seconds per env step at w workers and E envs:
+
+    serial + (a + b * ceil(E / w) / E) + (c + d * w)
+             sampling                    sending, absent at w = 0
+
+Each bracket is fitted to its own measured time, with no negative term.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlsweep.analysis.samples import Sample
+from rlsweep.analysis.scaling.families import Family, largest_share, samplers
+from rlsweep.analysis.scaling.timing import contended, seconds_per_step
+
+SPACING = 1.4
+
+
+@dataclass(frozen=True)
+class Forecast:
+    like: Sample
+    """A measured variant with the same batch."""
+    workers: int
+    steps_per_s: float
+
+
+def forecasts(family: Family, counts: Sequence[int] = ()) -> list[Forecast]:
+    """Forecasts for ``counts``; by default, for some larger counts that share the envs evenly."""
+    return [found for series in family.series for found in _forecasts(series, family, counts)]
+
+
+def fit_line(x: Sequence[float], y: Sequence[float]) -> tuple[float, float]:
+    """Intercept and slope, neither negative, with the least squared relative error.
+
+    Points at a single x are taken as proportional.
+    """
+    xs, ys = np.array(x, dtype=float), np.array(y, dtype=float)
+    if not ys.all():
+        return float(ys.mean()), 0.0
+    terms = np.stack([1 / ys, xs / ys], axis=1)
+    if len(set(x)) > 1:
+        intercept, slope = np.linalg.lstsq(terms, np.ones(len(ys)))[0]
+        if intercept >= 0 and slope >= 0:
+            return float(intercept), float(slope)
+        if slope < 0:
+            return float(terms[:, 0].sum() / (terms[:, 0] ** 2).sum()), 0.0
+    return 0.0, float(terms[:, 1].sum() / (terms[:, 1] ** 2).sum())
+
+
+def _forecasts(series: list[Sample], family: Family, counts: Sequence[int]) -> list[Forecast]:
+    envs = series[0].variant.num_envs
+    points = [
+        (sample.variant.workers, split)
+        for sample in series
+        if (split := seconds_per_step(sample)) and not contended(sample, family)
+    ]
+    if len({largest_share(envs, workers) for workers, _ in points}) < 2:
+        return []
+    remote = [(workers, split["sync"]) for workers, split in points if workers]
+    a, b = fit_line(
+        [largest_share(envs, workers) / envs for workers, _ in points],
+        [split["sample"] for _, split in points],
+    )
+    c, d = fit_line(*zip(*remote, strict=True))
+    serial = float(np.mean([split["learn"] + split["other"] for _, split in points]))
+    run = {sample.variant.workers for sample in series}
+    return [
+        Forecast(series[0], w, 1 / (serial + a + b * largest_share(envs, w) / envs + c + d * w))
+        for w in sorted(set(counts) or _even_counts(envs, samplers(max(run))))
+        if w not in run and w <= envs
+    ]
+
+
+def _even_counts(envs: int, beyond: int) -> list[int]:
+    counts = [envs]
+    for workers in range(envs // 2, beyond, -1):
+        if envs % workers == 0 and workers * SPACING <= counts[-1]:
+            counts.append(workers)
+    return counts

@@ -1,0 +1,184 @@
+"""Findings on what more workers, and all that came with them, did to learning."""
+
+from collections.abc import Iterator
+
+from rlsweep.analysis.estimates import ALPHA, corrected_p_values
+from rlsweep.analysis.samples import Sample, distinct, grouped
+from rlsweep.analysis.scaling.critical_batch import critical_batch
+from rlsweep.analysis.scaling.families import Family, batch
+from rlsweep.analysis.scaling.timing import factors
+from rlsweep.analysis.verdicts import figure
+from rlsweep.analysis.wording import Finding, counted, duration, listing, number, quoted, times
+
+FEWER_UPDATES = 1.4
+
+
+def described(sample: Sample) -> str:
+    return f"{quoted(sample.name)} ({counted(sample.variant.workers, 'worker')})"
+
+
+def beaten(family: Family) -> set[tuple[str, str]]:
+    """The pairs (better, worse) that differ in the training curve's mean height."""
+    tested = [member for member in distinct(family.timed) if len(member.values("auc")) > 1]
+    if len(tested) < 2:
+        return set()
+    groups = [member.values("auc") for member in tested]
+    p = corrected_p_values(groups)
+    return {
+        (a.original, b.original)
+        for i, a in enumerate(tested)
+        for j, b in enumerate(tested)
+        if p[i, j] < ALPHA and groups[i].mean() > groups[j].mean()
+    }
+
+
+def grown_batch(family: Family) -> Iterator[Finding]:
+    base, wins = family.baseline, beaten(family)
+    grown = [m for m in distinct(family.timed) if _update_ratio(base, m) >= FEWER_UPDATES]
+    if not grown:
+        return
+    hurt = [member for member in grown if (base.original, member.original) in wins]
+    worst = max(hurt or grown, key=lambda member: _update_ratio(base, member))
+    old, new = base.variant, worst.variant
+    change = (
+        f"it went from {old.steps_per_round:,} to {new.steps_per_round:,} steps a round, so there "
+        f"were {worst.mean('gradient_steps'):,.0f} updates instead of "
+        f"{base.mean('gradient_steps'):,.0f}"
+    )
+    if not hurt:
+        text = f"{described(worst)} has a larger batch than {described(base)}: {change}. "
+        text += f"These seeds do not show that it learned less ({_returns(worst, base)})."
+        yield Finding("grown_batch_unproven", text, "That may only mean too few seeds.")
+        return
+    text = f"At equal steps {described(worst)} learned less than {described(base)}: "
+    text += f"{_returns(worst, base)}. "
+    controls = [
+        member
+        for member in family.timed
+        if member.variant.workers == new.workers
+        and _update_ratio(base, member) < FEWER_UPDATES
+        and (member.original, worst.original) in wins
+    ]
+    if controls:
+        text += (
+            f"The cause is the batch, not the workers: {change}, while {described(controls[0])} "
+        )
+        text += (
+            f"held the batch and has a training return of {figure(controls[0], 'train_return')}."
+        )
+    else:
+        text += f"The likely cause is the batch: {change}."
+    if len(hurt) > 1:
+        text += f" {listing([quoted(m.name) for m in hurt if m is not worst])} also learned less."
+    advice = (
+        f"Hold the batch: batch_scaling: fixed, num_envs: {max(old.num_envs, new.workers)}, "
+        f"params.steps_per_round: {old.steps_per_round}, params.minibatch_size: {old.minibatch_size}."
+    )
+    yield Finding("grown_batch", text, advice)
+
+
+def reshaped_batch(family: Family) -> Iterator[Finding]:
+    """As many updates, from other envs or rounds: this helps some tasks and hurts others."""
+    base, wins = family.baseline, beaten(family)
+    for member in distinct(family.timed):
+        better = (member.original, base.original) in wins
+        differs = better or (base.original, member.original) in wins
+        same_updates = 1 / FEWER_UPDATES < _update_ratio(base, member) < FEWER_UPDATES
+        if differs and same_updates and batch(member) != batch(base):
+            old, new = base.variant, member.variant
+            yield Finding(
+                "reshaped_batch",
+                f"{described(member)} learned {'more' if better else 'less'} than {described(base)} "
+                f"from about as many updates: {_returns(member, base)}. A round takes "
+                f"{new.steps_per_round // new.num_envs:,} steps from each of "
+                f"{counted(new.num_envs, 'env')} instead of {old.steps_per_round // old.num_envs:,} "
+                f"from {old.num_envs}.",
+                "To compare workers alone, give both the same num_envs and params.steps_per_round.",
+            )
+
+
+def identical(family: Family) -> Iterator[Finding]:
+    for same in grouped(family.timed, lambda member: member.original).values():
+        counts = [str(workers) for workers in sorted({m.variant.workers for m in same})]
+        if len(counts) > 1:
+            text = f"With {listing(counts, 8)} workers every seed learned exactly the same, "
+            yield Finding("identical", text + "bit for bit: the workers changed only the time.")
+
+
+def time_to_target(family: Family) -> Iterator[Finding]:
+    """The split for each batch's largest worker count."""
+    base = family.baseline
+    for member in (series[-1] for series in family.series):
+        found = factors(member, base)
+        if found is None or member.original == base.original:
+            continue
+        limit = {"upper": "at most ", "lower": "at least ", None: ""}[found.bound]
+        yield Finding(
+            "time_to_target",
+            f"{described(member)} took {_time(member)} to reach {number(base.variant.target_return or 0)} "
+            f"and {quoted(base.name)} {_time(base)}. That is {limit}{times(found.speedup)} the "
+            f"speed: {times(found.throughput)} the throughput with {limit}"
+            f"{times(found.sample_efficiency)} the sample efficiency.",
+        )
+
+
+def missed_target(family: Family) -> Iterator[Finding]:
+    target = family.baseline.variant.target_return
+    short = [member for member in distinct(family.timed) if member.censored]
+    if target is None and len(family.series) > 1:
+        text = "With no target, a gain in throughput cannot be weighed against a loss in learning."
+        yield Finding("no_target", text, "Set target_return and run again; nothing is retrained.")
+    elif target is not None and short:
+        counts = [
+            f"{len(m.finished) - (m.reached or 0)} of {counted(len(m.finished), 'seed')} of "
+            f"{quoted(m.name)}"
+            for m in short
+        ]
+        yield Finding(
+            "missed_target",
+            f"{listing(counts)} never reached {number(target)}. Each counts at its whole run, so "
+            "those times are lower bounds.",
+            "Raise steps or lower target_return to measure them.",
+        )
+
+
+def critical(relatives: list[Sample]) -> Iterator[Finding]:
+    found = critical_batch(relatives)
+    if found is None:
+        return
+    basis = f"From {found.sizes} batch sizes, the critical batch is"
+    if found.within:
+        about = f"{float(f'{found.within:.2g}'):,.0f}"
+        text = f"{basis} about {about} steps a round: there, learning takes twice the fewest steps."
+        advice = f"Keep params.steps_per_round below {about} unless steps are cheap."
+    elif found.steps_per_round > found.largest:
+        text = (
+            f"{basis} above {found.largest:,} steps a round, the largest that reached the target."
+        )
+        advice = "A larger params.steps_per_round may still pay."
+    else:
+        text = f"{basis} below {found.smallest:,} steps a round, the smallest that was run."
+        advice = "Try a smaller params.steps_per_round."
+    yield Finding("critical_batch", text, advice)
+
+
+def _update_ratio(base: Sample, member: Sample) -> float:
+    """How many times fewer updates per env step the member makes."""
+    old, new = base.variant, member.variant
+    return (new.steps_per_round / new.gradient_steps_per_round) / (
+        old.steps_per_round / old.gradient_steps_per_round
+    )
+
+
+def _returns(member: Sample, base: Sample) -> str:
+    names = {"auc": "mean height of the training curve", "train_return": "training return"}
+    names["final_return"] = "greedy return"
+    return ", ".join(
+        f"{name} {figure(member, column)} against {figure(base, column)}"
+        for column, name in names.items()
+        if member.by_seed(column) and base.by_seed(column)
+    )
+
+
+def _time(sample: Sample) -> str:
+    return ("over " if sample.censored else "") + duration(sample.mean("time_to_target_s") or 0)

@@ -1,0 +1,107 @@
+"""Findings on what limits throughput, and on timings that cannot be taken at face value."""
+
+from collections.abc import Iterator
+
+from rlsweep.analysis.samples import Sample
+from rlsweep.analysis.scaling.families import Family, largest_share
+from rlsweep.analysis.scaling.learning_rules import described
+from rlsweep.analysis.scaling.timing import ceiling, contended, shares, slowdown, throughput
+from rlsweep.analysis.wording import Finding, counted, duration, listing, percent, quoted, times
+
+LOW_CEILING = 2.0
+COSTLY_SENDING = 0.3
+IDLE = 0.15
+
+
+def serial_share(family: Family) -> Iterator[Finding]:
+    base = family.baseline
+    split, limit = shares(base), ceiling(base)
+    if split is None or limit is None or limit >= LOW_CEILING:
+        return
+    cheaper = "params.num_epochs" if base.variant.algorithm == "ppo" else "params.updates_per_step"
+    learner_bound = split["learn"] >= split["sync"]
+    yield Finding(
+        "serial_share",
+        f"In {described(base)} the learner takes {percent(split['learn'])} of each round and "
+        f"sampling only {percent(split['sample'])}, so at this batch no worker count can give "
+        f"more than {times(limit)} its throughput.",
+        f"To go faster, lower {cheaper} or raise params.minibatch_size; both change what is learned."
+        if learner_bound
+        else "Set workers: 0, which sends nothing.",
+    )
+
+
+def sending(family: Family) -> Iterator[Finding]:
+    costs = {member: split["sync"] for member in family.timed if (split := shares(member))}
+    worst = max(costs, key=costs.__getitem__, default=None)
+    if worst is not None and costs[worst] >= COSTLY_SENDING:
+        variant = worst.variant
+        each = variant.steps_per_round // variant.num_envs
+        each *= largest_share(variant.num_envs, variant.workers)
+        yield Finding(
+            "sending",
+            f"{described(worst)} spends {percent(costs[worst])} of each round sending weights and "
+            f"samples, since a worker has only {counted(each, 'step')} to take between messages.",
+            "Lower workers, or raise params.steps_per_round, which changes what is learned.",
+        )
+
+
+def uneven_shares(family: Family) -> Iterator[Finding]:
+    for member in family.timed:
+        envs, workers = member.variant.num_envs, member.variant.workers
+        most, split = largest_share(envs, workers), shares(member)
+        idle = 1 - envs / (most * workers) if workers else 0
+        if split and idle >= IDLE and split["sample"] >= 1 / 3:
+            fewer = -(-envs // most)
+            yield Finding(
+                "uneven_shares",
+                f"{envs} envs do not divide among {workers} workers in {quoted(member.name)}: a "
+                f"round waits for those with {most}, and workers idle for {percent(idle)} of "
+                "the sampling.",
+                f"workers: {fewer} samples as fast."
+                if fewer < workers
+                else "Choose workers so that it divides num_envs.",
+            )
+
+
+def oversubscribed(family: Family) -> Iterator[Finding]:
+    crowded = [member for member in family.timed if member.flagged("oversubscribed")]
+    slowed = [member for member in crowded if contended(member, family)]
+    if slowed:
+        factor = max(slowdown(member, family) or 0 for member in slowed)
+        cost = f", and each env step took up to {times(factor)} as long" if factor else ""
+        yield Finding(
+            "oversubscribed",
+            f"{_names(slowed)} ran more workers than there were cores{cost}. These timings do "
+            "not hold for a machine with a core per worker.",
+            "Lower workers, or run on a larger cluster with --address.",
+        )
+    if unharmed := [member for member in crowded if member not in slowed]:
+        text = f"{_names(unharmed)} ran more workers than there were cores, yet each env step took "
+        yield Finding("waiting_env", text + "about as long as before, as when an env waits.")
+
+
+def resumed(family: Family) -> Iterator[Finding]:
+    if found := [member for member in family.timed if member.flagged("resumed")]:
+        text = f"Trials of {_names(found)} were resumed, so their timings join separate runs."
+        yield Finding("resumed", text, "For clean timings, run into a new --out.")
+
+
+def startup(family: Family) -> Iterator[Finding]:
+    """Fires where a gain in throughput is lost again to starting the workers."""
+    base, fastest = family.baseline, max(family.timed, key=throughput)
+    start, base_start = fastest.mean("startup_time_s"), base.mean("startup_time_s")
+    if start is None or base_start is None:
+        return
+    saved = (base.mean("train_time_s") or 0) - (fastest.mean("train_time_s") or 0)
+    if start - base_start > saved > 0:
+        yield Finding(
+            "startup",
+            f"{described(fastest)} trains {duration(saved)} sooner than {quoted(base.name)} but "
+            f"takes {duration(start - base_start)} longer to start, which speed-ups leave out.",
+            "These workers pay only with more steps.",
+        )
+
+
+def _names(samples: list[Sample]) -> str:
+    return listing([quoted(sample.name) for sample in samples])

@@ -1,0 +1,94 @@
+"""Numbers and names as they read in a sentence or a table cell."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+_FIGURE = re.compile(r"[<>≥≤~]? ?(?:\d+ of \d+ at )?(-?\d[\d,]*\.?\d*(?:e[-+]\d+)?)( min| h)?")
+_SECONDS = {" min": 60, " h": 3600, None: 1}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One conclusion in plain words. ``advice`` names the setting to change, if there is one."""
+
+    rule: str
+    text: str
+    advice: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.advice}".strip()
+
+
+def number(value: float) -> str:
+    """A measured figure: three significant digits, and all those before the point."""
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value + 0.0:.3g}"
+
+
+def percent(share: float) -> str:
+    """Only all reads as 100%, and only none as 0%."""
+    text = f"{share:.0%}"
+    if text == "100%" and share < 1 - 1e-9:
+        return ">99%"
+    return "<1%" if text == "0%" and share > 1e-9 else text
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.2g} times" if ratio < 1 else f"{number(ratio)} times"
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 7200:
+        return f"{seconds / 3600:.1f} h"
+    if seconds >= 600:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds:.0f} s" if seconds >= 9.95 else f"{seconds:.2g} s"
+
+
+def plus_minus(mean: float, half_width: float) -> str:
+    """Both figures to the second significant digit of the half-width."""
+    decimals = max(0, 1 - math.floor(math.log10(half_width)))
+    return f"{round(mean, decimals) + 0.0:,.{decimals}f} ± {half_width:,.{decimals}f}"
+
+
+def setting(value: Any) -> str:
+    """A setting's value as an experiment file would state it."""
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() else f"{value:.6g}"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def cell_text(value: Any, column: str = "") -> str:
+    if value is None:
+        return "-"
+    if type(value) in (int, float) and abs(value) >= 1000 and column != "seed":
+        return f"{value:,.0f}"
+    return setting(value)
+
+
+def leading_figure(cell: str) -> float | None:
+    """The number that a cell states, past its signs and units; None for words."""
+    found = _FIGURE.match(cell)
+    return float(found[1].replace(",", "")) * _SECONDS[found[2]] if found else None
+
+
+def all_figures(cells: Sequence[str]) -> bool:
+    return all(cell == "-" or leading_figure(cell) is not None for cell in cells)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def quoted(name: str) -> str:
+    return f'"{name}"'
+
+
+def listing(items: Sequence[str], most: int = 4) -> str:
+    """``a, b and c``; a longer list than ``most`` ends with a count of the others."""
+    if len(items) > most:
+        items = [*items[: most - 1], f"{len(items) - most + 1} others"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

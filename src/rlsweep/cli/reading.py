@@ -1,0 +1,137 @@
+"""The commands that read a results folder. Each imports what it needs, so ``--help`` is quick."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rlsweep.cli.formats import Format
+from rlsweep.errors import InputError
+
+if TYPE_CHECKING:
+    from rlsweep.results.frames import StoredSweep
+
+Folder = Annotated[str, typer.Argument(metavar="DIR", help="A results folder or an s3:// URI.")]
+FormatOption = Annotated[Format, typer.Option(help="csv and json have every column.")]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KEY=VALUE", help="Keep matching trials. Repeat a key for alternatives."),
+]
+RankBy = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN", help="The figure that ranks; by default final_return."),
+]
+
+
+def table(
+    folder: Folder,
+    trials: Annotated[bool, typer.Option("--trials", help="A row per trial.")] = False,
+    effects: Annotated[
+        bool, typer.Option("--effects", help="A row per value of each swept setting.")
+    ] = False,
+    across_envs: Annotated[
+        bool, typer.Option("--across-envs", help="A row per choice of settings, over all envs.")
+    ] = False,
+    rank_by: RankBy = None,
+    where: Where = None,
+    columns: Annotated[
+        list[str] | None, typer.Option(metavar="A,B,...", help="Show just these columns.")
+    ] = None,
+    earlier: Annotated[
+        bool, typer.Option("--earlier", help="Include trials that are no longer in the file.")
+    ] = False,
+    format: FormatOption = Format.text,
+) -> None:
+    """Rank the variants, and say which cannot be told from the best."""
+    from rlsweep.analysis.table import Table
+    from rlsweep.cli import summaries
+
+    views = {"--trials": trials, "--effects": effects, "--across-envs": across_envs}
+    chosen = [flag for flag, wanted in views.items() if wanted]
+    if len(chosen) > 1:
+        raise InputError(" and ".join(chosen), "these are different tables.", "Give one of them.")
+    ranked = Table.of(_open(folder, where, earlier=earlier), rank_by)
+    names = [name.strip() for text in columns or [] for name in text.split(",") if name.strip()]
+    if trials:
+        summaries.show_trials(ranked, format, names)
+    elif effects:
+        summaries.show_effects(ranked, format, names)
+    elif across_envs:
+        summaries.show_across_envs(ranked, format, names)
+    else:
+        summaries.show_variants(ranked, format, names)
+    summaries.note_earlier(ranked.stored)
+
+
+def scaling(
+    folder: Folder,
+    forecast: Annotated[
+        list[int] | None, typer.Option(metavar="WORKERS", help="A worker count to forecast.")
+    ] = None,
+    where: Where = None,
+    format: FormatOption = Format.text,
+) -> None:
+    """Show what more workers bought and cost, and why."""
+    from rlsweep.cli.summaries import show_scaling
+
+    show_scaling(_open(folder, where), format, forecast or [])
+
+
+def report(folder: Folder) -> None:
+    """Write DIR/report.html: findings, figures and tables in one offline file."""
+    from rlsweep.report.page import write_report
+
+    print(write_report(_open(folder)))
+
+
+def plot(
+    folder: Folder,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf file.")
+    ],
+    figure: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="curves, evaluation, seeds, ranking, speedup, time-split, effects, heatmap, "
+            "outcomes, across-envs, search-progress, search-settings or importance.",
+        ),
+    ] = "curves",
+    x: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="AXIS",
+            help="env_steps (the default), wall_time_s or gradient_steps. Repeat for panels.",
+        ),
+    ] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="KEY", help="A curve per value of this setting.")
+    ] = None,
+    rank_by: RankBy = None,
+    where: Where = None,
+) -> None:
+    """Save one of the report's figures."""
+    from rlsweep.report.plot import save_figure
+
+    save_figure(_open(folder, where), figure, output, axes=x or [], by=by, rank_by=rank_by)
+    print(output)
+
+
+def show_summary(stored: "StoredSweep", format: Format) -> None:
+    """The table on standard output; its verdicts and the main scaling findings as notes."""
+    from rlsweep.analysis.scaling.findings import headlines
+    from rlsweep.analysis.table import Table
+    from rlsweep.cli import summaries
+
+    ranked = Table.of(stored)
+    summaries.show_variants(ranked, format, [])
+    summaries.notes(headlines(ranked.samples))
+    summaries.note_earlier(stored)
+
+
+def _open(folder: str, where: list[str] | None = None, *, earlier: bool = False) -> "StoredSweep":
+    from rlsweep.analysis.selection import select
+    from rlsweep.results.frames import StoredSweep
+    from rlsweep.results.store import Store
+
+    return select(StoredSweep.open(Store(folder), earlier=earlier), where or [])

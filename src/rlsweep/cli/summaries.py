@@ -1,0 +1,147 @@
+"""Printing the tables of ``table`` and ``scaling``: results to stdout, notes to stderr."""
+
+import difflib
+import shutil
+import sys
+import textwrap
+from collections.abc import Sequence
+from typing import TextIO
+
+from rlsweep.analysis.across_envs import across_envs, overall_findings, overall_rows
+from rlsweep.analysis.effects import effect_findings, effect_rows, effects
+from rlsweep.analysis.samples import Row, samples_of
+from rlsweep.analysis.scaling.families import families
+from rlsweep.analysis.scaling.findings import batch_findings, findings
+from rlsweep.analysis.scaling.rows import check_counts, scaling_rows
+from rlsweep.analysis.table import Table
+from rlsweep.analysis.verdicts import verdicts
+from rlsweep.analysis.wording import Finding, counted, quoted
+from rlsweep.cli.formats import Format, markdown_text, print_rows, printable
+from rlsweep.errors import InputError
+from rlsweep.report import tables
+from rlsweep.report.scaling_tables import scaling_blocks
+from rlsweep.results.frames import StoredSweep
+
+FOR_PROGRAMS = (Format.csv, Format.json)
+WIDEST_PROSE = 100
+
+
+def show_variants(table: Table, format: Format, columns: list[str]) -> None:
+    blocks, overall = tables.variant_blocks(table), across_envs(table)
+    if len(overall) > 1:
+        blocks.append(tables.overall_block(overall))
+    _show(table.rows(), blocks, format, columns)
+    notes([*verdicts(table), *effect_findings(effects(table)), *overall_findings(overall)])
+
+
+def show_trials(table: Table, format: Format, columns: list[str]) -> None:
+    _show(table.trial_rows(), [tables.trial_block(table)], format, columns)
+
+
+def show_effects(table: Table, format: Format, columns: list[str]) -> None:
+    found = effects(table)
+    if not found:
+        cause = "no swept setting has finished trials that differ at two of its values."
+        raise InputError("--effects", cause, "List values under sweep: and run the experiment.")
+    _show(effect_rows(found), [tables.effect_block(found)], format, columns)
+    notes(effect_findings(found))
+
+
+def show_across_envs(table: Table, format: Format, columns: list[str]) -> None:
+    found = across_envs(table)
+    if not found:
+        cause = "no choice of settings has finished trials on each of two or more envs."
+        raise InputError("--across-envs", cause, "Sweep env and run the experiment.")
+    _show(overall_rows(found), [tables.overall_block(found)], format, columns)
+    notes(overall_findings(found))
+
+
+def show_scaling(stored: StoredSweep, format: Format, counts: list[int]) -> None:
+    samples = samples_of(stored)
+    found, on_batches = families(samples), batch_findings(samples)
+    if not found and not on_batches:
+        raise InputError(
+            stored.store.folder.location,
+            "no two variants with finished trials differ only in workers, envs and batch.",
+            "Add `sweep: {workers: [1, 2, 4]}` to the experiment and run it.",
+        )
+    check_counts(found, counts, "--forecast")
+    if format in FOR_PROGRAMS:
+        print_rows([row for family in found for row in scaling_rows(family, counts)], format)
+        notes([*(f for family in found for f in findings(family, counts)), *on_batches])
+        return
+    # Here the findings are the result.
+    stream = sys.stderr if format == Format.latex else sys.stdout
+    for index, family in enumerate(found):
+        print(end="\n" if index else "")
+        _title(f"Workers, against {quoted(family.baseline.name)}", format)
+        print()
+        _blocks(scaling_blocks(scaling_rows(family, counts)), format, stream)
+        _say(findings(family, counts), stream, format)
+    _say(on_batches, stream, format)
+
+
+def notes(found: Sequence[Finding]) -> None:
+    _say(found, sys.stderr, Format.text)
+
+
+def note_earlier(stored: StoredSweep) -> None:
+    if count := len(stored.sweep.earlier):
+        text = f"The folder also holds {counted(count, 'trial')} no longer in the experiment file."
+        notes([Finding("earlier", text, "`rlsweep table --earlier` includes such trials.")])
+
+
+def _show(rows: list[Row], blocks: list[tables.Block], format: Format, columns: list[str]) -> None:
+    if not columns and format not in FOR_PROGRAMS:
+        _blocks(blocks, format, sys.stderr)
+        return
+    known = list(dict.fromkeys(key for row in rows for key in row))
+    for name in columns:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, 1)
+            remedy = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(known)}."
+            raise InputError("--columns", f"{name} is not a column of this table.", remedy)
+    # A timing is never shown without its flags.
+    timed = any(name.endswith(("_s", "_s_low", "_s_high")) for name in columns)
+    flags = [flag for flag in tables.MARKS if timed and any(row.get(flag) for row in rows)]
+    shown = flags if format not in FOR_PROGRAMS else []
+    print_rows(
+        [{key: row.get(key) for key in [*(columns or known), *shown]} for row in rows], format
+    )
+
+
+def _blocks(blocks: list[tables.Block], format: Format, legend_to: TextIO) -> None:
+    for index, block in enumerate(blocks):
+        print(end="\n" if index else "")
+        if block.title:
+            _title(block.title, format)
+        print_rows(block.rows, format)
+    if legend := tables.legend(blocks):
+        marked_up = format == Format.markdown and legend_to is sys.stdout
+        print(f"\n{markdown_text(legend) if marked_up else _filled(legend)}", file=legend_to)
+
+
+def _title(text: str, format: Format) -> None:
+    if format == Format.markdown:
+        print(f"**{markdown_text(text)}**\n")
+    else:
+        print(f"% {printable(text)}" if format == Format.latex else _filled(text))
+
+
+def _say(found: Sequence[Finding], stream: TextIO, format: Format) -> None:
+    sys.stdout.flush()
+    for finding in found:
+        text = str(finding)
+        line = f"- {markdown_text(text)}" if format == Format.markdown else _filled(text, "- ")
+        print(f"\n{line}" if finding is found[0] else line, file=stream)
+
+
+def _filled(text: str, bullet: str = "") -> str:
+    return textwrap.fill(
+        printable(text),
+        min(shutil.get_terminal_size().columns, WIDEST_PROSE),
+        initial_indent=bullet,
+        subsequent_indent=" " * len(bullet),
+        break_on_hyphens=False,
+        break_long_words=False,
+    )

@@ -1,0 +1,199 @@
+"""Scores by variant, by setting and across envs."""
+
+from typing import Any
+
+import altair as alt
+import numpy as np
+
+from rlsweep.analysis import effects as analysis
+from rlsweep.analysis.across_envs import across_envs as overall
+from rlsweep.analysis.estimates import Estimate
+from rlsweep.analysis.ranking import LOWER_WINS, TIMINGS
+from rlsweep.analysis.samples import WHOLE_RUN, Row, Sample, distinct, grouped
+from rlsweep.analysis.verdicts import figure
+from rlsweep.analysis.wording import number, setting
+from rlsweep.report.canvas import GREY, INK, PALETTE, TITLES, Figure, Subject, chart, number_axis
+from rlsweep.report.tables import flag_key, sample_marks
+
+MOST_ROWS = 60
+VERDICTS = {
+    "best": PALETTE[0],
+    "tied": PALETTE[2],
+    "undecided": PALETTE[4],
+    "worse": "#7d8590",
+    "no verdict": INK,
+}
+MISSED = " A seed that missed the target counts at a whole run."
+
+
+def ranking(subject: Subject) -> list[Figure]:
+    figures = []
+    for found in subject.table.rankings:
+        metric, verdicts = found.metric, {s.sample: s.verdict for s in found.standings}
+        timed, shown = metric in TIMINGS, found.contenders[:MOST_ROWS]
+        rows = [
+            _point(
+                sample.name + (sample_marks(sample) if timed else ""), estimate, verdicts[sample]
+            )
+            | {"text": figure(sample, metric), "seeds": sample.values(metric).tolist()}
+            for sample in shown
+            if (estimate := sample.estimate(metric))
+        ]
+        if rows:
+            note = "Mean, 95% interval and single seeds." + MISSED * (metric in WHOLE_RUN)
+            if len(found.contenders) > len(shown):
+                note += f" These are the top {len(shown)} of {len(found.contenders)}."
+            note += f" {flag_key(shown)}" if timed else ""
+            figures.append(
+                Figure(subject.scope(found), _dots(rows, TITLES.get(metric, metric)), note)
+            )
+    return figures
+
+
+def across_envs(subject: Subject) -> list[Figure]:
+    rows = [_point(found.name, found.iqm, None) for found in overall(subject.table)[:MOST_ROWS]]
+    if len(rows) < 2:
+        return []
+    note = "0 is a random policy and 1 the env's target; failing those, its worst and best seed."
+    return [Figure("", _dots(rows, "Interquartile mean of normalised scores"), note)]
+
+
+def effects(subject: Subject) -> list[Figure]:
+    figures = []
+    for (env, group), found in grouped(
+        analysis.effects(subject.table), lambda e: (e.env, e.group)
+    ).items():
+        panels = []
+        for effect in found:
+            rows = [_point(level.value, level.estimate, level.verdict) for level in effect.levels]
+            x = alt.X(
+                "name:O",
+                scale=alt.Scale(domain=[row["name"] for row in rows]),
+                title=effect.key,
+                axis=alt.Axis(labelAngle=0, labelLimit=110),
+            )
+            title = TITLES.get(effect.metric, effect.metric) if len(panels) % 3 == 0 else None
+            y = alt.Y("mean:Q", title=title, scale=alt.Scale(zero=False), axis=number_axis())
+            base, colour = (
+                chart(rows),
+                _verdict_colour([level.verdict for e in found for level in e.levels]),
+            )
+            layers = (
+                base.mark_line(color=GREY, strokeWidth=1).encode(x, y),
+                base.transform_calculate(mean="datum.low")
+                .mark_rule(strokeWidth=2)
+                .encode(x, y, alt.Y2("high"), colour),
+                base.mark_circle(size=90, opacity=1).encode(x, y, colour, tooltip=_TOOLTIP),
+            )
+            panels.append(alt.layer(*layers).properties(width=max(220, 56 * len(rows)), height=200))
+        drawn = alt.concat(*panels, columns=3, spacing=28).resolve_scale(y="shared")
+        note = "Mean and 95% interval over seeds, each averaged over the other swept settings."
+        note += MISSED * (found[0].metric in WHOLE_RUN)
+        figures.append(Figure(_scope(subject, env, group), drawn, note))
+    return figures
+
+
+def heatmap(subject: Subject) -> list[Figure]:
+    """For each grid, the two settings that moved the score most."""
+    figures, found = [], analysis.effects(subject.table)
+    for metric, grid, _ in analysis.grids(subject.table):
+        env, group = grid[0].variant.env, grid[0].variant.group
+        own = [effect for effect in found if (effect.env, effect.group) == (env, group)]
+        own.sort(key=lambda effect: -np.ptp([level.estimate.mean for level in effect.levels]))
+        if len(own) >= 2:
+            across, down = sorted(own[:2], key=lambda effect: -len(effect.levels))
+            note = "Mean over seeds" + (" and the other settings." if len(own) > 2 else ".")
+            note += MISSED * (metric in WHOLE_RUN) + (
+                f" {flag_key(grid)}" if metric in TIMINGS else ""
+            )
+            figures.append(Figure(_scope(subject, env, group), _cells(grid, across, down), note))
+    return figures
+
+
+_TOOLTIP = [alt.Tooltip("name:N"), alt.Tooltip("text:N", title="mean"), alt.Tooltip("verdict:N")]
+
+
+def _scope(subject: Subject, env: str, group: str | None) -> str:
+    return ", ".join(filter(None, [env if len(subject.table.rankings) > 1 else None, group]))
+
+
+def _point(name: str, found: Estimate, verdict: str | None) -> Row:
+    row = {"name": name, "mean": found.mean, "low": found.low, "high": found.high}
+    return row | {"text": str(found), "verdict": verdict or "no verdict"}
+
+
+def _verdict_colour(verdicts: list[Any]) -> Any:
+    present = [
+        name for name in VERDICTS if name in {verdict or "no verdict" for verdict in verdicts}
+    ]
+    scale = alt.Scale(domain=present, range=[VERDICTS[name] for name in present])
+    return alt.Color(
+        "verdict:N", scale=scale, legend=alt.Legend(title=None) if len(present) > 1 else None
+    )
+
+
+def _dots(rows: list[Row], title: str) -> Any:
+    y = alt.Y(
+        "name:N",
+        scale=alt.Scale(domain=[row["name"] for row in rows]),
+        title=None,
+        axis=alt.Axis(grid=True, labelLimit=340, ticks=False, domain=False, labelPadding=8),
+    )
+    x = alt.X(
+        "mean:Q",
+        title=title,
+        scale=alt.Scale(zero=False, padding=12),
+        axis=number_axis(tickCount=7),
+    )
+    base, colour = chart(rows), _verdict_colour([row["verdict"] for row in rows])
+    layers = [
+        base.transform_calculate(mean="datum.low")
+        .mark_rule(strokeWidth=2.5)
+        .encode(x, y, alt.X2("high"), colour),
+        base.mark_circle(size=110, opacity=1).encode(x, y, colour, tooltip=_TOOLTIP),
+    ]
+    if "seeds" in rows[0]:
+        singles = base.transform_flatten(["seeds"], ["mean"])
+        layers.insert(
+            0, singles.mark_tick(size=11, thickness=1.2, color=INK, opacity=0.45).encode(x, y)
+        )
+    return alt.layer(*layers).properties(width=560, height=alt.Step(28 if len(rows) <= 12 else 18))
+
+
+def _cells(grid: list[Sample], across: analysis.Effect, down: analysis.Effect) -> Any:
+    metric = across.metric
+    rows = []
+    for (x, y), cell in grouped(
+        grid, lambda s: tuple(setting(s.settings.get(e.key)) for e in (across, down))
+    ).items():
+        pool = cell if metric in TIMINGS else distinct(cell)
+        mean = float(np.mean([sample.values(metric).mean() for sample in pool]))
+        bound = "≥ " if metric in WHOLE_RUN and any(sample.censored for sample in pool) else ""
+        marks = max(map(sample_marks, pool), key=len) if metric in TIMINGS else ""
+        rows.append({"x": x, "y": y, "mean": mean, "text": bound + number(mean) + marks})
+    means = [row["mean"] for row in rows]
+    middle, lower_wins = (min(means) + max(means)) / 2, metric in LOWER_WINS
+    for row in rows:
+        row["ink"] = (
+            "white" if row["mean"] != middle and (row["mean"] > middle) != lower_wins else INK
+        )
+    axis = alt.Axis(labelAngle=0, labelLimit=110)
+    base = chart(rows).encode(
+        alt.X(
+            "x:O",
+            title=across.key,
+            scale=alt.Scale(domain=[level.value for level in across.levels]),
+            axis=axis,
+        ),
+        alt.Y(
+            "y:O", title=down.key, scale=alt.Scale(domain=[level.value for level in down.levels])
+        ),
+    )
+    colour = alt.Color(
+        "mean:Q",
+        scale=alt.Scale(scheme="blues", reverse=lower_wins),
+        legend=alt.Legend(title=TITLES.get(metric, metric), titleLimit=300, gradientThickness=8),
+    )
+    cells = base.mark_rect(stroke="white", strokeWidth=2).encode(colour)
+    text = base.mark_text(fontSize=13).encode(text="text:N", color=alt.Color("ink:N", scale=None))
+    return alt.layer(cells, text).properties(width=alt.Step(84), height=alt.Step(44))

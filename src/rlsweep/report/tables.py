@@ -1,0 +1,184 @@
+"""Tables for people: few columns, each cell a figure with its interval, bound or flag."""
+
+from dataclasses import dataclass
+
+from rlsweep.analysis.across_envs import Overall
+from rlsweep.analysis.effects import Effect
+from rlsweep.analysis.ranking import Standing
+from rlsweep.analysis.samples import Row, Sample
+from rlsweep.analysis.table import Table
+from rlsweep.analysis.verdicts import figure
+from rlsweep.analysis.wording import all_figures, cell_text, duration, number, percent
+
+MARKS = {"oversubscribed": "*", "resumed": "+"}
+KEY = {
+    "±": "± is a 95% interval over seeds.",
+    "≥": "≥ and ≤ are bounds: a seed never reached the target.",
+    "*": "* Oversubscribed: more workers than cores.",
+    "+": "+ Resumed: timed over more than one run.",
+}
+HEADINGS = {
+    "final_return": "final return",
+    "train_return": "train return",
+    "steps_per_s": "steps/s",
+    "train_time_s": "time",
+    "success_rate": "success",
+}
+
+
+@dataclass(frozen=True)
+class Block:
+    title: str
+    rows: list[Row]
+
+    @property
+    def figure_columns(self) -> list[str]:
+        """The first column names the row, even where the name begins with a digit."""
+        keys = list(self.rows[0])[1:]
+        return [key for key in keys if all_figures([cell_text(row[key]) for row in self.rows])]
+
+
+def block(title: str, rows: list[Row]) -> Block:
+    """Without the columns that are empty in every row."""
+    keys = dict.fromkeys(key for row in rows for key in row)
+    filled = [key for key in keys if any(row.get(key) not in (None, "-") for row in rows)]
+    return Block(title, [{key: row.get(key) for key in filled} for row in rows])
+
+
+def marks(timing: Row) -> str:
+    return "".join(mark for flag, mark in MARKS.items() if timing[flag])
+
+
+def sample_marks(sample: Sample) -> str:
+    return marks({flag: sample.flagged(flag) for flag in MARKS})
+
+
+def flag_key(samples: list[Sample]) -> str:
+    """What the marks on these variants' timings mean."""
+    return " ".join(KEY[m] for flag, m in MARKS.items() if any(s.flagged(flag) for s in samples))
+
+
+def legend(blocks: list[Block]) -> str:
+    """What the signs in these tables' figures mean."""
+    columns = [(b.rows, key) for b in blocks if b.rows for key in b.figure_columns]
+    shown = "".join(str(row[key]) for rows, key in columns for row in rows).replace("≤", "≥")
+    return " ".join(text for sign, text in KEY.items() if sign in shown.replace("e+", ""))
+
+
+def variant_blocks(table: Table, extra: tuple[str, ...] = ()) -> list[Block]:
+    """A table for each env, and one for a search's candidates. ``extra`` figures are added."""
+    blocks = []
+    for ranking in table.rankings:
+        title = "Confirmed on fresh seeds" if table.stored.search else ""
+        rows = [_variant(table, s, (ranking.metric, *extra)) for s in ranking.standings]
+        blocks.append(block(ranking.env if len(table.rankings) > 1 else title, rows))
+    if table.searched:
+        rows = [_candidate(table, sample) for sample in table.searched]
+        blocks.append(block("Candidates, on the seeds that chose them", rows))
+    return blocks
+
+
+def trial_block(table: Table) -> Block:
+    figures = ("env_steps", "final_return", "train_return")
+    rows = [
+        {
+            **{key: trial[key] for key in ("trial", "variant", "seed", "status")},
+            **{heading(key): _maybe(trial[key]) for key in figures},
+            "steps/s": trial["steps_per_s"] and number(trial["steps_per_s"]) + marks(trial),
+            "error": (trial["error"] or "").strip().rpartition("\n")[2] or None,
+        }
+        for trial in table.trial_rows()
+    ]
+    return block("", rows)
+
+
+def effect_block(effects: list[Effect]) -> Block:
+    several_envs = len({effect.env for effect in effects}) > 1
+    rows = [
+        {
+            "setting": effect.key,
+            "env": effect.env if several_envs else None,
+            "group": effect.group,
+            "value": level.value,
+            "seeds": level.estimate.seeds,
+            heading(effect.metric): str(level.estimate),
+            "verdict": level.verdict,
+        }
+        for effect in effects
+        for level in effect.levels
+    ]
+    return block("", rows)
+
+
+def overall_block(found: list[Overall]) -> Block:
+    rows = [
+        {
+            "settings": overall.name,
+            "envs": overall.envs,
+            "interquartile mean": str(overall.iqm),
+            "leader beats it": None
+            if overall.improvement is None
+            else percent(overall.improvement),
+        }
+        for overall in found
+    ]
+    return block("Across envs, in normalised scores", rows)
+
+
+def heading(column: str) -> str:
+    return HEADINGS.get(column, column.removesuffix("_s").replace("_", " "))
+
+
+def _maybe(value: float | None) -> str | None:
+    return None if value is None else number(value)
+
+
+def _variant(table: Table, standing: Standing, columns: tuple[str, ...]) -> Row:
+    sample = standing.sample
+    done, planned = len(sample.finished), len(sample.trials)
+    candidate = table.candidates.get(sample.name)
+    speed, time = sample.mean("steps_per_s"), sample.mean("train_time_s")
+    train = figure(sample, "train_return") if "train_return" in columns else None
+    row: Row = {
+        "variant": sample.name,
+        "seeds": str(done) if done == planned else f"{done}/{planned}",
+        "failed": sample.count("failed") or None,
+        "search score": _maybe(candidate.score if candidate else None),
+        "final return": figure(sample, "final_return"),
+        "train return": train or _maybe(sample.mean("train_return")),
+        **{heading(c): _figure(sample, c) for c in columns if c not in HEADINGS},
+        **_endings(sample),
+        "steps/s": speed and number(speed) + sample_marks(sample),
+        "time": time and duration(time) + sample_marks(sample),
+    }
+    return row | {"verdict": standing.verdict}
+
+
+def _figure(sample: Sample, column: str) -> str:
+    text = figure(sample, column)
+    return (
+        f"{text} s{sample_marks(sample)}" if column == "time_to_target_s" and text != "-" else text
+    )
+
+
+def _endings(sample: Sample) -> Row:
+    success = sample.mean("success_rate")
+    if success is not None:
+        return {"success": percent(success)}
+    columns = [key for key in (sample.finished or [{}])[0] if key.startswith("outcome.")]
+    shares = sorted(
+        ((sample.mean(c) or 0, c.removeprefix("outcome.")) for c in columns), reverse=True
+    )
+    return {"outcomes": ", ".join(f"{name} {percent(s)}" for s, name in shares[:3] if s) or None}
+
+
+def _candidate(table: Table, sample: Sample) -> Row:
+    found = table.candidates.get(sample.name)
+    swept = {key.removeprefix("params."): value for key, value in sample.variant.swept.items()}
+    return {
+        "variant": sample.name,
+        **{key: f"{v:.3g}" if isinstance(v, float) and v < 0.9 else v for key, v in swept.items()},
+        "status": found and found.status,
+        "env steps": found and found.env_steps,
+        "search score": _maybe(found.score if found else None),
+    }

@@ -1,0 +1,327 @@
+"""Made-up sweeps, written through the real store.
+
+A made-up learner climbs from 0 to its ``level`` as ``1 - exp(-steps / pace)``. Its time follows
+from a cost per step for sampling (shared among workers), learning and sending.
+"""
+
+import hashlib
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from rlsweep.results.frames import StoredSweep
+from rlsweep.results.records import (
+    Candidate,
+    EnvRecord,
+    Finalist,
+    Manifest,
+    RunRecord,
+    SearchRecord,
+    Summary,
+    SweepRecord,
+    TrialRecord,
+    VariantRecord,
+)
+from rlsweep.results.store import Store
+from rlsweep.results.summary import training_figures
+from rlsweep.results.writer import TrialWriter
+
+UPDATES_PER_ROUND = 16
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    level: float = 200
+    pace: float = 4000
+    spread: float = 5
+    """The standard deviation of ``level`` over seeds."""
+    finals: tuple = ()
+    """Each seed's final return, in place of a drawn one."""
+    learns_as: str | None = None
+    """Variants that share this draw the same numbers, so they are bit-identical."""
+    seeds: tuple = (0, 1, 2, 3, 4)
+    statuses: dict = field(default_factory=dict)
+    group: str | None = None
+    swept: dict = field(default_factory=dict)
+    env: str = "Toy-v0"
+    algorithm: str = "ppo"
+    phase: str = "sweep"
+    workers: int = 0
+    num_envs: int = 12
+    steps_per_round: int = 120
+    per_worker: bool = False
+    steps: int = 24_000
+    episodes: int = 240
+    target: float | None = 150
+    evaluated: bool = True
+    outcomes: tuple = ()
+    sample_s: float = 1e-3
+    learn_s: float = 1e-4
+    sync_s: float = 2e-6
+    startup_s: float = 1
+    cores: int = 64
+    waits: bool = False
+    resumed: bool = False
+
+    @property
+    def record(self):
+        scale = max(1, self.workers) if self.per_worker else 1
+        settings = {
+            "env": self.env,
+            "algorithm": self.algorithm,
+            "steps": self.steps,
+            "workers": self.workers,
+            "num_envs": self.num_envs,
+            "batch_scaling": "per_worker" if self.per_worker else "fixed",
+            "params": {
+                "steps_per_round": self.steps_per_round,
+                "minibatch_size": 30,
+                "gamma": 0.99,
+            },
+        }
+        return VariantRecord(
+            name=self.name,
+            group=self.group,
+            swept=self.swept,
+            settings=settings,
+            env=self.env,
+            env_key=_hash(self.env),
+            algorithm=self.algorithm,
+            workers=self.workers,
+            num_envs=self.num_envs * scale,
+            steps=self.steps,
+            steps_per_round=self.steps_per_round * scale,
+            minibatch_size=30 * scale,
+            gradient_steps_per_round=UPDATES_PER_ROUND,
+            target_return=self.target,
+            phase=self.phase,
+        )
+
+    def seconds_per_step(self):
+        envs = self.record.num_envs
+        share = math.ceil(envs / max(1, self.workers)) / envs
+        if not self.waits:
+            share = max(share, 1 / self.cores)
+        return {
+            "sample": self.sample_s * share,
+            "learn": self.learn_s,
+            "sync": self.sync_s * self.workers,
+        }
+
+
+def write_sweep(path, variants, *, name="made-up", search=None, records=True, earlier=()):
+    """With ``records`` off only summaries are stored, which is quicker and all that tables read."""
+    store, trials = Store(path), []
+    for variant in variants:
+        for seed in variant.seeds:
+            trials.append(
+                TrialRecord(id=trial_id(variant.name, seed), variant=variant.name, seed=seed)
+            )
+            write_trial(store, variant, seed, records=records)
+    store.write_sweep(
+        SweepRecord(
+            name=name,
+            engine="fast",
+            experiment=f"name: {name}\nsteps: 24k\n",
+            variants=[variant.record for variant in variants],
+            trials=trials,
+            earlier=list(earlier),
+            envs={
+                _hash(v.env): EnvRecord(recipe={}, sources=[], random_return=0) for v in variants
+            },
+            runs=[
+                RunRecord(
+                    started="2026-01-01T00:00:00Z",
+                    versions={"ray": "2.61.0"},
+                    hardware={"cores": 64},
+                )
+            ],
+        )
+    )
+    if search:
+        store.write_search(search)
+    return StoredSweep.open(store)
+
+
+def trial_id(variant_name, seed):
+    return _hash(variant_name, seed)
+
+
+def write_trial(store, variant, seed, *, records=True):
+    status = variant.statuses.get(seed, "finished")
+    if status == "pending":
+        return
+    fingerprint = _hash(variant.learns_as or variant.name, seed)
+    rng = np.random.default_rng(int(fingerprint, 16))
+    steps = variant.steps if status == "finished" else variant.steps // 3
+    costs = variant.seconds_per_step()
+    jitter = np.random.default_rng(int(trial_id(variant.name, seed), 16)).normal(1, 0.01)
+    step_s = sum(costs.values()) * jitter
+    updates = UPDATES_PER_ROUND / variant.record.steps_per_round
+    level, pace = rng.normal(variant.level, variant.spread), variant.pace * rng.lognormal(0, 0.05)
+
+    def skill(at):
+        return 1 - np.exp(-at / pace)
+
+    at = np.linspace(0, steps, variant.episodes + 1)[1:].astype(int)
+    episodes = pd.DataFrame(
+        {
+            "env_steps": at,
+            "wall_time_s": at * step_s,
+            "env_index": np.arange(len(at)) % variant.num_envs,
+            "episode_return": level * skill(at) + rng.normal(0, 3 * variant.spread, len(at)),
+            "episode_length": 100,
+            "terminated": True,
+        }
+    )
+    if variant.outcomes:
+        failures = rng.choice(variant.outcomes[1:], len(at))
+        episodes["outcome"] = np.where(
+            rng.random(len(at)) < skill(at), variant.outcomes[0], failures
+        )
+    marks = np.linspace(0, steps, 11)[1:].astype(int)
+    iterations = pd.DataFrame(
+        {
+            "env_steps": marks,
+            "wall_time_s": marks * step_s,
+            "gradient_steps": (marks * updates).astype(int),
+        }
+        | {f"{phase}_time_s": cost * steps / 10 for phase, cost in costs.items()}
+    )
+    final = (
+        variant.finals[variant.seeds.index(seed)] if variant.finals else level * skill(2 * steps)
+    )
+    scored = variant.evaluated and status in ("finished", "pruned")
+    summary = Summary(
+        env_steps=steps,
+        gradient_steps=int(steps * updates),
+        startup_time_s=variant.startup_s,
+        train_time_s=steps * step_s,
+        steps_per_s=1 / step_s,
+        final_return=final if scored else None,
+        best_return=final if scored else None,
+        outcomes=dict(zip(variant.outcomes, (0.75, 0.25), strict=False)) if scored else {},
+        fingerprint=fingerprint,
+        oversubscribed=variant.workers > variant.cores,
+        resumed=variant.resumed,
+        **{f"{phase}_time_s": cost * jitter * steps for phase, cost in costs.items()},
+        **training_figures(episodes, iterations, steps, variant.target),
+    )
+    error = (
+        "Traceback (most recent call last):\nValueError: the arm fell off"
+        if status == "failed"
+        else None
+    )
+    fields = {"status": status, "summary": summary, "error": error}
+    if not records:
+        store.write_manifest(trial_id(variant.name, seed), Manifest(**fields))
+        return
+    writer = TrialWriter(store, trial_id(variant.name, seed))
+    writer.pending["episodes"] = episodes.to_dict("records")
+    writer.pending["iterations"] = iterations.to_dict("records")
+    writer.pending["evaluations"] = [
+        {
+            "env_steps": mark,
+            "kind": "periodic",
+            "episode_return": level * skill(2 * mark),
+            "episode_length": 100,
+        }
+        for mark in marks
+        if variant.evaluated
+    ]
+    writer.commit(policies={"last": b"policy"}, **fields)
+
+
+def puzzle():
+    """One worker learns, twelve with a grown batch do not, twelve with the batch held do."""
+    shared = {"outcomes": ("goal", "miss", "starvation")}
+    return [
+        Variant("one", group="one", workers=1, num_envs=1, **shared),
+        Variant(
+            "grown", group="grown", workers=12, num_envs=1, per_worker=True, pace=40_000, **shared
+        ),
+        Variant("held", group="held", workers=12, **shared),
+    ]
+
+
+def worker_study(counts, **shared):
+    return [
+        Variant(f"workers={w}", workers=w, swept={"workers": w}, learns_as="all", **shared)
+        for w in counts
+    ]
+
+
+def grid(rates, epochs, **shared):
+    """The learning rate matters, and is best at 0.001. The epochs do not."""
+    return [
+        Variant(
+            f"ppo lr={lr} num_epochs={n}",
+            swept={"params.lr": lr, "params.num_epochs": n},
+            level=200 - 40 * math.log10(lr / 0.001) ** 2,
+            **shared,
+        )
+        for lr in rates
+        for n in epochs
+    ]
+
+
+def search(winner_level, *, candidates=6, confirmed=True):
+    """Variants and the record of a search whose last candidate was pruned with a lucky score."""
+    rng = np.random.default_rng(0)
+    variants, tried = [], []
+    for n in range(candidates):
+        values = {
+            "params.lr": float(10 ** rng.uniform(-5, -2)),
+            "params.hiddens": [64 * (1 + n % 2)],
+        }
+        pruned = n == candidates - 1
+        score = 999 if pruned else 260 - 10 * n
+        statuses = dict.fromkeys((0, 1), "pruned") if pruned else {}
+        variant = Variant(
+            f"candidate-{n:02}",
+            level=score,
+            seeds=(0, 1),
+            swept=values,
+            phase="search",
+            statuses=statuses,
+        )
+        variants.append(variant)
+        tried.append(
+            Candidate(
+                number=n,
+                variant=variant.name,
+                settings=values,
+                status="pruned" if pruned else "finished",
+                env_steps=variant.steps // 3 if pruned else variant.steps,
+                score=score,
+            )
+        )
+    fresh = {"seeds": tuple(range(100, 106)), "phase": "confirm"}
+    finalists = [Finalist(variant="baseline", candidate=None, settings={})]
+    confirm = [Variant("baseline", level=150, **fresh)]
+    for n, level in ((0, winner_level - 20), (1, winner_level)):
+        confirm.append(replace(variants[n], name=f"finalist-{n:02}", level=level, **fresh))
+        finalists.append(
+            Finalist(variant=confirm[-1].name, candidate=n, settings=tried[n].settings)
+        )
+    record = SearchRecord(
+        method="tpe",
+        objective="final_return",
+        space={
+            "params.lr": {"log_uniform": [1e-5, 1e-2]},
+            "params.hiddens": {"choice": [[64], [128]]},
+        },
+        rungs=[8000, 24_000],
+        candidates=tried,
+        finalists=finalists if confirmed else [],
+        winner="finalist-01" if confirmed else None,
+        importance={"params.lr": 0.8, "params.hiddens": 0.2},
+    )
+    return variants + (confirm if confirmed else []), record
+
+
+def _hash(*parts):
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:10]
