@@ -97,7 +97,7 @@ class Jobs:
                 self.url,
                 "the cluster's token is missing or wrong.",
                 "Put it in RAY_AUTH_TOKEN or ~/.ray/auth_token; `ray get-auth-token` on the head "
-                "prints it.",
+                "prints it. For a cluster without one, set RAY_AUTH_MODE=disabled.",
             ) from None
         except (ConnectionError, requests.RequestException, KeyError):
             raise InputError(self.url, "no Ray dashboard answers here.", _URL_REMEDY) from None

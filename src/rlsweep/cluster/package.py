@@ -15,6 +15,7 @@ from rlsweep.results.folder import Folder
 
 # Ray's dashboard takes requests of up to 100 MiB, and the archive's own index needs some of that.
 MAX_BYTES = 95 * 2**20
+_UNSENT = {"__pycache__", "starter"}
 _CREDENTIALS = re.compile(r"://(?!\$\{\w+\}(:\$\{\w+\})?@)[^/\s]*@")
 
 
@@ -42,8 +43,7 @@ class Package:
         files = {
             path.relative_to(package.parent): path
             for path in package.rglob("*")
-            if path.is_file()
-            and not {"__pycache__", "starter"} & {*path.relative_to(package).parts}
+            if path.is_file() and _UNSENT.isdisjoint(path.relative_to(package).parts)
         }
 
         def note(source: Path, target: Path) -> None:
@@ -56,7 +56,7 @@ class Package:
         return cls(scratch, files, homes, pip)
 
     def runtime_env(self, extra: Mapping[str, bytes] | None = None) -> dict[str, Any]:
-        """Writes the archive. Ray puts it first on the nodes' import path, and starts them in it."""
+        """Writes the archive, which Ray makes the nodes' working folder and first import path."""
         version = metadata.version("rlsweep")
         about = f"Metadata-Version: 2.1\nName: rlsweep\nVersion: {version}\n".encode()
         extra = {f"rlsweep-{version}.dist-info/METADATA": about, **(extra or {})}

@@ -1,0 +1,48 @@
+import re
+import shlex
+import tomllib
+from pathlib import Path
+
+import pytest
+import yaml
+from packaging.requirements import Requirement
+from ray.autoscaler._private.util import prepare_config, validate_config
+
+from rlsweep.sweep.capacity import Capacity, Growth
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def config():
+    return prepare_config(yaml.safe_load((ROOT / "cluster.yaml").read_text()))
+
+
+def test_it_passes_rays_schema(config):
+    validate_config(config)
+
+
+def test_it_pins_every_dependency_to_the_tested_version(config):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    tested = dict(
+        re.findall(r"^(\S+)==(\S+)$", (ROOT / "constraints.txt").read_text().lower(), re.M)
+    )
+    pins = {
+        pin.name.lower(): str(pin.specifier)
+        for pin in map(Requirement, shlex.split(config["setup_commands"][0])[2:])
+    }
+    needed = [*project["dependencies"], *project["optional-dependencies"]["search"]]
+    names = [Requirement(text).name.lower() for text in needed]
+    assert pins == {name: f"=={tested[name]}" for name in names}
+    assert f":{tested['ray']}-" in config["docker"]["image"]
+
+
+def test_it_needs_a_token_and_hides_the_dashboard(config):
+    assert config["auth_mode"] == "token"
+    assert "--dashboard-host=127.0.0.1" in config["head_start_ray_commands"][-1]
+
+
+def test_trials_are_judged_by_its_spot_workers(config):
+    grown = Capacity([{"CPU": 0}], Growth.from_launcher(config))
+    assert grown.fits(({"CPU": 1},) * 128)
+    assert not grown.fits(({"CPU": 1},) * 129)

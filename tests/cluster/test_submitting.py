@@ -1,0 +1,145 @@
+"""What happens on the user's side, with a small stand-in for the dashboard."""
+
+import json
+import os
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
+
+import pytest
+from clusters import free_ports
+from ray.dashboard.modules import dashboard_sdk
+from ray.job_submission import JobStatus
+
+from rlsweep import api
+from rlsweep.cluster.client import Jobs
+from rlsweep.cluster.fetching import fetch
+from rlsweep.cluster.package import MAX_BYTES, Package
+from rlsweep.cluster.submission import exit_status, unexplained
+from rlsweep.cluster.ticket import read_ticket
+from rlsweep.errors import InputError
+from rlsweep.results.records import RunRecord, SweepRecord
+from rlsweep.results.store import Store
+from rlsweep.results.writer import TrialWriter
+from rlsweep.sweep.joining import require_reachable
+
+
+@pytest.fixture(autouse=True)
+def _direct_and_without_a_token(monkeypatch):
+    """Ray would keep a token for the rest of this process's life."""
+    monkeypatch.setattr(dashboard_sdk, "get_auth_headers_if_auth_enabled", lambda headers: {})
+    monkeypatch.setenv("no_proxy", "*")
+
+
+def runtime_env(experiment, scratch, sets=()):
+    plan, store = api.prepare(experiment, list(sets), experiment.with_name("out"))
+    store.folder.write("earlier-result", b"")
+    package = Package.gather(plan.recipes.values(), plan.experiment.pip, store.folder, scratch)
+    return package.runtime_env()
+
+
+def test_the_upload_holds_rlsweep_and_the_envs_folder(experiment, tmp_path):
+    experiment.with_name(".env").write_text("KEY=secret")
+    sent = runtime_env(experiment, tmp_path, ["pip=[highway-env]"])
+    names = set(zipfile.ZipFile(sent["working_dir"]).namelist())
+    assert {"rlsweep/cli/job.py", "env-files-0/tuning.py", "env-files-0/scale.txt"} <= names
+    assert not [name for name in names if name.endswith((".env", ".pyc", "earlier-result"))]
+    assert sent["pip"] == ["highway-env"]
+
+
+def test_an_oversized_upload_names_the_largest_file(experiment, tmp_path):
+    experiment.with_name("video.bin").touch()
+    os.truncate(experiment.with_name("video.bin"), MAX_BYTES)
+    with pytest.raises(InputError, match=r"limit is 95 MiB. The largest files are \S+video.bin"):
+        runtime_env(experiment, tmp_path)
+
+
+def test_a_pip_url_may_name_a_variable_but_not_a_password(experiment, tmp_path):
+    url = "git+https://{}@example.com/sim.git@v1"
+    runtime_env(experiment, tmp_path, [f"pip=['{url.format('${TOKEN}')}']"])
+    with pytest.raises(InputError, match="holds credentials") as refusal:
+        runtime_env(experiment, tmp_path, [f"pip=['{url.format('me:hunter2')}']"])
+    assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("reach", "address", "cause"),
+    [
+        (Jobs, "http://127.0.0.1:{}", "no Ray dashboard answers"),
+        (Jobs, "127.0.0.1:{}", "not an http"),
+        (Jobs, "http://me:hunter2@127.0.0.1:{}", "holds credentials"),
+        (require_reachable, "127.0.0.1:{}", "no Ray cluster answers"),
+        (require_reachable, "ray://hunter2@127.0.0.1:{}", "not HOST:PORT"),
+    ],
+)
+def test_a_bad_address_is_refused(reach, address, cause):
+    with pytest.raises(InputError, match=cause) as refusal:
+        reach(address.format(*free_ports(1)))
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_other_versions_are_refused(monkeypatch):
+    class Dashboard(BaseHTTPRequestHandler):
+        def do_GET(self):
+            data = {"rayVersion": "2.40.0", "pythonVersion": "3.9.2"}
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"ray_version": "2.40.0", "data": data}).encode())
+
+    # Ray's client would go here instead.
+    monkeypatch.setenv("RAY_ADDRESS", f"http://127.0.0.1:{free_ports(1)[0]}")
+    with HTTPServer(("127.0.0.1", 0), Dashboard) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            with pytest.raises(InputError, match=r"has Ray 2\.40\.0 and Python 3\.9\.2, but"):
+                Jobs(f"http://127.0.0.1:{server.server_port}").require_same_versions()
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("code", "kind", "status", "said"),
+    [
+        (1, None, 1, None),
+        (130, None, 130, None),
+        (-9, None, 1, "was cut off"),
+        (127, None, 2, "no `python`"),
+        (None, "RUNTIME_ENV_SETUP_FAILURE", 2, "under `pip:`"),
+    ],
+)
+def test_a_failed_job_gives_its_status_and_cause(code, kind, status, said):
+    job = SimpleNamespace(
+        status=JobStatus.FAILED, driver_exit_code=code, error_type=kind, message=""
+    )
+    assert exit_status(job) == status
+    assert said in unexplained(job) if said else unexplained(job) is None
+
+
+def test_a_folder_without_a_job_says_so(tmp_path):
+    with pytest.raises(InputError, match="no job was submitted"):
+        read_ticket(Store(tmp_path).folder)
+
+
+def stored(folder, started):
+    store = Store(folder)
+    run = RunRecord(started=started, versions={}, hardware={})
+    store.write_sweep(SweepRecord(name="x", engine="fast", runs=[run]))
+    return store
+
+
+def test_fetching_again_brings_the_copy_up_to_date(tmp_path):
+    source, target = stored(tmp_path / "there", "monday"), Store(tmp_path / "here")
+    writer = TrialWriter(source, "t")
+    for env_steps in 10, 20:
+        writer.pending["episodes"].append({"env_steps": env_steps})
+        writer.commit(checkpoint=(env_steps, b"state"))
+        fetch(source, target)
+    assert target.rows("t", "episodes")["env_steps"].tolist() == [10, 20]
+    assert target.folder.files("trials") == source.folder.files("trials")
+
+
+def test_fetching_overwrites_no_other_results(tmp_path):
+    source, target = stored(tmp_path / "there", "monday"), stored(tmp_path / "here", "sunday")
+    with pytest.raises(InputError, match="would be overwritten"):
+        fetch(source, target)
