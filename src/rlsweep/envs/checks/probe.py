@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import wraps
 from typing import Any, Self
 
 import gymnasium as gym
@@ -177,6 +178,8 @@ class Probe:
         return f"episode {self.episode}, " + (f"step {self.steps}" if self.steps else "at reset")
 
     def _overheard(self, method: Callable[..., Any]) -> Callable[..., Any]:
+        # Gymnasium's own checker reads the signature.
+        @wraps(method)
         def call(*arguments: Any, **keywords: Any) -> Any:
             self._bare_results[:] = [method(*arguments, **keywords)]
             return self._bare_results[0]
