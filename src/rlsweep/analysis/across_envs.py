@@ -34,7 +34,7 @@ def across_envs(table: Table) -> list[Overall]:
         return []
     scales = {env: _scale(table, found, metric) for env, found in by_env.items()}
     runs: dict[tuple[str, ...], tuple[str, list[np.ndarray]]] = {}
-    for name, found in _by_settings([s for found in by_env.values() for s in found]).items():
+    for name, found in _by_settings([s for same in by_env.values() for s in same]).items():
         if [sample.variant.env for sample in found] == list(by_env):
             normalised = [
                 (sample.values(metric) - floor) / span

@@ -95,6 +95,8 @@ def rank(samples: list[Sample], metric: str) -> Ranking:
         reverse=True,
     )
     verdicts = judge([score[sample.name] for sample in contenders])
+    if metric in WHOLE_RUN and not any(sample.reached for sample in contenders):
+        verdicts = [(None, None)] * len(contenders)
     places = {
         sample.name if metric in TIMINGS else sample.original: (place, *verdict)
         for place, (sample, verdict) in enumerate(zip(contenders, verdicts, strict=True), 1)

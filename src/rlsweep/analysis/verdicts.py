@@ -55,7 +55,7 @@ def _leader(ranking: Ranking) -> Iterator[Finding]:
     open_ = [s for s in rivals if s.verdict == "undecided"]
     if len(worse) == len(rivals):
         next_ = f"{quoted(worse[0].name)} ({figure(worse[0], metric)})"
-        beaten = next_ if len(worse) == 1 else f"all {len(worse)} others; next comes {next_}"
+        beaten = next_ if len(worse) == 1 else f"every other; next comes {next_}"
         yield Finding("clear_winner", f"{lead} and beats {beaten}.")
         return
     beats = f" It beats {_names(worse)}." if worse else ""

@@ -13,9 +13,7 @@ def scaling_blocks(rows: list[Row]) -> list[Block]:
     measured = [row for row in rows if not row["forecast"]]
     title, ceiling = "Throughput", rows[0]["ceiling"]
     if ceiling is not None:
-        title += (
-            f" (at the baseline's batch, the serial share caps the speed-up at {_ratio(ceiling)})"
-        )
+        title += f" (speed-up ceiling at the baseline's batch: {_ratio(ceiling)})"
     blocks = [
         block(title, [_throughput(row) for row in rows]),
         block("Learning at equal steps", [_learning(row) for row in measured]),
@@ -43,7 +41,7 @@ def _throughput(row: Row) -> Row:
         "workers": row["workers"],
         "steps/s": _show(number, row["steps_per_s"], about, marks(row)),
         "speed-up": _show(_ratio, row["speedup"], about),
-        "efficiency": _show(percent, row["efficiency"], about),
+        "of ideal": _show(percent, row["efficiency"], about),
         "sample": _show(percent, row["sample_share"]),
         "learn": _show(percent, row["learn_share"]),
         "send": _show(percent, row["sync_share"]),
@@ -56,7 +54,7 @@ def _learning(row: Row) -> Row:
         "variant": row["variant"],
         "seeds": row["seeds"],
         "envs": row["num_envs"],
-        "steps a round": row["steps_per_round"],
+        "steps/round": row["steps_per_round"],
         "updates": _show(number, row["gradient_steps"]),
         "auc": _show(number, row["auc"]),
         "train return": _show(number, row["train_return"]),

@@ -195,5 +195,5 @@ def _cells(grid: list[Sample], across: analysis.Effect, down: analysis.Effect) -
         legend=alt.Legend(title=TITLES.get(metric, metric), titleLimit=300, gradientThickness=8),
     )
     cells = base.mark_rect(stroke="white", strokeWidth=2).encode(colour)
-    text = base.mark_text(fontSize=13).encode(text="text:N", color=alt.Color("ink:N", scale=None))
+    text = base.mark_text(fontSize=13, color=alt.ExprRef("datum.ink")).encode(text="text:N")
     return alt.layer(cells, text).properties(width=alt.Step(84), height=alt.Step(44))

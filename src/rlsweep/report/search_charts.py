@@ -63,10 +63,13 @@ def settings(subject: Subject) -> list[Figure]:
             x = alt.X("x:N", title=key, scale=scale, axis=alt.Axis(labelAngle=0, labelLimit=110))
         else:
             scale = alt.Scale(
-                type="log" if "log" in kind else "linear", zero=False, nice=False, padding=10
+                nice=False, padding=10, **({"type": "log"} if "log" in kind else {"zero": False})
             )
             axis = alt.Axis(
-                tickCount=4, format="~g", tickMinStep=1 if kind == "int" else alt.Undefined
+                tickCount=4,
+                format="~g",
+                grid=False,
+                tickMinStep=1 if kind == "int" else alt.Undefined,
             )
             x = alt.X("x:Q", title=key, scale=scale, axis=axis)
         panels.append(_points(search, rows, x).properties(width=260, height=190))

@@ -84,7 +84,8 @@ def _forecast(family: Family, counts: Sequence[int]) -> Iterator[Finding]:
             "forecast",
             f"Forecast, not measured: {counted(pick.workers, 'worker')} would run at about "
             f"{float(f'{pick.steps_per_s:.2g}'):,.0f} steps/s, "
-            f"{times(pick.steps_per_s / throughput(choice))} that of {quoted(choice.name)}, if each "
+            f"{times(pick.steps_per_s / throughput(choice))} that of "
+            f"{quoted(choice.name)}, if each "
             "has a core or the env only waits.",
             f"Check it with --set workers={pick.workers}.",
         )

@@ -60,9 +60,7 @@ def grown_batch(family: Family) -> Iterator[Finding]:
         and (member.original, worst.original) in wins
     ]
     if controls:
-        text += (
-            f"The cause is the batch, not the workers: {change}, while {described(controls[0])} "
-        )
+        text += f"The cause is the batch, not the workers: {change}. {described(controls[0])} "
         text += (
             f"held the batch and has a training return of {figure(controls[0], 'train_return')}."
         )
@@ -72,7 +70,8 @@ def grown_batch(family: Family) -> Iterator[Finding]:
         text += f" {listing([quoted(m.name) for m in hurt if m is not worst])} also learned less."
     advice = (
         f"Hold the batch: batch_scaling: fixed, num_envs: {max(old.num_envs, new.workers)}, "
-        f"params.steps_per_round: {old.steps_per_round}, params.minibatch_size: {old.minibatch_size}."
+        f"params.steps_per_round: {old.steps_per_round}, params.minibatch_size: "
+        f"{old.minibatch_size}."
     )
     yield Finding("grown_batch", text, advice)
 
@@ -88,10 +87,12 @@ def reshaped_batch(family: Family) -> Iterator[Finding]:
             old, new = base.variant, member.variant
             yield Finding(
                 "reshaped_batch",
-                f"{described(member)} learned {'more' if better else 'less'} than {described(base)} "
+                f"{described(member)} learned {'more' if better else 'less'} than "
+                f"{described(base)} "
                 f"from about as many updates: {_returns(member, base)}. A round takes "
                 f"{new.steps_per_round // new.num_envs:,} steps from each of "
-                f"{counted(new.num_envs, 'env')} instead of {old.steps_per_round // old.num_envs:,} "
+                f"{counted(new.num_envs, 'env')} instead of "
+                f"{old.steps_per_round // old.num_envs:,} "
                 f"from {old.num_envs}.",
                 "To compare workers alone, give both the same num_envs and params.steps_per_round.",
             )
@@ -115,7 +116,8 @@ def time_to_target(family: Family) -> Iterator[Finding]:
         limit = {"upper": "at most ", "lower": "at least ", None: ""}[found.bound]
         yield Finding(
             "time_to_target",
-            f"{described(member)} took {_time(member)} to reach {number(base.variant.target_return or 0)} "
+            f"{described(member)} took {_time(member)} to reach "
+            f"{number(base.variant.target_return or 0)} "
             f"and {quoted(base.name)} {_time(base)}. That is {limit}{times(found.speedup)} the "
             f"speed: {times(found.throughput)} the throughput with {limit}"
             f"{times(found.sample_efficiency)} the sample efficiency.",
@@ -171,8 +173,7 @@ def _update_ratio(base: Sample, member: Sample) -> float:
 
 
 def _returns(member: Sample, base: Sample) -> str:
-    names = {"auc": "mean height of the training curve", "train_return": "training return"}
-    names["final_return"] = "greedy return"
+    names = {"train_return": "training return", "auc": "auc", "final_return": "greedy return"}
     return ", ".join(
         f"{name} {figure(member, column)} against {figure(base, column)}"
         for column, name in names.items()

@@ -25,7 +25,8 @@ def serial_share(family: Family) -> Iterator[Finding]:
         f"In {described(base)} the learner takes {percent(split['learn'])} of each round and "
         f"sampling only {percent(split['sample'])}, so at this batch no worker count can give "
         f"more than {times(limit)} its throughput.",
-        f"To go faster, lower {cheaper} or raise params.minibatch_size; both change what is learned."
+        f"To go faster, lower {cheaper} or raise params.minibatch_size; both "
+        "change what is learned."
         if learner_bound
         else "Set workers: 0, which sends nothing.",
     )

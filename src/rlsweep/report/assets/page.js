@@ -3,7 +3,7 @@
 async function drawCharts() {
   for (const chart of document.querySelectorAll(".chart")) {
     const specification = JSON.parse(chart.nextElementSibling.textContent);
-    await vegaEmbed(chart, specification, { renderer: "svg", actions: false });
+    await vegaEmbed(chart, specification, { renderer: "svg", actions: false }).catch(console.error);
     // Let the page paint and scroll between charts.
     await new Promise((resume) => setTimeout(resume));
   }

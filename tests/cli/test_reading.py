@@ -1,0 +1,130 @@
+import json
+import subprocess
+import sys
+
+import pytest
+import typer
+from synthetic import Variant, grid, puzzle, trial_id, worker_study, write_sweep, write_trial
+from typer.testing import CliRunner
+
+from rlsweep.cli import reading
+from rlsweep.cli.formats import Format
+from rlsweep.errors import InputError
+from rlsweep.results.records import EarlierTrial
+
+app = typer.Typer()
+for command in (reading.table, reading.scaling, reading.report, reading.plot):
+    app.command()(command)
+
+
+def cli(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    path = tmp_path_factory.mktemp("grid")
+    write_sweep(path, grid([1e-4, 1e-3], [1, 2], seeds=(0, 1, 2)))
+    return path
+
+
+def test_the_table_is_the_result_and_its_verdicts_are_notes(folder):
+    result = cli("table", folder)
+    assert "±" in result.stdout
+    assert "leads on" in result.stderr
+    assert "leads on" not in result.stdout
+
+
+def test_rows_and_columns_can_be_chosen(folder):
+    result = cli(
+        "table",
+        folder,
+        "--trials",
+        "--where",
+        "lr=1e-3",
+        "--columns",
+        "seed,params.lr",
+        "--format",
+        "json",
+    )
+    assert (
+        json.loads(result.stdout) == [{"seed": seed, "params.lr": 0.001} for seed in (0, 1, 2)] * 2
+    )
+    assert len(json.loads(cli("table", folder, "--effects", "--format", "json").stdout)) == 4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("table --rank-by final", "Choose from final_return|Did you mean final_return"),
+        ("table --rank-by success_rate", "no finished trial has"),
+        ("table --columns final_retrun", "Did you mean final_return"),
+        ("table --where lr", "KEY=VALUE"),
+        ("table --where worker=1", "Did you mean workers"),
+        ("table --where lr=5", "0.0001 and 0.001"),
+        ("table --trials --effects", "Give one"),
+        ("table --across-envs", "Sweep env"),
+        ("scaling", "workers: "),
+        ("plot -o x.jpg", ".png, .svg or .pdf"),
+        ("plot -o x.png --figure heat-map", "Did you mean heatmap"),
+        ("plot -o x.png --x wall_time", "Did you mean wall_time_s"),
+        ("plot -o x.png --figure ranking --by lr", "no such choice"),
+        ("plot -o x.png --figure speedup", "two worker counts"),
+    ],
+)
+def test_bad_input_names_a_remedy(folder, arguments, message):
+    with pytest.raises(InputError, match=message):
+        cli(*arguments.split(), folder)
+
+
+def test_earlier_trials_are_noted_and_shown_on_request(tmp_path):
+    old = Variant("old")
+    earlier = [EarlierTrial(id=trial_id("old", 0), variant=old.record, seed=0)]
+    stored = write_sweep(tmp_path, [Variant("new")], records=False, earlier=earlier)
+    write_trial(stored.store, old, 0, records=False)
+    plain, full = cli("table", tmp_path), cli("table", tmp_path, "--earlier")
+    assert "1 trial no longer" in plain.stderr
+    assert "old" not in plain.stdout
+    assert "old (earlier 1)" in full.stdout
+    assert "no longer" not in full.stderr
+
+
+@pytest.mark.parametrize(
+    "arguments", ["table", "table --trials", "table --columns steps_per_s", "scaling"]
+)
+def test_doubtful_timings_are_flagged_wherever_they_show(tmp_path, arguments):
+    write_sweep(tmp_path, worker_study([1, 4], cores=2, resumed=True), records=False)
+    output = cli(*arguments.split(), tmp_path).output.lower()
+    assert "oversubscribed" in output
+    assert "resumed" in output
+
+
+def test_scaling_names_the_cause_in_every_format(tmp_path, capsys):
+    stored = write_sweep(tmp_path, puzzle(), records=False)
+    for format in Format:
+        result = cli("scaling", tmp_path, "--format", format)
+        prose = result.stdout if format in ("text", "markdown") else result.stderr
+        assert "The cause is the batch" in " ".join(prose.split())
+    reading.show_summary(stored, Format.json)
+    out, err = capsys.readouterr()
+    assert len(json.loads(out)) == 3
+    assert "The cause is the batch" in " ".join(err.split())
+
+
+@pytest.mark.parametrize(
+    ("suffix", "start"), [("png", b"\x89PNG"), ("svg", b"<svg"), ("pdf", b"%PDF")]
+)
+def test_plot_writes_each_type_of_file(folder, tmp_path, suffix, start):
+    output = tmp_path / "new" / f"figure.{suffix}"
+    cli("plot", folder, "-o", output, "--by", "lr", "--x", "wall_time_s")
+    assert output.read_bytes().startswith(start)
+    assert suffix != "svg" or b">lr=0.0001<" in output.read_bytes()
+
+
+def test_table_leaves_the_slow_libraries_alone(folder):
+    code = (
+        "import sys; from rlsweep.cli.reading import table; assert 'pandas' not in sys.modules;"
+        "table(sys.argv[1]);"
+        "assert not {'ray', 'torch', 'altair', 'scipy.stats'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code, folder], check=True, capture_output=True)
