@@ -22,6 +22,7 @@ from pyarrow import fs
 # connects over loopback alone but listens on every interface, hence the random token.
 HEAD, SECOND = "127.0.0.2", "127.0.0.3"
 BUCKET = "sweeps"
+_WEED_PARTS = ("master", "volume", "filer", "s3")
 
 
 def until(condition, what, seconds=180):
@@ -228,10 +229,10 @@ class S3Server:
                 stdout=log,
                 stderr=log,
             )
-        self._folder = folder
+        self._folder, self._ports = folder, ports.values()
 
     def wait(self):
-        """Until the bucket takes a file."""
+        """Until the bucket takes files. A new server takes one, and then none for about 15 s."""
         os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
         client = fs.S3FileSystem(
             access_key=self.variables["AWS_ACCESS_KEY_ID"],
@@ -246,14 +247,18 @@ class S3Server:
                 raise RuntimeError((self._folder / "weed.log").read_text()[-3000:])
             with suppress(OSError):
                 client.create_dir(BUCKET)
-                with client.open_output_stream(f"{BUCKET}/up") as file:
-                    file.write(b"up")
+                for name in "first", "second":
+                    with client.open_output_stream(f"{BUCKET}/{name}") as file:
+                        file.write(b"up")
                 return True
 
         until(is_up, "SeaweedFS")
 
-
-_WEED_PARTS = ("master", "volume", "filer", "s3")
+    def close(self):
+        kill_tree(self.process)
+        for port in self._ports:
+            for path in Path("/tmp").glob(f"seaweedfs-*-grpc-{port}.sock"):
+                path.unlink()
 
 
 @contextmanager
@@ -264,4 +269,4 @@ def s3_server():
         try:
             yield server
         finally:
-            kill_tree(server.process)
+            server.close()

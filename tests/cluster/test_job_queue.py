@@ -1,0 +1,34 @@
+import queue
+from types import SimpleNamespace
+
+from jobs import make_job
+from ray.tune.search import Searcher
+
+from rlsweep.sweep.admission import ClusterAdmission
+from rlsweep.sweep.capacity import Growth
+from rlsweep.sweep.job_queue import JobQueue
+from rlsweep.sweep.messages import Aborted, Launch, Work
+
+
+def job_queue(folder, cpus, max_concurrent=None):
+    sent, admission = [], ClusterAdmission("head:6379", Growth())
+    admission.see({"CPU": cpus}, [])
+    channel = SimpleNamespace(inbox=queue.SimpleQueue(), send=sent.append)
+    launch = Launch(str(folder), "", "", "head:6379", 1, max_concurrent)
+    return JobQueue(channel, launch, admission), channel, sent
+
+
+def test_max_concurrent_holds_on_a_roomy_cluster(tmp_path):
+    jobs, _, _ = job_queue(tmp_path, cpus=100, max_concurrent=2)
+    jobs.add([make_job(tmp_path, {"algorithm": "ppo"}, trial=name) for name in "abc"])
+    assert [jobs.suggest(name) is not None for name in "123"] == [True, True, False]
+    jobs.on_trial_complete("1", {})
+    assert jobs.suggest("3")["job"].trial == "c"
+
+
+def test_later_work_that_can_never_fit_ends_the_run(tmp_path):
+    jobs, channel, sent = job_queue(tmp_path, cpus=1)
+    large = make_job(tmp_path, {"algorithm": "ppo"}, bundles=({"CPU": 1}, {"CPU": 1}))
+    channel.inbox.put(Work([large]))
+    assert jobs.suggest("1") == Searcher.FINISHED
+    assert [type(message) for message in sent] == [Aborted]
