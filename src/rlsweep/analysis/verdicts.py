@@ -7,7 +7,7 @@ import numpy as np
 
 from rlsweep.analysis.estimates import ALPHA, MOST_SEEDS, corrected_p_values
 from rlsweep.analysis.ranking import TIMINGS, Ranking, scores
-from rlsweep.analysis.samples import WHOLE_RUN, Sample
+from rlsweep.analysis.samples import WHOLE_RUN, Sample, grouped
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.wording import Finding, counted, listing, number, quoted, setting
 
@@ -119,11 +119,11 @@ def _search(table: Table) -> Iterator[Finding]:
 
 
 def _identical(table: Table) -> Iterator[Finding]:
-    copies = [sample for sample in table.samples if sample.same_as]
-    if copies and any(ranking.metric not in TIMINGS for ranking in table.rankings):
-        first = f"{quoted(copies[0].name)} is bit-identical to {quoted(copies[0].original)}"
-        rest = f", and {len(copies) - 1} more to another variant" if len(copies) > 1 else ""
-        yield Finding("identical", f"{first}{rest}. Each such set counts once in the verdicts.")
+    sets = [same for same in grouped(table.samples, lambda s: s.original).values() if len(same) > 1]
+    if sets and any(ranking.metric not in TIMINGS for ranking in table.rankings):
+        more = f" The same holds for {counted(len(sets) - 1, 'more set')}." if len(sets) > 1 else ""
+        text = f"{_names(sets[0])} learned the same, bit for bit, so the set counts once.{more}"
+        yield Finding("identical", text)
 
 
 def _incomplete(table: Table) -> Iterator[Finding]:

@@ -121,8 +121,8 @@ def compact(values: np.ndarray) -> list[float | None]:
 
 
 def number_axis(**options: Any) -> Any:
-    """Thousands as 20k, and small numbers as they are."""
-    short = "abs(datum.value) >= 1e4 ? format(datum.value, '~s') : format(datum.value, ',~r')"
+    """Thousands as 2k, and small numbers as they are."""
+    short = "abs(datum.value) >= 1e3 ? format(datum.value, '~s') : format(datum.value, ',~r')"
     return alt.Axis(labelExpr=short, **{"tickCount": 5, **options})
 
 

@@ -113,8 +113,13 @@ def render(stored: StoredSweep) -> str:
         runs=provenance.runs(stored),
         style=(assets / "page.css").read_text(encoding="utf-8"),
         script=(assets / "page.js").read_text(encoding="utf-8"),
-        vega=vl_convert.javascript_bundle() if any(s.figures for s in sections) else "",
+        vega=_vega() if any(s.figures for s in sections) else "",
     )
+
+
+def _vega() -> str:
+    # The library's stub leaves out that the argument has a default.
+    return vl_convert.javascript_bundle()  # type: ignore[call-arg]
 
 
 def _extra_columns(table: Table) -> tuple[str, ...]:

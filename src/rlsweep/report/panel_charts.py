@@ -9,7 +9,7 @@ import numpy as np
 from rlsweep.analysis.samples import Row
 from rlsweep.analysis.traces import OTHER, OUTCOME_BINS, SUCCESS
 from rlsweep.report.canvas import PALETTE, TITLES, Figure, Subject, chart, compact, number_axis
-from rlsweep.report.curve_charts import MOST_SEEDS, line
+from rlsweep.report.curve_panel import MOST_SEEDS, line
 
 MOST_PANELS = 60
 MOST_OUTCOME_PANELS = 20

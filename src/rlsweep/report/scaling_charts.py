@@ -109,7 +109,7 @@ def speedup_figure(family: Family, scope: str = "") -> Figure:
 
 
 def time_split_figure(family: Family, scope: str = "") -> Figure | None:
-    rows = [
+    rows: list[Row] = [
         {
             "name": member.name + sample_marks(member),
             "phase": PHASES[phase],

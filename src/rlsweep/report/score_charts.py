@@ -63,7 +63,7 @@ def effects(subject: Subject) -> list[Figure]:
     for (env, group), found in grouped(
         analysis.effects(subject.table), lambda e: (e.env, e.group)
     ).items():
-        panels = []
+        panels: list[Any] = []
         for effect in found:
             rows = [_point(level.value, level.estimate, level.verdict) for level in effect.levels]
             x = alt.X(
@@ -162,7 +162,7 @@ def _dots(rows: list[Row], title: str) -> Any:
 
 def _cells(grid: list[Sample], across: analysis.Effect, down: analysis.Effect) -> Any:
     metric = across.metric
-    rows = []
+    rows: list[Row] = []
     for (x, y), cell in grouped(
         grid, lambda s: tuple(setting(s.settings.get(e.key)) for e in (across, down))
     ).items():

@@ -87,5 +87,5 @@ def _forecast(family: Family, counts: Sequence[int]) -> Iterator[Finding]:
             f"{times(pick.steps_per_s / throughput(choice))} that of "
             f"{quoted(choice.name)}, if each "
             "has a core or the env only waits.",
-            f"Check it with --set workers={pick.workers}.",
+            f"To check it, add {pick.workers} to the swept workers and run again.",
         )

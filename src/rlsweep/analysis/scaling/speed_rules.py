@@ -33,7 +33,9 @@ def serial_share(family: Family) -> Iterator[Finding]:
 
 
 def sending(family: Family) -> Iterator[Finding]:
-    costs = {member: split["sync"] for member in family.timed if (split := shares(member))}
+    """Waiting for a core also counts as sending, so variants that did are left out."""
+    members = [member for member in family.timed if not contended(member, family)]
+    costs = {member: split["sync"] for member in members if (split := shares(member))}
     worst = max(costs, key=costs.__getitem__, default=None)
     if worst is not None and costs[worst] >= COSTLY_SENDING:
         variant = worst.variant
@@ -70,7 +72,11 @@ def oversubscribed(family: Family) -> Iterator[Finding]:
     slowed = [member for member in crowded if contended(member, family)]
     if slowed:
         factor = max(slowdown(member, family) or 0 for member in slowed)
-        cost = f", and each env step took up to {times(factor)} as long" if factor else ""
+        cost = (
+            f", and a worker's step, sending included, took up to {times(factor)} as long"
+            if factor
+            else ""
+        )
         yield Finding(
             "oversubscribed",
             f"{_names(slowed)} ran more workers than there were cores{cost}. These timings do "
