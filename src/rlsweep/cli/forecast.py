@@ -9,7 +9,7 @@ from rlsweep.planning.marks import evaluation_steps
 from rlsweep.planning.trials import PlannedVariant
 from rlsweep.spec.params import DQNParams
 
-# Seconds on one core of a 2-core EPYC. docs/envs.md compares forecasts with real sweeps.
+# Seconds on one core of a 2-core EPYC.
 STARTUP_S = 12.0
 _WORKER_STARTUP_S = 4.0
 _SYNC_S = {"fast": 0.8e-3, "stock": 4e-3}  # for each worker, in each round

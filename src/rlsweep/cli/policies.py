@@ -13,7 +13,7 @@ import typer
 from rlsweep.cli.formats import Format, print_rows, printable
 from rlsweep.cli.options import Formatted
 from rlsweep.cli.reading import Folder
-from rlsweep.errors import InputError
+from rlsweep.errors import InputError, TrialError
 
 if TYPE_CHECKING:
     from rlsweep.results.records import SweepRecord, VariantRecord
@@ -62,7 +62,13 @@ def evaluate(
     timeout_s = variant.settings.get("recovery", {}).get("env_timeout")
 
     def slot(render_mode: str | None) -> "closing[EnvSlot]":
-        return closing(EnvSlot(recipe, trial_seed, Stream.FRESH, seed, timeout_s, render_mode))
+        try:
+            return closing(EnvSlot(recipe, trial_seed, Stream.FRESH, seed, timeout_s, render_mode))
+        except TrialError as error:
+            if not isinstance(missing := error.__context__, ModuleNotFoundError):
+                raise
+            cause = f"{recipe.facts.name} needs {missing.name}, which is not installed here."
+            raise InputError(folder, cause, "Install it beside rlsweep.") from missing
 
     with redirect_stdout(sys.stderr):
         if video:
