@@ -1,0 +1,7 @@
+# Does Double DQN reach the dungeon's goal on every seed?
+imports: [../envs/dungeon.py]
+env: Dungeon-v0
+algorithm: dqn
+params: {double_q: true}
+steps: 20k
+seeds: 5
