@@ -6,6 +6,7 @@ compared with an unbroken run on this machine alone. It reports counts, not timi
 
 import argparse
 import random
+import signal
 import sys
 import time
 from collections import Counter
@@ -113,6 +114,8 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--kills", type=int, default=12, help="for each sweep")
     options = parser.parse_args()
+    # So that the cluster is ended on SIGTERM too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     chance, total, sound = random.Random(options.seed), Counter(), True
     with two_nodes() as cluster:
         for algorithm, (steps, params) in SWEEPS.items():

@@ -57,7 +57,8 @@ class ClusterWatch:
             self._busy_at = self._looked_at
         elif self._looked_at - self._busy_at > _QUIET_S:
             self._busy_at = self._looked_at
-            self._channel.send(Note("Waiting for room on the cluster; `ray status` shows its use."))
+            note = "No trial is running. `ray status` shows whether they are waiting for room."
+            self._channel.send(Note(note))
 
     def _look(self) -> None:
         self._looked_at, nodes = time.monotonic(), _nodes()
