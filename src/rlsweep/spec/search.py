@@ -17,7 +17,7 @@ from rlsweep.spec.validation import validated
 from rlsweep.spec.values import Count, Word
 
 KINDS = ("uniform", "log_uniform", "int", "log_int", "choice")
-_OBJECTIVES = {"area_under_curve": "auc", "time_to_target": "steps_to_target"}
+_OBJECTIVES = {"area_under_curve": "auc", "time_to_target": "time_to_target_s"}
 
 
 def _objective(value: Any) -> Any:

@@ -3,6 +3,7 @@
 import os
 import secrets
 import site
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -21,6 +22,14 @@ _ALWAYS = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_FORCE_TRIAL_CLEANUP_S": "120",
 }
+
+
+def scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    """Ray puts sockets some 80 characters below it, and a socket's path may have only 104."""
+    short = os.name != "posix" or len(tempfile.gettempdir()) <= 12
+    return tempfile.TemporaryDirectory(
+        "", "rl", None if short else "/tmp", ignore_cleanup_errors=True
+    )
 
 
 def driver_environment(

@@ -33,7 +33,8 @@ class Display:
         self.running: dict[str, TrialProgress] = {}
         self.ended = 0
         self._errors: dict[str, str] = {}
-        self._said_at = self._began = time.monotonic()
+        self._said_at = time.monotonic()
+        self._began: float | None = None
         self._steps_done = self._steps_left = 0
 
     def note(self, text: str) -> None:
@@ -50,13 +51,16 @@ class Display:
         }
         self.running, self.ended, self._steps_done = {}, 0, 0
         self._steps_left = sum(max(0, t.stop_at - t.env_steps) for t in self.trials.values())
-        self._began = time.monotonic()
+        self._began = None
 
     def update(self, message: Progress | Restarting | Ended) -> None:
         trial = self.trials[message.trial]
         if isinstance(message, Progress):
             gained = min(message.env_steps, trial.stop_at) - min(trial.env_steps, trial.stop_at)
-            self._steps_done += gained
+            if self._began is None:
+                self._began = time.monotonic()
+            else:
+                self._steps_done += gained
             self._steps_left -= gained
             trial.env_steps, trial.recent_return = message.env_steps, message.recent_return
             self.running[message.trial] = trial
@@ -73,8 +77,8 @@ class Display:
                 self._show_failed(trial, message.error)
 
     def time_left(self) -> str:
-        """A guess from the pace so far, start-up included."""
-        if not self._steps_done or self._steps_left <= 0:
+        """A guess from the pace since the first report, which leaves out Ray's start-up."""
+        if self._began is None or not self._steps_done or self._steps_left <= 0:
             return ""
         pace = (time.monotonic() - self._began) / self._steps_done
         return f"about {duration(pace * self._steps_left)} left"
@@ -83,7 +87,7 @@ class Display:
         """The run is over."""
 
     def _show_running(self, trial: TrialProgress) -> None:
-        if time.monotonic() - self._said_at >= _QUIET_SECONDS:
+        if time.monotonic() - self._said_at >= _QUIET_SECONDS and trial.env_steps < trial.stop_at:
             self._line(trial, f"{trial.env_steps:,} of {trial.stop_at:,} steps")
 
     def _show_ended(self, trial: TrialProgress) -> None:

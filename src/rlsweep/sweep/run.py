@@ -1,6 +1,5 @@
 """One run: hold the folder, train what it is missing, and stop in good order."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ from rlsweep.planning.trials import Trial, trials_of
 from rlsweep.results.lease import lease
 from rlsweep.results.store import Store
 from rlsweep.sweep.index import Index, commit_of
+from rlsweep.sweep.local_ray import scratch_folder
 from rlsweep.sweep.missing import Standing, retarget, standings
 from rlsweep.sweep.plan import Plan
 from rlsweep.sweep.progress import Display
@@ -78,11 +78,7 @@ class Run:
 
 
 def run_sweep(plan: Plan, store: Store, venue: Venue, display: Display) -> Outcome:
-    # Ray's socket paths are limited to about 100 characters, so the folder's name is short.
-    with (
-        lease(store.folder) as token,
-        tempfile.TemporaryDirectory(prefix="rl", ignore_cleanup_errors=True) as scratch,
-    ):
+    with lease(store.folder) as token, scratch_folder() as scratch:
         plan = plan.for_folder(store.find_sweep())
         for note in local_notes(plan, venue.max_concurrent) if venue.address is None else []:
             display.note(note)

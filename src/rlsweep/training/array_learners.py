@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core import COMPONENT_OPTIMIZER, DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 
@@ -39,6 +39,7 @@ class _Arrays:
     network: Any
     get_optimizer: Any
     update: Any
+    device: Any
 
     def _adopt(self, adam: Adam) -> None:
         self._adam, self.autograd = adam, self.network.job.autograd
@@ -57,26 +58,37 @@ class _Arrays:
             batch=MultiAgentBatch({DEFAULT_MODULE_ID: batch}, len(batch)), timesteps=steps
         )
 
+    def configure_optimizers(self) -> None:
+        # Making a torch optimiser imports torch's compiler, which takes over a second.
+        if self.network.job.autograd:
+            super().configure_optimizers()  # type: ignore[misc]
+
     def get_state(self, *args: Any, **kwargs: Any) -> Any:
-        """The optimiser's state takes torch's form, so a trial can move between CPU and GPU."""
-        if not self.autograd:
-            state = self.get_optimizer().state
-            for name, flat in ("exp_avg", self._adam.mean), ("exp_avg_sq", self._adam.square):
-                for parameter, view in views(flat, self.network.trained()):
-                    state[parameter].update(
-                        {name: view, "step": torch.tensor(float(self._adam.steps))}
-                    )
-        return super().get_state(*args, **kwargs)  # type: ignore[misc]
+        """The optimiser's state is always flat, so a trial can move between CPU and GPU."""
+        adam = self._adam
+        for moments, name, view in self._torch_moments():
+            if moments:
+                view.copy_(moments[name])
+                adam.steps = int(moments["step"])
+        state = super().get_state(*args, **kwargs)  # type: ignore[misc]
+        state.pop(COMPONENT_OPTIMIZER, None)
+        return state | {"adam": (adam.mean, adam.square, adam.steps)}
 
     def set_state(self, state: Any) -> None:
         super().set_state(state)  # type: ignore[misc]
         self._read_weights()
-        loaded = self.get_optimizer().state
-        for name, flat in ("exp_avg", self._adam.mean), ("exp_avg_sq", self._adam.square):
-            for parameter, view in views(flat, self.network.trained()):
-                if parameter in loaded:
-                    view.copy_(loaded[parameter][name])
-                    self._adam.steps = int(loaded[parameter]["step"])
+        adam = self._adam
+        adam.mean[:], adam.square[:], adam.steps = state["adam"]
+        for moments, name, view in self._torch_moments():
+            moments[name] = view.clone(memory_format=torch.contiguous_format).to(self.device)
+            moments["step"] = torch.tensor(float(adam.steps))
+
+    def _torch_moments(self) -> Iterator[tuple[dict[str, torch.Tensor], str, torch.Tensor]]:
+        """If torch's Adam is in use: each parameter's state, a key of it, and our view for that."""
+        if self.autograd:
+            for name, flat in ("exp_avg", self._adam.mean), ("exp_avg_sq", self._adam.square):
+                for parameter, view in views(flat, self.network.trained()):
+                    yield self.get_optimizer().state[parameter], name, view
 
 
 class ArrayPPOLearner(_Arrays, PPOLearner):

@@ -1,6 +1,8 @@
 """Preparing a Ray worker process for a trial."""
 
+import gc
 import os
+from functools import cache
 
 from threadpoolctl import threadpool_limits
 
@@ -18,10 +20,25 @@ def restore_home() -> None:
             del os.environ["HOME"]
 
 
+@cache
+def load_rllib() -> None:
+    """Import it with the garbage collector off, and keep its objects out of later collections.
+
+    They are many and permanent, so each full collection would otherwise stall training.
+    """
+    gc.disable()
+    try:
+        import rlsweep.training.build  # noqa: F401
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def prepare_process(seed: int, worker_index: int, env_steps: int) -> None:
     """One thread, since sums round differently across more, and nothing left by the last trial."""
     import torch
 
+    load_rllib()
     restore_home()
     threadpool_limits(1)
     torch.set_num_threads(1)

@@ -11,6 +11,7 @@ from ray.exceptions import RayError
 from rlsweep.errors import EnvTimeoutError, RlsweepError, StorageError, TrialError
 from rlsweep.results.store import Store
 from rlsweep.training.job import Job
+from rlsweep.training.process import load_rllib
 
 if TYPE_CHECKING:
     from rlsweep.training.trial import TrialRun
@@ -76,6 +77,7 @@ class TrialTrainable(tune.Trainable):
                 self._algorithm.stop()
 
     def _start(self) -> "TrialRun":
+        load_rllib()
         from rlsweep.training.build import build_algorithm
         from rlsweep.training.trial import TrialRun
 
