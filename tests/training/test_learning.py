@@ -11,7 +11,9 @@ DUNGEON = {"env": "Dungeon-v0", "imports": str(Path(__file__).parents[2] / "envs
 
 @pytest.mark.parametrize("algorithm", ["ppo", "dqn"])
 def test_the_defaults_solve_cartpole(trainer, tmp_path, algorithm):
-    job = make_job(tmp_path, {"algorithm": algorithm, "steps": "100k", "evaluation": {"every": "100k"}})
+    job = make_job(
+        tmp_path, {"algorithm": algorithm, "steps": "100k", "evaluation": {"every": "100k"}}
+    )
     assert trainer.train(job).summary.final_return >= 475
 
 
@@ -23,5 +25,7 @@ def test_rllibs_own_learner_finds_the_dungeons_goal(trainer, tmp_path, algorithm
         "dqn": {"updates_per_step": 0.15, "minibatch_size": 32, "gamma": 0.7, "lr": 3e-3},
     }[algorithm]
     settings = DUNGEON | {"env_config": {"n": 2}, "steps": 2500, "engine": engine, "params": params}
-    summary = trainer.train(make_job(tmp_path, settings | {"algorithm": algorithm}, autograd=autograd)).summary
+    summary = trainer.train(
+        make_job(tmp_path, settings | {"algorithm": algorithm}, autograd=autograd)
+    ).summary
     assert summary.outcomes == {"goal": 1.0}

@@ -13,7 +13,9 @@ ROWS = 48
 
 def learners(trainer, folder, settings):
     """A tuned learner and RLlib's, with the same weights, moved well away from their start."""
-    pair = [trainer.build(make_job(folder, settings, autograd=flag)).learner for flag in (False, True)]
+    pair = [
+        trainer.build(make_job(folder, settings, autograd=flag)).learner for flag in (False, True)
+    ]
     for learner in pair:
         rng = np.random.default_rng(1)
         state = learner.get_state()
@@ -88,7 +90,9 @@ def test_dqn(trainer, tmp_path, params):
             rng.integers(1, 4, ROWS) if params["n_step"] > 1 else 1,
             rng.random(ROWS).astype(np.float32) if params.get("prioritized") else None,
         )
-        ours, theirs = (learner.learn(batch, env_steps, env_steps) for learner in (tuned, reference))
+        ours, theirs = (
+            learner.learn(batch, env_steps, env_steps) for learner in (tuned, reference)
+        )
         assert (theirs > 1).any() and (theirs < 1).any(), "both sides of the Huber loss"
         np.testing.assert_allclose(np.abs(ours), theirs, atol=1e-4)
         assert tuned.last_losses() == pytest.approx(reference.last_losses(), rel=1e-4)
@@ -129,7 +133,10 @@ def test_the_stock_engine_computes_the_same_advantages(trainer, tmp_path):
             episode = None if end else episode
     learner = trainer.build(make_job(tmp_path, {**settings, "engine": "stock"})).learner
     theirs = learner._learner_connector(
-        rl_module=learner.module, batch={}, episodes=[e.to_numpy() for e in episodes], shared_data={}
+        rl_module=learner.module,
+        batch={},
+        episodes=[e.to_numpy() for e in episodes],
+        shared_data={},
     )["default_policy"]
     mine, other = ours.observations[:, 2].argsort(), theirs["obs"][:, 2].argsort()
     np.testing.assert_array_equal(ours.observations[mine], theirs["obs"][other])

@@ -13,9 +13,15 @@ from rlsweep.results.store import Store
 pytestmark = pytest.mark.ray
 
 SMALL = {"num_envs": 4, "steps": 2400, "evaluation": {"every": 600, "episodes": 3}}
-PPO = {"algorithm": "ppo", "params": {"steps_per_round": 120, "minibatch_size": 40, "num_epochs": 2}}
+PPO = {
+    "algorithm": "ppo",
+    "params": {"steps_per_round": 120, "minibatch_size": 40, "num_epochs": 2},
+}
 PPO["params"] |= {"lr": [[0, 1e-3], [2000, 1e-4]], "entropy_coeff": [[0, 0.1], [2000, 0]]}
-DQN = {"algorithm": "dqn", "params": {"steps_per_round": 40, "learning_starts": 200, "buffer_size": 700}}
+DQN = {
+    "algorithm": "dqn",
+    "params": {"steps_per_round": 40, "learning_starts": 200, "buffer_size": 700},
+}
 DQN["params"] |= {"n_step": 3, "prioritized": True, "normalize_observations": True}
 DQN["params"] |= {"updates_per_step": 0.07, "target_update_steps": 330}
 
@@ -70,7 +76,11 @@ def test_a_trial_can_move_between_the_tuned_update_and_autograd(trainer, tmp_pat
 
 @pytest.mark.parametrize(
     "case",
-    [DQN | toy(obeys_seed=False), PPO | toy() | {"engine": "stock"}, DQN | toy() | {"engine": "stock"}],
+    [
+        DQN | toy(obeys_seed=False),
+        PPO | toy() | {"engine": "stock"},
+        DQN | toy() | {"engine": "stock"},
+    ],
     ids=["unseeded env", "stock ppo", "stock dqn"],
 )
 def test_where_a_resume_cannot_be_exact_the_trial_goes_on_and_says_so(trainer, tmp_path, case):
@@ -81,7 +91,10 @@ def test_where_a_resume_cannot_be_exact_the_trial_goes_on_and_says_so(trainer, t
     assert (manifest.status, manifest.summary.exact) == ("finished", False)
     pd.testing.assert_frame_equal(episodes_of(job)[: len(before)], before)
     if case["algorithm"] == "dqn" and job.engine == "stock":
-        assert trainer.algorithm.local_replay_buffer.get_added_timesteps() == manifest.summary.env_steps
+        assert (
+            trainer.algorithm.local_replay_buffer.get_added_timesteps()
+            == manifest.summary.env_steps
+        )
 
 
 @pytest.mark.parametrize("engine", ["fast", "stock"])
@@ -123,7 +136,9 @@ def test_tensorboard_files_hold_the_curve(trainer, tmp_path):
     from tensorboardX.proto.event_pb2 import Event
 
     trainer.train(make_job(tmp_path, SMALL | PPO))
-    data = b"".join(path.read_bytes() for path in sorted(tmp_path.glob("tensorboard/ppo/*/events*")))
+    data = b"".join(
+        path.read_bytes() for path in sorted(tmp_path.glob("tensorboard/ppo/*/events*"))
+    )
     steps = []
     while data:
         [size] = struct.unpack_from("<Q", data)
@@ -169,9 +184,3 @@ def test_a_cut_off_checkpoint_is_named(trainer, tmp_path):
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(StorageError, match=r"(?s)checkpoint-240.*cut off.*Delete"):
         trainer.open(job)
-
-
-def test_stock_prioritised_replay_refuses_an_n_step_that_no_episode_has(trainer, tmp_path):
-    with pytest.raises(TrialError, match="n_step"):
-        params = {"n_step": 26, "prioritized": True, "learning_starts": 100}
-        trainer.train(make_job(tmp_path, toy() | {"algorithm": "dqn", "engine": "stock", "params": params}))

@@ -41,7 +41,9 @@ def test_any_worker_count_gives_the_same_bits(trainer, alone, tmp_path, workers)
         trainer.train(job)
         assert len(episodes_of(job)) > 50
         pd.testing.assert_frame_equal(episodes_of(job), episodes_of(alone[name]), check_exact=True)
-        pd.testing.assert_frame_equal(evaluations_of(job), evaluations_of(alone[name]), check_exact=True)
+        pd.testing.assert_frame_equal(
+            evaluations_of(job), evaluations_of(alone[name]), check_exact=True
+        )
         assert policy_of(job) == policy_of(alone[name])
         group = trainer.algorithm.env_runner_group
         pids = group.foreach_env_runner(lambda _: __import__("os").getpid(), local_env_runner=False)
@@ -71,7 +73,10 @@ def test_stock_dqn_makes_the_same_updates_a_step(trainer, tmp_path, workers):
 @pytest.mark.parametrize("engine", ["fast", "stock"])
 def test_per_worker_grows_the_batch_and_keeps_the_updates_a_round(trainer, tmp_path, engine):
     grown = {**toy(), "engine": engine, "workers": 2, "batch_scaling": "per_worker", "num_envs": 2}
-    ppo = {"algorithm": "ppo", "params": {"steps_per_round": 100, "minibatch_size": 50, "num_epochs": 2}}
+    ppo = {
+        "algorithm": "ppo",
+        "params": {"steps_per_round": 100, "minibatch_size": 50, "num_epochs": 2},
+    }
     job = make_job(tmp_path, grown | ppo | {"steps": 600}, trial="ppo")
     summary = trainer.train(job).summary
     assert 600 <= summary.env_steps < 620

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -85,10 +86,11 @@ class Perceptron(nn.Sequential):
 
 def _orthogonal(layer: nn.Linear | nn.Conv2d, gain: float, generator: torch.Generator) -> nn.Module:
     assert layer.bias is not None
-    nn.init.orthogonal_(layer.weight, gain, generator)  # type: ignore[arg-type]
+    nn.init.orthogonal_(layer.weight, gain, generator)
     nn.init.zeros_(layer.bias)
     return layer
 
 
-def _arrays(layer: nn.Module) -> list:
-    return [parameter.detach().cpu().numpy() for parameter in layer.parameters()]
+def _arrays(layer: nn.Module) -> tuple[np.ndarray, np.ndarray]:
+    weight, bias = (parameter.detach().cpu().numpy() for parameter in layer.parameters())
+    return weight, bias

@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 
 
 class Runner(SingleAgentEnvRunner):
-    """It has no envs until ``begin``, so that an env's fault is never an actor's failure to start."""
+    """It has no envs until ``begin``, so an env's fault never stops the actor from starting."""
 
     slots: tuple[EnvSlot, ...] = ()
     _evaluation_slot: EnvSlot | None = None
@@ -37,7 +37,7 @@ class Runner(SingleAgentEnvRunner):
         prepare_process(self.job.seed, self.worker_index, env_steps)
         for index in share:
             self.slots += (self._slot(Stream.TRAIN, index),)
-        type(self).__init__(self, config=config, worker_index=self.worker_index)
+        SingleAgentEnvRunner.__init__(self, config=config, worker_index=self.worker_index)
         return ray.util.get_node_ip_address(), self._start(saved)
 
     def answer(self, method: str, arguments: tuple[Any, ...]) -> tuple[Any, float]:

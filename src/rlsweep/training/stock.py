@@ -7,12 +7,11 @@ from ray.rllib.algorithms.dqn import DQN
 from ray.rllib.algorithms.ppo import PPO
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
-from rlsweep.errors import TrialError
 from rlsweep.fastpath.normalisers import RewardScaler
-from rlsweep.fastpath.priorities import BETA
 from rlsweep.spec.values import value_at
 from rlsweep.training.learners import timesteps
 from rlsweep.training.rounds import Rounds
+from rlsweep.training.stock_replay import sample_transitions
 from rlsweep.training.stock_runner import Trace
 
 Chunks = list[SingleAgentEpisode]
@@ -92,23 +91,8 @@ class StockDQN(_Stock, DQN):
         buffer.rng = self.rng  # RLlib never seeds it.
         buffer.add(chunks)
         due = self.job.batch.updates_due(self.env_steps, params.learning_starts)
-        long_enough = (len(episode) >= params.n_step for episode in buffer.episodes)
-        if params.prioritized and self.gradient_steps < due and not any(long_enough):
-            # RLlib would search for one for ever.
-            raise TrialError(
-                f"no episode so far has the {params.n_step} steps of params.n_step, which RLlib's "
-                "prioritised buffer needs.\nLower n_step, or use the fast engine."
-            )
         while self.gradient_steps < due:
-            transitions = buffer.sample(
-                num_items=self.job.batch.minibatch_size,
-                n_step=params.n_step,
-                batch_length_T=0,
-                lookback=0,
-                gamma=params.gamma,
-                beta=BETA,
-                sample_episodes=True,
-            )
+            transitions = sample_transitions(buffer, self.job.batch.minibatch_size, params)
             steps = timesteps(round_start, self.env_steps)
             [results] = self.learner_group.update(episodes=transitions, timesteps=steps)
             if params.prioritized:

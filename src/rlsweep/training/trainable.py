@@ -1,4 +1,4 @@
-"""The Tune Trainable. RLlib is imported only once a trial starts, so the driver never pays for it."""
+"""The Tune Trainable. RLlib is imported when a trial starts, so never in the driver."""
 
 import logging
 import time
@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 
 
 class TrialTrainable(tune.Trainable):
-    """A fault that would only recur ends the trial as failed. Any other is raised, to restart it."""
+    """A fault that would only recur fails the trial. Any other is raised, to restart it."""
 
     _algorithm: Any = None
     _fault: Exception | None = None
