@@ -1,4 +1,4 @@
-"""Whether the fast engine learns. ``python benchmarks/learning.py [reference engines shipped search]``."""
+"""How well it learns: ``python benchmarks/learning.py [reference engines shipped search]``."""
 
 from harness import ROOT, measured, run_chosen, verdict
 from scipy import stats
@@ -30,7 +30,8 @@ def engines():
         finals = rows.groupby("engine")["final_return"].mean()
         verdict(
             f"{group}, fast against stock",
-            f"auc {fast.mean():.1f} against {stock.mean():.1f} (gap {gap.low:.1f} to {gap.high:.1f}); "
+            f"auc {fast.mean():.1f} against {stock.mean():.1f} "
+            f"(gap {gap.low:.1f} to {gap.high:.1f}); "
             f"final return {finals['fast']:.0f} against {finals['stock']:.0f}",
             "no worse",
             gap.high >= 0,
@@ -56,8 +57,12 @@ def search():
         baseline = trials[trials["variant"] == "baseline"]["final_return"]
         spent[stopping] = trials["env_steps"].sum()
         if stopping == "true":
-            better = stats.ttest_ind(winners[stopping], baseline, equal_var=False, alternative="greater")
-            measure = f"{winners[stopping].mean():.1f} against {baseline.mean():.1f} in {seconds:.0f} s"
+            better = stats.ttest_ind(
+                winners[stopping], baseline, equal_var=False, alternative="greater"
+            )
+            measure = (
+                f"{winners[stopping].mean():.1f} against {baseline.mean():.1f} in {seconds:.0f} s"
+            )
             # The winner is the best of three, so the level is a third of 5%.
             met = better.pvalue < 0.05 / 3 and seconds <= 600
             verdict("the winner against the baseline", measure, "better, in 600 s", met)

@@ -1,6 +1,6 @@
 """Speed beside Stable-Baselines3, RLlib and plain Tune. Run nothing else meanwhile.
 
-``python benchmarks/speed.py [throughput workers trials length]``; docs/performance.md has the method.
+``python benchmarks/speed.py [throughput workers trials length]``. See docs/performance.md.
 """
 
 import subprocess

@@ -14,13 +14,17 @@ def fill(buffer, rng, rounds, steps, envs):
     """An observation is (time, env); an episode's last one is (-time, env). Returns the history."""
     history = {}
     for start in range(0, rounds * steps, steps):
-        grid = np.stack(np.meshgrid(start + np.arange(steps + 1), np.arange(envs), indexing="ij"), -1)
+        grid = np.stack(
+            np.meshgrid(start + np.arange(steps + 1), np.arange(envs), indexing="ij"), -1
+        )
         rewards, endings = rng.normal(size=(steps, envs)), []
         for t, env in np.ndindex(steps, envs):
             end = rng.choice(["", "terminated", "truncated"], p=[0.7, 0.15, 0.15])
             history[start + t, env] = rewards[t, env], end
             if end:
-                endings.append(Ending(t, env, end == "terminated", np.array([-start - t - 1, env]), {}))
+                endings.append(
+                    Ending(t, env, end == "terminated", np.array([-start - t - 1, env]), {})
+                )
         buffer.add(Rollout(grid.astype(np.float32), grid[:-1].sum(-1), rewards, endings))
     return history
 
@@ -83,4 +87,6 @@ def test_a_new_row_gets_the_highest_priority_yet():
     priorities = Priorities(3)
     priorities.update(np.array([0]), np.array([100.0]))
     priorities.add(np.array([1]))
-    assert priorities.sample(np.random.default_rng(0), 4000)[0].mean() == pytest.approx(0.5, abs=0.03)
+    assert priorities.sample(np.random.default_rng(0), 4000)[0].mean() == pytest.approx(
+        0.5, abs=0.03
+    )

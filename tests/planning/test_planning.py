@@ -18,7 +18,9 @@ FACTS = EnvFacts("Toy-v0", "abc", "discrete", "Discrete(2)", 4, False, 475.0)
 
 
 def variants(**settings):
-    return read_experiment({"env": "Toy-v0", "algorithm": "ppo", "steps": 1000, **settings}).variants()
+    return read_experiment(
+        {"env": "Toy-v0", "algorithm": "ppo", "steps": 1000, **settings}
+    ).variants()
 
 
 def planned(facts=FACTS, **settings):
@@ -32,7 +34,9 @@ def test_the_three_groups_of_the_workers_question():
         "held": {"workers": 12, "num_envs": 12},
     }
     params = {"steps_per_round": 132, "minibatch_size": 33, "num_epochs": 4}
-    batches = [dataclasses.astuple(p.batch) for p in planned(num_envs=1, params=params, groups=groups)]
+    batches = [
+        dataclasses.astuple(p.batch) for p in planned(num_envs=1, params=params, groups=groups)
+    ]
     assert batches == [(1, 132, 33, 16), (12, 1584, 396, 16), (12, 132, 33, 16)]
 
 
@@ -45,7 +49,12 @@ def test_a_round_is_rounded_up_and_envs_are_shared_unevenly():
 
 def test_dqns_updates_do_not_drift():
     [variant] = planned(algorithm="dqn", params={"updates_per_step": 0.1})
-    assert [variant.batch.updates_due(n, 1000) for n in (500, 1009, 1010, 10**9 + 1000)] == [0, 0, 1, 10**8]
+    assert [variant.batch.updates_due(n, 1000) for n in (500, 1009, 1010, 10**9 + 1000)] == [
+        0,
+        0,
+        1,
+        10**8,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -54,7 +63,10 @@ def test_dqns_updates_do_not_drift():
         ({"workers": 5, "num_envs": 4}, "Set num_envs to 5"),
         ({"params": {"steps_per_round": 64, "minibatch_size": 65}}, "more than the 64 steps"),
         ({"algorithm": "dqn", "params": {"buffer_size": 10}}, "buffer_size is 10"),
-        ({"algorithm": "dqn", "facts": dataclasses.replace(FACTS, action_kind="box")}, "DQN needs Discrete"),
+        (
+            {"algorithm": "dqn", "facts": dataclasses.replace(FACTS, action_kind="box")},
+            "DQN needs Discrete",
+        ),
     ],
 )
 def test_what_cannot_train_is_refused(settings, words):
@@ -68,10 +80,27 @@ def first_id(**settings):
 
 def test_an_id_follows_what_shapes_training_and_nothing_else():
     same = [{"steps": 5}, {"name": "x"}, {"target_return": 1}, {"evaluation": False}, {"seeds": 9}]
-    same += [{"resources": {"memory": "1GB"}}, {"groups": {"a": {}}}, {"engine": "fast"}, {"record_info": "k"}]
+    same += [
+        {"resources": {"memory": "1GB"}},
+        {"groups": {"a": {}}},
+        {"engine": "fast"},
+        {"record_info": "k"},
+    ]
     assert {first_id(**change) for change in same} == {first_id()}
-    other = [{}, {"workers": 1}, {"seeds": [1]}, {"params.lr": 0.5}, {"engine": "stock"}, {"num_envs": 2}]
-    other += [{"env_config": {"n": 1}}, {"max_episode_steps": 9}, {"wrappers": "W"}, {"algorithm": "dqn"}]
+    other = [
+        {},
+        {"workers": 1},
+        {"seeds": [1]},
+        {"params.lr": 0.5},
+        {"engine": "stock"},
+        {"num_envs": 2},
+    ]
+    other += [
+        {"env_config": {"n": 1}},
+        {"max_episode_steps": 9},
+        {"wrappers": "W"},
+        {"algorithm": "dqn"},
+    ]
     other += [{"facts": dataclasses.replace(FACTS, source_hash="abd")}]
     assert len({first_id(**change) for change in other}) == len(other)
 
@@ -129,7 +158,10 @@ def test_the_order_favours_no_worker_count():
     trials = trials_of(planned(seeds=4, sweep={"workers": [0, 1, 4], "params.lr": [1, 2]}))
     order = running_order(trials)
     assert sorted(t.id for t in order) == sorted(t.id for t in trials)
-    places = {v: [n for n, t in enumerate(order) if t.planned.name == v] for v in {t.planned.name for t in trials}}
+    places = {
+        v: [n for n, t in enumerate(order) if t.planned.name == v]
+        for v in {t.planned.name for t in trials}
+    }
     assert {np.mean(found) for found in places.values()} == {11.5}
     counts = [trial.planned.settings.workers for trial in order]
     assert sum(a != b for a, b in pairwise(counts)) == 4

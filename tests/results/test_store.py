@@ -137,7 +137,10 @@ def test_a_missing_figure_is_missing_and_not_zero():
 
 
 def test_success_counts_every_episode():
-    rows = [{"episode_return": 2, "is_success": True, "outcome": "goal", "k": 4.0}, {"episode_return": 0}]
+    rows = [
+        {"episode_return": 2, "is_success": True, "outcome": "goal", "k": 4.0},
+        {"episode_return": 0},
+    ]
     assert score_figures(rows, ("k",)) == {
         "final_return": 1,
         "success_rate": 0.5,

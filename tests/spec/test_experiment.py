@@ -26,7 +26,10 @@ CLEAN += "params: {lr: 0.0003, hiddens: [64]}\nevaluation: false\n"
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        *(("100000", n) for n in ["1e5", "100k", "100K", "100_000", "0.1M", "100,000", "100 000", "'1e5'"]),
+        *(
+            ("100000", n)
+            for n in ["1e5", "100k", "100K", "100_000", "0.1M", "100,000", "100 000", "'1e5'"]
+        ),
         *(("0.0003", lr) for lr in ["3e-4", "3.0E-4", "'3e-4'", ".0003"]),
         *(("false", no) for no in ["False", "no", "off"]),
         ("ppo", "PPO"),
@@ -50,7 +53,11 @@ def test_a_file_as_typed_reads_like_a_clean_one(read, old, new):
 @pytest.mark.parametrize(
     ("lines", "line", "words"),
     [
-        ("params:\n  learning_rate: 1", 5, "params.learning_rate is not a PPO setting.\n  Did you mean params.lr?"),
+        (
+            "params:\n  learning_rate: 1",
+            5,
+            "params.learning_rate is not a PPO setting.\n  Did you mean params.lr?",
+        ),
         ("params: {n_steps: 8}", 4, "Did you mean params.steps_per_round? It is a total"),
         ("params: {train_batch_size: 8}", 4, "Did you mean params.steps_per_round?"),
         ("params: {double_q: true}", 4, "params.double_q is a DQN setting"),
@@ -121,9 +128,19 @@ def test_an_error_names_the_line_the_cause_and_the_remedy(read, lines, line, wor
         (BASE + "a: " + "[" * 600 + "]" * 600, "nested too deeply"),
         (BASE + "a: &a [*a]", "Use fewer aliases"),
         (BASE + "a: &a {<<: {<<: *a}}", "Use fewer aliases"),
-        (BASE + "k0: &k0 [1]\n" + "".join(f"k{n + 1}: &k{n + 1} [{f'*k{n}, ' * 9}]\n" for n in range(20)), "Use fewer aliases"),
+        (
+            BASE
+            + "k0: &k0 [1]\n"
+            + "".join(f"k{n + 1}: &k{n + 1} [{f'*k{n}, ' * 9}]\n" for n in range(20)),
+            "Use fewer aliases",
+        ),
         (BASE + "seeds: 1e9", "count from 1 to 100,000"),
-        (BASE + f"seeds: 11\nsweep: {{workers: {list(range(100))}, num_envs: {list(range(100))}}}", "110,000 trials"),
+        (
+            BASE
+            + "seeds: 11\n"
+            + f"sweep: {{workers: {list(range(100))}, num_envs: {list(range(100))}}}",
+            "110,000 trials",
+        ),
     ],
     ids=lambda value: value if len(value) < 30 else "",
 )
@@ -136,7 +153,8 @@ def test_a_file_that_cannot_be_used_is_refused(read, text, words):
 def test_groups_are_crossed_with_the_grid_and_later_layers_win(read):
     text = BASE + (
         "params: {gamma: 0.5, hiddens: [8, 8]}\nsweep: {workers: [1, 2]}\ngroups:\n"
-        "  a: {params: {hiddens: [4]}, sweep: {params: {lr: [1e-4, 3e-4]}}}\n  b: {algorithm: dqn}\n"
+        "  a: {params: {hiddens: [4]}, sweep: {params: {lr: [1e-4, 3e-4]}}}\n"
+        "  b: {algorithm: dqn}\n"
     )
     variants = read(text)
     assert [v.name for v in variants] == [
@@ -154,7 +172,9 @@ def test_groups_are_crossed_with_the_grid_and_later_layers_win(read):
     assert len(read(text, "sweep.workers=[1, 2, 3]")) == 9
 
 
-@pytest.mark.parametrize("flag", ["workers", "workers=", "=1", "workers=x", "params.lrr=1", "seeds=[1"])
+@pytest.mark.parametrize(
+    "flag", ["workers", "workers=", "=1", "workers=x", "params.lrr=1", "seeds=[1"]
+)
 def test_a_bad_flag_is_named(read, flag):
     with pytest.raises(InputError) as caught:
         read(BASE, flag)

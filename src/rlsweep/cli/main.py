@@ -54,7 +54,8 @@ def main() -> None:
         ) as log:
             traceback.print_exc(file=log)
         _say(
-            f"rlsweep failed with {type(error).__name__}: {error}\n  The traceback is in {log.name}."
+            f"rlsweep failed with {type(error).__name__}: {error}\n"
+            f"  The traceback is in {log.name}."
         )
         sys.exit(1)
 

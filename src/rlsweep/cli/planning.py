@@ -68,7 +68,8 @@ def headline(plan: "Plan") -> str:
 
         return f"{name}: {describe(search, plan.variants[0].settings)}, {engine}."
     trials = sum(len(variant.settings.seeds) for variant in plan.variants)
-    return f"{name}: {counted(len(plan.variants), 'variant')}, {counted(trials, 'trial')}, {engine}."
+    size = f"{counted(len(plan.variants), 'variant')}, {counted(trials, 'trial')}"
+    return f"{name}: {size}, {engine}."
 
 
 def _variant_row(planned: "PlannedVariant") -> Row:

@@ -38,7 +38,8 @@ class ObservationNormaliser:
 
     def __init__(self, size: int) -> None:
         self._moments = Moments((size,))
-        self.mean, self.scale = np.zeros(size, np.float32), np.ones(size, np.float32)
+        self.mean: np.ndarray = np.zeros(size, np.float32)
+        self.scale: np.ndarray = np.ones(size, np.float32)
 
     def add(self, observations: np.ndarray) -> None:
         """``[rows, size]``, in an order that does not depend on the workers."""

@@ -13,7 +13,7 @@ from rlsweep.spec.params import PPOParams
 
 
 class Experience(NamedTuple):
-    """Rows to learn from. ``actions`` is ``[rows, components]``, and observations are normalised."""
+    """Rows to learn from. ``actions`` is ``[rows, components]``; observations are normalised."""
 
     observations: np.ndarray
     actions: np.ndarray
@@ -51,7 +51,7 @@ class PPOUpdate:
         self._params = params
 
     def step(self, batch: Experience, lr: float, entropy_coeff: float) -> dict[str, float]:
-        """Descend mean(-min(r A, clip(r) A) + c_v (V - target)^2 - c_e H) (Schulman et al. 2017)."""
+        """Descend -min(r A, clip(r) A) + c_v (V - target)^2 - c_e H (Schulman et al. 2017)."""
         rows, clip = len(batch.logp), self._params.clip_param
         logp, entropy = self.distribution.evaluate(self.policy(batch.observations), batch.actions)
         ratio = np.exp(logp - batch.logp)

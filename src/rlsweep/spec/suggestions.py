@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable
 
-from rlsweep.spec.params import PARAMS
+from rlsweep.spec.params import PARAMS, Model
 from rlsweep.spec.settings import Evaluation, Recovery, Resources, Settings
 
 # Stable-Baselines3's, CleanRL's and RLlib's names, old and new.
@@ -48,7 +48,11 @@ _OTHER_NAMES = {
 }
 _OURS = {theirs: ours for ours, names in _OTHER_NAMES.items() for theirs in names.split()}
 _TOTALS = {"n_steps", "rollout_fragment_length", "num_envs_per_worker", "num_envs_per_env_runner"}
-_SECTIONS = {"evaluation": Evaluation, "resources": Resources, "recovery": Recovery}
+_SECTIONS: dict[str, type[Model]] = {
+    "evaluation": Evaluation,
+    "resources": Resources,
+    "recovery": Recovery,
+}
 FILE_KEYS = ("name", "pip", "sweep", "groups", "search")
 
 
@@ -90,6 +94,6 @@ def closest(name: str, choices: Iterable[str]) -> str:
 
 
 def _keys(algorithm: str) -> list[str]:
-    sections = {"params": PARAMS[algorithm], **_SECTIONS}
+    sections: dict[str, type[Model]] = {"params": PARAMS[algorithm], **_SECTIONS}
     nested = [f"{name}.{key}" for name, model in sections.items() for key in model.model_fields]
     return [*Settings.model_fields, *FILE_KEYS, *nested]

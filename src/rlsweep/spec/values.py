@@ -29,7 +29,11 @@ def number(value: Any) -> float:
             raise ValueError(f"is {value}, with a comma.\nWrite {text.replace(',', '.')}.")
         if re.fullmatch(_NUMBER, text):
             value = float(text)
-    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < 1e300:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Real)
+        or not (value < 1e300 and -value < 1e300)
+    ):
         raise ValueError(f"must be a number, not {shown(value)}.{_sweep_hint(value)}")
     return float(value)
 
@@ -50,9 +54,9 @@ def count(value: Any) -> int:
     if isinstance(amount, bool) or not isinstance(amount, Real) or amount % 1 != 0:
         hint = _sweep_hint(value) or "\nWrite it like 5000, 5k or 5e3."
         raise ValueError(f"must be a whole number, not {shown(value)}.{hint}")
-    if not abs(amount) <= MAX_COUNT:
+    if not (amount <= MAX_COUNT and -amount <= MAX_COUNT):
         raise ValueError("is over 1e15.\nGive a smaller number.")
-    return math.floor(amount)
+    return round(float(amount))
 
 
 def seconds(value: Any) -> float:

@@ -147,7 +147,7 @@ class _Course:
         return [entrant for entrant in entrants if entrant.status == "running"]
 
     def _settle(self, entrant: Entrant, status: Literal["finished", "pruned", "failed"]) -> None:
-        """Its seeds stop together. Of a failed candidate, the seeds that did not fail are pruned."""
+        """Its seeds stop together. A failed candidate's other seeds are pruned."""
         entrant.status = status
         wanted: Status = "finished" if status == "finished" else "pruned"
         for trial, manifest in self._run.store.manifests([t.id for t in entrant.trials]).items():

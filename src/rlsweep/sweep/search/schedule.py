@@ -3,6 +3,7 @@
 import itertools
 import math
 
+from rlsweep.analysis.wording import counted
 from rlsweep.spec.search import Search
 from rlsweep.spec.settings import Settings
 
@@ -34,7 +35,8 @@ def describe(search: Search, settings: Settings) -> str:
     options = search.settings
     stops = " and ".join(f"{rung:,}" for rung in rungs(search, settings)[:-1])
     return (
-        f"a {options.method} search of {options.candidates} candidates on {len(settings.seeds)} seeds"
+        f"a {options.method} search of {options.candidates} candidates"
+        + f" on {counted(len(settings.seeds), 'seed')}"
         + (f", thinned at {stops} steps" if stops else "")
         + f"; then the top {options.confirm.top} and the baseline on "
         f"{len(fresh_seeds(search, settings))} fresh seeds"

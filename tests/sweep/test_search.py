@@ -1,0 +1,126 @@
+import shutil
+
+import pandas as pd
+import pytest
+from commands import rlsweep_command, write_experiment
+from jobs import TOYS
+
+import rlsweep
+from rlsweep import InputError, api
+from rlsweep.results.records import Summary
+from rlsweep.results.store import Store
+from rlsweep.spec.experiment import read_experiment
+from rlsweep.sweep.search.entrants import merit_of
+from rlsweep.sweep.search.proposals import Proposals
+
+BASE = "env: CartPole-v1\nalgorithm: ppo\nsteps: 9k\nsearch:\n  space:\n"
+BASE += "    params.gamma: {uniform: [0.9, 1]}\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("    params.lr: {uniform: [1e-2, 1e-5]}", "Write [1e-05, 0.01]"),
+        ("    params.lr: {log_uniform: [0, 1]}", "reaches zero"),
+        ("    params.lr: {loguniform: [1, 2]}", "Did you mean log_uniform?"),
+        ("    params.lr: [1, 2]", "needs one kind of range"),
+        ("    params.lr: {uniform: [1]}", "two bounds"),
+        ("    params.lr: {choice: []}", "choices that differ"),
+        ("    params.learning_rate: {uniform: [1, 2]}", "Did you mean params.lr?"),
+        ("    params.num_epochs: {uniform: [1, 10]}", "Use int"),
+        ("    params.num_epochs: {int: [1.5, 10]}", "whole number"),
+        ("    params.gae_lambda: {uniform: [2, 3]}", "at most 1"),
+        ("    steps: {int: [1, 10]}", "cannot vary in a search"),
+        ("    params.lr: {uniform: [1, 2]}\nsweep: {params.lr: [1]}", "searched here and swept"),
+        ("  method: grid", "Choose from random, tpe"),
+        ("  candidate: 4", "Did you mean candidates?"),
+        ("  confirm: {seeds: [2, 50]}", "cannot confirm it"),
+        ("  objective: final_return\nevaluation: false", "needs evaluation"),
+        ("  candidates: 50k", "the limit is 100,000"),
+    ],
+)
+def test_a_bad_search_is_refused_with_its_line(tmp_path, line, words):
+    (file := tmp_path / "e.yaml").write_text(f"{BASE}{line}\n")
+    with pytest.raises(InputError) as caught:
+        api.prepare(file, None, tmp_path / "out")
+    assert caught.value.place.endswith("e.yaml:7")
+    assert words in str(caught.value)
+
+
+def test_tpe_homes_in_and_names_the_setting_that_matters():
+    space = {"params.gamma": {"uniform": [0, 1]}, "params.gae_lambda": {"uniform": [0, 1]}}
+    proposals = Proposals(read_experiment({"search": {"space": space}}).search)
+    gaps = []
+    for first in range(0, 45, 9):
+        gaps += [abs(proposals.ask()["params.gamma"] - 0.2) for _ in range(9)]
+        for number in range(first, first + 9):
+            proposals.tell(number, [-gaps[number]], finished=False)
+    assert pd.Series(gaps[-18:]).median() < pd.Series(gaps[:9]).median() / 2
+    importance = proposals.importance(sorted(range(45), key=gaps.__getitem__))
+    assert importance["params.gamma"] > 2 * importance["params.gae_lambda"]
+
+
+def test_a_seed_that_misses_the_target_counts_against_its_candidate():
+    def merit(*steps):
+        return merit_of(
+            [Summary(env_steps=100, steps_to_target=n, auc=0) for n in steps], "steps_to_target"
+        )
+
+    assert merit(10, 20) > merit(90, 90) > merit(10, None) > merit(None, None)
+
+
+@pytest.fixture(scope="module")
+def searched(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("search")
+    shutil.copy(TOYS, folder)
+    space = {
+        "params.lr": {"log_uniform": [1e-4, 1e-1]},
+        "params.minibatch_size": {"choice": [25, 50, 9999]},
+        "params.vf_loss_coeff": {"choice": [0.5, 1, 1e38]},
+    }
+    file = write_experiment(
+        folder / "e.yaml",
+        **{"env": "toys.py:Drift", "algorithm": "ppo", "steps": 900, "seeds": 2, "num_envs": 2},
+        params={"steps_per_round": 100, "num_epochs": 2},
+        evaluation={"episodes": 1, "final_episodes": 4},
+        search={"candidates": 11, "space": space, "confirm": {"top": 2, "seeds": 2}},
+    )
+    return file, rlsweep.run(file, out=folder / "out")
+
+
+@pytest.mark.ray
+def test_candidates_are_stopped_together_and_confirmed_on_fresh_seeds(searched):
+    _, results = searched
+    search, trials = Store(results.path).search(), results.trials
+    assert {c.status for c in search.candidates} == {"finished", "pruned", "invalid", "failed"}
+    for candidate in search.candidates:
+        rows = trials[trials["variant"] == candidate.variant]
+        if candidate.status in ("finished", "pruned"):
+            assert set(rows["status"]) == {candidate.status}
+            assert set(rows["env_steps"]) == {candidate.env_steps}
+            assert candidate.score == pytest.approx(rows["final_return"].mean())
+    confirmed = trials[trials["variant"].isin([f.variant for f in search.finalists])]
+    assert len(confirmed) == 6 and "baseline" in set(confirmed["variant"])
+    assert not set(confirmed["seed"]) & set(trials.drop(confirmed.index)["seed"])
+    means = confirmed.query("variant != 'baseline'").groupby("variant")["final_return"].mean()
+    assert search.winner == means.idxmax()
+
+
+@pytest.mark.ray
+def test_best_yaml_reproduces_the_confirmed_result(searched, tmp_path):
+    _, results = searched
+    again = rlsweep.run(f"{results.path}/best.yaml", out=tmp_path).trials
+    winner = results.trials[results.trials["variant"] == Store(results.path).search().winner]
+    for column in ("seed", "fingerprint", "final_return"):
+        assert list(again[column]) == list(winner[column])
+
+
+@pytest.mark.ray
+def test_a_search_that_is_cut_short_and_extended_is_the_same_search(searched, tmp_path):
+    """A shorter search, less one trial, stands for a kill; one at a time changes the order."""
+    file, results = searched
+    rlsweep.run(file, out=tmp_path, overrides={"search.candidates": 5, "search.confirm.top": 1})
+    lost = rlsweep.load(tmp_path).trials.query("status == 'finished'")["trial"].iloc[0]
+    shutil.rmtree(tmp_path / "trials" / lost)
+    rlsweep_command("run", file, "--out", tmp_path, "--max-concurrent", "1")
+    assert Store(tmp_path).search() == Store(results.path).search()

@@ -1,0 +1,62 @@
+"""One sweep is stopped in every way in turn, and must end as an unbroken one."""
+
+import os
+import signal
+import subprocess
+
+import pandas as pd
+import psutil
+import pytest
+from commands import RLSWEEP, alive, rlsweep_command, wait_for, write_experiment
+from jobs import toy
+
+import rlsweep
+from rlsweep.results.store import Store
+
+pytestmark = pytest.mark.ray
+
+
+def test_no_way_of_stopping_loses_or_doubles_anything(tmp_path):
+    settings = toy("Faulty", pause_s=0.005) | {"algorithm": "dqn", "seeds": 1, "num_envs": 4}
+    settings |= {"steps": 2400, "evaluation": False, "params": {"learning_starts": 100}}
+    file, out = write_experiment(tmp_path / "e.yaml", **settings), tmp_path / "out"
+    store = Store(out)
+
+    def manifest():
+        sweep = store.find_sweep()
+        return sweep and store.manifest(sweep.trials[0].id)
+
+    saved_at = 0
+    for how in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
+        process = subprocess.Popen(
+            [*RLSWEEP, "run", file, "--out", out],
+            stderr=subprocess.PIPE,
+            text=True,
+            process_group=0,
+        )
+        wait_for(lambda: manifest() and manifest().status == "running", "training")
+        processes = psutil.Process(process.pid).children(recursive=True)
+        if how == signal.SIGINT:
+            assert rlsweep.load(out).trials["status"][0] == "running"
+            with pytest.raises(rlsweep.InputError, match="another run"):
+                rlsweep.run(file, out=out)
+        os.killpg(process.pid, how)
+        said = process.communicate()[1]
+        if how != signal.SIGKILL:
+            assert process.returncode == 130
+            assert "Run the same command again to resume" in said
+        wait_for(lambda: not alive(processes), "Ray's processes to end", 60)  # noqa: B023
+        assert manifest().status == "interrupted"
+        assert saved_at < manifest().checkpoint.env_steps < 2400
+        saved_at = manifest().checkpoint.env_steps
+
+    assert (
+        "time limit"
+        in rlsweep_command("run", file, "--out", out, "--time-limit", "0.01s", status=130).stderr
+    )
+    groups = {"broken": {}, "whole": {"env_config.pause_s": 0}}
+    results = rlsweep.run(settings | {"groups": groups}, out=out)
+    assert list(results.trials["resumed"]) == [True, False]
+    assert results.trials["fingerprint"].nunique() == 1
+    rows = [r.drop(columns=["trial", "wall_time_s"]) for _, r in results.episodes.groupby("trial")]
+    pd.testing.assert_frame_equal(*(frame.reset_index(drop=True) for frame in rows))
