@@ -151,3 +151,9 @@ def test_without_worker_counts_the_frame_is_empty_but_has_its_columns(tmp_path):
     empty, full = scaling(tmp_path / "a", [ONE]), scaling(tmp_path / "b", puzzle())
     assert empty.empty
     assert list(empty) == list(full)
+
+
+def test_a_greedy_score_that_disagrees_with_training_is_pointed_out(tmp_path):
+    unharmed = replace(GROWN, finals=(220, 221, 222, 223, 224))
+    assert "only while exploring" in said(tmp_path / "a", [ONE, unharmed])["grown_batch"]
+    assert "only while exploring" not in said(tmp_path / "b", [ONE, GROWN])["grown_batch"]

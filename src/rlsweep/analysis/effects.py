@@ -8,7 +8,7 @@ import numpy as np
 
 from rlsweep.analysis.estimates import Estimate, estimate
 from rlsweep.analysis.ranking import LOWER_WINS, TIMINGS, Verdict, judge, scores
-from rlsweep.analysis.samples import Row, Sample, grouped
+from rlsweep.analysis.samples import WHOLE_RUN, Row, Sample, grouped
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.wording import Finding, listing, number, quoted, setting
 
@@ -90,9 +90,11 @@ def effect_findings(found: list[Effect]) -> list[Finding]:
             scope += f" in {quoted(effect.group)}" if effect.group else ""
             losers = listing([f"{level.value} ({number(level.estimate.mean)})" for level in worse])
             text = (
-                f"{effect.key} matters{scope}: averaged over the other settings, {best.value} has "
-                f"a {effect.metric} of {number(best.estimate.mean)} and beats {losers}."
+                f"{effect.key} matters{scope}: averaged over the other settings, {best.value} "
+                f"scores {number(best.estimate.mean)} on {effect.metric} and beats {losers}."
             )
+            if effect.metric in WHOLE_RUN:
+                text += " A seed that missed the target counts at a whole run."
             findings.append(Finding("effect", text))
     return findings
 

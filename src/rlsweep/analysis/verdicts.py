@@ -42,7 +42,7 @@ def _leader(ranking: Ranking) -> Iterator[Finding]:
         yield Finding("never_reached", "No seed of any variant reached the target.", advice)
         return
     if len(best.values(metric)) < 2:
-        text = f"{quoted(best.name)} has a {metric} of {figure(best, metric)} on one seed, "
+        text = f"{quoted(best.name)} scores {figure(best, metric)} on {metric} with one seed, "
         advice = "Set seeds: 5 and run again; finished trials are kept."
         yield Finding("one_seed", text + "which allows no interval and no verdict.", advice)
         return
@@ -96,7 +96,7 @@ def _search(table: Table) -> Iterator[Finding]:
     chosen = ", ".join(f"{key}={setting(value)}" for key, value in finalist.settings.items())
     text = (
         f"On {counted(len(winner.finished), 'fresh seed')} the winner, {quoted(winner.name)} "
-        f"({chosen}), has a {metric} of {figure(winner, metric)} against the baseline's "
+        f"({chosen}), scores {figure(winner, metric)} on {metric} against the baseline's "
         f"{figure(baseline, metric)}"
     )
     candidate = table.candidates.get(winner.name)

@@ -10,7 +10,7 @@ from rlsweep.analysis.scaling.recommendation import CLOSE, deciding_metric, reco
 from rlsweep.analysis.scaling.timing import throughput
 from rlsweep.analysis.wording import Finding, counted, duration, number, quoted, times
 
-HEADLINES = ("grown_batch", "recommendation")
+HEADLINES = ("grown_batch", "grown_batch_unproven", "recommendation")
 WORTH_A_RUN = 1.25
 
 

@@ -1,8 +1,9 @@
 """Findings on what more workers, and all that came with them, did to learning."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 
-from rlsweep.analysis.estimates import ALPHA, corrected_p_values
+from rlsweep.analysis.estimates import ALPHA, corrected_p_values, more_seeds
 from rlsweep.analysis.samples import Sample, distinct, grouped
 from rlsweep.analysis.scaling.critical_batch import critical_batch
 from rlsweep.analysis.scaling.families import Family, batch
@@ -11,6 +12,8 @@ from rlsweep.analysis.verdicts import figure
 from rlsweep.analysis.wording import Finding, counted, duration, listing, number, quoted, times
 
 FEWER_UPDATES = 1.4
+RETURNS = {"train_return": "training return", "auc": "auc", "final_return": "greedy return"}
+TRAINING = ("train_return", "auc")
 
 
 def described(sample: Sample) -> str:
@@ -48,26 +51,30 @@ def grown_batch(family: Family) -> Iterator[Finding]:
     if not hurt:
         text = f"{described(worst)} has a larger batch than {described(base)}: {change}. "
         text += f"These seeds do not show that it learned less ({_returns(worst, base)})."
-        yield Finding("grown_batch_unproven", text, "That may only mean too few seeds.")
+        yield Finding("grown_batch_unproven", text, _seeds_to_decide(base, worst, family))
         return
-    text = f"At equal steps {described(worst)} learned less than {described(base)}: "
-    text += f"{_returns(worst, base)}. "
+    text = f"At equal steps {described(worst)} did worse in training than {described(base)}: "
+    text += f"{_returns(worst, base, TRAINING)}. "
     controls = [
         member
         for member in family.timed
-        if member.variant.workers == new.workers
-        and _update_ratio(base, member) < FEWER_UPDATES
-        and (member.original, worst.original) in wins
+        if member.variant.workers == new.workers and _update_ratio(base, member) < FEWER_UPDATES
     ]
+    proven = [member for member in controls if (member.original, worst.original) in wins]
+    text += "The cause is the batch, not the workers" if proven else "The likely cause is the batch"
+    text += f": {change}."
     if controls:
-        text += f"The cause is the batch, not the workers: {change}. {described(controls[0])} "
-        text += (
-            f"held the batch and has a training return of {figure(controls[0], 'train_return')}."
-        )
-    else:
-        text += f"The likely cause is the batch: {change}."
+        control = (proven or controls)[0]
+        text += f" {described(control)} held the batch and has a training return of "
+        text += figure(control, "train_return")
+        text += "." if proven else f", but these seeds do not show it to beat {quoted(worst.name)}."
+    greedy, base_greedy = worst.mean("final_return"), base.mean("final_return")
+    if greedy is not None and base_greedy is not None:
+        scores = f"{figure(worst, 'final_return')} against {figure(base, 'final_return')}"
+        text += f" The greedy policy of {quoted(worst.name)} scores {scores}"
+        text += ", so the loss shows only while exploring." if greedy >= base_greedy else "."
     if len(hurt) > 1:
-        text += f" {listing([quoted(m.name) for m in hurt if m is not worst])} also learned less."
+        text += f" {listing([quoted(m.name) for m in hurt if m is not worst])} also did worse."
     advice = (
         f"Hold the batch: batch_scaling: fixed, num_envs: {max(old.num_envs, new.workers)}, "
         f"params.steps_per_round: {old.steps_per_round}, params.minibatch_size: "
@@ -164,6 +171,16 @@ def critical(relatives: list[Sample]) -> Iterator[Finding]:
     yield Finding("critical_batch", text, advice)
 
 
+def _seeds_to_decide(base: Sample, member: Sample, family: Family) -> str:
+    a, b = base.values("auc"), member.values("auc")
+    if min(len(a), len(b)) < 2:
+        return "It takes more seeds to tell."
+    if b.mean() >= a.mean():
+        return ""
+    more = more_seeds(a, b, math.comb(len(distinct(family.timed)), 2))
+    return f"If the gap holds, about {counted(more, 'more seed')} each would." if more else ""
+
+
 def _update_ratio(base: Sample, member: Sample) -> float:
     """How many times fewer updates per env step the member makes."""
     old, new = base.variant, member.variant
@@ -172,11 +189,10 @@ def _update_ratio(base: Sample, member: Sample) -> float:
     )
 
 
-def _returns(member: Sample, base: Sample) -> str:
-    names = {"train_return": "training return", "auc": "auc", "final_return": "greedy return"}
+def _returns(member: Sample, base: Sample, columns: Sequence[str] = tuple(RETURNS)) -> str:
     return ", ".join(
-        f"{name} {figure(member, column)} against {figure(base, column)}"
-        for column, name in names.items()
+        f"{RETURNS[column]} {figure(member, column)} against {figure(base, column)}"
+        for column in columns
         if member.by_seed(column) and base.by_seed(column)
     )
 

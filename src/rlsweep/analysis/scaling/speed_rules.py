@@ -97,9 +97,7 @@ def resumed(family: Family) -> Iterator[Finding]:
 def startup(family: Family) -> Iterator[Finding]:
     """Fires where a gain in throughput is lost again to starting the workers."""
     base, fastest = family.baseline, max(family.timed, key=throughput)
-    start, base_start = fastest.mean("startup_time_s"), base.mean("startup_time_s")
-    if start is None or base_start is None:
-        return
+    start, base_start = _startup_s(fastest, family), _startup_s(base, family)
     saved = (base.mean("train_time_s") or 0) - (fastest.mean("train_time_s") or 0)
     if start - base_start > saved > 0:
         yield Finding(
@@ -108,6 +106,13 @@ def startup(family: Family) -> Iterator[Finding]:
             f"takes {duration(start - base_start)} longer to start, which speed-ups leave out.",
             "These workers pay only with more steps.",
         )
+
+
+def _startup_s(sample: Sample, family: Family) -> float:
+    """Trials of one worker count reuse processes, so the start falls on whichever ran first."""
+    alike = [m for m in family.timed if m.variant.workers == sample.variant.workers]
+    times = [time for member in alike for time in member.by_seed("startup_time_s").values()]
+    return sum(times) / len(times) if times else 0.0
 
 
 def _names(samples: list[Sample]) -> str:
