@@ -22,6 +22,11 @@ def running_order(trials: Sequence[Trial]) -> list[Trial]:
         passes = enumerate(by_workers[workers].values())
         block = [trial for n, row in passes for trial in (row[::-1] if n % 2 else row)]
         half = (len(block) + index % 2) // 2
-        first += block[:half]
-        second = block[half:] + second
+        first += sorted(block[:half], key=_shape)
+        second = sorted(block[half:], key=_shape, reverse=True) + second
     return first + second
+
+
+def _shape(trial: Trial) -> tuple[str, str]:
+    """Besides the worker count, what must agree for processes to be reused."""
+    return trial.planned.engine, repr(trial.planned.settings.resources)
