@@ -1,5 +1,6 @@
 """Keeping count of a run's progress, and saying it in plain lines on standard error."""
 
+import math
 import re
 import sys
 import textwrap
@@ -80,8 +81,8 @@ class Display:
         """A guess from the pace since the first report, which leaves out Ray's start-up."""
         if self._began is None or not self._steps_done or self._steps_left <= 0:
             return ""
-        pace = (time.monotonic() - self._began) / self._steps_done
-        return f"about {duration(pace * self._steps_left)} left"
+        left = (time.monotonic() - self._began) / self._steps_done * self._steps_left
+        return f"about {duration(math.ceil(left))} left"
 
     def close(self) -> None:
         """The run is over."""
