@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import ray
+from ray import cloudpickle
 from ray.rllib.core import COMPONENT_LEARNER_GROUP
 
 from rlsweep.envs.seeds import Stream, generator
@@ -40,6 +41,10 @@ class Rounds:
         self.params: Any = self.job.settings.params
         self.shares = self.job.batch.shares(self.job.settings.workers)
         self._local = None if self.job.settings.workers else self.env_runner_group.local_env_runner
+        # Called directly, since the group pickles a function for every call and fetches one by one.
+        self._actors = self.env_runner_group.foreach_env_runner(
+            "handle", local_env_runner=False, healthy_only=False
+        )
         self.env_steps = self.gradient_steps = 0
         self.rng = generator(self.job.seed, Stream.LEARNER)
         size = self.job.recipe.observations.vector_size
@@ -93,10 +98,11 @@ class Rounds:
         if self._local:
             answers = [self._local.answer(method, arguments[0])]
         else:
-            calls = [{"method": method, "arguments": each} for each in arguments]
-            answers = self.env_runner_group.foreach_env_runner(
-                "answer", kwargs=calls, local_env_runner=False, healthy_only=False
-            )
+            calls = [
+                actor.answer_packed.remote(cloudpickle.dumps((method, each)))
+                for actor, each in zip(self._actors, arguments, strict=True)
+            ]
+            answers = [cloudpickle.loads(answer) for answer in ray.get(calls)]
         results, seconds = zip(*answers, strict=True)
         for result in results:
             if isinstance(result, RlsweepError):

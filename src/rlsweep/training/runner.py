@@ -6,6 +6,7 @@ import traceback
 from typing import Any
 
 import ray
+from ray import cloudpickle
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.env import INPUT_ENV_SINGLE_SPACES, INPUT_ENV_SPACES
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
@@ -41,7 +42,7 @@ class Runner(SingleAgentEnvRunner):
         return ray.util.get_node_ip_address(), self._start(saved)
 
     def answer(self, method: str, arguments: tuple[Any, ...]) -> tuple[Any, float]:
-        """A method's result and its seconds. A fault is returned: RLlib exits on a raised one."""
+        """A method's result and its seconds. A fault is returned, so that it arrives as it is."""
         started = time.perf_counter()
         try:
             return getattr(self, method)(*arguments), time.perf_counter() - started
@@ -54,6 +55,13 @@ class Runner(SingleAgentEnvRunner):
             return TrialError(
                 f"a worker failed with {traceback.format_exception_only(error)[-1]}"
             ), 0.0
+
+    def answer_packed(self, call: bytes) -> bytes:
+        """Ray passes bytes on as they are, which is far quicker than its handling of small arrays."""
+        return bytes(cloudpickle.dumps(self.answer(*cloudpickle.loads(call))))
+
+    def handle(self) -> Any:
+        return ray.get_runtime_context().current_actor
 
     def score(self, policy: Policy, stream: Stream, episodes: range) -> list[dict[str, Any]]:
         if not episodes:
