@@ -80,7 +80,7 @@ def searched(tmp_path_factory):
     }
     file = write_experiment(
         folder / "e.yaml",
-        **{"env": "toys.py:Drift", "algorithm": "ppo", "steps": 900, "seeds": 2, "num_envs": 2},
+        **{"env": "toys:Drift", "algorithm": "ppo", "steps": 900, "seeds": 2, "num_envs": 2},
         params={"steps_per_round": 100, "num_epochs": 2},
         evaluation={"episodes": 1, "final_episodes": 4},
         search={"candidates": 11, "space": space, "confirm": {"top": 2, "seeds": 2}},

@@ -29,11 +29,7 @@ def number(value: Any) -> float:
             raise ValueError(f"is {value}, with a comma.\nWrite {text.replace(',', '.')}.")
         if re.fullmatch(_NUMBER, text):
             value = float(text)
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Real)
-        or not (value < 1e300 and -value < 1e300)
-    ):
+    if not _is_real(value) or not abs(value) < 1e300:
         raise ValueError(f"must be a number, not {shown(value)}.{_sweep_hint(value)}")
     return float(value)
 
@@ -51,12 +47,12 @@ def count(value: Any) -> int:
             text = re.sub(r"\D", "", text)
         if found := re.fullmatch(rf"({_NUMBER}) ?([km]?)", text):
             amount = float(Decimal(found[1]) * {"": 1, "k": 1000, "m": 10**6}[found[2]])
-    if isinstance(amount, bool) or not isinstance(amount, Real) or amount % 1 != 0:
+    if not _is_real(amount) or amount % 1 != 0:
         hint = _sweep_hint(value) or "\nWrite it like 5000, 5k or 5e3."
         raise ValueError(f"must be a whole number, not {shown(value)}.{hint}")
-    if not (amount <= MAX_COUNT and -amount <= MAX_COUNT):
+    if abs(amount) > MAX_COUNT:
         raise ValueError("is over 1e15.\nGive a smaller number.")
-    return round(float(amount))
+    return int(amount)
 
 
 def seconds(value: Any) -> float:
@@ -122,6 +118,10 @@ def word(value: Any) -> Any:
 def shown(value: Any) -> str:
     text = "nothing" if value is None else repr(value)
     return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def _is_real(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 def _not_negative(value: float) -> float:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ruamel.yaml import YAML
 
+from rlsweep.envs.snapshot import Snapshot
 from rlsweep.planning.trials import PlannedVariant
 from rlsweep.spec.settings import Settings
 
@@ -29,7 +30,11 @@ def write_best(run: "Run", winner: PlannedVariant, scores: Mapping[str, float | 
     written = {k: v for k, v in winner.settings.as_written().items() if k not in plain}
     # A cluster's results are read on another machine, where only the user's own paths make sense.
     start = folder.path if run.venue.address is None else None
-    data = {"name": f"{experiment.name}-best", **_repointed(written, experiment.base_dir, start)}
+    snapshot = run.plan.recipe(winner).snapshot
+    data = {
+        "name": f"{experiment.name}-best",
+        **_repointed(written, snapshot, experiment.base_dir, start),
+    }
     data["engine"] = winner.engine
     if experiment.pip:
         data["pip"] = list(experiment.pip)
@@ -45,18 +50,22 @@ def write_best(run: "Run", winner: PlannedVariant, scores: Mapping[str, float | 
     run.display.note(f"The best settings: {folder.place(BEST_FILE)}")
 
 
-def _repointed(written: dict[str, Any], base_dir: Path, start: Path | None) -> dict[str, Any]:
+def _repointed(
+    written: dict[str, Any], snapshot: Snapshot, base_dir: Path, start: Path | None
+) -> dict[str, Any]:
     """Paths are relative to the file that holds them, so they must now lead from ``start``."""
 
     def moved(reference: str) -> str:
         name, colon, attribute = (
             reference.rpartition(":") if ":" in reference else (reference, "", "")
         )
-        if not (name.endswith(".py") or (base_dir / name).exists()):
-            if not (base_dir / f"{name}.py").exists():
-                return reference
-            name += ".py"
-        path = (base_dir / Path(name).expanduser()).resolve()
+        if name in snapshot.modules:
+            path = Path(snapshot.root, snapshot.modules[name])
+            path = path.parent if path.name == "__init__.py" else path
+        elif name.endswith(".py") or "/" in name:
+            path = (base_dir / Path(name).expanduser()).resolve()
+        else:
+            return reference
         return f"{os.path.relpath(path, start.resolve()) if start else path}{colon}{attribute}"
 
     changed: dict[str, Any] = {"env": moved(written["env"])} if ":" in written["env"] else {}
