@@ -57,7 +57,7 @@ class Runner(SingleAgentEnvRunner):
             ), 0.0
 
     def answer_packed(self, call: bytes) -> bytes:
-        """Ray passes bytes on as they are, which is far quicker than its handling of small arrays."""
+        """Ray passes bytes on as they are, far quicker than its handling of small arrays."""
         return bytes(cloudpickle.dumps(self.answer(*cloudpickle.loads(call))))
 
     def handle(self) -> Any:
