@@ -86,6 +86,6 @@ def _forecast(family: Family, counts: Sequence[int]) -> Iterator[Finding]:
             f"{float(f'{pick.steps_per_s:.2g}'):,.0f} steps/s, "
             f"{times(pick.steps_per_s / throughput(choice))} that of "
             f"{quoted(choice.name)}, if each "
-            "has a core or the env only waits.",
+            "has a core. On fewer cores expect less.",
             f"To check it, add {pick.workers} to the swept workers and run again.",
         )
