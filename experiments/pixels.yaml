@@ -1,4 +1,5 @@
-# Can PPO learn a task that needs both a camera and a vector? Either alone succeeds half the time.
+# Can PPO learn a task that needs both a camera and a vector?
+# Either alone succeeds half the time.
 imports: [../envs/beacons.py]
 env: Beacons-v0
 algorithm: ppo
