@@ -1,5 +1,6 @@
 """The ``rlsweep`` command. Each command imports what it needs only when it runs."""
 
+import io
 import sys
 import tempfile
 import traceback
@@ -43,6 +44,8 @@ def _top(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="rlsweep")
     except RlsweepError as error:

@@ -22,6 +22,11 @@ KeyPath = tuple[str | int, ...]
 _CORE = "tag:yaml.org,2002:"
 # Text in YAML 1.2, though people who type them mostly mean something else.
 _LOOKALIKES = {"yes": "true", "on": "true", "no": "false", "off": "false", "none": "null"}
+# What comes along when a file is copied from a web page or a chat.
+_PASTED = (
+    (r"^(?:[ -]*|[\w. ]+: *)\xa0", "this has a non-breaking space.", "Retype its spaces."),
+    (r"^```", "this is a Markdown fence.", "Remove the lines of backticks."),
+)
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,9 @@ def read_text(path: Path) -> str:
 def parse(text: str, origin: str, *, numbered: bool = True, under: str = "") -> Document:
     """Read one YAML 1.2 document. ``under`` is the key that it is the value of, if any."""
     reader = _Reader(origin, numbered, under)
+    for pattern, cause, remedy in _PASTED:
+        if found := re.search(pattern, text, re.MULTILINE):
+            raise InputError(reader.place(text.count("\n", 0, found.start())), cause, remedy)
     try:
         root = reader.yaml.compose(text)
         data = reader.value(root, ()) if root is not None and reader.measure(root) else None
@@ -128,7 +136,7 @@ class _Reader:
                 cause = f"{key} is set twice; it is also on line {lines[key]}."
                 raise self._error(key_node, cause, "Keep one. To try several values, use sweep.")
             lines[key] = key_node.start_mark.line + 1
-            self.places[(*path, key)] = self._place(key_node.start_mark.line)
+            self.places[(*path, key)] = self.place(key_node.start_mark.line)
             own[key] = self.value(value_node, (*path, key))
         return {**merged, **own}
 
@@ -143,7 +151,7 @@ class _Reader:
                 cause = f"in a list, {pair} reads as two numbers."
                 raise self._error(left, cause, f"If you mean one number, write {meant}.")
         for index, item in enumerate(node.value):
-            self.places[(*path, index)] = self._place(item.start_mark.line)
+            self.places[(*path, index)] = self.place(item.start_mark.line)
         return [self.value(item, (*path, index)) for index, item in enumerate(node.value)]
 
     def _scalar(self, node: Node, path: KeyPath | None) -> Any:
@@ -174,10 +182,10 @@ class _Reader:
             if tabbed
             else "Check the indentation, the space after each colon, and that brackets close."
         )
-        return InputError(self._place(line), f"{cause}.", remedy)
+        return InputError(self.place(line), f"{cause}.", remedy)
 
-    def _place(self, line: int) -> str:
+    def place(self, line: int) -> str:
         return f"{self._origin}:{line + 1}" if self._numbered else self._origin
 
     def _error(self, node: Node, cause: str, remedy: str) -> InputError:
-        return InputError(self._place(node.start_mark.line), cause, remedy)
+        return InputError(self.place(node.start_mark.line), cause, remedy)
