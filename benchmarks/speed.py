@@ -16,7 +16,8 @@ from harness import ROOT, measured, run_chosen, verdict
 from rlsweep.sweep.local_ray import driver_environment
 
 REPEATS = 3
-STEPS = {"ppo": 40_960, "dqn": 4000}
+STEPS = {"ppo": 102_400, "dqn": 20_000}
+RLLIB_STEPS = STEPS | {"dqn": 3000}  # All 20,000 would take it minutes.
 PLAIN = {"hiddens": [64, 64], "lr": 1e-3, "normalize_observations": False}
 WORKLOADS = {
     "ppo": {
@@ -66,8 +67,8 @@ def throughput():
     for _ in range(REPEATS):
         for algorithm, rate in our_rates().items():
             rates["ours", algorithm].append(rate)
-            for name in ("sb3", "rllib"):
-                rates[name, algorithm].append(peer(f"{name}-{algorithm}", STEPS[algorithm]))
+            for name, steps in ("sb3", STEPS), ("rllib", RLLIB_STEPS):
+                rates[name, algorithm].append(peer(f"{name}-{algorithm}", steps[algorithm]))
     for algorithm, name, label, target in [
         ("ppo", "sb3", "Stable-Baselines3", 4),
         ("ppo", "rllib", "RLlib", 10),
@@ -114,11 +115,12 @@ def trials():
 
 
 def length():
-    for algorithm, steps in [("ppo", 204_800), ("dqn", 50_000)]:
+    for algorithm, steps in [("ppo", 102_400), ("dqn", 25_000)]:
         found = []
         for scale in (1, 10):
-            with measured(CARTPOLE | WORKLOADS[algorithm] | {"steps": steps * scale}) as run:
-                found.append((run.results.trials["train_time_s"][0], run.trial_peak_mb))
+            experiment = CARTPOLE | WORKLOADS[algorithm] | {"steps": steps * scale}
+            with measured(experiment | {"seeds": REPEATS}, "--max-concurrent", "1") as run:
+                found.append((run.results.trials["train_time_s"].median(), run.trial_peak_mb))
         (short_s, short_mb), (long_s, long_mb) = found
         verdict(
             f"{algorithm.upper()} for ten times {steps:,} steps",
