@@ -4,6 +4,9 @@ algorithm: dqn
 steps: 200k
 seeds: 5
 params:
-  lr: [[0, 2e-3], [100k, 2e-3], [200k, 1e-4]]
-  n_step: 5
+  lr: [[0, 1e-3], [100k, 1e-3], [200k, 2e-5]]
+  n_step: 1
+  activation: relu
+  dueling: false
+  minibatch_size: 64
 evaluation: {every: 100k}
