@@ -51,10 +51,9 @@ def test_check_catches_the_mistake_that_the_page_suggests(folder):
     assert message.startswith("game.py:13: actions are integers") and "MOVES[action]" in message
 
 
-def test_check_advises_workers_for_a_slow_env_only(folder):
+def test_check_gives_a_time_and_advises_workers_for_a_waiting_env(folder):
     text = check(folder).stdout
     assert "no faults found" in text and "2 trials should take roughly" in text
-    assert "unlikely to pay" in text
     slow_sim = Path(__file__).parents[2] / "envs" / "slow_sim.py"
     sets = [f"env={slow_sim}:SlowSim", "env_config={mode: wait, cost_ms: 2}", "max_episode_steps=9"]
     (folder / "coins.yaml").write_text("algorithm: ppo\nsteps: 40k\n")

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from rlsweep.planning.trials import Trial
+from rlsweep.planning.trials import PlannedVariant, Trial
 
 
 def running_order(trials: Sequence[Trial]) -> list[Trial]:
@@ -22,11 +22,11 @@ def running_order(trials: Sequence[Trial]) -> list[Trial]:
         passes = enumerate(by_workers[workers].values())
         block = [trial for n, row in passes for trial in (row[::-1] if n % 2 else row)]
         half = (len(block) + index % 2) // 2
-        first += sorted(block[:half], key=_shape)
-        second = sorted(block[half:], key=_shape, reverse=True) + second
+        first += sorted(block[:half], key=lambda t: shape(t.planned))
+        second = sorted(block[half:], key=lambda t: shape(t.planned), reverse=True) + second
     return first + second
 
 
-def _shape(trial: Trial) -> tuple[str, str]:
+def shape(planned: PlannedVariant) -> tuple[str, str]:
     """Besides the worker count, what must agree for processes to be reused."""
-    return trial.planned.engine, repr(trial.planned.settings.resources)
+    return planned.engine, repr(planned.settings.resources)
