@@ -116,17 +116,22 @@ def trials():
 
 def length():
     for algorithm, steps in [("ppo", 102_400), ("dqn", 25_000)]:
-        found = []
-        for scale in (1, 10):
-            experiment = CARTPOLE | WORKLOADS[algorithm] | {"steps": steps * scale}
-            with measured(experiment | {"seeds": REPEATS}, "--max-concurrent", "1") as run:
-                found.append((run.results.trials["train_time_s"].median(), run.trial_peak_mb))
-        (short_s, short_mb), (long_s, long_mb) = found
+        ratios, peaks_mb = [], {}
+        for _ in range(REPEATS):
+            seconds = {}
+            # Ten short trials last as long as the long one, so both meet as much of the noise.
+            for scale, seeds in (1, 10), (10, 1):
+                experiment = CARTPOLE | WORKLOADS[algorithm] | {"steps": steps * scale}
+                with measured(experiment | {"seeds": seeds}, "--max-concurrent", "1") as run:
+                    seconds[scale] = run.results.trials["train_time_s"].mean()
+                peaks_mb[scale] = max(peaks_mb.get(scale, 0), run.trial_peak_mb)
+            ratios.append(seconds[10] / seconds[1])
         verdict(
             f"{algorithm.upper()} for ten times {steps:,} steps",
-            f"{long_s / short_s:.1f} times the time; {short_mb:.0f} MB, then {long_mb:.0f} MB",
+            f"{median(ratios):.1f} times the time ({min(ratios):.1f} to {max(ratios):.1f}); "
+            f"{peaks_mb[1]:.0f} MB, then {peaks_mb[10]:.0f} MB",
             "11 times; flat",
-            long_s <= 11 * short_s and long_mb <= 1.1 * short_mb,
+            median(ratios) <= 11 and peaks_mb[10] <= 1.1 * peaks_mb[1],
         )
 
 
