@@ -20,10 +20,10 @@ class DQNUpdate:
         self.online = Mlp(sizes, params.activation, self.adam.weights, self.adam.gradients)
         self.target = Mlp(sizes, params.activation)
         self._params, self._choices = params, choices
-        # Q = V + A - mean(A) is linear in the outputs: row a of this matrix gives Q(a).
+        # Q = V + A - mean(A) is linear in the outputs: column a of this matrix gives Q(a).
         self._mix = np.eye(choices, dtype=np.float32)
         if params.dueling:
-            self._mix = np.hstack([self._mix - 1 / choices, np.ones((choices, 1), np.float32)])
+            self._mix = np.vstack([self._mix - 1 / choices, np.ones(choices, np.float32)])
         self._last = (np.zeros(1), np.zeros(1), np.ones(1))
 
     def step(self, batch: Transitions, lr: float) -> np.ndarray:
@@ -31,24 +31,22 @@ class DQNUpdate:
 
         a' is the target net's best action or, for Double DQN, the online net's.
         """
-        rows, params, choices = len(batch.rewards), self._params, self._choices
-        ahead = self.target(batch.next_observations)
+        rows, params = len(batch.rewards), self._params
+        ahead = self.target.forward(batch.next_observations)
         if params.double_q:
-            outputs = self.online(np.concatenate([batch.observations, batch.next_observations]))
-            best = outputs[rows:, :choices].argmax(axis=1)
+            best = self.online.forward(batch.next_observations)[: self._choices].argmax(axis=0)
+            future = np.add.reduce(ahead * self._mix.take(best, axis=1))
         else:
-            outputs = self.online(batch.observations)
-            best = ahead[:, :choices].argmax(axis=1)
-        delta = self._mix.take(batch.actions, axis=0)
-        q = np.einsum("ij,ij->i", outputs[:rows], delta)
-        future = np.einsum("ij,ij->i", ahead, self._mix.take(best, axis=0))
+            future = np.maximum.reduce(self._mix.T @ ahead if params.dueling else ahead)
+        delta = self._mix.take(batch.actions, axis=1)
+        q = np.add.reduce(self.online.forward(batch.observations) * delta)
         future *= batch.alive
         future *= params.gamma**batch.steps
         error = q - batch.rewards
         error -= future
         slope = np.minimum(np.maximum(error, -1), 1)
         slope *= 1 / rows if batch.weights is None else batch.weights / rows
-        delta *= slope[:, None]
+        delta *= slope
         self.online.backward(delta)
         self.adam.step(lr)
         self._last = (q, error, np.ones(1) if batch.weights is None else batch.weights)

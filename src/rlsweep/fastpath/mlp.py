@@ -1,7 +1,7 @@
 """A multilayer perceptron over flat parameter and gradient vectors, with its backward pass."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -12,16 +12,11 @@ def parameter_count(sizes: Sequence[int]) -> int:
     return sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
 
 
-def layer_views(flat: np.ndarray, sizes: Sequence[int]) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Each layer's weight ``[in, out]`` and bias ``[out]``, as views of ``flat``."""
-    layers, start = [], 0
-    for inputs, outputs in pairwise(sizes):
-        middle = start + inputs * outputs
-        layers.append(
-            (flat[start:middle].reshape(inputs, outputs), flat[middle : middle + outputs])
-        )
-        start = middle + outputs
-    return layers
+def layer_views(flat: np.ndarray, sizes: Sequence[int]) -> list[np.ndarray]:
+    """Each layer as a view ``[in + 1, out]`` of ``flat``: its weight, and then its bias."""
+    shapes = [(inputs + 1, outputs) for inputs, outputs in pairwise(sizes)]
+    edges = pairwise(accumulate((rows * columns for rows, columns in shapes), initial=0))
+    return [flat[a:b].reshape(shape) for (a, b), shape in zip(edges, shapes, strict=True)]
 
 
 class Mlp:
@@ -35,20 +30,19 @@ class Mlp:
         gradients: np.ndarray | None = None,
     ) -> None:
         self.weights = np.zeros(parameter_count(sizes), np.float32) if weights is None else weights
-        self.layers = layer_views(self.weights, sizes)
+        self._layers = layer_views(self.weights, sizes)
+        self._parts = [(layer[:-1], layer[-1]) for layer in self._layers]
         self._gradients = [] if gradients is None else layer_views(gradients, sizes)
         self._tanh = activation == "tanh"
-        self._inputs: list[np.ndarray] = []
-        self._ones = np.ones(0, np.float32)
+        self._make_room(0)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        """``[..., in]`` to ``[..., out]``, keeping what ``backward`` needs."""
-        self._inputs = inputs = [x]
-        for weight, bias in self.layers[:-1]:
+        """``[..., in]`` to ``[..., out]``."""
+        for weight, bias in self._parts[:-1]:
             x = x @ weight
             x += bias
-            inputs.append(np.tanh(x, out=x) if self._tanh else np.maximum(x, _ZERO, out=x))
-        weight, bias = self.layers[-1]
+            x = np.tanh(x, out=x) if self._tanh else np.maximum(x, _ZERO, out=x)
+        weight, bias = self._parts[-1]
         x = x @ weight
         x += bias
         return x
@@ -61,22 +55,39 @@ class Mlp:
         """
         return self(x[:, None, :])[:, 0]
 
-    def backward(self, delta: np.ndarray) -> None:
-        """Write the gradients, given the loss's derivative ``[rows, out]`` for the last call.
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        """A minibatch ``[rows, in]`` to ``[out, rows]``, keeping what ``backward`` needs."""
+        if len(x) != self._rows:
+            self._make_room(len(x))
+        self._values[0][...] = x.T
+        for layer, below, values, zeros in self._hidden:
+            np.dot(layer, below, out=values)
+            if self._tanh:
+                np.tanh(values, out=values)
+            else:
+                np.maximum(values, zeros, out=values)
+        return np.dot(self._layers[-1].T, self._inputs[-1])
 
-        ``delta`` may cover only the first rows of that call.
-        """
-        rows = len(delta)
-        if len(self._ones) != rows:
-            self._ones = np.ones(rows, np.float32)
-        for index in range(len(self.layers) - 1, -1, -1):
-            x, (for_weight, for_bias) = self._inputs[index][:rows], self._gradients[index]
-            np.dot(x.T, delta, out=for_weight)
-            np.dot(self._ones, delta, out=for_bias)
+    def backward(self, delta: np.ndarray) -> None:
+        """Write the gradients, given the loss's derivative ``[out, rows]`` for ``forward``."""
+        for index in range(len(self._layers) - 1, -1, -1):
+            np.dot(self._inputs[index], delta.T, out=self._gradients[index])
             if index:
-                delta = np.dot(delta, self.layers[index][0].T)
+                values, delta = self._values[index], np.dot(self._parts[index][0], delta)
                 if self._tanh:
-                    np.square(x, out=x)
-                    delta *= np.subtract(1, x, out=x)
+                    delta *= np.subtract(1, np.square(values, out=values), out=values)
                 else:
-                    delta *= np.sign(x, out=x)
+                    delta *= np.greater(values, _ZERO, out=values)
+
+    def _make_room(self, rows: int) -> None:
+        """A layer's input is ``[in + 1, rows]``. Its last row of ones makes a layer one product."""
+        self._rows = rows
+        self._inputs = [np.ones((len(layer), rows), np.float32) for layer in self._layers]
+        self._values = [inputs[:-1] for inputs in self._inputs]
+        # NumPy takes a maximum three times as fast against an array as against a number.
+        self._hidden = [
+            (layer.T, below, values, np.zeros_like(values))
+            for layer, below, values in zip(
+                self._layers, self._inputs, self._values[1:], strict=False
+            )
+        ]

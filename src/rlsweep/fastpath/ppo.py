@@ -53,14 +53,15 @@ class PPOUpdate:
     def step(self, batch: Experience, lr: float, entropy_coeff: float) -> dict[str, float]:
         """Descend -min(r A, clip(r) A) + c_v (V - target)^2 - c_e H (Schulman et al. 2017)."""
         rows, clip = len(batch.logp), self._params.clip_param
-        logp, entropy = self.distribution.evaluate(self.policy(batch.observations), batch.actions)
+        outputs = self.policy.forward(batch.observations).T
+        logp, entropy = self.distribution.evaluate(outputs, batch.actions)
         ratio = np.exp(logp - batch.logp)
         gain = ratio * batch.advantages
         capped = np.minimum(np.maximum(ratio, 1 - clip), 1 + clip) * batch.advantages
         by_logp = gain * (gain <= capped) * (-1 / rows)
-        self.policy.backward(self.distribution.backward(by_logp, -entropy_coeff / rows))
-        error = self.value(batch.observations)[:, 0] - batch.value_targets
-        self.value.backward(error[:, None] * (2 * self._params.vf_loss_coeff / rows))
+        self.policy.backward(self.distribution.backward(by_logp, -entropy_coeff / rows).T)
+        error = self.value.forward(batch.observations)[0] - batch.value_targets
+        self.value.backward(error[None] * (2 * self._params.vf_loss_coeff / rows))
         self.adam.step(lr)
         return {
             "policy_loss": -float(np.minimum(gain, capped).sum()) / rows,
