@@ -3,7 +3,7 @@
 import numpy as np
 
 from rlsweep.fastpath.adam import Adam
-from rlsweep.fastpath.mlp import Mlp, parameter_count
+from rlsweep.fastpath.mlp import InPlace, Mlp, parameter_count
 from rlsweep.fastpath.replay import Transitions
 from rlsweep.spec.params import DQNParams
 
@@ -14,11 +14,11 @@ def q_sizes(inputs: int, choices: int, params: DQNParams) -> list[int]:
 
 
 class DQNUpdate:
-    def __init__(self, inputs: int, choices: int, params: DQNParams) -> None:
+    def __init__(self, inputs: int, choices: int, params: DQNParams, tanh: InPlace) -> None:
         sizes = q_sizes(inputs, choices, params)
         self.adam = Adam(parameter_count(sizes), params.grad_clip)
-        self.online = Mlp(sizes, params.activation, self.adam.weights, self.adam.gradients)
-        self.target = Mlp(sizes, params.activation)
+        self.online = Mlp(sizes, params.activation, self.adam.weights, self.adam.gradients, tanh)
+        self.target = Mlp(sizes, params.activation, tanh=tanh)
         self._params, self._choices = params, choices
         # Q = V + A - mean(A) is linear in the outputs: column a of this matrix gives Q(a).
         self._mix = np.eye(choices, dtype=np.float32)

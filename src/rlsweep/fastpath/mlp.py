@@ -1,11 +1,17 @@
 """A multilayer perceptron over flat parameter and gradient vectors, with its backward pass."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 
 import numpy as np
 
+InPlace = Callable[[np.ndarray], None]
+
 _ZERO = np.float32(0)
+
+
+def numpy_tanh(values: np.ndarray) -> None:
+    np.tanh(values, out=values)
 
 
 def parameter_count(sizes: Sequence[int]) -> int:
@@ -28,12 +34,14 @@ class Mlp:
         activation: str,
         weights: np.ndarray | None = None,
         gradients: np.ndarray | None = None,
+        tanh: InPlace = numpy_tanh,
     ) -> None:
+        """``tanh`` serves ``forward`` alone, so it need not treat every row alike."""
         self.weights = np.zeros(parameter_count(sizes), np.float32) if weights is None else weights
         self._layers = layer_views(self.weights, sizes)
         self._parts = [(layer[:-1], layer[-1]) for layer in self._layers]
         self._gradients = [] if gradients is None else layer_views(gradients, sizes)
-        self._tanh = activation == "tanh"
+        self._tanh = tanh if activation == "tanh" else None
         self._make_room(0)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
@@ -63,7 +71,7 @@ class Mlp:
         for layer, below, values, zeros in self._hidden:
             np.dot(layer, below, out=values)
             if self._tanh:
-                np.tanh(values, out=values)
+                self._tanh(values)
             else:
                 np.maximum(values, zeros, out=values)
         return np.dot(self._layers[-1].T, self._inputs[-1])

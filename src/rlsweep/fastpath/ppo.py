@@ -8,7 +8,7 @@ import numpy as np
 from rlsweep.envs.spaces import ActionCodec
 from rlsweep.fastpath.adam import Adam
 from rlsweep.fastpath.distributions import Categorical, Gaussian
-from rlsweep.fastpath.mlp import Mlp, parameter_count
+from rlsweep.fastpath.mlp import InPlace, Mlp, parameter_count
 from rlsweep.spec.params import PPOParams
 
 
@@ -36,13 +36,15 @@ def minibatches(
 class PPOUpdate:
     """The flat vector holds the policy net, the value net and any log standard deviations."""
 
-    def __init__(self, inputs: int, actions: ActionCodec, params: PPOParams) -> None:
+    def __init__(self, inputs: int, actions: ActionCodec, params: PPOParams, tanh: InPlace) -> None:
         policy, value = ([inputs, *params.hiddens, outputs] for outputs in (actions.outputs, 1))
         first, second = parameter_count(policy), parameter_count(policy) + parameter_count(value)
         self.adam = Adam(second + (actions.width if actions.kind == "box" else 0), params.grad_clip)
         weights, gradients = self.adam.weights, self.adam.gradients
-        self.policy = Mlp(policy, params.activation, weights[:first], gradients[:first])
-        self.value = Mlp(value, params.activation, weights[first:second], gradients[first:second])
+        self.policy, self.value = (
+            Mlp(sizes, params.activation, weights[part], gradients[part], tanh)
+            for sizes, part in [(policy, slice(first)), (value, slice(first, second))]
+        )
         self.distribution = (
             Gaussian(weights[second:], gradients[second:])
             if actions.kind == "box"

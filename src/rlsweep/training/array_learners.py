@@ -19,6 +19,7 @@ from rlsweep.fastpath.ppo import Experience, PPOUpdate
 from rlsweep.fastpath.replay import Transitions
 from rlsweep.spec.values import value_at
 from rlsweep.training.learners import DQNLearner, PPOLearner, timesteps
+from rlsweep.training.tanh import quickest_tanh
 
 
 def views(flat: np.ndarray, parameters: Iterable[Any]) -> Iterator[tuple[Any, torch.Tensor]]:
@@ -95,7 +96,9 @@ class ArrayPPOLearner(_Arrays, PPOLearner):
     def build(self) -> None:
         super().build()
         recipe = self.network.job.recipe
-        self.tuned = PPOUpdate(recipe.observations.size, recipe.actions, self.network.params)
+        self.tuned = PPOUpdate(
+            recipe.observations.size, recipe.actions, self.network.params, quickest_tanh()
+        )
         self._adopt(self.tuned.adam)
 
     def learn(self, minibatches: Iterable[Experience], round_start: int) -> dict[str, float]:
@@ -130,7 +133,9 @@ class ArrayDQNLearner(_Arrays, DQNLearner):
     def build(self) -> None:
         super().build()
         recipe, self._settings = self.network.job.recipe, self.network.params
-        self.tuned = DQNUpdate(recipe.observations.size, recipe.actions.outputs, self._settings)
+        self.tuned = DQNUpdate(
+            recipe.observations.size, recipe.actions.outputs, self._settings, quickest_tanh()
+        )
         self._adopt(self.tuned.adam)
         self._results: Any = None
         if not self.autograd:
