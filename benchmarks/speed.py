@@ -52,21 +52,23 @@ def peer(name, amount):
     return float(done.stdout.rpartition("\nresult ")[2].split()[0])
 
 
-def our_rates():
-    groups = {name: workload | {"steps": STEPS[name]} for name, workload in WORKLOADS.items()}
-    with measured(CARTPOLE | {"groups": groups}, "--max-concurrent", "1") as run:
-        trials = run.results.trials.set_index("group")
-        reports = run.results.iterations.query("trial == @trials.trial.dqn").set_index("env_steps")
-    # DQN is timed from its first update, as the peers are.
-    seconds = reports["wall_time_s"][STEPS["dqn"]] - reports["wall_time_s"][1000]
-    return {"ppo": trials["steps_per_s"]["ppo"], "dqn": (STEPS["dqn"] - 1000) / seconds}
+def our_rate(algorithm):
+    """Over five trials, which last about as long as a peer's one and so meet as much noise."""
+    steps, skipped = STEPS[algorithm], 0
+    experiment = CARTPOLE | WORKLOADS[algorithm] | {"steps": steps, "seeds": 5}
+    with measured(experiment, "--max-concurrent", "1") as run:
+        clock = run.results.iterations.groupby("env_steps")["wall_time_s"].mean()
+    if algorithm == "dqn":
+        # Timed from its first update, as the peers are.
+        skipped = WORKLOADS["dqn"]["params"]["learning_starts"]
+    return (steps - skipped) / (clock[steps] - (clock[skipped] if skipped else 0))
 
 
 def throughput():
     rates = defaultdict(list)
     for _ in range(REPEATS):
-        for algorithm, rate in our_rates().items():
-            rates["ours", algorithm].append(rate)
+        for algorithm in WORKLOADS:
+            rates["ours", algorithm].append(our_rate(algorithm))
             for name, steps in ("sb3", STEPS), ("rllib", RLLIB_STEPS):
                 rates[name, algorithm].append(peer(f"{name}-{algorithm}", steps[algorithm]))
     for algorithm, name, label, target in [
