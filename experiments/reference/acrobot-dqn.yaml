@@ -6,7 +6,6 @@ seeds: 5
 params:
   lr: [[0, 1e-3], [100k, 1e-3], [200k, 2e-5]]
   n_step: 1
-  activation: relu
   dueling: false
   minibatch_size: 64
 evaluation: {every: 100k}

@@ -30,11 +30,11 @@ DEFAULTS: dict[str, dict[str, Any]] = {
         "params": {
             "steps_per_round": 64,
             "minibatch_size": 128,
-            "lr": 2e-3,
+            "lr": [[0, 4e-3], [30_000, 4e-3], [100_000, 5e-4]],
             "gamma": 0.99,
             "grad_clip": 10.0,
             "hiddens": [64, 64],
-            "activation": "tanh",
+            "activation": "relu",
             "normalize_observations": False,
             "updates_per_step": 0.125,
             "buffer_size": 100_000,
