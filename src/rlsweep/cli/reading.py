@@ -7,6 +7,7 @@ import typer
 
 from rlsweep.cli.formats import Format
 from rlsweep.errors import InputError
+from rlsweep.importing import uncollected
 
 if TYPE_CHECKING:
     from rlsweep.results.frames import StoredSweep
@@ -43,8 +44,9 @@ def table(
     format: FormatOption = Format.text,
 ) -> None:
     """Rank the variants, and say which cannot be told from the best."""
-    from rlsweep.analysis.table import Table
-    from rlsweep.cli import summaries
+    with uncollected():
+        from rlsweep.analysis.table import Table
+        from rlsweep.cli import summaries
 
     views = {"--trials": trials, "--effects": effects, "--across-envs": across_envs}
     chosen = [flag for flag, wanted in views.items() if wanted]
@@ -72,7 +74,8 @@ def scaling(
     format: FormatOption = Format.text,
 ) -> None:
     """Show what more workers bought and cost, and why."""
-    from rlsweep.cli.summaries import show_scaling
+    with uncollected():
+        from rlsweep.cli.summaries import show_scaling
 
     show_scaling(_open(folder, where), format, forecast or [])
 

@@ -1,12 +1,12 @@
 """Preparing a Ray worker process for a trial."""
 
-import gc
 import os
 from functools import cache
 
 from threadpoolctl import threadpool_limits
 
 from rlsweep.envs.seeds import Stream, generator, seed_global_random_state
+from rlsweep.importing import uncollected
 
 REAL_HOME = "RLSWEEP_REAL_HOME"
 
@@ -22,16 +22,8 @@ def restore_home() -> None:
 
 @cache
 def load_rllib() -> None:
-    """Import it with the garbage collector off, and keep its objects out of later collections.
-
-    They are many and permanent, so each full collection would otherwise stall training.
-    """
-    gc.disable()
-    try:
+    with uncollected():
         import rlsweep.training.build  # noqa: F401
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def prepare_process(seed: int, worker_index: int, env_steps: int) -> None:
