@@ -10,7 +10,7 @@ from rlsweep import InputError, api
 from rlsweep.results.records import Summary
 from rlsweep.results.store import Store
 from rlsweep.spec.experiment import read_experiment
-from rlsweep.sweep.search.entrants import merit_of
+from rlsweep.sweep.search.entrants import Entrant, by_promise, merit_of
 from rlsweep.sweep.search.proposals import Proposals
 
 BASE = "env: CartPole-v1\nalgorithm: ppo\nsteps: 9k\nsearch:\n  space:\n"
@@ -67,6 +67,26 @@ def test_a_seed_that_misses_the_target_counts_against_its_candidate():
         )
 
     assert merit(10, 20) > merit(90, 90) > merit(10, None) > merit(None, None)
+
+
+def promising(objective, **figures):
+    entrants = [
+        Entrant(name, {}, merits=[(score, 0)], score=score, train_return=training)
+        for name, (score, training) in figures.items()
+    ]
+    return [entrant.name for entrant in by_promise(entrants, objective)]
+
+
+def test_a_lucky_greedy_score_does_not_beat_a_candidate_that_is_learning():
+    figures = {"idle": (100, -53), "learning": (40, -6), "wild": (-60, -20), "poor": (-80, -47)}
+    assert promising("final_return", **figures) == ["learning", "idle", "wild", "poor"]
+    assert promising("auc", **figures) == ["idle", "learning", "wild", "poor"]
+
+
+def test_the_objective_decides_ties_and_when_a_training_return_is_missing():
+    assert promising("final_return", a=(1, 9), b=(2, 8)) == ["b", "a"]
+    assert promising("final_return", a=(2, 9), b=(3, None), c=(1, 0)) == ["b", "a", "c"]
+    assert promising("final_return") == []
 
 
 @pytest.fixture(scope="module")

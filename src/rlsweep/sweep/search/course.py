@@ -13,7 +13,7 @@ from rlsweep.results.records import Finalist, SearchRecord, Status
 from rlsweep.spec.layers import lookup
 from rlsweep.sweep.missing import Standing
 from rlsweep.sweep.search.best import write_best
-from rlsweep.sweep.search.entrants import Entrant, merit_of, score_of
+from rlsweep.sweep.search.entrants import Entrant, by_promise, merit_of, score_of
 from rlsweep.sweep.search.proposals import Proposals
 from rlsweep.sweep.search.schedule import WAVE, fresh_seeds, rungs, survivors
 from rlsweep.sweep.search.space import candidate_variant
@@ -49,7 +49,7 @@ class _Course:
         for rung in self._rungs:
             alive = self._climb(alive, rung, f"Candidates {numbers[0]} to {numbers[-1]}")
             last = rung == self._rungs[-1]
-            kept = sorted(alive, key=lambda e: e.standing, reverse=True)[: survivors(len(alive))]
+            kept = by_promise(alive, self.options.objective)[: survivors(len(alive))]
             for entrant in alive:
                 if last or entrant not in kept:
                     self._settle(entrant, "finished" if last else "pruned")
@@ -141,6 +141,7 @@ class _Course:
             elif merit := merit_of(summaries, self.options.objective):
                 entrant.merits.append(merit)
                 entrant.env_steps, entrant.score = rung, score_of(summaries, self.options.objective)
+                entrant.train_return = score_of(summaries, "train_return")
             else:
                 entrant.error = f"a seed finished no episode in {rung:,} steps."
                 self._settle(entrant, "pruned")

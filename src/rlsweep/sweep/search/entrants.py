@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Literal
 
+from scipy.stats import rankdata
+
 from rlsweep.planning.trials import Trial
 from rlsweep.results.records import Candidate, Summary
 
@@ -46,6 +48,7 @@ class Entrant:
     merits: list[Merit] = field(default_factory=list)
     env_steps: int = 0
     score: float | None = None
+    train_return: float | None = None
     error: str | None = None
 
     @property
@@ -63,3 +66,17 @@ class Entrant:
             score=self.score,
             error=self.error,
         )
+
+
+def by_promise(entrants: Sequence[Entrant], objective: str) -> list[Entrant]:
+    """Entrants at one rung, with those most worth training further first.
+
+    The greedy score of a policy that has barely moved says little about where it will end, and can
+    even point the wrong way. So its rank is added to that of the training return.
+    """
+    ranked = sorted(entrants, key=lambda e: e.standing, reverse=True)
+    training = [entrant.train_return for entrant in ranked]
+    if objective != "final_return" or None in training:
+        return ranked
+    points = rankdata([entrant.score for entrant in ranked]) + rankdata(training)
+    return [ranked[index] for index in (-points).argsort(kind="stable")]
