@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Literal
 
-from scipy.stats import rankdata
+import pandas as pd
 
 from rlsweep.planning.trials import Trial
 from rlsweep.results.records import Candidate, Summary
@@ -75,8 +75,7 @@ def by_promise(entrants: Sequence[Entrant], objective: str) -> list[Entrant]:
     even point the wrong way. So its rank is added to that of the training return.
     """
     ranked = sorted(entrants, key=lambda e: e.standing, reverse=True)
-    training = [entrant.train_return for entrant in ranked]
-    if objective != "final_return" or None in training:
+    if objective != "final_return" or any(e.train_return is None for e in ranked):
         return ranked
-    points = rankdata([entrant.score for entrant in ranked]) + rankdata(training)
-    return [ranked[index] for index in (-points).argsort(kind="stable")]
+    points = pd.DataFrame([(e.score, e.train_return) for e in ranked]).rank().sum(axis=1)
+    return [ranked[index] for index in points.sort_values(ascending=False, kind="stable").index]
