@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from rlsweep.envs.loading import resolve
+from rlsweep.envs.loading.resolve import resolve
 from rlsweep.planning.trials import plan_variant
 from rlsweep.results.store import Store
 from rlsweep.spec.experiment import read_experiment
@@ -28,10 +28,10 @@ def policy_of(job, which="last"):
 
 def make_job(folder, settings, *, seed=0, trial="trial", stop_at=None, **fields):
     [variant] = read_experiment({"env": "CartPole-v1", "steps": 1000, **settings}).variants()
-    recipe = resolve(variant.request)
-    planned = plan_variant(variant, recipe.facts, "fast")
+    resolved = resolve(variant.request)
+    planned = plan_variant(variant, resolved.facts, "fast")
     stop_at = stop_at or variant.settings.steps
-    parts = (variant.settings, planned.batch, planned.engine, recipe, stop_at)
+    parts = (variant.settings, planned.batch, planned.engine, resolved, stop_at)
     return Job(str(folder), trial, variant.name, seed, *parts, planned.target_return, **fields)
 
 

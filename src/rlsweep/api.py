@@ -14,10 +14,10 @@ from rlsweep.spec.experiment import Overrides, Source, read_experiment
 
 if TYPE_CHECKING:
     from rlsweep.evaluation.policy import Policy
+    from rlsweep.sweep.options import RunOptions
     from rlsweep.sweep.plan import Plan
     from rlsweep.sweep.progress import Display
     from rlsweep.sweep.run import Outcome
-    from rlsweep.sweep.venue import Venue
     from rlsweep.view import Results
 
 Location = str | os.PathLike[str]
@@ -35,12 +35,12 @@ def run(
     ``overrides`` maps dotted keys to values, and ``address`` names a Ray cluster to join. Failed
     trials are in the results; bad input raises InputError before anything is trained.
     """
+    from rlsweep.sweep.options import RunOptions
     from rlsweep.sweep.progress import Display
-    from rlsweep.sweep.venue import Venue
 
     display = Display()
     plan, store = prepare(experiment, overrides, out)
-    outcome = execute(checked(plan, display), store, Venue(address), display)
+    outcome = execute(checked(plan, display), store, RunOptions(address), display)
     if outcome.signalled:
         raise KeyboardInterrupt("The trials are saved. Run the same experiment again to go on.")
     return load(store.folder.location)
@@ -108,17 +108,17 @@ def checked(plan: "Plan", display: "Display") -> "Plan":
     return plan
 
 
-def execute(plan: "Plan", store: Store, venue: "Venue", display: "Display") -> "Outcome":
+def execute(plan: "Plan", store: Store, options: "RunOptions", display: "Display") -> "Outcome":
     """Train a checked plan, then write the report unless the user asked for a stop."""
     from rlsweep.report.page import write_report
     from rlsweep.results.frames import StoredSweep
+    from rlsweep.sweep.options import require_local_fit
     from rlsweep.sweep.run import run_sweep
-    from rlsweep.sweep.venue import require_local_fit
 
-    if venue.address is None:
+    if options.address is None:
         require_local_fit(plan)
-    with _shipped(plan, store, venue) as venue:
-        outcome = run_sweep(plan, store, venue, display)
+    with _shipped(plan, store, options) as options:
+        outcome = run_sweep(plan, store, options, display)
     if not outcome.signalled:
         try:
             display.note(f"Report: {write_report(StoredSweep.open(store))}")
@@ -128,16 +128,16 @@ def execute(plan: "Plan", store: Store, venue: "Venue", display: "Display") -> "
 
 
 @contextmanager
-def _shipped(plan: "Plan", store: Store, venue: "Venue") -> Iterator["Venue"]:
+def _shipped(plan: "Plan", store: Store, options: "RunOptions") -> Iterator["RunOptions"]:
     """With what a cluster's nodes need, unless that came with a submitted job."""
     from rlsweep.cluster.package import Package
     from rlsweep.sweep.joining import require_reachable
 
-    if venue.address is None or venue.env_homes is not None:
-        yield venue
+    if options.address is None or options.env_homes is not None:
+        yield options
         return
-    require_reachable(venue.address)
+    require_reachable(options.address)
     with tempfile.TemporaryDirectory() as scratch:
-        recipes, pip = plan.recipes.values(), plan.experiment.pip
-        package = Package.gather(recipes, pip, store.folder, Path(scratch))
-        yield replace(venue, runtime_env=package.runtime_env(), env_homes=package.env_homes)
+        envs, pip = plan.envs.values(), plan.experiment.pip
+        package = Package.gather(envs, pip, store.folder, Path(scratch))
+        yield replace(options, runtime_env=package.runtime_env(), env_homes=package.env_homes)

@@ -17,7 +17,7 @@ from rlsweep.cluster.client import Jobs
 from rlsweep.cluster.fetching import fetch
 from rlsweep.cluster.package import MAX_BYTES, Package
 from rlsweep.cluster.submission import exit_status, unexplained
-from rlsweep.cluster.ticket import read_ticket
+from rlsweep.cluster.submitted import read_submitted
 from rlsweep.errors import InputError
 from rlsweep.results.records import RunRecord, SweepRecord
 from rlsweep.results.store import Store
@@ -35,7 +35,7 @@ def _direct_and_without_a_token(monkeypatch):
 def runtime_env(experiment, scratch, sets=()):
     plan, store = api.prepare(experiment, list(sets), experiment.with_name("out"))
     store.folder.write("earlier-result", b"")
-    package = Package.gather(plan.recipes.values(), plan.experiment.pip, store.folder, scratch)
+    package = Package.gather(plan.envs.values(), plan.experiment.pip, store.folder, scratch)
     return package.runtime_env()
 
 
@@ -118,7 +118,7 @@ def test_a_failed_job_gives_its_status_and_cause(code, kind, status, said):
 
 def test_a_folder_without_a_job_says_so(tmp_path):
     with pytest.raises(InputError, match="no job was submitted"):
-        read_ticket(Store(tmp_path).folder)
+        read_submitted(Store(tmp_path).folder)
 
 
 def stored(folder, started):
@@ -133,7 +133,7 @@ def test_fetching_again_brings_the_copy_up_to_date(tmp_path):
     writer = TrialWriter(source, "t")
     for env_steps in 10, 20:
         writer.pending["episodes"].append({"env_steps": env_steps})
-        writer.commit(checkpoint=(env_steps, b"state"))
+        writer.commit(checkpoint=(env_steps, [b"state"]))
         fetch(source, target)
     assert target.rows("t", "episodes")["env_steps"].tolist() == [10, 20]
     assert target.folder.files("trials") == source.folder.files("trials")

@@ -2,8 +2,8 @@ import textwrap
 
 import pytest
 
-from rlsweep.envs.importer import forget_current
-from rlsweep.spec.env import EnvRequest
+from rlsweep.envs.loading.importer import forget_current
+from rlsweep.envs.request import EnvRequest
 
 WALK = """\
 import random, sys, time

@@ -2,8 +2,8 @@ from contextlib import suppress
 
 import pytest
 
-from rlsweep.envs.check import check_env
 from rlsweep.envs.checks import play
+from rlsweep.envs.checks.check import check_env
 from rlsweep.errors import InputError
 
 DICT = {

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from rlsweep.envs import instances
-from rlsweep.envs.loading import resolve
+from rlsweep.envs.loading.resolve import resolve
 
 ASKS = {"top": "from rlsweep.envs.instances import instance_index"}
 
@@ -22,15 +22,15 @@ def own_locks(tmp_path, monkeypatch):
     ],
 )
 def test_live_copies_differ_and_closing_frees_the_index(project, pieces):
-    recipe = resolve(project.walk(**pieces))
-    envs = [recipe.make() for _ in range(3)]
+    resolved = resolve(project.walk(**pieces))
+    envs = [resolved.make() for _ in range(3)]
     assert [env.unwrapped.index for env in envs] == [0, 1, 2]
     envs[1].close()
-    assert recipe.make().unwrapped.index == 1
+    assert resolved.make().unwrapped.index == 1
 
 
 def test_another_process_holds_its_index_until_it_dies(project, tmp_path):
-    recipe = resolve(project.walk(**ASKS, init="self.index = instance_index()"))
+    resolved = resolve(project.walk(**ASKS, init="self.index = instance_index()"))
     code = (
         "import pathlib, sys; from rlsweep.envs import instances;"
         "instances._FOLDER = pathlib.Path(sys.argv[1]);"
@@ -39,6 +39,6 @@ def test_another_process_holds_its_index_until_it_dies(project, tmp_path):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", code, tmp_path], **pipes) as other:
         assert other.stdout.readline() == b"0\n"
-        held = recipe.make()
+        held = resolved.make()
         other.kill()
-    assert (held.unwrapped.index, recipe.make().unwrapped.index) == (1, 0)
+    assert (held.unwrapped.index, resolved.make().unwrapped.index) == (1, 0)

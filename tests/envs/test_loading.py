@@ -7,15 +7,15 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from rlsweep.envs.loading import resolve
+from rlsweep.envs.loading.resolve import resolve
 from rlsweep.errors import InputError
 
 REGISTER = "gym.register('Walk-v0', entry_point=Walk, reward_threshold=4, max_episode_steps=3)"
 PAYS = {"init": "self.pay = pay", "step": "reward = self.pay"}
 
 
-def rewards(recipe):
-    env, found = recipe.make(), []
+def rewards(resolved):
+    env, found = resolved.make(), []
     env.reset(seed=0)
     while True:
         _, reward, terminated, truncated, _ = env.step(0)
@@ -25,9 +25,9 @@ def rewards(recipe):
 
 
 def test_a_gymnasium_id_has_no_sources(project):
-    recipe = resolve(project.request("CartPole-v1"))
-    assert (recipe.facts.reward_threshold, recipe.facts.observation_size) == (475, 4)
-    assert recipe.sources == {} and recipe.time_limit == 500
+    resolved = resolve(project.request("CartPole-v1"))
+    assert (resolved.facts.reward_threshold, resolved.facts.observation_size) == (475, 4)
+    assert resolved.sources == {} and resolved.time_limit == 500
 
 
 @pytest.mark.parametrize(
@@ -36,9 +36,9 @@ def test_a_gymnasium_id_has_no_sources(project):
 )
 def test_a_registered_id_keeps_its_limit_and_threshold(project, env, imports):
     project.walk(bottom=REGISTER)
-    recipe = resolve(project.request(env, imports=imports))
-    assert (recipe.facts.name, recipe.facts.reward_threshold) == ("Walk-v0", 4)
-    assert len(rewards(recipe)) == 3
+    resolved = resolve(project.request(env, imports=imports))
+    assert (resolved.facts.name, resolved.facts.reward_threshold) == ("Walk-v0", 4)
+    assert len(rewards(resolved)) == 3
 
 
 @pytest.mark.parametrize(("env", "limit"), [("walk.py:Walk", 2), ("walk.py:Walk-v0", 4)])
@@ -61,8 +61,8 @@ def test_config_arrives_as_keywords_or_as_one_dict(project, env, arguments, init
 
 def test_an_env_cannot_spoil_the_config_of_the_next_copy(project):
     project.walk(arguments=", pays", init="self.pay = pays.pop()", step="reward = self.pay")
-    recipe = resolve(project.request(config={"pays": [1, 2]}))
-    assert rewards(recipe)[0] == rewards(recipe)[0] == 2
+    resolved = resolve(project.request(config={"pays": [1, 2]}))
+    assert rewards(resolved)[0] == rewards(resolved)[0] == 2
 
 
 def test_a_package_folder_with_relative_imports(project):
@@ -70,9 +70,9 @@ def test_a_package_folder_with_relative_imports(project):
     project.write("game/__init__.py", "import gymnasium\ngymnasium.register('G-v0', 'game.w:Walk')")
     project.walk("game/w.py", top="from .rules import PAY", step="reward = PAY")
     for request in (project.request("G-v0", imports=("game",)), project.request("game/w.py:Walk")):
-        recipe = resolve(request)
-        assert set(recipe.sources) == {"game/__init__.py", "game/rules.py", "game/w.py"}
-        assert rewards(recipe)[0] == 3
+        resolved = resolve(request)
+        assert set(resolved.sources) == {"game/__init__.py", "game/rules.py", "game/w.py"}
+        assert rewards(resolved)[0] == 3
 
 
 def test_an_installed_package_is_not_the_users_source(project, monkeypatch):
@@ -93,8 +93,8 @@ def test_a_class_from_a_module_that_the_script_imported(project, monkeypatch):
     monkeypatch.syspath_prepend(project.folder)
     import mine
 
-    recipe = resolve(project.request(mine.Walk))
-    assert set(recipe.sources) == {"mine.py", "pays.py"} and rewards(recipe)[0] == 5
+    resolved = resolve(project.request(mine.Walk))
+    assert set(resolved.sources) == {"mine.py", "pays.py"} and rewards(resolved)[0] == 5
     assert sys.modules.pop("mine") is mine and sys.modules.pop("pays") is mine.pays
 
 
@@ -106,8 +106,8 @@ def test_an_env_file_may_have_any_name(project, file):
 def test_an_env_file_may_share_its_name_with_a_library(project):
     import queue
 
-    recipe = resolve(project.walk("queue.py", top="from queue import Queue"))
-    assert len(rewards(recipe)) == 5 and sys.modules["queue"] is queue
+    resolved = resolve(project.walk("queue.py", top="from queue import Queue"))
+    assert len(rewards(resolved)) == 5 and sys.modules["queue"] is queue
 
 
 @pytest.mark.parametrize("path", ["Path(__file__).with_name('pay.txt')", "Path('pay.txt')"])
@@ -117,9 +117,9 @@ def test_a_data_file_is_found_from_any_folder(project, path, monkeypatch):
     request = project.walk(
         "envs/w.py", top="from pathlib import Path", reset=reading, step="reward = self.pay"
     )
-    recipe = resolve(request)
+    resolved = resolve(request)
     monkeypatch.chdir("/")
-    assert set(recipe.sources) == {"w.py", "pay.txt"} and rewards(recipe)[0] == 6
+    assert set(resolved.sources) == {"w.py", "pay.txt"} and rewards(resolved)[0] == 6
 
 
 def test_wrappers_apply_in_order_with_their_arguments(project):
@@ -142,9 +142,9 @@ def test_wrappers_apply_in_order_with_their_arguments(project):
         ("extra:Add", {"amount": 1}),
         ("gymnasium.wrappers:FrameStackObservation", {"stack_size": 3}),
     )
-    recipe = resolve(project.request(wrappers=wrappers))
-    assert rewards(recipe)[0] == 5 and recipe.facts.observation_size == 6
-    assert set(recipe.sources) == {"walk.py", "extra.py"}
+    resolved = resolve(project.request(wrappers=wrappers))
+    assert rewards(resolved)[0] == 5 and resolved.facts.observation_size == 6
+    assert set(resolved.sources) == {"walk.py", "extra.py"}
 
 
 def test_a_frame_stack_is_safe_from_a_reused_array(project):

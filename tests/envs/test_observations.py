@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple
 
-from rlsweep.envs.observations import UnsupportedSpaceError
 from rlsweep.envs.spaces import ObservationCodec
+from rlsweep.envs.spaces.observations import UnsupportedSpaceError
 
 NESTED = Dict(
     a_camera=Box(0, 255, (8, 9, 3), np.uint8),

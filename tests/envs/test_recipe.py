@@ -1,4 +1,4 @@
-"""A recipe builds the same env later and elsewhere, and its hash says when the env changed."""
+"""A resolved builds the same env later and elsewhere, and its hash says when the env changed."""
 
 import json
 import pickle
@@ -9,9 +9,9 @@ import sys
 import gymnasium as gym
 import pytest
 
-from rlsweep.envs.loading import resolve
-from rlsweep.envs.recipe import EnvRecipe
-from rlsweep.envs.shipping import stage
+from rlsweep.envs.loading.resolve import resolve
+from rlsweep.envs.loading.resolved import ResolvedEnv
+from rlsweep.envs.loading.shipping import stage
 from rlsweep.errors import InputError
 
 READER = {
@@ -29,14 +29,14 @@ SCRIPT = """
 if __name__ == "__main__":
     import pickle
     from pathlib import Path
-    from rlsweep.envs.loading import resolve
-    from rlsweep.spec.env import EnvRequest
+    from rlsweep.envs.loading.resolve import resolve
+    from rlsweep.envs.request import EnvRequest
     gym.register("Scripted-v0", entry_point=Walk)
     original = Walk.step
     for name, env in (("class", Walk), ("id", "Scripted-v0")):
-        recipe = resolve(EnvRequest(env, Path()))
-        recipe.make()
-        Path(sys.argv[1], name).write_bytes(pickle.dumps(recipe))
+        resolved = resolve(EnvRequest(env, Path()))
+        resolved.make()
+        Path(sys.argv[1], name).write_bytes(pickle.dumps(resolved))
     assert Walk.step is original
 """
 
@@ -96,38 +96,38 @@ def test_the_hash_ignores_a_log_and_covers_every_level(project):
 
 
 def test_an_edit_in_mid_sweep_changes_no_later_trial(project, reader):
-    recipe = resolve(reader)
+    resolved = resolve(reader)
     project.write("rules.py", "FACTOR = 100")
     project.write("walk.py", "half typed(")
-    env = recipe.make()
+    env = resolved.make()
     assert first_reward(env) == 6
     assert env.step.__code__.co_filename == str(project.folder / "walk.py")
     project.write("pay.txt", "100")
-    assert first_reward(recipe.make()) == 6
+    assert first_reward(resolved.make()) == 6
 
 
 def test_two_envs_with_the_same_names_are_kept_apart(project):
-    recipes = []
+    envs = []
     for pay in (1, 2):
         other = project.elsewhere(f"copy{pay}")
         other.write("rules.py", f"PAY = {pay}")
         register = "gym.register('Walk-v0', 'walk:Walk')"
         other.walk(step="import rules; reward = rules.PAY", bottom=register)
-        recipes.append(resolve(other.request("Walk-v0", imports=("walk.py",))))
-    assert [first_reward(recipe.make()) for recipe in recipes * 2] == [1, 2, 1, 2]
+        envs.append(resolve(other.request("Walk-v0", imports=("walk.py",))))
+    assert [first_reward(resolved.make()) for resolved in envs * 2] == [1, 2, 1, 2]
     with pytest.raises(InputError, match="no env is registered"):
         resolve(project.request("Walk-v0"))
     assert "Walk-v0" not in gym.registry and "rules" not in sys.modules
 
 
 def test_json_and_sources_rebuild_an_env_whose_folder_is_gone(project, reader):
-    recipe = resolve(reader)
-    data = json.loads(json.dumps(recipe.to_json()))
+    resolved = resolve(reader)
+    data = json.loads(json.dumps(resolved.to_json()))
     shutil.rmtree(project.folder)
-    assert EnvRecipe.from_json(data, recipe.sources) == recipe
-    assert first_reward(EnvRecipe.from_json(data, recipe.sources).make()) == 6
+    assert ResolvedEnv.from_json(data, resolved.sources) == resolved
+    assert first_reward(ResolvedEnv.from_json(data, resolved.sources).make()) == 6
     with pytest.raises(InputError, match=r"rules\.py is missing"):
-        EnvRecipe.from_json(data, {"walk.py": b""})
+        ResolvedEnv.from_json(data, {"walk.py": b""})
 
 
 def test_a_class_from_a_script_travels_by_value_with_a_stable_hash(project, tmp_path):
@@ -143,8 +143,8 @@ def test_a_class_from_a_script_travels_by_value_with_a_stable_hash(project, tmp_
     for a, b, c in zip(first, second, third, strict=True):
         assert a.facts.source_hash == b.facts.source_hash != c.facts.source_hash
         with pytest.raises(InputError, match="defined in a script"):
-            EnvRecipe.from_json(a.to_json(), a.sources)
-    assert [first_reward(recipe.make()) for recipe in third] == [8, 8]
+            ResolvedEnv.from_json(a.to_json(), a.sources)
+    assert [first_reward(resolved.make()) for resolved in third] == [8, 8]
 
 
 def test_staging_ships_the_neighbours_and_leaves_the_rest(project, reader, tmp_path):
@@ -152,13 +152,13 @@ def test_staging_ships_the_neighbours_and_leaves_the_rest(project, reader, tmp_p
     left = [".git/HEAD", "py/pyvenv.cfg", "out/sweep.json", "__pycache__/a", ".env", "big/x"]
     for name in kept + left:
         project.write(name, "")
-    recipes = [resolve(reader), resolve(project.request("CartPole-v1"))]
+    envs = [resolve(reader), resolve(project.request("CartPole-v1"))]
     folder = tmp_path / "upload"
-    staged, plain = stage(recipes, folder, leave_out=[project.folder / "big"])
+    staged, plain = stage(envs, folder, leave_out=[project.folder / "big"])
     home = folder / staged.snapshot.root
     shipped = {str(path.relative_to(home)) for path in home.rglob("*") if path.is_file()}
     assert shipped == {*kept, "walk.py", "rules.py", "pay.txt"}
-    assert staged.facts == recipes[0].facts and plain == recipes[1]
+    assert staged.facts == envs[0].facts and plain == envs[1]
 
     shutil.rmtree(project.folder)
     (tmp_path / "recipe").write_bytes(pickle.dumps(staged))

@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from rlsweep.envs.loading import resolve
+from rlsweep.envs.adapters.seeded import SeededEnv
+from rlsweep.envs.loading.resolve import resolve
 from rlsweep.envs.seeds import Stream
-from rlsweep.envs.slot import EnvSlot
 from rlsweep.errors import EnvTimeoutError, TrialError
 
 
 def slot_for(request, timeout_s=None):
-    return EnvSlot(resolve(request), 0, Stream.TRAIN, 3, timeout_s)
+    return SeededEnv(resolve(request), 0, Stream.TRAIN, 3, timeout_s)
 
 
 def play(slot, episode=7):
@@ -79,9 +79,9 @@ def test_a_hang_is_stopped_and_its_line_named(project, hang):
 
 
 def test_a_busy_loop_is_stopped_outside_the_main_thread(project):
-    recipe = resolve(project.walk(step="while self.t == 2: pass"))
+    resolved = resolve(project.walk(step="while self.t == 2: pass"))
     with ThreadPoolExecutor(1) as pool, pytest.raises(EnvTimeoutError):
-        pool.submit(lambda: play(EnvSlot(recipe, 0, Stream.TRAIN, 0, 0.1))).result(30)
+        pool.submit(lambda: play(SeededEnv(resolved, 0, Stream.TRAIN, 0, 0.1))).result(30)
 
 
 def test_neither_slow_steps_nor_idle_time_add_up_to_a_timeout(project):
@@ -96,11 +96,13 @@ def test_a_hang_that_keeps_the_gil_ends_the_process_with_its_line(project):
     script = """
 if __name__ == "__main__":
     from pathlib import Path
-    from rlsweep.envs import loading, seeds, slot, watchdog
-    from rlsweep.spec.env import EnvRequest
-    recipe = loading.resolve(EnvRequest("walk.py:Walk", Path()))
+    from rlsweep.envs import seeds, watchdog
+    from rlsweep.envs.adapters import seeded as slot
+    from rlsweep.envs.loading import resolve as loading
+    from rlsweep.envs.request import EnvRequest
+    resolved = loading.resolve(EnvRequest("walk.py:Walk", Path()))
     watchdog._GRACE_S = 0.5
-    env = slot.EnvSlot(recipe, 0, seeds.Stream.TRAIN, 0, 0.1)
+    env = slot.SeededEnv(resolved, 0, seeds.Stream.TRAIN, 0, 0.1)
     env.reset(0), env.step(0), env.step(0)
 """
     project.walk(step="if self.t == 2: sum(range(10**14))", bottom=script)

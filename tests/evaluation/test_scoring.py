@@ -6,24 +6,24 @@ import imageio.v2 as imageio
 import numpy as np
 import pytest
 
-from rlsweep.envs.loading import resolve
+from rlsweep.envs.adapters.seeded import SeededEnv
+from rlsweep.envs.loading.resolve import resolve
+from rlsweep.envs.request import EnvRequest
 from rlsweep.envs.seeds import Stream
-from rlsweep.envs.slot import EnvSlot
 from rlsweep.errors import InputError, TrialError
 from rlsweep.evaluation import scoring
 from rlsweep.evaluation.policy import Dense, Policy
 from rlsweep.evaluation.scoring import score
 from rlsweep.evaluation.video import film
-from rlsweep.spec.env import EnvRequest
 
 
 def slot_for(env, render_mode=None, **settings):
-    recipe = resolve(EnvRequest(env, Path(__file__).parents[2], **settings))
-    return EnvSlot(recipe, 0, Stream.FINAL, 0, render_mode=render_mode)
+    resolved = resolve(EnvRequest(env, Path(__file__).parents[2], **settings))
+    return SeededEnv(resolved, 0, Stream.FINAL, 0, render_mode=render_mode)
 
 
 def linear(slot, weight=None):
-    observations, actions = slot.recipe.observations, slot.recipe.actions
+    observations, actions = slot.resolved.observations, slot.resolved.actions
     weight = np.zeros((actions.outputs, observations.size)) if weight is None else weight
     return Policy(observations, actions, (Dense(weight, np.zeros(actions.outputs)),), "tanh")
 

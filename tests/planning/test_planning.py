@@ -4,13 +4,13 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from rlsweep.envs.request import EnvFacts
 from rlsweep.errors import InputError
 from rlsweep.planning import cpus
 from rlsweep.planning.engines import choose_engine
-from rlsweep.planning.marks import evaluation_steps
 from rlsweep.planning.order import running_order
+from rlsweep.planning.report_schedule import evaluation_steps
 from rlsweep.planning.trials import plan_variant, trials_of
-from rlsweep.spec.env import EnvFacts
 from rlsweep.spec.experiment import read_experiment
 from rlsweep.spec.settings import Evaluation
 

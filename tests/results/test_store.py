@@ -21,7 +21,7 @@ def store(tmp_path):
 def commit(store, steps, *, checkpoint=True, trial="t", **row):
     writer = TrialWriter(store, trial)
     writer.pending["episodes"] += [{"env_steps": step, **row} for step in steps]
-    writer.commit(checkpoint=(steps[-1], b"state") if checkpoint else None, status="running")
+    writer.commit(checkpoint=(steps[-1], [b"state"]) if checkpoint else None, status="running")
     return writer
 
 
@@ -59,7 +59,8 @@ def test_a_full_disk_leaves_the_last_commit_whole(store, monkeypatch, good_write
         patch.setattr(os, "fsync", fsync)
         commit(store, [3])
     assert stored(store) == [1, 2]
-    assert TrialWriter(store, "t").checkpoint() == b"state"
+    with TrialWriter(store, "t").checkpoint() as file:
+        assert file.read() == b"state"
     writer = commit(store, [3])
     assert len(store.folder.files("trials/t")) == len(writer.manifest.files()) + 1
 
@@ -77,7 +78,7 @@ def test_a_reader_follows_chunks_that_were_merged_under_it(store, monkeypatch):
 def test_info_of_mixed_types_is_kept(store):
     writer = TrialWriter(store, "t")
     writer.pending["episodes"] += [{"k": 1.5}, {"k": "high"}, {}]
-    writer.commit(checkpoint=(1, b""))
+    writer.commit(checkpoint=(1, []))
     commit(store, [2], k=True)
     assert store.rows("t", "episodes")["k"].dropna().tolist() == ["1.5", "high", True]
 

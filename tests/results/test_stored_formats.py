@@ -7,8 +7,8 @@ import pytest
 
 import rlsweep
 from rlsweep import api
+from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.envs.seeds import Stream
-from rlsweep.envs.slot import EnvSlot
 from rlsweep.evaluation.scoring import score
 from rlsweep.planning.trials import trials_of
 from rlsweep.results.records import FORMAT_VERSION
@@ -43,7 +43,7 @@ def test_its_trials_are_still_recognised_and_its_policies_score_as_recorded(fold
     assert [standing.state for standing in found] == ["kept"] * 4
     for standing in found:
         trial = standing.trial
-        slot = EnvSlot(plan.recipe(trial.planned), trial.seed, Stream.FINAL, 0)
+        slot = SeededEnv(plan.resolved(trial.planned), trial.seed, Stream.FINAL, 0)
         rows = score(rlsweep.load_policy(folder, trial.id, "last"), slot, range(3))
         slot.close()
         mean = sum(row["episode_return"] for row in rows) / 3

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env as gymnasium_check
 
-from rlsweep.envs.check import check_env
-from rlsweep.envs.loading import resolve
-from rlsweep.spec.env import EnvRequest
+from rlsweep.envs.checks.check import check_env
+from rlsweep.envs.loading.resolve import resolve
+from rlsweep.envs.request import EnvRequest
 
 ENVS = Path(__file__).parents[2] / "envs"
 FILES = {"SixAxisArm": "arm", "Dungeon": "dungeon", "SlowSim": "slow_sim", "Beacons": "beacons"}
@@ -45,8 +45,8 @@ def episode(env, choose, seed=0):
 def test_each_passes_both_checkers_and_renders_its_state(name, config):
     report = check_env(request(name, **config))
     assert (report.warnings, report.fixes) == ([], [])
-    assert report.recipe.facts.has_images == (name == "Beacons")
-    env = report.recipe.make("rgb_array")
+    assert report.resolved.facts.has_images == (name == "Beacons")
+    env = report.resolved.make("rgb_array")
     gymnasium_check(env.unwrapped, skip_render_check=True, skip_close_check=True)
     env.reset(seed=0)
     before = env.render()

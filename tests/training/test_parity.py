@@ -48,7 +48,7 @@ def test_ppo(trainer, tmp_path, actions, activation, grad_clip):
     params |= {"entropy_coeff": [[0, 0.3], [100, 0.1]], "lr": [[0, 3e-3], [100, 1e-3]]}
     settings = {**toy(actions=actions), "algorithm": "ppo", "params": params}
     tuned, reference = learners(trainer, tmp_path, settings)
-    rng, codec = np.random.default_rng(0), tuned.network.job.recipe.actions
+    rng, codec = np.random.default_rng(0), tuned.network.job.resolved.actions
     for env_steps in (0, 30, 200):
         observations = rng.normal(size=(ROWS, 5)).astype(np.float32)
         taken = (

@@ -8,7 +8,7 @@ from rlsweep.cli.options import File, Formatted, Sets
 
 if TYPE_CHECKING:
     from rlsweep.cli.forecast import Machine
-    from rlsweep.envs.check import CheckReport
+    from rlsweep.envs.checks.check import CheckReport
     from rlsweep.planning.trials import PlannedVariant
     from rlsweep.sweep.plan import Plan
 
@@ -67,7 +67,7 @@ def _findings(
 ) -> list[tuple[str, str]]:
     from rlsweep.analysis.wording import counted, number
 
-    codec, cost_s = report.recipe.observations, report.step_cost_s
+    codec, cost_s = report.resolved.observations, report.step_cost_s
     seen = [counted(codec.vector_size, "value")] if codec.vector_size else []
     seen += [f"a camera of {h} by {w} with {counted(c, 'channel')}" for c, h, w in codec.images]
     cost = f"{number(cost_s * 1e6)} µs" if cost_s < 1e-3 else f"{number(cost_s * 1e3)} ms"

@@ -7,10 +7,10 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from rlsweep.envs.check import CheckReport
+from rlsweep.envs.checks.check import CheckReport
 from rlsweep.planning.cpus import fair_concurrency, local_cores, wanted_cpus
-from rlsweep.planning.marks import evaluation_steps
 from rlsweep.planning.order import running_order, shape
+from rlsweep.planning.report_schedule import evaluation_steps
 from rlsweep.planning.trials import PlannedVariant, trials_of
 from rlsweep.spec.params import DQNParams
 from rlsweep.sweep.plan import Plan
@@ -95,7 +95,7 @@ def forecast(
     processes = max(1, workers)
     crowding = max(1.0, processes / machine.cores)
     env_s = report.step_cost_s * (1.0 if report.step_waits else crowding)
-    pixels = report.recipe.observations.size - report.recipe.observations.vector_size
+    pixels = report.resolved.observations.size - report.resolved.observations.vector_size
     envs = math.ceil(batch.num_envs / processes)
     own_s = envs * (_STEP_S[engine] + 2 * pixels * _PIXEL_ROW_S) + _FORWARD_S[engine]
     engine_s = batch.steps_per_env * own_s * crowding + workers * _SYNC_S[engine]
@@ -113,14 +113,14 @@ def forecast(
         episodes += 2 * math.ceil(evaluation.final_episodes / processes)
     step_s = env_s + (_EVALUATION_STEP_S + 2 * pixels * _PIXEL_ROW_S) * crowding * machine.slowness
     shortest = report.mean_episode_length or report.steps
-    longest = max(shortest, report.recipe.time_limit or 0)
+    longest = max(shortest, report.resolved.time_limit or 0)
     evaluation_s = episodes * shortest * step_s, episodes * longest * step_s
     return Forecast(train_s, evaluation_s)
 
 
 def _update_s(planned: PlannedVariant, report: CheckReport, pixels: int) -> float:
-    params, recipe = planned.settings.params, report.recipe
-    sizes = [recipe.observations.vector_size, *params.hiddens, recipe.actions.outputs]
+    params, resolved = planned.settings.params, report.resolved
+    sizes = [resolved.observations.vector_size, *params.hiddens, resolved.actions.outputs]
     # Two networks: policy and value, or Q and its target.
     weights = 2 * sum(inputs * outputs for inputs, outputs in pairwise(sizes))
     row_s = _ROW_S + weights * _WEIGHT_ROW_S + pixels * _PIXEL_ROW_S

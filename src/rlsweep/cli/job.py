@@ -19,7 +19,7 @@ def main(marker: str) -> int:
     from rlsweep.results.store import Store
     from rlsweep.sweep.progress import Display
 
-    plan, location, venue = pickle.loads(Path(ORDER_FILE).read_bytes())
+    plan, location, options = pickle.loads(Path(ORDER_FILE).read_bytes())
     try:
         try:
             require_shared(location, marker)
@@ -27,8 +27,8 @@ def main(marker: str) -> int:
             raise InputError(location, f"the cluster's head {error.cause}", error.remedy) from None
         store = Store(location)
         store.folder.delete(marker)
-        venue = replace(venue, address=os.environ["RAY_ADDRESS"])
-        return run_and_show(plan, store, venue, Display(), format=None)
+        options = replace(options, address=os.environ["RAY_ADDRESS"])
+        return run_and_show(plan, store, options, Display(), format=None)
     except RlsweepError as error:
         print("\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1

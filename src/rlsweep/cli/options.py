@@ -29,7 +29,7 @@ TimeLimit = Annotated[
 
 
 def time_limit_s(text: str | None) -> float | None:
-    from rlsweep.spec.values import seconds
+    from rlsweep.values import seconds
 
     try:
         limit = None if text is None else seconds(text)

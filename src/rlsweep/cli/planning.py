@@ -37,7 +37,7 @@ def plan(
 ) -> None:
     """List the variants with their real batch, gradient steps and CPUs. Nothing is trained."""
     from rlsweep import api
-    from rlsweep.sweep.venue import local_notes
+    from rlsweep.sweep.options import local_notes
 
     planned, store = api.prepare(file, sets, out)
     notes = [headline(planned), *_rounding_notes(planned), *local_notes(planned, None)]
@@ -74,7 +74,7 @@ def headline(plan: "Plan") -> str:
 
 def _variant_row(planned: "PlannedVariant") -> Row:
     from rlsweep.planning.cpus import is_oversubscribed, local_cores, wanted_cpus
-    from rlsweep.planning.marks import evaluation_steps
+    from rlsweep.planning.report_schedule import evaluation_steps
 
     settings, batch, cores = planned.settings, planned.batch, local_cores()
     env_steps = math.ceil(settings.steps / batch.steps_per_round) * batch.steps_per_round
@@ -103,7 +103,7 @@ def _variant_row(planned: "PlannedVariant") -> Row:
 
 
 def _rounding_notes(plan: "Plan") -> list[str]:
-    from rlsweep.planning.marks import evaluation_steps
+    from rlsweep.planning.report_schedule import evaluation_steps
 
     notes: dict[str, None] = {}
     for planned in plan.variants:

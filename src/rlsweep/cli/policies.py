@@ -44,9 +44,9 @@ def evaluate(
 ) -> None:
     """Score a saved policy on fresh episodes."""
     from rlsweep import api
-    from rlsweep.envs.recipe import EnvRecipe
+    from rlsweep.envs.adapters.seeded import SeededEnv
+    from rlsweep.envs.loading.resolved import ResolvedEnv
     from rlsweep.envs.seeds import Stream
-    from rlsweep.envs.slot import EnvSlot
     from rlsweep.evaluation.scoring import score
     from rlsweep.evaluation.video import check_video_path, film
     from rlsweep.results.store import Store
@@ -58,16 +58,18 @@ def evaluate(
     sweep = store.sweep()
     variant, trial_seed = _variant_and_seed(sweep, trial)
     sources = store.sources(sweep, variant.env_key)
-    recipe = EnvRecipe.from_json(sweep.envs[variant.env_key].recipe, sources)
+    resolved = ResolvedEnv.from_json(sweep.envs[variant.env_key].recipe, sources)
     timeout_s = variant.settings.get("recovery", {}).get("env_timeout")
 
-    def slot(render_mode: str | None) -> "closing[EnvSlot]":
+    def slot(render_mode: str | None) -> "closing[SeededEnv]":
         try:
-            return closing(EnvSlot(recipe, trial_seed, Stream.FRESH, seed, timeout_s, render_mode))
+            return closing(
+                SeededEnv(resolved, trial_seed, Stream.FRESH, seed, timeout_s, render_mode)
+            )
         except TrialError as error:
             if not isinstance(missing := error.__context__, ModuleNotFoundError):
                 raise
-            cause = f"{recipe.facts.name} needs {missing.name}, which is not installed here."
+            cause = f"{resolved.facts.name} needs {missing.name}, which is not installed here."
             raise InputError(folder, cause, "Install it beside rlsweep.") from missing
 
     with redirect_stdout(sys.stderr):
@@ -80,7 +82,7 @@ def evaluate(
     summary = store.manifest(trial).summary
     recorded = summary.best_return if checkpoint == Checkpoint.best else summary.final_return
     head = {"trial": trial, "variant": variant.name, "seed": trial_seed}
-    row = head | {"checkpoint": checkpoint.value} | _figures(rows, recorded, recipe.record_info)
+    row = head | {"checkpoint": checkpoint.value} | _figures(rows, recorded, resolved.record_info)
     print_rows([row if format in (Format.csv, Format.json) else _readable(row)], format)
 
 

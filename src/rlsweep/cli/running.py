@@ -9,9 +9,9 @@ from rlsweep.cli.options import File, Formatted, MaxConcurrent, Out, Sets, TimeL
 
 if TYPE_CHECKING:
     from rlsweep.results.store import Store
+    from rlsweep.sweep.options import RunOptions
     from rlsweep.sweep.plan import Plan
     from rlsweep.sweep.progress import Display
-    from rlsweep.sweep.venue import Venue
 
 
 def run(
@@ -32,15 +32,15 @@ def run(
     plan, store = api.prepare(file, sets, out)
 
     from rlsweep.cli.live import display_for_stderr
-    from rlsweep.sweep.venue import Venue
+    from rlsweep.sweep.options import RunOptions
 
     display = display_for_stderr()
-    venue = Venue(address, max_concurrent, limit)
-    raise typer.Exit(run_and_show(api.checked(plan, display), store, venue, display, format))
+    options = RunOptions(address, max_concurrent, limit)
+    raise typer.Exit(run_and_show(api.checked(plan, display), store, options, display, format))
 
 
 def run_and_show(
-    plan: "Plan", store: "Store", venue: "Venue", display: "Display", format: Format | None
+    plan: "Plan", store: "Store", options: "RunOptions", display: "Display", format: Format | None
 ) -> int:
     """Returns the exit status. A cluster's job gives no ``format``, and shows no table."""
     from rlsweep import api
@@ -49,7 +49,7 @@ def run_and_show(
     from rlsweep.results.frames import StoredSweep
 
     display.note(f"{headline(plan)} Results go to {store.folder.location}.")
-    outcome = api.execute(plan, store, venue, display)
+    outcome = api.execute(plan, store, options, display)
     if format and not outcome.signalled:
         show_summary(StoredSweep.open(store), format)
     if outcome.stopped:

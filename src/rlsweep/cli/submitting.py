@@ -46,8 +46,8 @@ def submit(
     from rlsweep.cluster.package import Package
     from rlsweep.results.frames import StoredSweep
     from rlsweep.sweep.index import commit_of
+    from rlsweep.sweep.options import RunOptions
     from rlsweep.sweep.progress import Display
-    from rlsweep.sweep.venue import Venue
 
     limit, jobs = time_limit_s(time_limit), Jobs(jobs_url)
     jobs.require_same_versions()
@@ -55,10 +55,12 @@ def submit(
     submission.require_free(jobs, store.folder)
     plan, folder = api.checked(plan, Display()), store.folder
     with tempfile.TemporaryDirectory() as scratch:
-        package = Package.gather(plan.recipes.values(), plan.experiment.pip, folder, Path(scratch))
+        package = Package.gather(plan.envs.values(), plan.experiment.pip, folder, Path(scratch))
         commit = commit_of(plan.experiment.base_dir)
-        venue = Venue(None, max_concurrent, limit, commit=commit, env_homes=package.env_homes)
-        order = pickle.dumps((plan, folder.location, venue))
+        options = RunOptions(
+            None, max_concurrent, limit, commit=commit, env_homes=package.env_homes
+        )
+        order = pickle.dumps((plan, folder.location, options))
         job = submission.submit(jobs, folder, package.runtime_env({ORDER_FILE: order}))
     commands = f"`rlsweep status|logs|stop|fetch {shlex.quote(folder.location)}`"
     _say(f"Submitted {job}. From any shell: {commands}.")
@@ -139,11 +141,11 @@ def fetch(
 
 def _job_of(folder: str, jobs_url: str | None) -> tuple["Jobs", str]:
     from rlsweep.cluster.client import Jobs
-    from rlsweep.cluster.ticket import read_ticket
+    from rlsweep.cluster.submitted import read_submitted
     from rlsweep.results.folder import Folder
 
-    ticket = read_ticket(Folder(folder))
-    return Jobs(jobs_url or ticket.jobs_url), ticket.job
+    submitted = read_submitted(Folder(folder))
+    return Jobs(jobs_url or submitted.jobs_url), submitted.job
 
 
 def _follow(jobs: "Jobs", job: str, *, to_stdout: bool = False) -> int:

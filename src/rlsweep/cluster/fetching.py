@@ -3,7 +3,7 @@
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
-from rlsweep.cluster.ticket import TICKET_FILE
+from rlsweep.cluster.submitted import JOB_FILE
 from rlsweep.errors import InputError, StorageError
 from rlsweep.results.lease import lease
 from rlsweep.results.store import SWEEP_FILE, Store
@@ -35,7 +35,7 @@ def _is_wanted(name: str) -> bool:
     """No lock, lease or draft, and no key that would lead out of the folder."""
     parts = name.split("/")
     hidden = parts[0].startswith(".") or name.endswith(".draft")
-    return not hidden and _stays_inside(name) and name not in (SWEEP_FILE, TICKET_FILE)
+    return not hidden and _stays_inside(name) and name not in (SWEEP_FILE, JOB_FILE)
 
 
 def _stays_inside(name: str) -> bool:

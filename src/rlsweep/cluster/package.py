@@ -8,8 +8,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
 
-from rlsweep.envs.recipe import EnvRecipe
-from rlsweep.envs.shipping import stage
+from rlsweep.envs.loading.resolved import ResolvedEnv
+from rlsweep.envs.loading.shipping import stage
 from rlsweep.errors import InputError
 from rlsweep.results.folder import Folder
 
@@ -31,7 +31,11 @@ class Package:
 
     @classmethod
     def gather(
-        cls, recipes: Collection[EnvRecipe], pip: Sequence[str], results: Folder, scratch: Path
+        cls,
+        envs: Collection[ResolvedEnv],
+        pip: Sequence[str],
+        results: Folder,
+        scratch: Path,
     ) -> Self:
         if any(map(_CREDENTIALS.search, pip)):
             raise InputError(
@@ -49,10 +53,10 @@ class Package:
         def note(source: Path, target: Path) -> None:
             files[target.relative_to(top)] = source
 
-        staged = stage(recipes, top, [results.path] if results.path else [], copy=note)
+        staged = stage(envs, top, [results.path] if results.path else [], copy=note)
         # Staging has made the folders, of which an env may need an empty one.
         files |= {path.relative_to(top): path for path in top.rglob("*")}
-        homes = {a.snapshot.root: b.snapshot.root for a, b in zip(recipes, staged, strict=True)}
+        homes = {a.snapshot.root: b.snapshot.root for a, b in zip(envs, staged, strict=True)}
         return cls(scratch, files, homes, pip)
 
     def runtime_env(self, extra: Mapping[str, bytes] | None = None) -> dict[str, Any]:

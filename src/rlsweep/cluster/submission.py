@@ -9,7 +9,7 @@ from typing import Any
 from ray.job_submission import JobDetails, JobStatus
 
 from rlsweep.cluster.client import Jobs
-from rlsweep.cluster.ticket import Ticket, find_ticket
+from rlsweep.cluster.submitted import SubmittedJob, find_submitted
 from rlsweep.errors import InputError
 from rlsweep.results.folder import Folder
 from rlsweep.results.lease import busy, in_use
@@ -27,8 +27,8 @@ _RAYS_OWN_LINES = re.compile(
 
 def require_free(jobs: Jobs, folder: Folder) -> None:
     """A job that is still starting holds no lease yet."""
-    ticket = find_ticket(folder)
-    earlier = jobs.find(ticket.job) if ticket else None
+    submitted = find_submitted(folder)
+    earlier = jobs.find(submitted.job) if submitted else None
     if in_use(folder) or (earlier and not earlier.status.is_terminal()):
         raise busy(folder)
 
@@ -42,7 +42,7 @@ def submit(jobs: Jobs, folder: Folder, runtime_env: dict[str, Any]) -> str:
     except InputError:
         folder.delete(marker)
         raise
-    Ticket(job=job, jobs_url=jobs.url).write(folder)
+    SubmittedJob(job=job, jobs_url=jobs.url).write(folder)
     return job
 
 

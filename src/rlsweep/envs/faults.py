@@ -5,7 +5,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from rlsweep.envs.ownership import PACKAGE_DIR, is_user_file
+from rlsweep.envs.loading.ownership import PACKAGE_DIR, is_user_file
 
 
 def _env_frames(frames: traceback.StackSummary) -> list[traceback.FrameSummary]:

@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from rlsweep.envs.actions import ActionCodec
-from rlsweep.envs.cameras import image_shape
-from rlsweep.envs.observations import Part
+from rlsweep.envs.spaces.actions import ActionCodec
+from rlsweep.envs.spaces.cameras import image_shape
+from rlsweep.envs.spaces.observations import Part
 from rlsweep.evaluation.policy import OBSERVATION_CLIP, Conv, Policy
 
 OPSET, IR_VERSION = 17, 8

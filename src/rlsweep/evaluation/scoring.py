@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.envs.seeds import global_random_state_kept, seed_global_random_state
-from rlsweep.envs.slot import EnvSlot
 from rlsweep.errors import TrialError
 from rlsweep.evaluation.policy import Policy
 
@@ -16,7 +16,7 @@ UNLIMITED_EPISODE_CAP = 10_000
 
 def score(
     policy: Policy,
-    slot: EnvSlot,
+    slot: SeededEnv,
     episodes: Iterable[int],
     after_step: Callable[[], None] | None = None,
 ) -> list[dict[str, Any]]:
@@ -25,14 +25,14 @@ def score(
     An episode depends on its index alone, so the indexes may be split over processes in any way.
     ``after_step`` is called after each reset and each step.
     """
-    cap = None if slot.recipe.time_limit else UNLIMITED_EPISODE_CAP
+    cap = None if slot.resolved.time_limit else UNLIMITED_EPISODE_CAP
     with global_random_state_kept():
         return [_play(policy, slot, index, cap, after_step) for index in episodes]
 
 
 def _play(
     policy: Policy,
-    slot: EnvSlot,
+    slot: SeededEnv,
     index: int,
     cap: int | None,
     after_step: Callable[[], None] | None,
@@ -52,7 +52,7 @@ def _play(
         done = terminated or truncated
 
 
-def _not_finite(flat: np.ndarray, slot: EnvSlot) -> TrialError:
+def _not_finite(flat: np.ndarray, slot: SeededEnv) -> TrialError:
     index = int(np.isfinite(flat).argmin())
-    name = slot.recipe.observations.describe(index)
+    name = slot.resolved.observations.describe(index)
     return TrialError(f"the env gave {flat[index]} in {name} ({slot.position()}).")

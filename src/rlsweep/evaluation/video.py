@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rlsweep.envs.slot import EnvSlot
+from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.errors import InputError
 from rlsweep.evaluation.policy import Policy
 from rlsweep.evaluation.scoring import score
@@ -25,7 +25,7 @@ def check_video_path(path: Path) -> None:
         raise InputError(str(path), "writing a video needs imageio.", remedy)
 
 
-def film(policy: Policy, slot: EnvSlot, episodes: Iterable[int], path: Path) -> int:
+def film(policy: Policy, slot: SeededEnv, episodes: Iterable[int], path: Path) -> int:
     """Plays the episodes in a slot made with ``render_mode="rgb_array"``; returns the frames."""
     import imageio.v2 as imageio
 
@@ -58,12 +58,12 @@ def film(policy: Policy, slot: EnvSlot, episodes: Iterable[int], path: Path) -> 
     return frames
 
 
-def _frame(slot: EnvSlot) -> np.ndarray:
+def _frame(slot: SeededEnv) -> np.ndarray:
     declared = "rgb_array" in slot.env.metadata.get("render_modes", ())
     frame = slot.render() if declared else None
     if not (isinstance(frame, np.ndarray) and frame.ndim == 3 and frame.dtype == np.uint8):
         raise InputError(
-            slot.recipe.facts.name,
+            slot.resolved.facts.name,
             "this env does not render pictures, so there is nothing to film.",
             'List "rgb_array" in its metadata["render_modes"], and return a uint8 array of shape '
             "(height, width, 3) from render.",

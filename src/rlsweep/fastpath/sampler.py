@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlsweep.envs.slot import EnvSlot
+from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.errors import TrialError
 from rlsweep.fastpath.mlp import Mlp
 from rlsweep.fastpath.normalisers import normalised
@@ -26,7 +26,7 @@ class OpenEpisode(NamedTuple):
     episode_return: float
 
 
-def episode_row(slot: EnvSlot, terminated: bool) -> dict[str, Any]:
+def episode_row(slot: SeededEnv, terminated: bool) -> dict[str, Any]:
     return {
         "env_index": slot.env_index,
         "episode_return": slot.episode_return,
@@ -36,19 +36,19 @@ def episode_row(slot: EnvSlot, terminated: bool) -> dict[str, Any]:
     }
 
 
-def require_finite(observation: np.ndarray, slot: EnvSlot) -> None:
+def require_finite(observation: np.ndarray, slot: SeededEnv) -> None:
     if not (finite := np.isfinite(observation)).all():
         index = int(finite.argmin())
-        name = slot.recipe.observations.describe(index)
+        name = slot.resolved.observations.describe(index)
         raise TrialError(f"the env gave {observation[index]} in {name} ({slot.position()}).")
 
 
 class Sampler:
-    def __init__(self, slots: Sequence[EnvSlot], network: Mlp) -> None:
+    def __init__(self, slots: Sequence[SeededEnv], network: Mlp) -> None:
         self._slots, self._network = slots, network
-        self._codec = slots[0].recipe.actions
+        self._codec = slots[0].resolved.actions
         self._edges = list(pairwise(accumulate(self._codec.sizes, initial=0)))
-        self._current = np.zeros((len(slots), slots[0].recipe.observations.size), np.float32)
+        self._current = np.zeros((len(slots), slots[0].resolved.observations.size), np.float32)
         self._taken: list[list[Any]] = [[] for _ in slots]
 
     def start(self, episodes: Sequence[OpenEpisode] | None) -> list[int]:
@@ -126,7 +126,7 @@ class Sampler:
         return np.stack([scores[:, a:b].argmax(axis=1) for a, b in self._edges], axis=1)
 
     @staticmethod
-    def _replay(slot: EnvSlot, episode: OpenEpisode, row: np.ndarray) -> bool:
+    def _replay(slot: SeededEnv, episode: OpenEpisode, row: np.ndarray) -> bool:
         if episode.actions is None:
             return False
         slot.reset(episode.episode_index, row)

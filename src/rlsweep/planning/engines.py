@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StrictBool, TypeAdapter, ValidationError
 
+from rlsweep.envs.request import EnvFacts
 from rlsweep.errors import InputError
 from rlsweep.spec import suggestions
-from rlsweep.spec.env import EnvFacts
 from rlsweep.spec.experiment import Variant
 
 _Amount = Annotated[float, Field(ge=0, strict=True)]

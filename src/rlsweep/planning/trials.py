@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
+from rlsweep.envs.request import EnvFacts
 from rlsweep.errors import InputError
 from rlsweep.planning.batch import Batch, batch_for
-from rlsweep.spec.env import EnvFacts
 from rlsweep.spec.experiment import Variant
 from rlsweep.spec.settings import Settings
 

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from pyarrow import fs
 
@@ -48,15 +49,30 @@ class Folder:
             except (FileNotFoundError, NotADirectoryError):
                 return None
 
+    def open(self, name: str) -> BinaryIO | None:
+        """A file that never changes and may be too large to read at once, or None."""
+        with self._explained(name, "read"):
+            try:
+                return self._fs.open_input_file(f"{self._root}/{name}")
+            except (FileNotFoundError, NotADirectoryError):
+                return None
+
     def write(self, name: str, data: bytes) -> None:
+        with self.create(name) as file:
+            file.write(data)
+
+    @contextmanager
+    def create(self, name: str) -> Iterator[BinaryIO]:
+        """A file to write from start to end. It appears once the block is over."""
         self.require_lease()
         with self._explained(name, "written"):
             if self.path is not None:
-                _replace(self.path / name, data)
+                with _replacing(self.path / name) as file:
+                    yield file
                 return
             # An S3 object appears only once its upload is complete.
             with self._fs.open_output_stream(f"{self._root}/{name}", compression=None) as file:
-                file.write(data)
+                yield file
 
     def delete(self, name: str) -> None:
         self.require_lease()
@@ -94,12 +110,13 @@ class Folder:
             ) from error
 
 
-def _replace(path: Path, data: bytes) -> None:
+@contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex[:8]}.draft")
     try:
         with draft.open("wb") as file:
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

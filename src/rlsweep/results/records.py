@@ -113,6 +113,8 @@ class Summary(Record):
     time_to_target_s: float | None = None
     gradient_steps_to_target: int | None = None
     success_rate: float | None = None
+    cut_rate: float | None = None
+    """The share of the final episodes that rlsweep cut off, because they did not end."""
     outcomes: dict[str, float] = {}
     """The share of the final episodes that ended in each way."""
     final_info: dict[str, float] = {}

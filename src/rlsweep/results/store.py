@@ -132,8 +132,7 @@ class Store:
     def trial_file(self, trial: str, name: str) -> bytes:
         data = self.folder.read(f"trials/{trial}/{name}")
         if data is None:
-            place = self.folder.place(f"trials/{trial}/{name}")
-            raise StorageError(place, "this file is missing.", self.retrain_remedy(trial))
+            raise self.missing_trial_file(trial, name)
         return data
 
     def sources(self, sweep: SweepRecord, env_key: str) -> dict[str, bytes]:
@@ -144,6 +143,10 @@ class Store:
     def retrain_remedy(self, trial: str) -> str:
         folder = self.folder.place(f"trials/{trial}")
         return f"Delete {folder} and run the experiment again to train this one trial afresh."
+
+    def missing_trial_file(self, trial: str, name: str) -> StorageError:
+        place = self.folder.place(f"trials/{trial}/{name}")
+        return StorageError(place, "this file is missing.", self.retrain_remedy(trial))
 
     def damaged_trial_file(self, trial: str, name: str) -> StorageError:
         return self._damaged(f"trials/{trial}/{name}", self.retrain_remedy(trial))

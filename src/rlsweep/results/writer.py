@@ -3,8 +3,9 @@
 import hashlib
 import io
 import uuid
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, BinaryIO
 
 import pandas as pd
 
@@ -23,14 +24,24 @@ class TrialWriter:
         self.manifest = store.manifest(trial)
         self.pending: dict[Kind, Rows] = {kind: [] for kind in KINDS}
 
-    def checkpoint(self) -> bytes | None:
+    @contextmanager
+    def checkpoint(self) -> Iterator[BinaryIO | None]:
+        """The checkpoint, open at its start. It may be gigabytes, so it is never held whole."""
         saved = self.manifest.checkpoint
         if saved is None:
-            return None
-        data = self._store.trial_file(self._trial, saved.file)
-        if hashlib.sha256(data).hexdigest() != saved.sha256:
-            raise self._store.damaged_trial_file(self._trial, saved.file)
-        return data
+            yield None
+            return
+        file = self._store.folder.open(f"trials/{self._trial}/{saved.file}")
+        if file is None:
+            raise self._store.missing_trial_file(self._trial, saved.file)
+        with file:
+            digest = hashlib.sha256()
+            while block := file.read(2**23):
+                digest.update(block)
+            if digest.hexdigest() != saved.sha256:
+                raise self._store.damaged_trial_file(self._trial, saved.file)
+            file.seek(0)
+            yield file
 
     def stored(self, kind: Kind, columns: list[str] | None = None) -> pd.DataFrame:
         """The rows up to the checkpoint."""
@@ -39,27 +50,22 @@ class TrialWriter:
     def commit(
         self,
         *,
-        checkpoint: tuple[int, bytes] | None = None,
+        checkpoint: tuple[int, Iterable[bytes]] | None = None,
         policies: Mapping[str, bytes] | None = None,
         **fields: Any,
     ) -> None:
         """Store the pending rows and set the manifest's ``fields``, all or nothing.
 
-        With a ``checkpoint`` (env steps, state) the rows are there for good. Without one they
+        With a ``checkpoint`` (env steps, blocks) the rows are there for good. Without one they
         replace the tail, which is dropped if the trial goes on from its checkpoint.
         """
         fresh = {k: [self._put_rows(k, pd.DataFrame(r))] for k, r in self.pending.items() if r}
         if checkpoint is None:
             fields["tail"] = fresh
         else:
-            env_steps, state = checkpoint
             fields["tail"] = {}
             fields["chunks"] = {kind: self._extended(kind, fresh.get(kind, [])) for kind in KINDS}
-            fields["checkpoint"] = Checkpoint(
-                file=self._put(f"checkpoint-{env_steps}", "pkl", state),
-                sha256=hashlib.sha256(state).hexdigest(),
-                env_steps=env_steps,
-            )
+            fields["checkpoint"] = self._put_checkpoint(*checkpoint)
         if policies is not None:
             fields["policies"] = {
                 n: self._put(f"policy-{n}", "zip", d) for n, d in policies.items()
@@ -84,6 +90,14 @@ class TrialWriter:
         buffer = io.BytesIO()
         frame.to_parquet(buffer, index=False, compression="zstd")
         return self._put(kind, "parquet", buffer.getvalue())
+
+    def _put_checkpoint(self, env_steps: int, blocks: Iterable[bytes]) -> Checkpoint:
+        name, digest = f"checkpoint-{env_steps}-{uuid.uuid4().hex[:8]}.tar", hashlib.sha256()
+        with self._store.folder.create(f"trials/{self._trial}/{name}") as file:
+            for block in blocks:
+                digest.update(block)
+                file.write(block)
+        return Checkpoint(file=name, sha256=digest.hexdigest(), env_steps=env_steps)
 
     def _put(self, stem: str, suffix: str, data: bytes) -> str:
         name = f"{stem}-{uuid.uuid4().hex[:8]}.{suffix}"

@@ -11,7 +11,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from rlsweep.errors import InputError
-from rlsweep.spec.values import DottedThousands
+from rlsweep.values import DottedThousands
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 200_000

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from rlsweep import values
+from rlsweep.envs.request import EnvRequest
 from rlsweep.errors import InputError
-from rlsweep.spec import values
 from rlsweep.spec.defaults import DEFAULTS
 from rlsweep.spec.document import Document, parse, read_text
-from rlsweep.spec.env import EnvRequest
 from rlsweep.spec.grid import Group, read_groups
 from rlsweep.spec.layers import leaves, lookup, nest, stack, undotted
 from rlsweep.spec.search import Search, read_search
@@ -24,7 +24,15 @@ from rlsweep.spec.validation import settings_from
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 Overrides = Mapping[str, Any] | list[str]
-_ENV_KEYS = ("env", "imports", "env_config", "wrappers", "max_episode_steps", "record_info")
+_ENV_KEYS = (
+    "env",
+    "imports",
+    "env_config",
+    "wrappers",
+    "max_episode_steps",
+    "record_info",
+    "cameras",
+)
 
 
 @dataclass(frozen=True)
@@ -87,6 +95,7 @@ class Experiment:
             settings.wrappers,
             settings.max_episode_steps,
             settings.record_info,
+            settings.cameras,
             {key: document.place(key) for key in _ENV_KEYS if key in document.data},
         )
         name = " ".join(filter(None, [group.name, _describe(swept)])) or settings.algorithm

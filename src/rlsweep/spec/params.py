@@ -2,11 +2,10 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, Field
 
-from rlsweep.spec.values import Count, Listed, Number, Points, Schedule, Word
+from rlsweep.values import Count, Listed, Model, Number, Points, Positive, Schedule, Word
 
-Positive = Annotated[Count, Field(ge=1)]
 Share = Annotated[Number, Field(ge=0, le=1)]
 
 
@@ -24,10 +23,6 @@ def _probability(setting: float | Points) -> float | Points:
     if max(_levels(setting)) > 1:
         raise ValueError("is a probability, so it cannot be over 1.\nGive values from 0 to 1.")
     return setting
-
-
-class Model(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
 class Params(Model):

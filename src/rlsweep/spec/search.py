@@ -6,15 +6,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from rlsweep import values
 from rlsweep.errors import InputError
-from rlsweep.spec import suggestions, values
+from rlsweep.spec import suggestions
 from rlsweep.spec.document import Document, KeyPath
 from rlsweep.spec.grid import Group
 from rlsweep.spec.layers import mapping, overlap
-from rlsweep.spec.params import Model, Positive
 from rlsweep.spec.settings import MAX_TRIALS, seed_list
 from rlsweep.spec.validation import validated
-from rlsweep.spec.values import Count, Word
+from rlsweep.values import Count, Model, Positive, Word
 
 KINDS = ("uniform", "log_uniform", "int", "log_int", "choice")
 _OBJECTIVES = {"area_under_curve": "auc", "time_to_target": "time_to_target_s"}

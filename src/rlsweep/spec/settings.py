@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
 
-from rlsweep.spec import values
-from rlsweep.spec.params import Model, Params, Positive
-from rlsweep.spec.values import Count, Listed, Number, Seconds, Word
+from rlsweep import values
+from rlsweep.spec.params import Params
+from rlsweep.values import Count, Listed, Model, Number, Positive, Seconds, Word
 
 MAX_TRIALS = 100_000
 _COLUMNS = {"trial", "kind", "terminated", "env_steps", "env_index", "wall_time_s"}
@@ -50,6 +50,13 @@ def _switch(value: Any) -> Any:
     return (
         None if text in ("false", "no", "off") else {} if text in ("true", "yes", "on") else value
     )
+
+
+def _camera_choice(value: Any) -> Any:
+    if value is None or isinstance(value, bool):
+        return value
+    switch = _switch(value)
+    return switch == {} if switch in (None, {}) else tuple(map(str, values.listed(value)))
 
 
 def _not_a_column(key: str) -> str:
@@ -109,6 +116,8 @@ class Settings(Model):
         AfterValidator(_storable),
     ] = ()
     max_episode_steps: Positive | None = None
+    cameras: Annotated[bool | tuple[str, ...] | None, BeforeValidator(_camera_choice)] = None
+    """Which Box observations are images: all that can be, none, or these keys. None guesses."""
     record_info: Annotated[tuple[Annotated[str, AfterValidator(_not_a_column)], ...], Listed] = ()
     algorithm: Annotated[Literal["ppo", "dqn"], Word]
     steps: Positive

@@ -5,8 +5,9 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from rlsweep import values
 from rlsweep.errors import InputError
-from rlsweep.spec import suggestions, values
+from rlsweep.spec import suggestions
 from rlsweep.spec.document import Document, KeyPath
 from rlsweep.spec.layers import merged
 from rlsweep.spec.params import PARAMS

@@ -57,15 +57,15 @@ class Index:
         return sweep
 
     def _variant(self, planned: PlannedVariant, label: str) -> VariantRecord:
-        settings, batch, recipe = planned.settings, planned.batch, self._plan.recipe(planned)
+        settings, batch, resolved = planned.settings, planned.batch, self._plan.resolved(planned)
         key = digest([planned.task, settings.record_info])
         if key not in self._envs:
-            for name, data in recipe.sources.items():
+            for name, data in resolved.sources.items():
                 self._store.folder.write(f"source/{key}/{name}", data)
         check = self._plan.check(planned)
         self._envs[key] = EnvRecord(
-            recipe=recipe.to_json(),
-            sources=list(recipe.sources),
+            recipe=resolved.to_json(),
+            sources=list(resolved.sources),
             random_return=check.random_return if check else None,
         )
         return VariantRecord(

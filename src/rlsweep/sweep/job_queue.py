@@ -125,11 +125,11 @@ class JobQueue(Searcher):
 
 def _as_shipped(job: Job, launch: Launch) -> Job:
     """The results keep the user's own path to an env's files. Nodes get the path to their copy."""
-    snapshot = job.recipe.snapshot
+    snapshot = job.resolved.snapshot
     if snapshot.root not in launch.env_homes:
         return job
     snapshot = replace(snapshot, root=launch.env_homes[snapshot.root])
-    return replace(job, recipe=replace(job.recipe, snapshot=snapshot))
+    return replace(job, resolved=replace(job.resolved, snapshot=snapshot))
 
 
 class StopOnRequest(tune.Stopper):

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rlsweep.envs.check import CheckReport, check_env
-from rlsweep.envs.loading import resolve
-from rlsweep.envs.recipe import EnvRecipe
+from rlsweep.envs.checks.check import CheckReport, check_env
+from rlsweep.envs.loading.resolve import resolve
+from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.planning.engines import choose_engine
 from rlsweep.planning.trials import PlannedVariant, plan_variant
 from rlsweep.results.records import SweepRecord
@@ -26,12 +26,12 @@ class Plan:
     engine: str
     engine_reason: str
     variants: tuple[PlannedVariant, ...]
-    recipes: Mapping[str, EnvRecipe]
+    envs: Mapping[str, ResolvedEnv]
     """By ``env_key`` of the variant."""
     checks: Mapping[str, CheckReport]
 
-    def recipe(self, planned: PlannedVariant) -> EnvRecipe:
-        return self.recipes[env_key(planned.variant)]
+    def resolved(self, planned: PlannedVariant) -> ResolvedEnv:
+        return self.envs[env_key(planned.variant)]
 
     def check(self, planned: PlannedVariant) -> CheckReport | None:
         return self.checks.get(env_key(planned.variant))
@@ -42,31 +42,31 @@ class Plan:
         for planned in self.variants:
             if (key := env_key(planned.variant)) not in checks:
                 checks[key] = check_env(
-                    planned.variant.request, _timeout(planned.variant), self.recipes[key]
+                    planned.variant.request, _timeout(planned.variant), self.envs[key]
                 )
-        return replace(self, checks=checks, recipes={key: c.recipe for key, c in checks.items()})
+        return replace(self, checks=checks, envs={key: c.resolved for key, c in checks.items()})
 
     def for_folder(self, stored: SweepRecord | None) -> "Plan":
         """Planned again, with the engine and the defaults that a folder began with."""
-        return replace(make_plan(self.experiment, stored, self.recipes), checks=self.checks)
+        return replace(make_plan(self.experiment, stored, self.envs), checks=self.checks)
 
 
 def make_plan(
     experiment: Experiment,
     stored: SweepRecord | None,
-    recipes: Mapping[str, EnvRecipe] | None = None,
+    envs: Mapping[str, ResolvedEnv] | None = None,
 ) -> Plan:
     defaults = merged(DEFAULTS, stored.defaults if stored else {})
-    variants, recipes = experiment.variants(defaults), dict(recipes or {})
+    variants, envs = experiment.variants(defaults), dict(envs or {})
     for variant in variants:
-        if (key := env_key(variant)) not in recipes:
-            recipes[key] = resolve(variant.request, _timeout(variant))
-    pairs = [(variant, recipes[env_key(variant)].facts) for variant in variants]
+        if (key := env_key(variant)) not in envs:
+            envs[key] = resolve(variant.request, _timeout(variant))
+    pairs = [(variant, envs[env_key(variant)].facts) for variant in variants]
     engine, reason = choose_engine(pairs, stored.engine if stored else None)
     planned = tuple(plan_variant(variant, facts, engine) for variant, facts in pairs)
     if experiment.search is not None:
         check_search(experiment, defaults, planned[0])
-    return Plan(experiment, defaults, engine, reason, planned, recipes, {})
+    return Plan(experiment, defaults, engine, reason, planned, envs, {})
 
 
 def env_key(variant: Variant) -> str:

@@ -17,9 +17,9 @@ from rlsweep.fastpath.adam import Adam
 from rlsweep.fastpath.dqn import DQNUpdate
 from rlsweep.fastpath.ppo import Experience, PPOUpdate
 from rlsweep.fastpath.replay import Transitions
-from rlsweep.spec.values import value_at
 from rlsweep.training.learners import DQNLearner, PPOLearner, timesteps
 from rlsweep.training.tanh import quickest_tanh
+from rlsweep.values import value_at
 
 
 def views(flat: np.ndarray, parameters: Iterable[Any]) -> Iterator[tuple[Any, torch.Tensor]]:
@@ -95,9 +95,9 @@ class _Arrays:
 class ArrayPPOLearner(_Arrays, PPOLearner):
     def build(self) -> None:
         super().build()
-        recipe = self.network.job.recipe
+        resolved = self.network.job.resolved
         self.tuned = PPOUpdate(
-            recipe.observations.size, recipe.actions, self.network.params, quickest_tanh()
+            resolved.observations.size, resolved.actions, self.network.params, quickest_tanh()
         )
         self._adopt(self.tuned.adam)
 
@@ -116,7 +116,7 @@ class ArrayPPOLearner(_Arrays, PPOLearner):
         return losses
 
     def _columns(self, batch: Experience) -> dict[str, np.ndarray]:
-        codec = self.network.job.recipe.actions
+        codec = self.network.job.resolved.actions
         width = codec.outputs * (2 if codec.kind == "box" else 1)
         return {
             Columns.OBS: batch.observations,
@@ -132,9 +132,9 @@ class ArrayPPOLearner(_Arrays, PPOLearner):
 class ArrayDQNLearner(_Arrays, DQNLearner):
     def build(self) -> None:
         super().build()
-        recipe, self._settings = self.network.job.recipe, self.network.params
+        resolved, self._settings = self.network.job.resolved, self.network.params
         self.tuned = DQNUpdate(
-            recipe.observations.size, recipe.actions.outputs, self._settings, quickest_tanh()
+            resolved.observations.size, resolved.actions.outputs, self._settings, quickest_tanh()
         )
         self._adopt(self.tuned.adam)
         self._results: Any = None

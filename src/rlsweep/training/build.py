@@ -46,12 +46,12 @@ def rllib_config(job: Job) -> Any:
     _, runner, learner = _PARTS[job.engine, settings.algorithm]
     config = _ppo(params) if isinstance(params, PPOParams) else _dqn(params, job.engine)
     module = PPOModule if isinstance(params, PPOParams) else DQNModule
-    observations = gym.spaces.Box(-np.inf, np.inf, (job.recipe.observations.size,), np.float32)
+    observations = gym.spaces.Box(-np.inf, np.inf, (job.resolved.observations.size,), np.float32)
     return (
         config.environment(
             env_config={"job": job},
             observation_space=observations,
-            action_space=_action_space(job.recipe.actions),
+            action_space=_action_space(job.resolved.actions),
             normalize_actions=False,
             clip_actions=False,
         )

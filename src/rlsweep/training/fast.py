@@ -17,15 +17,15 @@ from rlsweep.fastpath.replay import ReplayBuffer
 from rlsweep.fastpath.rollout import Rollout, join
 from rlsweep.fastpath.sampler import OpenEpisode, Sampler
 from rlsweep.spec.params import DQNParams
-from rlsweep.spec.values import value_at
 from rlsweep.training.rounds import Rounds
 from rlsweep.training.runner import Runner
+from rlsweep.values import value_at
 
 
 class ArrayRunner(Runner):
     def _start(self, saved: list[OpenEpisode] | None) -> list[int]:
-        params, recipe = self.job.settings.params, self.job.recipe
-        inputs, outputs = recipe.observations.size, recipe.actions.outputs
+        params, resolved = self.job.settings.params, self.job.resolved
+        inputs, outputs = resolved.observations.size, resolved.actions.outputs
         dqn = isinstance(params, DQNParams)
         sizes = q_sizes(inputs, outputs, params) if dqn else [inputs, *params.hiddens, outputs]  # type: ignore[arg-type]
         self._sampler = Sampler(self.slots, Mlp(sizes, params.activation))
@@ -122,13 +122,13 @@ class FastPPO(_Fast, PPO):
 class FastDQN(_Fast, DQN):
     def __init__(self, config: Any, runners: Any = None) -> None:
         super().__init__(config, runners)
-        params, recipe = self.params, self.job.recipe
-        self._choices = np.arange(recipe.actions.outputs, dtype=float)
+        params, resolved = self.params, self.job.resolved
+        self._choices = np.arange(resolved.actions.outputs, dtype=float)
         self._has_learned = False
         self.replay = ReplayBuffer(
             params.buffer_size,
             self.job.batch.num_envs,
-            recipe.observations.size,
+            resolved.observations.size,
             params.gamma,
             params.n_step,
             params.prioritized,

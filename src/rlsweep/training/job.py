@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from rlsweep.envs.recipe import EnvRecipe
+from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.planning.batch import Batch
 from rlsweep.planning.cpus import Bundles
 from rlsweep.spec.settings import Settings
@@ -18,7 +18,7 @@ class Job:
     settings: Settings
     batch: Batch
     engine: str
-    recipe: EnvRecipe
+    resolved: ResolvedEnv
     stop_at: int
     """The env steps to reach. Short of ``settings.steps``, the trial can go on later."""
     target_return: float | None = None

@@ -16,7 +16,7 @@ from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 from ray.rllib.utils.schedules.scheduler import Scheduler
 
 from rlsweep.fastpath.adam import DivergedError
-from rlsweep.spec.values import value_at
+from rlsweep.values import value_at
 
 _ROUND_START = "env_steps_at_round_start"
 

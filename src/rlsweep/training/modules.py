@@ -31,7 +31,7 @@ class _Module(TorchRLModule):
         self.params = self.job.settings.params
         seed = int(generator(self.job.seed, Stream.WEIGHTS).integers(2**62))
         self._build(torch.Generator().manual_seed(seed))
-        size = self.job.recipe.observations.vector_size
+        size = self.job.resolved.observations.vector_size
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("scale", torch.ones(size))
 
@@ -54,8 +54,8 @@ class PPOModule(_Module, ValueFunctionAPI):
     """Separate policy and value nets, which share only the cameras."""
 
     def _build(self, generator: torch.Generator) -> None:
-        actions, activation = self.job.recipe.actions, self.params.activation
-        self.encoder = Encoder(self.job.recipe.observations, generator)
+        actions, activation = self.job.resolved.actions, self.params.activation
+        self.encoder = Encoder(self.job.resolved.observations, generator)
         sizes = [self.encoder.size, *self.params.hiddens]
         self.policy = Perceptron([*sizes, actions.outputs], activation, generator, output_gain=0.01)
         self.value = Perceptron([*sizes, 1], activation, generator, output_gain=1.0)
@@ -84,15 +84,15 @@ class PPOModule(_Module, ValueFunctionAPI):
         return [*self.policy.parameters(), *self.value.parameters(), *spread]
 
     def export(self) -> Exported:
-        return self.policy.export(self.job.recipe.actions.outputs), self.encoder.export()
+        return self.policy.export(self.job.resolved.actions.outputs), self.encoder.export()
 
 
 class DQNModule(_Module, QNetAPI, TargetNetworkAPI):
     def _build(self, generator: torch.Generator) -> None:
         assert isinstance(self.params, DQNParams)
-        self._choices, self._dueling = self.job.recipe.actions.outputs, self.params.dueling
+        self._choices, self._dueling = self.job.resolved.actions.outputs, self.params.dueling
         self._double_q = self.params.double_q
-        encoder = Encoder(self.job.recipe.observations, generator)
+        encoder = Encoder(self.job.resolved.observations, generator)
         sizes = q_sizes(encoder.size, self._choices, self.params)
         head = Perceptron(sizes, self.params.activation, generator)
         self.online: Any = nn.Sequential(encoder, head)

@@ -47,7 +47,7 @@ class Rounds:
         )
         self.env_steps = self.gradient_steps = 0
         self.rng = generator(self.job.seed, Stream.LEARNER)
-        size = self.job.recipe.observations.vector_size
+        size = self.job.resolved.observations.vector_size
         wanted = self.params.normalize_observations and size
         self.normaliser = ObservationNormaliser(size) if wanted else None
         self.sample_time_s = self.learn_time_s = self.sync_time_s = 0.0
@@ -111,11 +111,11 @@ class Rounds:
 
     def policy(self) -> Policy:
         layers, cameras = self.learner.network.export()
-        recipe, normaliser = self.job.recipe, self.normaliser
+        resolved, normaliser = self.job.resolved, self.normaliser
         statistics = (normaliser.mean, normaliser.scale) if normaliser else ()
         return Policy(
-            recipe.observations,
-            recipe.actions,
+            resolved.observations,
+            resolved.actions,
             layers,
             self.params.activation,
             cameras,

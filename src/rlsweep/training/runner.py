@@ -11,8 +11,8 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.env import INPUT_ENV_SINGLE_SPACES, INPUT_ENV_SPACES
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
+from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.envs.seeds import Stream
-from rlsweep.envs.slot import EnvSlot
 from rlsweep.errors import RlsweepError, TrialError
 from rlsweep.evaluation.policy import Policy
 from rlsweep.evaluation.scoring import score
@@ -25,8 +25,8 @@ _log = logging.getLogger(__name__)
 class Runner(SingleAgentEnvRunner):
     """It has no envs until ``begin``, so an env's fault never stops the actor from starting."""
 
-    slots: tuple[EnvSlot, ...] = ()
-    _evaluation_slot: EnvSlot | None = None
+    slots: tuple[SeededEnv, ...] = ()
+    _evaluation_slot: SeededEnv | None = None
 
     def begin(self, config: Any, share: range, saved: Any, env_steps: int) -> tuple[str, list[int]]:
         """Become a new runner for ``config``'s trial, stepping the envs in ``share``.
@@ -74,9 +74,9 @@ class Runner(SingleAgentEnvRunner):
     def _start(self, saved: Any) -> list[int]:
         raise NotImplementedError
 
-    def _slot(self, stream: Stream, index: int) -> EnvSlot:
+    def _slot(self, stream: Stream, index: int) -> SeededEnv:
         timeout_s = self.job.settings.recovery.env_timeout
-        return EnvSlot(self.job.recipe, self.job.seed, stream, index, timeout_s)
+        return SeededEnv(self.job.resolved, self.job.seed, stream, index, timeout_s)
 
     def make_env(self) -> None:
         pass

@@ -8,11 +8,11 @@ from ray.rllib.algorithms.ppo import PPO
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
 from rlsweep.fastpath.normalisers import RewardScaler
-from rlsweep.spec.values import value_at
 from rlsweep.training.learners import timesteps
 from rlsweep.training.rounds import Rounds
 from rlsweep.training.stock_replay import sample_transitions
 from rlsweep.training.stock_runner import Trace
+from rlsweep.values import value_at
 
 Chunks = list[SingleAgentEpisode]
 

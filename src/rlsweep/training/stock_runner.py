@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.wrappers.vector import DictInfoToList
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
-from rlsweep.envs.slot import EnvSlot
+from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.fastpath.sampler import episode_row, require_finite
 from rlsweep.training.runner import Runner
 
@@ -25,7 +25,7 @@ class SlotEnv(gym.Env):
     """Ignores RLlib's seeds, which collide across workers, envs and trials."""
 
     def __init__(
-        self, slot: EnvSlot, observation_space: gym.Space, action_space: gym.Space
+        self, slot: SeededEnv, observation_space: gym.Space, action_space: gym.Space
     ) -> None:
         self.slot, self.observation_space, self.action_space = slot, observation_space, action_space
         self.trace = Trace([], [], [])

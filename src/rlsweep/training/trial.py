@@ -7,7 +7,7 @@ from typing import Any
 from rlsweep.envs.seeds import Stream
 from rlsweep.errors import TrialError
 from rlsweep.evaluation.policy import Policy
-from rlsweep.planning.marks import next_evaluation, next_report
+from rlsweep.planning.report_schedule import next_evaluation, next_report
 from rlsweep.results.records import Status, Summary
 from rlsweep.results.store import Store
 from rlsweep.results.summary import mean_return, score_figures
@@ -27,8 +27,8 @@ class TrialRun:
         self.job, self.algorithm = job, algorithm
         self._store = Store(job.location)
         self._writer = TrialWriter(self._store, job.trial)
-        data = self._writer.checkpoint()
-        saved = None if data is None else pickle.loads(data)
+        with self._writer.checkpoint() as file:
+            saved = None if file is None else pickle.load(file)
         self._tally = tally = Tally() if saved is None else Tally(**saved["tally"])
         self._recorder = Recorder(job, self._writer, tally)
         algorithm.start(saved and saved["algorithm"])
@@ -71,7 +71,7 @@ class TrialRun:
     def save(self, status: Status) -> None:
         started = time.perf_counter()
         state = {"algorithm": self.algorithm.get_state(), "tally": vars(self._tally)}
-        checkpoint = self.algorithm.env_steps, pickle.dumps(state, protocol=5)
+        checkpoint = self.algorithm.env_steps, [pickle.dumps(state, protocol=5)]
         self._commit(
             status, checkpoint=checkpoint, policies=self._policies(self.algorithm.policy())
         )

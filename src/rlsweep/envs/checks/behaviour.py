@@ -10,7 +10,7 @@ from gymnasium.utils.passive_env_checker import check_action_space
 from rlsweep.envs.checks.play import ENDLESS_STEPS, Play, random_action
 from rlsweep.envs.checks.probe import Probe
 from rlsweep.envs.checks.repeatability import replays
-from rlsweep.envs.creators import suggestion
+from rlsweep.envs.loading.creators import suggestion
 from rlsweep.envs.seeds import Stream, generator
 from rlsweep.errors import InputError
 
@@ -18,7 +18,7 @@ _STEPS_TO_JUDGE_ACTIONS = 100
 
 
 def check_episodes_end(probe: Probe, play: Play) -> list[InputError]:
-    if play.ended or probe.recipe.time_limit:
+    if play.ended or probe.resolved.time_limit:
         return []
     remedy = "Set max_episode_steps in the experiment, or return truncated=True from step."
     cause = f"an episode did not end in {play.steps:,} steps of random play"
@@ -39,7 +39,7 @@ def check_reset_restarts(probe: Probe, play: Play, stale: str) -> None:
 
 
 def check_actions_matter(probe: Probe, play: Play) -> list[InputError]:
-    rng, actions = generator(1, Stream.CHECK), probe.recipe.actions
+    rng, actions = generator(1, Stream.CHECK), probe.resolved.actions
     shuffled = [
         replace(episode, actions=[random_action(actions, rng) for _ in episode.actions])
         for episode in play.episodes
@@ -49,7 +49,7 @@ def check_actions_matter(probe: Probe, play: Play) -> list[InputError]:
         return []
     cause = f"other actions changed no observation and no reward in {steps} steps."
     remedy = (
-        f"See that step understands {probe.recipe.facts.action_space}, whose values are numbers."
+        f"See that step understands {probe.resolved.facts.action_space}, whose values are numbers."
     )
     return [InputError(probe.place("step"), cause, remedy)]
 
@@ -62,13 +62,13 @@ def check_recorded_keys(probe: Probe, play: Play) -> list[InputError]:
             f"record_info has {key}, but no episode of random play ended with it in its info.",
             suggestion(key, seen, "Put it in the info of an episode's last step."),
         )
-        for key in probe.recipe.record_info
+        for key in probe.resolved.record_info
         if play.ended and key not in seen
     ]
 
 
 def check_action_bounds(probe: Probe) -> list[InputError]:
-    actions, place = probe.recipe.actions, probe.place("__init__")
+    actions, place = probe.resolved.actions, probe.place("__init__")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         check_action_space(probe.env.action_space)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rlsweep.envs.observations import KeyPath, key_name, leaves
+from rlsweep.envs.spaces.observations import KeyPath, key_name, leaves
 
 _STEP = "Return (observation, reward, terminated, truncated, info)."
 _NAN = "Look for a division by zero, the log or root of a negative number, or a runaway value."

@@ -11,7 +11,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from rlsweep.envs.faults import shown
-from rlsweep.envs.ownership import is_user_file
+from rlsweep.envs.loading.ownership import is_user_file
 
 Receivers = list[tuple[CodeType, str]]
 

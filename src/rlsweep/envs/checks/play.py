@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import psutil
 
-from rlsweep.envs.actions import ActionCodec
 from rlsweep.envs.checks.probe import Probe
-from rlsweep.envs.ownership import is_user_file
+from rlsweep.envs.loading.ownership import is_user_file
 from rlsweep.envs.seeds import Stream, generator
+from rlsweep.envs.spaces.actions import ActionCodec
 
 ENDLESS_STEPS = 10_000
 _ENOUGH_STEPS, _ENOUGH_EPISODES, _LEAST_STEPS = 1000, 20, 3
@@ -93,7 +93,7 @@ def play_randomly(probe: Probe) -> Play:
         if episode.ended:
             entry = trace_entry(probe.reset(len(episodes)))
             episodes.append(episode := Episode(trace=[entry] if traced else []))
-        action = random_action(probe.recipe.actions, rng)
+        action = random_action(probe.resolved.actions, rng)
         flat, reward, episode.ended = probe.step(action)
         steps, episode.length, episode.total = steps + 1, probe.steps, episode.total + reward
         episode.info_keys = tuple(probe.info)

@@ -9,12 +9,6 @@ from typing import Any, Self
 import gymnasium as gym
 import numpy as np
 
-from rlsweep.envs.build_errors import (
-    HANG_REMEDY,
-    NUMBER_THE_MOVES,
-    explain_build_error,
-    indented_traceback,
-)
 from rlsweep.envs.checks import moves, source
 from rlsweep.envs.checks.contract import (
     Breach,
@@ -25,12 +19,18 @@ from rlsweep.envs.checks.contract import (
     first_index,
 )
 from rlsweep.envs.faults import definition_line, env_line, is_env_fault, one_line
-from rlsweep.envs.observations import KeyPath, key_name
-from rlsweep.envs.recipe import EnvRecipe
+from rlsweep.envs.loading.build_errors import (
+    HANG_REMEDY,
+    NUMBER_THE_MOVES,
+    explain_build_error,
+    indented_traceback,
+)
+from rlsweep.envs.loading.resolved import ResolvedEnv
+from rlsweep.envs.request import EnvRequest
 from rlsweep.envs.seeds import Stream, episode_seed
+from rlsweep.envs.spaces.observations import KeyPath, key_name
 from rlsweep.envs.watchdog import Hang, Watch
 from rlsweep.errors import InputError
-from rlsweep.spec.env import EnvRequest
 
 _RESULT_CHECKS = {"reset": check_reset_result, "step": check_step_result}
 
@@ -38,8 +38,8 @@ _RESULT_CHECKS = {"reset": check_reset_result, "step": check_step_result}
 class Probe:
     """Fatal faults are raised as InputError; the others gather in ``warnings`` and ``fixes``."""
 
-    def __init__(self, recipe: EnvRecipe, request: EnvRequest, timeout_s: float) -> None:
-        self.recipe, self.request = recipe, request
+    def __init__(self, resolved: ResolvedEnv, request: EnvRequest, timeout_s: float) -> None:
+        self.resolved, self.request = resolved, request
         self.warnings: dict[KeyPath, str] = {}
         self.fixes: dict[str, str] = {}
         self.times_s: dict[str, list[float]] = {"reset": [], "step": []}
@@ -52,7 +52,7 @@ class Probe:
     def __enter__(self) -> Self:
         try:
             with self._watch.call():
-                self.env = self.recipe.make()
+                self.env = self.resolved.make()
         except BaseException as error:
             self._watch.stop()
             if is_env_fault(error) or isinstance(error, Hang):
@@ -80,8 +80,8 @@ class Probe:
     def step(self, action: Any) -> tuple[np.ndarray, float, bool]:
         """(flat observation, reward, whether the episode is over) for an internal action."""
         self.steps += 1
-        action = self.recipe.actions.decode(action)
-        if self.times_s["step"] or self.recipe.actions.kind != "discrete":
+        action = self.resolved.actions.decode(action)
+        if self.times_s["step"] or self.resolved.actions.kind != "discrete":
             flat, rest = self._call("step", action)
         else:
             flat, rest = self._first_discrete_step(action)
@@ -113,7 +113,7 @@ class Probe:
                 raise
             _RESULT_CHECKS[name](result)
             self._inspect(result[0], name)
-            return self.recipe.observations.encode(result[0]), result[1:]
+            return self.resolved.observations.encode(result[0]), result[1:]
         except Breach as breach:
             place = self.place(name, source.return_line)
             raise InputError(place, f"{breach.cause} ({self._when()}).", breach.remedy) from None
@@ -167,7 +167,7 @@ class Probe:
             )
         call = f"step({brief(action[0])})" if action else name
         cause = f"{call} raised {one_line(error)} ({self._when()})."
-        sizes = self.recipe.actions.sizes
+        sizes = self.resolved.actions.sizes
         is_first_move = action and len(sizes) == 1 and not self.times_s["step"]
         if is_first_move and moves.wants_string_moves(error, sizes[0]):
             cause = f"actions are integers, but this env seems to expect strings: {cause}"

@@ -43,7 +43,7 @@ def diagnose(
     """``again``: the same copy repeated its episodes. ``fresh``: a new copy repeated them."""
     if again and fresh:
         return None
-    line = source.unseeded_line(probe.recipe.snapshot)
+    line = source.unseeded_line(probe.resolved.snapshot)
     has_own_generator = any(
         isinstance(value, _GENERATORS) and name != "_np_random"
         for name, value in vars(probe.bare).items()

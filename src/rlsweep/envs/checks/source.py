@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rlsweep.envs.faults import definition_line, shown
-from rlsweep.envs.snapshot import Snapshot
+from rlsweep.envs.loading.snapshot import Snapshot
 
 _UNSEEDED = re.compile(
     r"(\b(np|numpy)\.|(?<![\w.]))random\.(?!seed|default_rng|Random|Generator)\w+\("

@@ -4,21 +4,21 @@ import io
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ruamel.yaml import YAML
 
-from rlsweep.envs.snapshot import Snapshot
+from rlsweep.envs.loading.snapshot import Snapshot
 from rlsweep.planning.trials import PlannedVariant
 from rlsweep.spec.settings import Settings
-
-if TYPE_CHECKING:
-    from rlsweep.sweep.run import Run
+from rlsweep.sweep.trial_runner import TrialRunner
 
 BEST_FILE = "best.yaml"
 
 
-def write_best(run: "Run", winner: PlannedVariant, scores: Mapping[str, float | None]) -> None:
+def write_best(
+    run: TrialRunner, winner: PlannedVariant, scores: Mapping[str, float | None]
+) -> None:
     """Every learning setting is spelt out, so that a later change of defaults cannot alter it."""
     experiment, folder = run.plan.experiment, run.store.folder
     assert experiment.search is not None
@@ -29,8 +29,8 @@ def write_best(run: "Run", winner: PlannedVariant, scores: Mapping[str, float | 
     }
     written = {k: v for k, v in winner.settings.as_written().items() if k not in plain}
     # A cluster's results are read on another machine, where only the user's own paths make sense.
-    start = folder.path if run.venue.address is None else None
-    snapshot = run.plan.recipe(winner).snapshot
+    start = folder.path if run.options.address is None else None
+    snapshot = run.plan.resolved(winner).snapshot
     data = {
         "name": f"{experiment.name}-best",
         **_repointed(written, snapshot, experiment.base_dir, start),

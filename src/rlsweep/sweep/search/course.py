@@ -5,7 +5,7 @@ that is all that resuming, or adding candidates, takes.
 """
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from rlsweep.errors import InputError, RlsweepError
 from rlsweep.planning.trials import PlannedVariant, Trial, digest, plan_variant, trials_of
@@ -17,12 +17,10 @@ from rlsweep.sweep.search.entrants import Entrant, by_promise, merit_of, score_o
 from rlsweep.sweep.search.proposals import Proposals
 from rlsweep.sweep.search.schedule import WAVE, fresh_seeds, rungs, survivors
 from rlsweep.sweep.search.space import candidate_variant
-
-if TYPE_CHECKING:
-    from rlsweep.sweep.run import Run
+from rlsweep.sweep.trial_runner import TrialRunner
 
 
-def run_search(run: "Run") -> set[str]:
+def run_search(run: TrialRunner) -> set[str]:
     """Returns the confirmation's trials: a candidate that fails is a result, not a fault."""
     course = _Course(run)
     for first in range(0, course.options.candidates, WAVE):
@@ -31,7 +29,7 @@ def run_search(run: "Run") -> set[str]:
 
 
 class _Course:
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, run: TrialRunner) -> None:
         assert run.plan.experiment.search is not None
         self._run, self._search = run, run.plan.experiment.search
         self.options, self._baseline = self._search.settings, run.plan.variants[0]

@@ -7,28 +7,28 @@ from pathlib import Path
 
 import gymnasium as gym
 
-from rlsweep.envs import lookup
-from rlsweep.envs.actions import ActionCodec
-from rlsweep.envs.blueprint import Blueprint
-from rlsweep.envs.build_errors import check_spaces, explain_build_error
 from rlsweep.envs.faults import is_env_fault
-from rlsweep.envs.fingerprint import Fingerprint
-from rlsweep.envs.importer import RecordingImporter, forget_current
-from rlsweep.envs.locating import Locator, import_folder
-from rlsweep.envs.observations import ObservationCodec
-from rlsweep.envs.ownership import is_user_file
-from rlsweep.envs.reads import Reads, watching_reads
-from rlsweep.envs.recipe import EnvRecipe, build_hosted
+from rlsweep.envs.loading import lookup
+from rlsweep.envs.loading.build_errors import check_spaces, explain_build_error
+from rlsweep.envs.loading.factory import EnvFactory
+from rlsweep.envs.loading.fingerprint import Fingerprint
+from rlsweep.envs.loading.importer import RecordingImporter, forget_current
+from rlsweep.envs.loading.locating import Locator, import_folder
+from rlsweep.envs.loading.ownership import is_user_file
+from rlsweep.envs.loading.reads import Reads, watching_reads
+from rlsweep.envs.loading.resolved import ResolvedEnv, build_hosted
+from rlsweep.envs.loading.snapshot import Snapshot, digest
+from rlsweep.envs.request import EnvFacts, EnvRequest
 from rlsweep.envs.seeds import global_random_state_kept, seed_global_random_state
-from rlsweep.envs.snapshot import Snapshot, digest
+from rlsweep.envs.spaces.actions import ActionCodec
+from rlsweep.envs.spaces.observations import ObservationCodec
 from rlsweep.envs.watchdog import Hang, Watch
-from rlsweep.spec.env import EnvFacts, EnvRequest
 
 LOAD_TIMEOUT_S = 60.0
 
 
-def resolve(request: EnvRequest, timeout_s: float | None = None) -> EnvRecipe:
-    """The recipe for ``request``, or an InputError that says why there is none."""
+def resolve(request: EnvRequest, timeout_s: float | None = None) -> ResolvedEnv:
+    """The resolved for ``request``, or an InputError that says why there is none."""
     watch = Watch(timeout_s or LOAD_TIMEOUT_S)
     try:
         # Standard output is for results, and envs print as they load.
@@ -43,7 +43,7 @@ def resolve(request: EnvRequest, timeout_s: float | None = None) -> EnvRecipe:
         forget_current()
 
 
-def _resolve_where_its_files_are(request: EnvRequest, watch: Watch) -> EnvRecipe:
+def _resolve_where_its_files_are(request: EnvRequest, watch: Watch) -> ResolvedEnv:
     """An env may name a file relative to the current folder, the experiment or its own code."""
     locator = Locator(request.base_dir.absolute())
     try:
@@ -57,26 +57,26 @@ def _resolve_where_its_files_are(request: EnvRequest, watch: Watch) -> EnvRecipe
         raise
 
 
-def _resolve_in(folder: Path, request: EnvRequest, locator: Locator, watch: Watch) -> EnvRecipe:
+def _resolve_in(folder: Path, request: EnvRequest, locator: Locator, watch: Watch) -> ResolvedEnv:
     forget_current()
-    blueprint = lookup.draft(request, locator)
-    known = lookup.fallback(blueprint, locator)
+    factory = lookup.draft(request, locator)
+    known = lookup.fallback(factory, locator)
     importer = RecordingImporter(locator.folders, locator.files)
     seed_global_random_state(0)
     with importer.visit(), chdir(folder), watching_reads() as reads:
         with watch.call():
-            blueprint = lookup.complete(blueprint, known, locator)
-            found = blueprint.find()
+            factory = lookup.complete(factory, known, locator)
+            found = factory.find()
             identity = Fingerprint(lookup.identity(found)).text
-        with _built(blueprint, watch) as env:
+        with _built(factory, watch) as env:
             observations, actions = check_spaces(env)
-            if importer.imported or blueprint.from_script:
+            if importer.imported or factory.from_script:
                 _play_one_step(env, watch)
     snapshot = _snapshot(importer, reads, locator.base_dir, folder)
     source_hash = digest((identity + snapshot.content_hash()).encode())[:16]
-    facts = _facts(blueprint, source_hash, env, observations, actions)
+    facts = _facts(factory, source_hash, env, observations, actions)
     record_info, limit = tuple(request.record_info), _time_limit(env)
-    return EnvRecipe(facts, observations, actions, record_info, blueprint, snapshot, limit)
+    return ResolvedEnv(facts, observations, actions, record_info, factory, snapshot, limit)
 
 
 def _time_limit(env: gym.Env) -> int | None:
@@ -86,9 +86,9 @@ def _time_limit(env: gym.Env) -> int | None:
 
 
 @contextmanager
-def _built(blueprint: Blueprint, watch: Watch) -> Iterator[gym.Env]:
+def _built(factory: EnvFactory, watch: Watch) -> Iterator[gym.Env]:
     with watch.call():
-        env = build_hosted(blueprint, None, None)
+        env = build_hosted(factory, None, None)
     try:
         yield env
     finally:
@@ -137,7 +137,7 @@ def _snapshot(importer: RecordingImporter, reads: Reads, base_dir: Path, cwd: Pa
 
 
 def _facts(
-    blueprint: Blueprint,
+    factory: EnvFactory,
     source_hash: str,
     env: gym.Env,
     observations: ObservationCodec,
@@ -145,7 +145,7 @@ def _facts(
 ) -> EnvFacts:
     threshold = getattr(env.unwrapped.spec, "reward_threshold", None)
     return EnvFacts(
-        name=blueprint.target.rpartition(":")[2],
+        name=factory.target.rpartition(":")[2],
         source_hash=source_hash,
         action_kind=actions.kind,
         action_space=" ".join(str(env.action_space).split()),

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from rlsweep.envs.ownership import is_user_module
-from rlsweep.envs.snapshot import digest
+from rlsweep.envs.loading.ownership import is_user_module
+from rlsweep.envs.loading.snapshot import digest
 
 _CLASS_BOOKKEEPING = {
     *("__dict__", "__weakref__", "__module__", "__doc__", "__firstlineno__", "__slotnames__"),

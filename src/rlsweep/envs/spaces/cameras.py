@@ -10,8 +10,13 @@ MIN_PLAIN_GREY_SIDE = 32
 MAX_COLOURS = 4
 
 
-def camera_axes(space: spaces.Box) -> tuple[int, ...] | None:
-    """The order of axes that ends in height and width, or None if the Box is not a camera."""
+def camera_axes(space: spaces.Box, camera: bool | None = None) -> tuple[int, ...] | None:
+    """The order of axes that ends in height and width, or None if the Box is not a camera.
+
+    ``camera`` is what the user said. If they said nothing, the shape decides.
+    """
+    if camera is False:
+        return None
     shape = space.shape
     min_side = MIN_SIDE
     if len(shape) == 2:
@@ -21,11 +26,11 @@ def camera_axes(space: spaces.Box) -> tuple[int, ...] | None:
             min_side = MIN_PLAIN_GREY_SIDE
     elif len(shape) == 3:
         axes = (2, 0, 1) if shape[2] <= shape[0] else (0, 1, 2)
-    elif len(shape) == 4 and min(shape[1], shape[3]) <= MAX_COLOURS:
+    elif len(shape) == 4 and (camera or min(shape[1], shape[3]) <= MAX_COLOURS):
         axes = (0, 3, 1, 2) if shape[3] <= shape[1] else (0, 1, 2, 3)
     else:
         return None
-    return axes if min(shape[axes[-2]], shape[axes[-1]]) >= min_side else None
+    return axes if camera or min(shape[axes[-2]], shape[axes[-1]]) >= min_side else None
 
 
 def image_shape(shape: tuple[int, ...], axes: tuple[int, ...]) -> tuple[int, int, int]:

@@ -1,6 +1,6 @@
 """The two codecs that stand between an env's spaces and the networks."""
 
-from rlsweep.envs.actions import ActionCodec
-from rlsweep.envs.observations import ObservationCodec
+from rlsweep.envs.spaces.actions import ActionCodec
+from rlsweep.envs.spaces.observations import ObservationCodec
 
 __all__ = ["ActionCodec", "ObservationCodec"]

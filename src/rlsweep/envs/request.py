@@ -21,6 +21,7 @@ class EnvRequest:
     wrappers: tuple[tuple[str, Mapping[str, Any]], ...] = ()
     max_episode_steps: int | None = None
     record_info: tuple[str, ...] = ()
+    cameras: bool | tuple[str, ...] | None = None
     places: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     def place(self, key: str) -> str:

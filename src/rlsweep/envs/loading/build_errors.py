@@ -5,13 +5,13 @@ import traceback
 
 import gymnasium as gym
 
-from rlsweep.envs.actions import ActionCodec
-from rlsweep.envs.creators import BuildError
 from rlsweep.envs.faults import definition_line, env_line, env_traceback, one_line
-from rlsweep.envs.observations import ObservationCodec, UnsupportedSpaceError, leaves
+from rlsweep.envs.loading.creators import BuildError
+from rlsweep.envs.request import EnvRequest
+from rlsweep.envs.spaces.actions import ActionCodec
+from rlsweep.envs.spaces.observations import ObservationCodec, UnsupportedSpaceError, leaves
 from rlsweep.envs.watchdog import Hang
 from rlsweep.errors import InputError
-from rlsweep.spec.env import EnvRequest
 
 _EXAMPLES = {
     "observation_space": "gymnasium.spaces.Box(-1.0, 1.0, shape=(4,))",

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from rlsweep.envs.importer import Importer
+from rlsweep.envs.loading.importer import Importer
 
 MAX_STORED_BYTES = 8 * 2**20
 

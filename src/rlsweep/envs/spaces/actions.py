@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from gymnasium import spaces
 
-from rlsweep.envs.observations import UnsupportedSpaceError
+from rlsweep.envs.spaces.observations import UnsupportedSpaceError
 
 # Bounds such as finfo.max stand for "unbounded"; stretching [-1, 1] over them would be useless.
 _UNBOUNDED = 1e18

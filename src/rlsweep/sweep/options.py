@@ -15,7 +15,7 @@ from rlsweep.sweep.plan import Plan
 
 
 @dataclass(frozen=True)
-class Venue:
+class RunOptions:
     """``address`` is None for this machine. ``runtime_env`` carries our code to a cluster."""
 
     address: str | None = None
@@ -32,17 +32,17 @@ class Venue:
         return local_cores() if self.address is None else None
 
 
-def launch_for(plan: Plan, venue: Venue, location: str, scratch: Path, lease: str) -> Launch:
-    cores, limit = local_cores(), venue.max_concurrent
+def launch_for(plan: Plan, options: RunOptions, location: str, scratch: Path, lease: str) -> Launch:
+    cores, limit = local_cores(), options.max_concurrent
     custom: dict[str, float] = {}
-    if venue.address is None:
+    if options.address is None:
         limit = limit or fair_concurrency(plan.variants, cores)
         # The same file must run here too, so this machine has what one trial asks for.
         for planned in plan.variants:
             for name, amount in planned.settings.resources.custom.items():
                 custom[name] = max(custom.get(name, 1.0), amount)
-    shipped = venue.runtime_env, venue.env_homes or {}
-    return Launch(location, str(scratch), lease, venue.address, cores, limit, custom, *shipped)
+    shipped = options.runtime_env, options.env_homes or {}
+    return Launch(location, str(scratch), lease, options.address, cores, limit, custom, *shipped)
 
 
 def require_local_fit(plan: Plan) -> None:

@@ -1,4 +1,4 @@
-"""Finds what an experiment's ``env`` and ``wrappers`` name, and writes it down as a blueprint."""
+"""Finds what an experiment's ``env`` and ``wrappers`` name, and writes it down as a factory."""
 
 import sys
 from collections.abc import Mapping
@@ -10,18 +10,18 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id, registry
 
-from rlsweep.envs.blueprint import Blueprint, entry_point, pickle_by_value
-from rlsweep.envs.creators import BuildError, suggestion, tune_creator
-from rlsweep.envs.fingerprint import Fingerprint, import_name
-from rlsweep.envs.importer import entry_module
-from rlsweep.envs.locating import Locator
-from rlsweep.envs.ownership import is_user_module
-from rlsweep.spec.env import EnvRequest
+from rlsweep.envs.loading.creators import BuildError, suggestion, tune_creator
+from rlsweep.envs.loading.factory import EnvFactory, entry_point, pickle_by_value
+from rlsweep.envs.loading.fingerprint import Fingerprint, import_name
+from rlsweep.envs.loading.importer import entry_module
+from rlsweep.envs.loading.locating import Locator
+from rlsweep.envs.loading.ownership import is_user_module
+from rlsweep.envs.request import EnvRequest
 
 
-def draft(request: EnvRequest, locator: Locator) -> Blueprint:
-    """The blueprint as far as it is known before any of the named files is imported."""
-    blueprint = Blueprint(
+def draft(request: EnvRequest, locator: Locator) -> EnvFactory:
+    """The factory as far as it is known before any of the named files is imported."""
+    factory = EnvFactory(
         kind="id",
         target="",
         imports=tuple(locator.module(name, "imports") for name in request.imports),
@@ -30,50 +30,50 @@ def draft(request: EnvRequest, locator: Locator) -> Blueprint:
         max_episode_steps=request.max_episode_steps,
     )
     if not isinstance(request.env, str):
-        return _for_callable(replace(blueprint, kind="callable"), request.env, locator)
+        return _for_callable(replace(factory, kind="callable"), request.env, locator)
     source, _, name = request.env.rpartition(":")
     if name.endswith(".py"):
         remedy = f"Write {request.env}:ClassName, or list the file under imports and name its id."
         raise BuildError("env", f"{request.env} names a file but no env in it.", remedy)
     if source:
         module = locator.module(source, "env")
-        imports = (*blueprint.imports, module)
-        return replace(blueprint, target=f"{module}:{name}", imports=imports)
-    return replace(blueprint, target=name)
+        imports = (*factory.imports, module)
+        return replace(factory, target=f"{module}:{name}", imports=imports)
+    return replace(factory, target=name)
 
 
-def fallback(blueprint: Blueprint, locator: Locator) -> Blueprint | None:
-    """The blueprint for a name that this process registered, in case no import registers it."""
-    if blueprint.kind != "id" or ":" in blueprint.target:
+def fallback(factory: EnvFactory, locator: Locator) -> EnvFactory | None:
+    """The factory for a name that this process registered, in case no import registers it."""
+    if factory.kind != "id" or ":" in factory.target:
         return None
-    if spec := _registered(blueprint.target):
-        return _for_spec(replace(blueprint, target=spec.id), spec, locator)
-    if not blueprint.imports and (creator := tune_creator(blueprint.target)):
-        return _by_value(replace(blueprint, kind="tune"), creator, locator)
+    if spec := _registered(factory.target):
+        return _for_spec(replace(factory, target=spec.id), spec, locator)
+    if not factory.imports and (creator := tune_creator(factory.target)):
+        return _by_value(replace(factory, kind="tune"), creator, locator)
     return None
 
 
-def complete(blueprint: Blueprint, known: Blueprint | None, locator: Locator) -> Blueprint:
+def complete(factory: EnvFactory, known: EnvFactory | None, locator: Locator) -> EnvFactory:
     """Imports the named modules and settles what the target is."""
     specs_before = dict(registry)
-    for module in blueprint.imports:
+    for module in factory.imports:
         _import(module, "imports")
-    for wrapper, _arguments in blueprint.wrappers:
+    for wrapper, _arguments in factory.wrappers:
         module, _, name = wrapper.partition(":")
         _attribute(module, name, key="wrappers")
-    if blueprint.kind != "id":
-        return blueprint
-    module, _, name = blueprint.target.rpartition(":")
+    if factory.kind != "id":
+        return factory
+    module, _, name = factory.target.rpartition(":")
     spec = _registered(name)
     if module and (hasattr(sys.modules[module], name) or (not spec and name.isidentifier())):
         _attribute(module, name, key="env")
-        return replace(blueprint, kind="callable")
+        return replace(factory, kind="callable")
     if known and (spec is None or spec is specs_before.get(spec.id)):
         return known
     if spec:
-        return replace(blueprint, target=spec.id)
+        return replace(factory, target=spec.id)
     if creator := tune_creator(name):
-        by_name = replace(blueprint, kind="tune", target=name)
+        by_name = replace(factory, kind="tune", target=name)
         return _by_value(by_name, creator, locator) if creator.__module__ == "__main__" else by_name
     advice = "List the file or package that registers it under imports, or write file.py:Class."
     raise BuildError(
@@ -89,22 +89,22 @@ def _registered(name: str) -> EnvSpec | None:
     return registry.get(name)
 
 
-def _for_callable(blueprint: Blueprint, creator: Any, locator: Locator) -> Blueprint:
+def _for_callable(factory: EnvFactory, creator: Any, locator: Locator) -> EnvFactory:
     if name := _importable(creator, locator):
-        return replace(blueprint, target=name)
+        return replace(factory, target=name)
     name = getattr(creator, "__name__", type(creator).__name__)
-    return _by_value(replace(blueprint, target=name), creator, locator)
+    return _by_value(replace(factory, target=name), creator, locator)
 
 
-def _for_spec(blueprint: Blueprint, spec: EnvSpec, locator: Locator) -> Blueprint:
+def _for_spec(factory: EnvFactory, spec: EnvSpec, locator: Locator) -> EnvFactory:
     entry = entry_point(spec) if entry_module(spec) == "__main__" else spec.entry_point
     if name := entry if isinstance(entry, str) else _importable(entry, locator):
         with suppress(TypeError, ValueError):  # Its arguments may be more than JSON can hold.
             portable = replace(spec, entry_point=name, vector_entry_point=None)
             if EnvSpec.from_json(portable.to_json()) == portable:
-                return replace(blueprint, registration=portable.to_json())
-    by_value = _by_value(blueprint, replace(spec, entry_point=entry), locator)
-    return replace(by_value, from_script=not (name and blueprint.imports))
+                return replace(factory, registration=portable.to_json())
+    by_value = _by_value(factory, replace(spec, entry_point=entry), locator)
+    return replace(by_value, from_script=not (name and factory.imports))
 
 
 def _importable(creator: Any, locator: Locator) -> str | None:
@@ -114,18 +114,18 @@ def _importable(creator: Any, locator: Locator) -> str | None:
     return name
 
 
-def _by_value(blueprint: Blueprint, thing: Any, locator: Locator) -> Blueprint:
+def _by_value(factory: EnvFactory, thing: Any, locator: Locator) -> EnvFactory:
     try:
         pickled = pickle_by_value(thing)
     except Exception as error:
         raise BuildError(
             "env",
-            f"{blueprint.target} cannot be sent to other processes: {error}.",
+            f"{factory.target} cannot be sent to other processes: {error}.",
             "Open files, sockets and locks inside __init__, or move the env to a file of its own.",
         ) from error
     modules = sorted(Fingerprint(identity(thing)).modules)
-    imports = (*blueprint.imports, *(name for name in modules if locator.loaded_module(name)))
-    return replace(blueprint, imports=imports, pickled=pickled, from_script=True)
+    imports = (*factory.imports, *(name for name in modules if locator.loaded_module(name)))
+    return replace(factory, imports=imports, pickled=pickled, from_script=True)
 
 
 def identity(found: Any) -> Any:

@@ -6,29 +6,29 @@ from rlsweep.errors import InputError
 from rlsweep.results.folder import Folder
 from rlsweep.results.records import Record
 
-TICKET_FILE = "job.json"
+JOB_FILE = "job.json"
 
 
-class Ticket(Record):
+class SubmittedJob(Record):
     job: str
     jobs_url: str
 
     def write(self, folder: Folder) -> None:
-        folder.write(TICKET_FILE, self.model_dump_json(indent=1).encode())
+        folder.write(JOB_FILE, self.model_dump_json(indent=1).encode())
 
 
-def find_ticket(folder: Folder) -> Ticket | None:
+def find_submitted(folder: Folder) -> SubmittedJob | None:
     try:
-        return Ticket.model_validate_json(folder.read(TICKET_FILE) or b"")
+        return SubmittedJob.model_validate_json(folder.read(JOB_FILE) or b"")
     except ValidationError:
         return None
 
 
-def read_ticket(folder: Folder) -> Ticket:
-    if (ticket := find_ticket(folder)) is None:
+def read_submitted(folder: Folder) -> SubmittedJob:
+    if (submitted := find_submitted(folder)) is None:
         raise InputError(
             folder.location,
-            f"no job was submitted for this folder (it has no readable {TICKET_FILE}).",
+            f"no job was submitted for this folder (it has no readable {JOB_FILE}).",
             "Give the --out of `rlsweep submit`. Ctrl-C stops a `rlsweep run`.",
         )
-    return ticket
+    return submitted

@@ -8,17 +8,17 @@ from statistics import fmean
 from rlsweep.envs.checks import behaviour, repeatability
 from rlsweep.envs.checks.play import play_randomly
 from rlsweep.envs.checks.probe import Probe
-from rlsweep.envs.loading import resolve
-from rlsweep.envs.recipe import EnvRecipe
+from rlsweep.envs.loading.resolve import resolve
+from rlsweep.envs.loading.resolved import ResolvedEnv
+from rlsweep.envs.request import EnvRequest
 from rlsweep.envs.seeds import global_random_state_kept
-from rlsweep.spec.env import EnvRequest
 
 CALL_TIMEOUT_S = 30.0
 
 
 @dataclass(frozen=True)
 class CheckReport:
-    recipe: EnvRecipe
+    resolved: ResolvedEnv
     warnings: list[str]
     fixes: list[str]
     """Flaws that rlsweep puts right by itself."""
@@ -35,21 +35,21 @@ class CheckReport:
 
 
 def check_env(
-    request: EnvRequest, timeout_s: float | None = None, recipe: EnvRecipe | None = None
+    request: EnvRequest, timeout_s: float | None = None, resolved: ResolvedEnv | None = None
 ) -> CheckReport:
     """Raises InputError for a fault that would spoil training. ``timeout_s`` bounds each call.
 
-    Pass ``recipe`` if the request is already resolved.
+    Pass ``resolved`` if the request is already resolved.
     """
     timeout_s = timeout_s or CALL_TIMEOUT_S
-    recipe = recipe or resolve(request, timeout_s)
+    resolved = resolved or resolve(request, timeout_s)
     with global_random_state_kept(), redirect_stdout(io.StringIO()):
-        return _examine(recipe, request, timeout_s)
+        return _examine(resolved, request, timeout_s)
 
 
-def _examine(recipe: EnvRecipe, request: EnvRequest, timeout_s: float) -> CheckReport:
+def _examine(resolved: ResolvedEnv, request: EnvRequest, timeout_s: float) -> CheckReport:
     # One copy at a time, since an env that holds a port or a licence may allow no more.
-    with Probe(recipe, request, timeout_s) as first:
+    with Probe(resolved, request, timeout_s) as first:
         play, uses_globals = repeatability.touches_globals(lambda: play_randomly(first))
         found = [
             *behaviour.check_episodes_end(first, play),
@@ -62,12 +62,12 @@ def _examine(recipe: EnvRecipe, request: EnvRequest, timeout_s: float) -> CheckR
         if again:
             found += filter(None, [repeatability.fixed_seed(first)])
             found += behaviour.check_actions_matter(first, play)
-    with Probe(recipe, request, timeout_s) as second:
+    with Probe(resolved, request, timeout_s) as second:
         fresh = repeatability.replays(second, play.episodes, disturb=True)
     unrepeatable = repeatability.diagnose(second, again, fresh, uses_globals, stale)
     found += filter(None, [unrepeatable])
     return CheckReport(
-        recipe=recipe,
+        resolved=resolved,
         warnings=[*first.warnings.values(), *map(str, found)],
         fixes=list(first.fixes.values()),
         obeys_seed=unrepeatable is None,

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from rlsweep.envs.creators import BuildError, check_arguments, create, tune_creator
+from rlsweep.envs.loading.creators import BuildError, check_arguments, create, tune_creator
 
 # Unpickling a class in the process that defined it would overwrite the user's own class.
 _originals: dict[bytes, Any] = {}
@@ -27,7 +27,7 @@ def pickle_by_value(thing: Any) -> bytes:
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class EnvFactory:
     """``target`` is a Gymnasium id, a ``module:name``, or a name in Tune's registry.
 
     What the user's script defined or registered cannot be imported elsewhere. It travels as

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rlsweep.envs.faults import env_traceback, is_env_fault, one_line
-from rlsweep.envs.recipe import EnvRecipe
+from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.seeds import Stream, episode_seed, global_random_state_kept
 from rlsweep.envs.watchdog import Hang, Watch
 from rlsweep.errors import EnvTimeoutError, TrialError
@@ -19,7 +19,7 @@ ALWAYS_RECORDED = ("is_success", "outcome")
 _log = logging.getLogger(__name__)
 
 
-class EnvSlot:
+class SeededEnv:
     """Takes internal actions, gives flat observations, and names the env's faults.
 
     With ``timeout_s``, a single call of the env that outlasts it raises EnvTimeoutError.
@@ -27,27 +27,27 @@ class EnvSlot:
 
     def __init__(
         self,
-        recipe: EnvRecipe,
+        resolved: ResolvedEnv,
         trial_seed: int,
         stream: Stream,
         env_index: int,
         timeout_s: float | None = None,
         render_mode: str | None = None,
     ) -> None:
-        self.recipe, self.trial_seed = recipe, trial_seed
+        self.resolved, self.trial_seed = resolved, trial_seed
         self.stream, self.env_index = stream, env_index
         self.episode_index = -1
         self.episode_return = 0.0
         self.episode_length = 0
         self._info: Any = {}
         self._closed = False
-        self._encode, self._decode = recipe.observations.encode, recipe.actions.decode
+        self._encode, self._decode = resolved.observations.encode, resolved.actions.decode
         self._watch = Watch(timeout_s)
         # An evaluation env may share a process with training envs that use the global generators.
         shield = nullcontext() if stream == Stream.TRAIN else global_random_state_kept()
         try:
             with shield, self._watch.call():
-                self.env = recipe.make(render_mode)
+                self.env = resolved.make(render_mode)
         except BaseException as error:
             self._watch.stop()
             raise self._explain(error, "constructor") from None
@@ -99,7 +99,7 @@ class EnvSlot:
     def recorded(self) -> dict[str, bool | float | str]:
         """The keys worth keeping from the last info, as plain values."""
         info = self._info if isinstance(self._info, Mapping) else {}
-        keys = (*ALWAYS_RECORDED, *self.recipe.record_info)
+        keys = (*ALWAYS_RECORDED, *self.resolved.record_info)
         return {key: _plain(key, info[key]) for key in keys if info.get(key) is not None}
 
     def close(self) -> None:
@@ -111,7 +111,7 @@ class EnvSlot:
             with self._watch.call():
                 self.env.close()
         except (Exception, Hang):
-            _log.info("%s failed to close", self.recipe.facts.name, exc_info=True)
+            _log.info("%s failed to close", self.resolved.facts.name, exc_info=True)
         finally:
             self._watch.stop()
 

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
-PACKAGE_DIR = Path(__file__).parents[1]
+PACKAGE_DIR = Path(__file__).parents[2]
 _LIBRARY_DIRS = {PACKAGE_DIR, Path(sysconfig.get_path("stdlib")), Path(os.__file__).parent}
 
 

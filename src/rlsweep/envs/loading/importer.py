@@ -21,7 +21,7 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec, registry
 
-from rlsweep.envs.ownership import is_user_file, is_user_module
+from rlsweep.envs.loading.ownership import is_user_file, is_user_module
 
 _current: "Importer | None" = None
 

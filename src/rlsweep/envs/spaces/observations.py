@@ -9,13 +9,22 @@ from typing import Any, Literal, Self
 import numpy as np
 from gymnasium import spaces
 
-from rlsweep.envs.cameras import camera_axes, image_shape, pixel_range
+from rlsweep.envs.spaces.cameras import camera_axes, image_shape, pixel_range
 
 KeyPath = tuple[str | int, ...]
 
 
 class UnsupportedSpaceError(ValueError):
     """A space that no network here can read or produce."""
+
+
+class CamerasError(ValueError):
+    """The ``cameras`` setting does not fit the observation space."""
+
+
+def dotted(path: KeyPath) -> str:
+    """``observation``, or for a leaf of a Dict or Tuple, its keys joined with dots."""
+    return ".".join(map(str, path)) or "observation"
 
 
 def key_name(path: KeyPath, index: tuple[int, ...] = ()) -> str:
@@ -52,9 +61,9 @@ class Part:
     scale: float = 1.0
 
     @classmethod
-    def from_space(cls, path: KeyPath, space: spaces.Space) -> Self:
+    def from_space(cls, path: KeyPath, space: spaces.Space, camera: bool | None = None) -> Self:
         shape, dtype = tuple(int(n) for n in space.shape or ()), str(space.dtype)
-        if isinstance(space, spaces.Box) and (axes := camera_axes(space)):
+        if isinstance(space, spaces.Box) and (axes := camera_axes(space, camera)):
             low, scale = pixel_range(space)
             return cls(path, "image", shape, dtype, axes=axes, low=low, scale=scale)
         if isinstance(space, spaces.Box | spaces.MultiBinary):
@@ -108,8 +117,19 @@ class ObservationCodec:
     parts: tuple[Part, ...]
 
     @classmethod
-    def from_space(cls, space: spaces.Space) -> Self:
-        found = [Part.from_space(path, leaf) for path, leaf in leaves(space)]
+    def from_space(cls, space: spaces.Space, cameras: bool | tuple[str, ...] | None = None) -> Self:
+        """``cameras`` is the setting: all, none, these dotted keys, or a guess."""
+        named = {dotted(path): (path, leaf) for path, leaf in leaves(space)}
+        listed = cameras if isinstance(cameras, tuple) else ()
+        found = [
+            Part.from_space(*named[key], key in cameras if isinstance(cameras, tuple) else cameras)
+            for key in named
+        ]
+        images = [key for key, part in zip(named, found, strict=True) if part.kind == "image"]
+        if wrong := [key for key in listed if key not in images]:
+            raise CamerasError(f"cameras names {wrong[0]}, which is not a Box with 2 to 4 axes")
+        if cameras is True and not images:
+            raise CamerasError("cameras is true, but the observation has no Box with 2 to 4 axes")
         parts, offset = [], 0
         for part in sorted(found, key=lambda part: part.kind == "image"):
             parts.append(replace(part, offset=offset))

@@ -10,12 +10,18 @@ from decimal import Decimal
 from numbers import Real
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 MAX_COUNT = 10**15
 _NUMBER = r"[-+]?(?:\d[\d_]*\.?\d*|\.\d+)(?:e[-+]?\d{1,3})?"
 
 Points = tuple[tuple[int, float], ...]
+
+
+class Model(BaseModel):
+    """A part of what users write."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
 class DottedThousands(float):
@@ -136,6 +142,7 @@ def _sweep_hint(value: Any) -> str:
 
 Number = Annotated[float, BeforeValidator(number)]
 Count = Annotated[int, BeforeValidator(count)]
+Positive = Annotated[Count, Field(ge=1)]
 Seconds = Annotated[float, BeforeValidator(seconds)]
 Schedule = Annotated[float | Points, BeforeValidator(schedule)]
 Listed = BeforeValidator(listed)

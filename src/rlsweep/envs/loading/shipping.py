@@ -6,30 +6,30 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from rlsweep.envs.recipe import EnvRecipe
-from rlsweep.envs.snapshot import Snapshot
+from rlsweep.envs.loading.resolved import ResolvedEnv
+from rlsweep.envs.loading.snapshot import Snapshot
 
 _SKIPPED_NAMES = {"__pycache__", "node_modules"}
 _SKIPPED_IF_HOLDING = ("pyvenv.cfg", "conda-meta", "sweep.json", "CACHEDIR.TAG")
 
 
 def stage(
-    recipes: Iterable[EnvRecipe],
+    envs: Iterable[ResolvedEnv],
     folder: Path,
     leave_out: Iterable[Path] = (),
     copy: Callable[[Path, Path], object] = shutil.copy,
-) -> list[EnvRecipe]:
+) -> list[ResolvedEnv]:
     """Recipes that find their files once ``folder`` is the current directory."""
     skipped = {Path(path).resolve() for path in (*leave_out, folder)}
     homes: dict[str, str] = {}
     staged = []
-    for recipe in recipes:
-        snapshot = recipe.snapshot
+    for resolved in envs:
+        snapshot = resolved.snapshot
         if snapshot.root:
             home = homes.setdefault(snapshot.root, f"env-files-{len(homes)}")
             _copy(snapshot, Path(folder) / home, skipped, copy)
             snapshot = replace(snapshot, root=home)
-        staged.append(replace(recipe, snapshot=snapshot))
+        staged.append(replace(resolved, snapshot=snapshot))
     return staged
 
 

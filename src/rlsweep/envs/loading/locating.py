@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from rlsweep.envs.creators import BuildError, suggestion
 from rlsweep.envs.faults import shown
-from rlsweep.envs.ownership import is_user_file
+from rlsweep.envs.loading.creators import BuildError, suggestion
+from rlsweep.envs.loading.ownership import is_user_file
 
 
 @dataclass

@@ -8,24 +8,24 @@ from typing import Any, Self
 
 import gymnasium as gym
 
-from rlsweep.envs.actions import ActionCodec
-from rlsweep.envs.blueprint import Blueprint
 from rlsweep.envs.instances import Claim, claiming
-from rlsweep.envs.observations import ObservationCodec
-from rlsweep.envs.snapshot import Snapshot
+from rlsweep.envs.loading.factory import EnvFactory
+from rlsweep.envs.loading.snapshot import Snapshot
+from rlsweep.envs.request import EnvFacts
+from rlsweep.envs.spaces.actions import ActionCodec
+from rlsweep.envs.spaces.observations import ObservationCodec
 from rlsweep.errors import InputError
-from rlsweep.spec.env import EnvFacts
 
 
 @dataclass(frozen=True)
-class EnvRecipe:
+class ResolvedEnv:
     """A resolved env. It survives plain pickling, and carries the user's code with it."""
 
     facts: EnvFacts
     observations: ObservationCodec
     actions: ActionCodec
     record_info: tuple[str, ...]
-    blueprint: Blueprint
+    factory: EnvFactory
     snapshot: Snapshot
     time_limit: int | None
     """The steps after which a wrapper ends an episode. The env may also have its own limit."""
@@ -40,7 +40,7 @@ class EnvRecipe:
         root = self.snapshot.locate()
         folder = root / self.snapshot.working_dir if self.snapshot.working_dir else None
         with self.snapshot.importer(root).visit():
-            return build_hosted(self.blueprint, folder, render_mode)
+            return build_hosted(self.factory, folder, render_mode)
 
     def to_json(self) -> dict[str, Any]:
         """All but ``sources``, which are stored as files, and anything pickled."""
@@ -51,16 +51,16 @@ class EnvRecipe:
             "observations": self.observations.to_json(),
             "actions": self.actions.to_json(),
             "record_info": list(self.record_info),
-            "blueprint": asdict(replace(self.blueprint, pickled=None)),
+            "blueprint": asdict(replace(self.factory, pickled=None)),
             "snapshot": snapshot,
             "time_limit": self.time_limit,
         }
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any], sources: Mapping[str, bytes]) -> Self:
-        facts, blueprint = EnvFacts(**data["facts"]), Blueprint(**data["blueprint"])
+        facts, factory = EnvFacts(**data["facts"]), EnvFactory(**data["blueprint"])
         snapshot = Snapshot(**data["snapshot"], sources=dict(sources))
-        if blueprint.from_script:
+        if factory.from_script:
             raise InputError(
                 facts.name,
                 "this env was defined in a script or notebook, so the results cannot rebuild it.",
@@ -70,22 +70,22 @@ class EnvRecipe:
             if path not in sources:
                 cause = f"the stored copy of the env's file {path} is missing."
                 raise InputError(facts.name, cause, "Restore it, or run the experiment again.")
-        wrappers = tuple((name, arguments) for name, arguments in blueprint.wrappers)
+        wrappers = tuple((name, arguments) for name, arguments in factory.wrappers)
         return cls(
             facts,
             ObservationCodec.from_json(data["observations"]),
             ActionCodec.from_json(data["actions"]),
             tuple(data["record_info"]),
-            replace(blueprint, imports=tuple(blueprint.imports), wrappers=wrappers),
+            replace(factory, imports=tuple(factory.imports), wrappers=wrappers),
             replace(snapshot, folders=tuple(snapshot.folders)),
             data["time_limit"],
         )
 
 
-def build_hosted(blueprint: Blueprint, folder: Path | None, render_mode: str | None) -> gym.Env:
+def build_hosted(factory: EnvFactory, folder: Path | None, render_mode: str | None) -> gym.Env:
     """Builds the env, adding a wrapper only if it needs a working folder or holds an index."""
     with claiming() as claim, chdir(folder) if folder else nullcontext():
-        env = blueprint.build(render_mode)
+        env = factory.build(render_mode)
     if folder:
         env = _InFolder(env, folder)
     return env if claim.index is None else _HoldingIndex(env, claim)

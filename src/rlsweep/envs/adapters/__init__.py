@@ -1,0 +1,1 @@
+"""What steps an env for training and evaluation."""

@@ -1,0 +1,1 @@
+"""Finding, importing and building an env, and recording the files behind it."""

@@ -1,0 +1,85 @@
+"""Training whatever a folder is missing of some trials."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rlsweep.planning.cpus import bundles, is_oversubscribed
+from rlsweep.planning.order import running_order
+from rlsweep.planning.trials import Trial
+from rlsweep.results.store import Store
+from rlsweep.sweep.index import Index
+from rlsweep.sweep.missing import Standing, retarget, standings
+from rlsweep.sweep.options import RunOptions
+from rlsweep.sweep.plan import Plan
+from rlsweep.sweep.progress import Display
+from rlsweep.sweep.session import Session
+from rlsweep.training.job import Job
+
+
+@dataclass(frozen=True)
+class TrialRunner:
+    store: Store
+    plan: Plan
+    options: RunOptions
+    index: Index
+    session: Session
+    display: Display
+
+    def complete(self, trials: Sequence[Trial], alongside: Sequence[Trial] = ()) -> list[Trial]:
+        """Train these to their end, and return them under the ids that they are stored by."""
+        found = standings(self.store, trials)
+        trials = [standing.trial for standing in found]
+        earlier = len(self.index.write([*alongside, *trials]).earlier)
+        for note in _standing_notes(found, earlier):
+            self.display.note(note)
+        for standing in found:
+            if standing.state == "kept":
+                retarget(self.store, standing)
+        self.train([standing for standing in found if standing.state != "kept"])
+        return trials
+
+    def train(self, wanted: Sequence[Standing], stop_at: int | None = None) -> None:
+        jobs = [self._job(trial, stop_at) for trial in running_order([s.trial for s in wanted])]
+        self.display.expect(jobs, {standing.trial.id: standing.saved_at for standing in wanted})
+        self.session.run(jobs)
+
+    def _job(self, trial: Trial, stop_at: int | None) -> Job:
+        planned, cores = trial.planned, self.options.cores
+        check = self.plan.check(planned)
+        return Job(
+            location=self.store.folder.location,
+            trial=trial.id,
+            variant=planned.name,
+            seed=trial.seed,
+            settings=planned.settings,
+            batch=planned.batch,
+            engine=planned.engine,
+            resolved=self.plan.resolved(planned),
+            stop_at=stop_at or planned.settings.steps,
+            target_return=planned.target_return,
+            bundles=bundles(planned.settings, cores),
+            oversubscribed=cores is not None and is_oversubscribed(planned.settings, cores),
+            obeys_seed=check is None or check.obeys_seed,
+            autograd=planned.settings.resources.gpus > 0,
+        )
+
+
+def _standing_notes(found: Sequence[Standing], earlier: int) -> list[str]:
+    counts = Counter(standing.state for standing in found)
+    notes = []
+    if counts["new"] < len(found):
+        notes.append(
+            f"Trials: {counts['kept']} kept, {counts['continued']} continued, {counts['new']} new."
+        )
+    if rescored := sum(s.is_trained and s.state != "kept" for s in found):
+        notes.append(
+            f"The evaluation or record_info settings changed, so {rescored} finished trials get "
+            "their final scores again. What they recorded during training stays as it was."
+        )
+    if earlier:
+        notes.append(
+            f"{earlier} stored trials no longer match the experiment or its env's source. They are "
+            "kept apart; `rlsweep table --earlier` shows them."
+        )
+    return notes
