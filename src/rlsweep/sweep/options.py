@@ -26,6 +26,8 @@ class RunOptions:
     """The user's git commit, which a cluster's job cannot look up."""
     env_homes: Mapping[str, str] | None = None
     """Where the nodes find each folder of env files, once those have been packed."""
+    in_process: bool = False
+    """Train one trial after another in this process, and start no Ray."""
 
     @property
     def cores(self) -> int | None:
