@@ -9,7 +9,7 @@ import shutil
 import sys
 import unicodedata
 from enum import StrEnum
-from typing import Any
+from typing import Any, TextIO
 
 from rlsweep.analysis.wording import all_figures, cell_text, setting
 from rlsweep.cli.layout import lay_out
@@ -75,6 +75,11 @@ def printable(text: str) -> str:
         return text
     hidden = ("Cc", "Cf", "Cs", "Zl", "Zp")
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in hidden else c for c in text)
+
+
+def say(text: str, file: TextIO | None = None) -> None:
+    """Print lines that may hold users' text, by default to standard error."""
+    print("\n".join(map(printable, text.split("\n"))), file=file or sys.stderr, flush=True)
 
 
 def markdown_text(text: str) -> str:

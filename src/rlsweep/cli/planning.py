@@ -1,13 +1,12 @@
 """``rlsweep plan``."""
 
 import math
-import sys
 from collections import Counter
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rlsweep.cli.formats import Format, print_rows, printable
+from rlsweep.cli.formats import Format, print_rows, say
 from rlsweep.cli.options import File, Formatted, Sets
 
 if TYPE_CHECKING:
@@ -24,6 +23,8 @@ _HEADINGS = {
     "gradient_steps": "updates in all",
     "env_steps": "env steps",
     "cpus": "CPUs",
+    "memory_bytes": "memory",
+    "checkpoint_bytes": "checkpoint",
 }
 
 
@@ -35,7 +36,7 @@ def plan(
     sets: Sets = None,
     format: Formatted = Format.text,
 ) -> None:
-    """List the variants with their real batch, gradient steps and CPUs. Nothing is trained."""
+    """List the variants with their real batch, gradient steps, CPUs and memory. Trains nothing."""
     from rlsweep import api
     from rlsweep.sweep.options import local_notes
 
@@ -46,13 +47,13 @@ def plan(
         states = Counter(row["state"] for row in rows)
         notes.append(f"Trials: {', '.join(f'{n} {state}' for state, n in states.items())}.")
     else:
-        rows = [_variant_row(variant) for variant in planned.variants]
+        rows = [_variant_row(planned, variant) for variant in planned.variants]
         if format == Format.text:
-            hidden = ("algorithm", "engine", "oversubscribed")
-            rows = [{_HEADINGS.get(k, k): v for k, v in r.items() if k not in hidden} for r in rows]
+            rows = [_readable(row) for row in rows]
+            notes.append("Memory is for one trial, without the env's own, which `check` measures.")
     print_rows(rows, format)
     for note in notes:
-        print(printable(note), file=sys.stderr)
+        say(note)
 
 
 def headline(plan: "Plan") -> str:
@@ -72,13 +73,25 @@ def headline(plan: "Plan") -> str:
     return f"{name}: {size}, {engine}."
 
 
-def _variant_row(planned: "PlannedVariant") -> Row:
-    from rlsweep.planning.cpus import is_oversubscribed, local_cores, wanted_cpus
+def _readable(row: Row) -> Row:
+    from rlsweep.planning.memory import size_text
+
+    return {
+        _HEADINGS.get(key, key): size_text(value) if key.endswith("_bytes") else value
+        for key, value in row.items()
+        if key not in ("algorithm", "engine", "oversubscribed")
+    }
+
+
+def _variant_row(plan: "Plan", planned: "PlannedVariant") -> Row:
+    from rlsweep.planning.cpus import is_oversubscribed, wanted_cpus
+    from rlsweep.planning.machine import local_cores
     from rlsweep.planning.report_schedule import evaluation_steps
+    from rlsweep.sweep.fit import memory_of
 
     settings, batch, cores = planned.settings, planned.batch, local_cores()
     env_steps = math.ceil(settings.steps / batch.steps_per_round) * batch.steps_per_round
-    evaluation = settings.evaluation
+    evaluation, memory = settings.evaluation, memory_of(plan, planned)
     marks = (
         evaluation_steps(settings.steps, batch.steps_per_round, evaluation) if evaluation else []
     )
@@ -99,6 +112,8 @@ def _variant_row(planned: "PlannedVariant") -> Row:
         "evaluations": len(marks),
         "cpus": min(cores, wanted_cpus(settings)),
         "oversubscribed": is_oversubscribed(settings, cores),
+        "memory_bytes": memory.total,
+        "checkpoint_bytes": memory.checkpoint,
     }
 
 

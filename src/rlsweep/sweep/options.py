@@ -5,11 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import psutil
-
-from rlsweep.errors import InputError
-from rlsweep.planning.cpus import fair_concurrency, is_oversubscribed, local_cores
-from rlsweep.planning.trials import PlannedVariant
+from rlsweep.planning.cpus import fair_concurrency, is_oversubscribed
+from rlsweep.planning.machine import local_cores
+from rlsweep.sweep.fit import gpu_notes, memory_notes, require_fit
 from rlsweep.sweep.messages import Launch
 from rlsweep.sweep.plan import Plan
 
@@ -48,21 +46,20 @@ def launch_for(plan: Plan, options: RunOptions, location: str, scratch: Path, le
 
 
 def require_local_fit(plan: Plan) -> None:
-    """Ray would wait for ever for what this machine does not have."""
     for planned in plan.variants:
-        resources = planned.settings.resources
-        # Ray keeps up to 30% of the free memory for its object store.
-        free = int(0.65 * psutil.virtual_memory().available)
-        if resources.memory and resources.memory > free:
-            raise _unfit(
-                planned, "memory", f"{resources.memory / 1e9:.1f} GB", f"{free / 1e9:.1f} GB free"
-            )
-        if resources.gpus and resources.gpus > (gpus := _gpu_count()):
-            raise _unfit(planned, "gpus", f"{resources.gpus:g}", str(gpus))
+        require_fit(plan, planned)
+
+
+def run_notes(plan: Plan, options: RunOptions) -> list[str]:
+    """What a user should hear before a run."""
+    if options.address is not None:
+        return gpu_notes(plan)
+    if options.in_process:
+        return memory_notes(plan, 1)
+    return local_notes(plan, options.max_concurrent)
 
 
 def local_notes(plan: Plan, max_concurrent: int | None) -> list[str]:
-    """What a user should hear before a run on this machine."""
     cores, notes = local_cores(), []
     counts = {v.settings.workers for v in plan.variants if is_oversubscribed(v.settings, cores)}
     if counts:
@@ -81,18 +78,4 @@ def local_notes(plan: Plan, max_concurrent: int | None) -> list[str]:
         notes.append(
             f"This machine is taken to have enough {', '.join(custom)} for one trial at a time."
         )
-    return notes
-
-
-def _gpu_count() -> int:
-    import torch
-
-    return torch.cuda.device_count()
-
-
-def _unfit(planned: PlannedVariant, key: str, wanted: str, present: str) -> InputError:
-    return InputError(
-        planned.variant.place(f"resources.{key}"),
-        f"resources.{key} is {wanted}, but this machine has {present}, so no trial could start.",
-        f"Lower it (--set resources.{key}=...), or run on a cluster.",
-    )
+    return [*notes, *memory_notes(plan, max_concurrent or fair), *gpu_notes(plan)]

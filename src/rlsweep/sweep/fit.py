@@ -1,0 +1,113 @@
+"""Whether a plan's trials fit this machine, and what a user should hear about that."""
+
+import math
+from collections.abc import Sequence
+
+from rlsweep.errors import InputError
+from rlsweep.planning.cpus import gpus_used, wanted_cpus
+from rlsweep.planning.machine import free_memory, local_cores, total_memory
+from rlsweep.planning.memory import TrialMemory, size_text, trial_memory
+from rlsweep.planning.trials import PlannedVariant
+from rlsweep.sweep.plan import Plan
+
+# The command itself, Ray's driver and its services.
+RUN_BYTES = 600_000_000
+
+
+def memory_of(plan: Plan, planned: PlannedVariant) -> TrialMemory:
+    """Without the envs' own memory, unless the plan has been checked."""
+    env_bytes = getattr(plan.check(planned), "env_bytes", 0)
+    return trial_memory(planned, plan.resolved(planned), env_bytes)
+
+
+def memory_findings(plan: Plan, planned: PlannedVariant) -> tuple[str, dict[str, int], list[str]]:
+    """For ``check``: a line of text, columns and warnings, of the largest trial on this env."""
+    same_env = [v for v in plan.variants if plan.resolved(v) is plan.resolved(planned)]
+    largest = _largest(plan, same_env)
+    memory = memory_of(plan, largest)
+    which = f", for {largest.name}, the largest variant" if len(same_env) > 1 else ""
+    text = (
+        f"about {size_text(memory.total)} a trial, and {size_text(memory.checkpoint)} a checkpoint"
+    )
+    columns = {"memory_bytes": memory.total, "checkpoint_bytes": memory.checkpoint}
+    return (
+        text + which,
+        columns,
+        [] if trials_in_memory(memory) else [str(_shortage(largest, memory))],
+    )
+
+
+def require_fit(plan: Plan, planned: PlannedVariant) -> None:
+    """Raises InputError if a trial could not run on this machine even alone."""
+    if (memory := memory_of(plan, planned)).total > total_memory():
+        raise _shortage(planned, memory)
+    if planned.settings.resources.gpus and not _has_gpu():
+        raise InputError(
+            planned.variant.place("resources.gpus"),
+            f"resources.gpus is {planned.settings.resources.gpus:g}, but torch finds no GPU on "
+            "this machine, so no trial could start.",
+            "Lower it (--set resources.gpus=0), or run on a cluster.",
+        )
+
+
+def trials_in_memory(memory: TrialMemory) -> int:
+    """How many such trials this machine has room for now."""
+    return max(0, (free_memory() - RUN_BYTES) // memory.total)
+
+
+def memory_notes(plan: Plan, most_at_once: int | None) -> list[str]:
+    """For the largest variant, if memory and not the cores will decide how many trials run."""
+    planned = _largest(plan, plan.variants)
+    memory = memory_of(plan, planned)
+    if not (room := trials_in_memory(memory)):
+        return [f"Warning: {_shortage(planned, memory)}"]
+    trials = sum(len(variant.settings.seeds) for variant in plan.variants)
+    by_cores = max(1, local_cores() // wanted_cpus(planned.settings))
+    if room < min(
+        by_cores, most_at_once or math.inf, math.inf if plan.experiment.search else trials
+    ):
+        return [
+            f"A trial of {planned.name} needs {memory.describe()}. With "
+            f"{size_text(free_memory())} free, such trials run {room} at a time."
+        ]
+    return []
+
+
+def gpu_notes(plan: Plan) -> list[str]:
+    asked = {v.settings.resources.gpus for v in plan.variants}
+    return [
+        f"resources.gpus is {gpus:g}, but a trial learns on one GPU, so only one is reserved."
+        for gpus in sorted(asked)
+        if gpus_used(gpus) < gpus
+    ]
+
+
+def _largest(plan: Plan, variants: Sequence[PlannedVariant]) -> PlannedVariant:
+    return max(variants, key=lambda planned: memory_of(plan, planned).total)
+
+
+def _shortage(planned: PlannedVariant, memory: TrialMemory) -> InputError:
+    state = f"only {size_text(free_memory())} is free, so it will run alone and may still run out"
+    if memory.total > (total := total_memory()):
+        state = f"this machine allows {size_text(total)}, so no trial could start"
+    return InputError(
+        planned.variant.place(memory.largest.setting, "algorithm"),
+        f"a trial of {planned.name} needs {memory.describe()}, but {state}.",
+        f"{_remedy(memory)}, or run on a larger machine.",
+    )
+
+
+def _remedy(memory: TrialMemory) -> str:
+    """With a value that would fit, where memory is in proportion to the setting."""
+    use, room = memory.largest, free_memory() - RUN_BYTES
+    size = memory.bytes_of(use)
+    if use.count and (count := use.count * 0.9 * (room - memory.total + size) / size) >= 1:
+        digits = 10 ** math.floor(math.log10(count))
+        return f"Lower it with --set {use.setting}={int(count // digits * digits)}"
+    return f"Lower {use.setting}"
+
+
+def _has_gpu() -> bool:
+    import torch
+
+    return torch.cuda.is_available()
