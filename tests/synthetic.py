@@ -13,7 +13,7 @@ import pandas as pd
 
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.records import (
-    Candidate,
+    CandidateRecord,
     EnvRecord,
     Finalist,
     Manifest,
@@ -290,7 +290,7 @@ def search(winner_level, *, candidates=6, confirmed=True):
         )
         variants.append(variant)
         tried.append(
-            Candidate(
+            CandidateRecord(
                 number=n,
                 variant=variant.name,
                 settings=values,

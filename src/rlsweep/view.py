@@ -6,11 +6,11 @@ from functools import cached_property
 import pandas as pd
 
 from rlsweep.analysis.curves import Curves
-from rlsweep.analysis.samples import Row, samples_of
 from rlsweep.analysis.scaling.families import families
 from rlsweep.analysis.scaling.rows import COLUMNS, check_counts, scaling_rows
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.traces import AXES, SOURCES, Axis, Source
+from rlsweep.analysis.variants import Row, variant_results
 from rlsweep.errors import InputError
 from rlsweep.results.frames import StoredSweep
 
@@ -63,14 +63,14 @@ class Results:
             if value not in choices:
                 remedy = f"Choose from {', '.join(choices)}."
                 raise InputError("curves()", f"{name} cannot be {value!r}.", remedy)
-        return Curves(self._stored.store).frame(samples_of(self._stored), source, x)
+        return Curves(self._stored.store).frame(variant_results(self._stored), source, x)
 
     def scaling(self, *, forecast: Sequence[int] = ()) -> pd.DataFrame:
         """What each worker count bought and cost. It is empty unless ``workers`` varies.
 
         ``forecast`` lists worker counts to forecast, in place of the default ones.
         """
-        found = families(samples_of(self._stored))
+        found = families(variant_results(self._stored))
         check_counts(found, forecast, "scaling()")
         rows = [row for family in found for row in scaling_rows(family, forecast)]
         return _frame(rows) if rows else pd.DataFrame(columns=list(COLUMNS))

@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 from synthetic import Variant, puzzle, worker_study, write_sweep
 
-from rlsweep.analysis.samples import samples_of
 from rlsweep.analysis.scaling.families import families
 from rlsweep.analysis.scaling.findings import batch_findings, findings
+from rlsweep.analysis.variants import variant_results
 from rlsweep.errors import InputError
 from rlsweep.view import Results
 
@@ -13,7 +13,7 @@ ONE, GROWN, HELD = puzzle()
 
 
 def said(path, variants):
-    (family,) = families(samples_of(write_sweep(path, variants, records=False)))
+    (family,) = families(variant_results(write_sweep(path, variants, records=False)))
     return {finding.rule: str(finding) for finding in findings(family)}
 
 
@@ -128,7 +128,7 @@ def test_critical_batch_is_recovered_but_not_extrapolated(tmp_path):
 
 def test_critical_batch_needs_no_change_of_workers(tmp_path):
     variants = [replace(v, workers=0, steps_per_round=120 * v.workers) for v in batches(400)]
-    (found,) = batch_findings(samples_of(write_sweep(tmp_path, variants, records=False)))
+    (found,) = batch_findings(variant_results(write_sweep(tmp_path, variants, records=False)))
     assert found.rule == "critical_batch"
 
 
@@ -141,7 +141,7 @@ def test_other_settings_make_other_families(tmp_path):
         for size in (120, 240)
         for w in (1, 2)
     ]
-    found = families(samples_of(write_sweep(tmp_path, variants, records=False)))
+    found = families(variant_results(write_sweep(tmp_path, variants, records=False)))
     assert [[m.name for m in f.members] for f in found] == [
         [f"{lr} {size} {w}" for w in (1, 2)] for lr in (0.1, 0.2) for size in (120, 240)
     ]

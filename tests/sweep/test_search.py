@@ -10,7 +10,7 @@ from rlsweep import InputError, api
 from rlsweep.results.records import Summary
 from rlsweep.results.store import Store
 from rlsweep.spec.experiment import read_experiment
-from rlsweep.sweep.search.entrants import Entrant, by_promise, merit_of
+from rlsweep.sweep.search.candidates import Candidate, by_promise, merit_of
 from rlsweep.sweep.search.proposals import Proposals
 
 BASE = "env: CartPole-v1\nalgorithm: ppo\nsteps: 9k\nsearch:\n  space:\n"
@@ -70,11 +70,11 @@ def test_a_seed_that_misses_the_target_counts_against_its_candidate():
 
 
 def promising(objective, **figures):
-    entrants = [
-        Entrant(name, {}, merits=[(score, 0)], score=score, train_return=training)
+    candidates = [
+        Candidate(name, {}, merits=[(score, 0)], score=score, train_return=training)
         for name, (score, training) in figures.items()
     ]
-    return [entrant.name for entrant in by_promise(entrants, objective)]
+    return [candidate.name for candidate in by_promise(candidates, objective)]
 
 
 def test_a_lucky_greedy_score_does_not_beat_a_candidate_that_is_learning():

@@ -6,8 +6,8 @@ import numpy as np
 
 from rlsweep.analysis.estimates import Estimate, t_quantile, variance
 from rlsweep.analysis.ranking import default_metric
-from rlsweep.analysis.samples import Row, Sample, grouped
 from rlsweep.analysis.table import Table
+from rlsweep.analysis.variants import Row, VariantResults, grouped
 from rlsweep.analysis.wording import Finding, percent, quoted, setting
 
 ENV_KEYS = ("env", "env_config", "max_episode_steps", "wrappers", "imports")
@@ -27,20 +27,20 @@ class Overall:
 
 def across_envs(table: Table) -> list[Overall]:
     """Best first. Settings that lack a finished trial on some env are left out."""
-    samples = [sample for sample in table.samples if sample.variant.phase == "sweep"]
-    metric = default_metric(samples)
-    by_env = grouped((s for s in samples if s.by_seed(metric)), lambda s: s.variant.env)
+    results = [result for result in table.results if result.variant.phase == "sweep"]
+    metric = default_metric(results)
+    by_env = grouped((s for s in results if s.by_seed(metric)), lambda s: s.variant.env)
     if len(by_env) < 2:
         return []
     scales = {env: _scale(table, found, metric) for env, found in by_env.items()}
     runs: dict[tuple[str, ...], tuple[str, list[np.ndarray]]] = {}
     for name, found in _by_settings([s for same in by_env.values() for s in same]).items():
-        if [sample.variant.env for sample in found] == list(by_env):
+        if [result.variant.env for result in found] == list(by_env):
             normalised = [
-                (sample.values(metric) - floor) / span
-                for sample, (floor, span) in zip(found, scales.values(), strict=True)
+                (result.values(metric) - floor) / span
+                for result, (floor, span) in zip(found, scales.values(), strict=True)
             ]
-            runs.setdefault(tuple(sample.original for sample in found), (name, normalised))
+            runs.setdefault(tuple(result.original for result in found), (name, normalised))
     ranked = sorted(runs.values(), key=lambda run: -iqm(run[1]))
     return [
         Overall(name, len(by_env), iqm_estimate(own), improvement(ranked[0][1], own) if n else None)
@@ -101,9 +101,9 @@ def improvement(a: list[np.ndarray], b: list[np.ndarray]) -> float:
     return float(np.mean(wins))
 
 
-def _scale(table: Table, samples: list[Sample], metric: str) -> tuple[float, float]:
+def _scale(table: Table, results: list[VariantResults], metric: str) -> tuple[float, float]:
     """The return that counts as 0, and the distance to the one that counts as 1."""
-    variant, seeds = samples[0].variant, np.concatenate([s.values(metric) for s in samples])
+    variant, seeds = results[0].variant, np.concatenate([s.values(metric) for s in results])
     record = table.stored.sweep.envs.get(variant.env_key)
     floor = record.random_return if record else None
     if floor is None or floor >= seeds.max():
@@ -113,16 +113,16 @@ def _scale(table: Table, samples: list[Sample], metric: str) -> tuple[float, flo
     return floor, (top - floor) or 1.0
 
 
-def _by_settings(samples: list[Sample]) -> dict[str, list[Sample]]:
-    def name(sample: Sample) -> str:
+def _by_settings(results: list[VariantResults]) -> dict[str, list[VariantResults]]:
+    def name(result: VariantResults) -> str:
         swept = [
             f"{key.removeprefix('params.')}={setting(value)}"
-            for key, value in sample.variant.swept.items()
+            for key, value in result.variant.swept.items()
             if key.split(".")[0] not in (*ENV_KEYS, "algorithm")
         ]
-        return " ".join([sample.variant.algorithm, *swept])
+        return " ".join([result.variant.algorithm, *swept])
 
     # A group may stand for an env, or for settings; only then does it belong in the name.
-    if len({(name(sample), sample.variant.env) for sample in samples}) == len(samples):
-        return grouped(samples, name)
-    return grouped(samples, lambda sample: f"{sample.variant.group}: {name(sample)}")
+    if len({(name(result), result.variant.env) for result in results}) == len(results):
+        return grouped(results, name)
+    return grouped(results, lambda result: f"{result.variant.group}: {name(result)}")

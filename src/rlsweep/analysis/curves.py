@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from rlsweep.analysis.estimates import half_widths
-from rlsweep.analysis.samples import Sample, distinct, grouped
-from rlsweep.analysis.traces import OTHER, OUTCOME_BINS, Axis, Curve, Source, Trace
+from rlsweep.analysis.traces import OTHER, OUTCOME_BINS, Axis, Curve, Source, TrialCurves
+from rlsweep.analysis.variants import VariantResults, distinct, grouped
 from rlsweep.results.store import Store
 
 
@@ -24,26 +24,28 @@ class Band:
 class Curves:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._traces: dict[str, Trace] = {}
+        self._traces: dict[str, TrialCurves] = {}
 
-    def traces(self, sample: Sample) -> list[tuple[int, Trace]]:
+    def traces(self, result: VariantResults) -> list[tuple[int, TrialCurves]]:
         """The finished seeds. A variant that has none yet shows those that have begun."""
-        trials = sample.finished or [trial for trial in sample.trials if trial["env_steps"]]
+        trials = result.finished or [trial for trial in result.trials if trial["env_steps"]]
         return [
             (
                 t["seed"],
-                self._traces.setdefault(t["trial"], Trace(self._store, t, sample.variant.steps)),
+                self._traces.setdefault(
+                    t["trial"], TrialCurves(self._store, t, result.variant.steps)
+                ),
             )
             for t in trials
         ]
 
-    def band(self, samples: list[Sample], source: Source, axis: Axis) -> Band | None:
+    def band(self, results: list[VariantResults], source: Source, axis: Axis) -> Band | None:
         """Several variants are first averaged within each seed, as the seed is the unit."""
-        pool = samples if axis == "wall_time_s" else distinct(samples)
+        pool = results if axis == "wall_time_s" else distinct(results)
         found = [
             (seed, curve)
-            for sample in pool
-            for seed, trace in self.traces(sample)
+            for result in pool
+            for seed, trace in self.traces(result)
             if (curve := trace.curve(source, axis))
         ]
         seeds = []
@@ -56,9 +58,9 @@ class Curves:
         x, heights = _aligned(seeds)
         return Band(x, heights.mean(axis=0), half_widths(heights), seeds)
 
-    def outcomes(self, sample: Sample) -> dict[str, np.ndarray]:
+    def outcomes(self, result: VariantResults) -> dict[str, np.ndarray]:
         """Each outcome's share along training, averaged over seeds; NaN where no episode ended."""
-        seeds = [trace.outcomes for _, trace in self.traces(sample) if trace.outcomes]
+        seeds = [trace.outcomes for _, trace in self.traces(result) if trace.outcomes]
         names = list(dict.fromkeys(name for seed in seeds for name in seed))
         if not set(names) - {OTHER}:
             return {}
@@ -69,12 +71,12 @@ class Curves:
             shares = np.nansum(counts / ended, axis=0) / (ended > 0).sum(axis=0)
         return dict(zip(names, shares, strict=True))
 
-    def frame(self, samples: list[Sample], source: Source, axis: Axis) -> pd.DataFrame:
+    def frame(self, results: list[VariantResults], source: Source, axis: Axis) -> pd.DataFrame:
         columns = ["variant", axis, "seeds", *(f"episode_return{e}" for e in ("", "_low", "_high"))]
         rows = [
-            (sample.name, x, len(band.seeds), mean, mean - half, mean + half)
-            for sample in samples
-            if (band := self.band([sample], source, axis))
+            (result.name, x, len(band.seeds), mean, mean - half, mean + half)
+            for result in results
+            if (band := self.band([result], source, axis))
             for x, mean, half in zip(band.x, band.mean, band.half_width, strict=True)
         ]
         return pd.DataFrame(rows, columns=columns)

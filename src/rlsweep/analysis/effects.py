@@ -8,8 +8,8 @@ import numpy as np
 
 from rlsweep.analysis.estimates import Estimate, estimate
 from rlsweep.analysis.ranking import LOWER_WINS, TIMINGS, Verdict, judge, scores
-from rlsweep.analysis.samples import WHOLE_RUN, Row, Sample, grouped
 from rlsweep.analysis.table import Table
+from rlsweep.analysis.variants import WHOLE_RUN, Row, VariantResults, grouped
 from rlsweep.analysis.wording import Finding, listing, number, quoted, setting
 
 
@@ -36,17 +36,15 @@ def value_order(value: Any) -> tuple[bool, Any]:
     return not numeric, value if numeric else setting(value)
 
 
-def grids(table: Table) -> Iterator[tuple[str, list[Sample], list[str]]]:
+def grids(table: Table) -> Iterator[tuple[str, list[VariantResults], list[str]]]:
     """The metric, variants and varying keys of each group on each env."""
     for ranking in table.rankings:
-        ranked = [
-            s.sample for s in ranking.standings if s.rank and s.sample.variant.phase == "sweep"
-        ]
-        for grid in grouped(ranked, lambda sample: sample.variant.group).values():
+        ranked = [s.result for s in ranking.entries if s.rank and s.result.variant.phase == "sweep"]
+        for grid in grouped(ranked, lambda result: result.variant.group).values():
             keys = [
                 key
                 for key in grid[0].variant.swept
-                if len({setting(sample.settings.get(key)) for sample in grid}) > 1
+                if len({setting(result.settings.get(key)) for result in grid}) > 1
             ]
             yield ranking.metric, grid, keys
 
@@ -99,11 +97,11 @@ def effect_findings(found: list[Effect]) -> list[Finding]:
     return findings
 
 
-def _effect(grid: list[Sample], key: str, others: list[str], metric: str) -> Effect | None:
+def _effect(grid: list[VariantResults], key: str, others: list[str], metric: str) -> Effect | None:
     """Each seed is averaged over the combinations in which it finished at every level."""
     signed = scores(grid, metric)
-    ordered = sorted(grid, key=lambda sample: value_order(sample.settings.get(key)))
-    values = list(dict.fromkeys(setting(sample.settings.get(key)) for sample in ordered))
+    ordered = sorted(grid, key=lambda result: value_order(result.settings.get(key)))
+    values = list(dict.fromkeys(setting(result.settings.get(key)) for result in ordered))
     cells = grouped(ordered, lambda s: tuple(setting(s.settings.get(other)) for other in others))
     # A combination that is bit-identical to another adds no evidence.
     unique = {

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from rlsweep.analysis.estimates import ALPHA, corrected_p_values, more_seeds, variance
-from rlsweep.analysis.samples import WHOLE_RUN, Row, Sample, distinct, grouped, trial_rows
+from rlsweep.analysis.variants import WHOLE_RUN, Row, VariantResults, distinct, grouped, trial_rows
 from rlsweep.analysis.wording import listing
 from rlsweep.errors import InputError
 from rlsweep.results.frames import StoredSweep
@@ -21,8 +21,8 @@ RANKABLE = (*RETURNS, "success_rate", *WHOLE_RUN, "steps_per_s", "train_time_s")
 
 
 @dataclass(frozen=True)
-class Standing:
-    sample: Sample
+class RankedVariant:
+    result: VariantResults
     rank: int | None = None
     verdict: Verdict | None = None
     more_seeds: int | None = None
@@ -34,78 +34,81 @@ class Ranking:
 
     env: str
     metric: str
-    standings: list[Standing]
-    contenders: list[Sample]
+    entries: list[RankedVariant]
+    contenders: list[VariantResults]
     """The ranked variants, best first, with bit-identical ones counted once."""
 
 
-def rankings(stored: StoredSweep, samples: list[Sample], rank_by: str | None) -> list[Ranking]:
+def rankings(
+    stored: StoredSweep, results: list[VariantResults], rank_by: str | None
+) -> list[Ranking]:
     """A ranking for each env. A search's candidates are left out: their scores chose them."""
     if rank_by is not None:
-        check_rankable(stored, samples, rank_by)
+        check_rankable(stored, results, rank_by)
     metric = rank_by or (stored.search.objective if stored.search else None)
-    by_env = grouped((s for s in samples if s.variant.phase != "search"), lambda s: s.variant.env)
+    by_env = grouped((s for s in results if s.variant.phase != "search"), lambda s: s.variant.env)
     return [rank(found, metric or default_metric(found)) for found in by_env.values()]
 
 
-def default_metric(samples: list[Sample]) -> str:
-    scored = any(sample.by_seed("final_return") for sample in samples)
-    return "auc" if not scored and any(s.by_seed("auc") for s in samples) else "final_return"
+def default_metric(results: list[VariantResults]) -> str:
+    scored = any(result.by_seed("final_return") for result in results)
+    return "auc" if not scored and any(s.by_seed("auc") for s in results) else "final_return"
 
 
-def check_rankable(stored: StoredSweep, samples: list[Sample], column: str) -> None:
+def check_rankable(stored: StoredSweep, results: list[VariantResults], column: str) -> None:
     known = [*RANKABLE, *(c for c in stored.trials if c.startswith(("outcome.", "info.")))]
     if column not in known:
         close = difflib.get_close_matches(column, known, 1)
         remedy = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(known)}."
         raise InputError("--rank-by", f"{column} is not a figure to rank by.", remedy)
-    if any(s.finished for s in samples) and not any(s.by_seed(column) for s in samples):
-        present = [name for name in known if any(s.by_seed(name) for s in samples)]
+    if any(s.finished for s in results) and not any(s.by_seed(column) for s in results):
+        present = [name for name in known if any(s.by_seed(name) for s in results)]
         remedy = f"Choose from {', '.join(present)}."
         if column in WHOLE_RUN:
             remedy = "Set target_return and run the experiment again; nothing is retrained."
         raise InputError("--rank-by", f"no finished trial has a {column}.", remedy)
 
 
-def scores(samples: list[Sample], metric: str) -> dict[str, np.ndarray]:
+def scores(results: list[VariantResults], metric: str) -> dict[str, np.ndarray]:
     """Each variant's seeds, signed so that more is better.
 
     A seed that missed the target counts at the longest run of all, so that giving up sooner
     earns nothing.
     """
     if metric in WHOLE_RUN:
-        longest = max((v for s in samples for v in s.values(WHOLE_RUN[metric])), default=0.0)
+        longest = max((v for s in results for v in s.values(WHOLE_RUN[metric])), default=0.0)
         return {
             s.name: -np.array([longest if t[metric] is None else t[metric] for t in s.finished])
             if s.reached is not None
             else np.array([])
-            for s in samples
+            for s in results
         }
     sign = -1 if metric in LOWER_WINS else 1
-    return {sample.name: sign * sample.values(metric) for sample in samples}
+    return {result.name: sign * result.values(metric) for result in results}
 
 
-def rank(samples: list[Sample], metric: str) -> Ranking:
-    score = scores(samples, metric)
+def rank(results: list[VariantResults], metric: str) -> Ranking:
+    score = scores(results, metric)
     # Identical learning can still differ in speed.
-    pool = samples if metric in TIMINGS else distinct(samples)
+    pool = results if metric in TIMINGS else distinct(results)
     contenders = sorted(
-        (sample for sample in pool if len(score[sample.name])),
+        (result for result in pool if len(score[result.name])),
         key=lambda s: (_rounded(score[s.name].mean()), _or_lowest(s.mean("auc"))),
         reverse=True,
     )
-    verdicts = judge([score[sample.name] for sample in contenders])
-    if metric in WHOLE_RUN and not any(sample.reached for sample in contenders):
+    verdicts = judge([score[result.name] for result in contenders])
+    if metric in WHOLE_RUN and not any(result.reached for result in contenders):
         verdicts = [(None, None)] * len(contenders)
     places = {
-        sample.name if metric in TIMINGS else sample.original: (place, *verdict)
-        for place, (sample, verdict) in enumerate(zip(contenders, verdicts, strict=True), 1)
+        result.name if metric in TIMINGS else result.original: (place, *verdict)
+        for place, (result, verdict) in enumerate(zip(contenders, verdicts, strict=True), 1)
     }
-    standings = [
-        Standing(s, *places.get(s.name if metric in TIMINGS else s.original, ())) for s in samples
+    entries = [
+        RankedVariant(s, *places.get(s.name if metric in TIMINGS else s.original, ()))
+        for s in results
     ]
-    standings.sort(key=lambda s: (s.rank or math.inf, s.sample.same_as is not None))
-    return Ranking(samples[0].variant.env, metric, standings, contenders)
+    entries.sort(key=lambda s: (s.rank or math.inf, s.result.same_as is not None))
+    return Ranking(results[0].variant.env, metric, entries, contenders)
 
 
 def judge(groups: list[np.ndarray]) -> list[tuple[Verdict | None, int | None]]:

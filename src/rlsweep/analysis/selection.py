@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from rlsweep.analysis.samples import Sample, grouped, samples_of
+from rlsweep.analysis.variants import VariantResults, grouped, variant_results
 from rlsweep.analysis.wording import listing, setting
 from rlsweep.errors import InputError
 from rlsweep.results.frames import StoredSweep
@@ -16,16 +16,18 @@ TRIAL_KEYS = ("trial", "seed", "status")
 SUFFIXES = {"k": "e3", "m": "e6"}
 
 
-def labels(sample: Sample) -> dict[str, Any]:
+def labels(result: VariantResults) -> dict[str, Any]:
     """All that a variant can be picked or grouped by."""
-    variant = sample.variant
+    variant = result.variant
     named = variant.model_dump(include={"group", "algorithm", "workers", "phase"})
-    return {"env": variant.env, **sample.settings, **named, "variant": variant.name}
+    return {"env": variant.env, **result.settings, **named, "variant": variant.name}
 
 
-def resolve_key(key: str, samples: list[Sample], flag: str, extra: Sequence[str] = ()) -> str:
+def resolve_key(
+    key: str, results: list[VariantResults], flag: str, extra: Sequence[str] = ()
+) -> str:
     """The full dotted key. Its last part will do, as in variants' names."""
-    known = list(dict.fromkeys([*extra, *(name for s in samples for name in labels(s))]))
+    known = list(dict.fromkeys([*extra, *(name for s in results for name in labels(s))]))
     if key in known:
         return key
     endings = [name for name in known if name.endswith(f".{key}")]
@@ -40,13 +42,13 @@ def select(stored: StoredSweep, conditions: Sequence[str]) -> StoredSweep:
     """The trials that meet the conditions. Several on one key are alternatives."""
     if not conditions:
         return stored
-    samples = samples_of(stored)
+    results = variant_results(stored)
     facts = [
-        labels(sample) | {key: trial[key] for key in TRIAL_KEYS}
-        for sample in samples
-        for trial in sample.trials
+        labels(result) | {key: trial[key] for key in TRIAL_KEYS}
+        for result in results
+        for trial in result.trials
     ]
-    parsed = [_parse(condition, samples) for condition in conditions]
+    parsed = [_parse(condition, results) for condition in conditions]
     for key, pairs in grouped(parsed, lambda pair: pair[0]).items():
         wanted = [text for _, text in pairs]
         present = list(dict.fromkeys(setting(fact[key]) for fact in facts if key in fact))
@@ -66,11 +68,11 @@ def select(stored: StoredSweep, conditions: Sequence[str]) -> StoredSweep:
     return replace(stored, sweep=stored.sweep.model_copy(update=part))
 
 
-def _parse(condition: str, samples: list[Sample]) -> tuple[str, str]:
+def _parse(condition: str, results: list[VariantResults]) -> tuple[str, str]:
     key, equals, text = condition.partition("=")
     if not equals:
         raise InputError("--where", f"{condition} has no value.", "Write KEY=VALUE, as in seed=0.")
-    return resolve_key(key.strip(), samples, "--where", TRIAL_KEYS), text.strip()
+    return resolve_key(key.strip(), results, "--where", TRIAL_KEYS), text.strip()
 
 
 def _equal(value: Any, text: str) -> bool:

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from rlsweep.analysis.ranking import LOWER_WINS, RETURNS, Ranking, Standing, rankings
-from rlsweep.analysis.samples import WHOLE_RUN, Row, Sample, samples_of, trial_rows
+from rlsweep.analysis.ranking import LOWER_WINS, RETURNS, RankedVariant, Ranking, rankings
+from rlsweep.analysis.variants import WHOLE_RUN, Row, VariantResults, trial_rows, variant_results
 from rlsweep.results.frames import StoredSweep
-from rlsweep.results.records import Candidate
+from rlsweep.results.records import CandidateRecord
 
 WITH_INTERVAL = (*RETURNS, "steps_per_s")
 MEANS = (*WHOLE_RUN, "env_steps", "gradient_steps", "train_time_s", "startup_time_s")
@@ -18,16 +18,16 @@ class Table:
     """A sweep's variants, ranked within each env."""
 
     stored: StoredSweep
-    samples: list[Sample]
+    results: list[VariantResults]
     rankings: list[Ranking]
 
     @classmethod
     def of(cls, stored: StoredSweep, rank_by: str | None = None) -> "Table":
-        samples = samples_of(stored)
-        return cls(stored, samples, rankings(stored, samples, rank_by))
+        results = variant_results(stored)
+        return cls(stored, results, rankings(stored, results, rank_by))
 
     @cached_property
-    def candidates(self) -> dict[str, Candidate]:
+    def candidates(self) -> dict[str, CandidateRecord]:
         """The search's candidate behind each variant, confirmed ones included."""
         search = self.stored.search
         if search is None:
@@ -38,50 +38,50 @@ class Table:
         }
 
     @cached_property
-    def searched(self) -> list[Sample]:
+    def searched(self) -> list[VariantResults]:
         """A search's candidates: those that ran longest first, then by their score."""
         lower_wins = self.stored.search is not None and self.stored.search.objective in LOWER_WINS
 
-        def order(sample: Sample) -> tuple[float, ...]:
-            found = self.candidates.get(sample.name)
+        def order(result: VariantResults) -> tuple[float, ...]:
+            found = self.candidates.get(result.name)
             if found is None or found.score is None:
                 return (math.inf,)
             score = found.score if lower_wins else -found.score
             return found.status != "finished", -found.env_steps, score
 
-        return sorted((s for s in self.samples if s.variant.phase == "search"), key=order)
+        return sorted((s for s in self.results if s.variant.phase == "search"), key=order)
 
     @cached_property
-    def standings(self) -> list[Standing]:
-        ranked = [standing for ranking in self.rankings for standing in ranking.standings]
-        return ranked + [Standing(sample) for sample in self.searched]
+    def entries(self) -> list[RankedVariant]:
+        ranked = [entry for ranking in self.rankings for entry in ranking.entries]
+        return ranked + [RankedVariant(result) for result in self.searched]
 
     def rows(self) -> list[Row]:
         recorded = [c for c in self.stored.trials if c.startswith(("outcome.", "info."))]
-        return [self._row(standing, recorded) for standing in self.standings]
+        return [self._row(entry, recorded) for entry in self.entries]
 
     def trial_rows(self) -> list[Row]:
         """A row per trial, in the order of their variants."""
-        place = {standing.sample.name: n for n, standing in enumerate(self.standings)}
+        place = {entry.result.name: n for n, entry in enumerate(self.entries)}
         return sorted(trial_rows(self.stored), key=lambda t: (place[t["variant"]], t["seed"]))
 
-    def _row(self, standing: Standing, recorded: list[str]) -> Row:
-        sample, variant = standing.sample, standing.sample.variant
+    def _row(self, entry: RankedVariant, recorded: list[str]) -> Row:
+        result, variant = entry.result, entry.result.variant
         row: Row = {
             "variant": variant.name,
             "group": variant.group,
             "env": variant.env,
             "algorithm": variant.algorithm,
             "workers": variant.workers,
-            **{key: sample.settings.get(key) for key in self.stored.swept_keys if key != "env"},
-            "rank": standing.rank,
-            "verdict": standing.verdict,
-            "more_seeds": standing.more_seeds,
-            "same_as": sample.same_as,
-            "seeds": len(sample.finished),
-            "failed": sample.count("failed"),
-            "pruned": sample.count("pruned"),
-            "unfinished": sample.count("pending", "running", "interrupted"),
+            **{key: result.settings.get(key) for key in self.stored.swept_keys if key != "env"},
+            "rank": entry.rank,
+            "verdict": entry.verdict,
+            "more_seeds": entry.more_seeds,
+            "same_as": result.same_as,
+            "seeds": len(result.finished),
+            "failed": result.count("failed"),
+            "pruned": result.count("pruned"),
+            "unfinished": result.count("pending", "running", "interrupted"),
         }
         if self.stored.search is not None:
             candidate = self.candidates.get(variant.name)
@@ -89,14 +89,14 @@ class Table:
             row["search_score"] = candidate.score if candidate else None
             row["search_env_steps"] = candidate.env_steps if candidate else None
         for column in WITH_INTERVAL:
-            row |= interval_columns(sample, column)
-        row |= {column: sample.mean(column) for column in ("success_rate", *recorded)}
-        row["reached"] = sample.reached
-        row |= {column: sample.mean(column) for column in MEANS}
-        return row | {flag: sample.flagged(flag) for flag in ("oversubscribed", "resumed")}
+            row |= interval_columns(result, column)
+        row |= {column: result.mean(column) for column in ("success_rate", *recorded)}
+        row["reached"] = result.reached
+        row |= {column: result.mean(column) for column in MEANS}
+        return row | {flag: result.flagged(flag) for flag in ("oversubscribed", "resumed")}
 
 
-def interval_columns(sample: Sample, column: str) -> Row:
-    found = sample.estimate(column)
+def interval_columns(result: VariantResults, column: str) -> Row:
+    found = result.estimate(column)
     figures = (found.mean, found.low, found.high) if found else (None, None, None)
     return dict(zip((column, f"{column}_low", f"{column}_high"), figures, strict=True))

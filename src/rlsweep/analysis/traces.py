@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from rlsweep.analysis.samples import Row
+from rlsweep.analysis.variants import Row
 from rlsweep.results.store import Store
 from rlsweep.results.summary import CURVE_COLUMNS, smooth
 
@@ -26,7 +26,7 @@ class Curve:
     y: np.ndarray
 
 
-class Trace:
+class TrialCurves:
     """Reads each kind of record at most once, and keeps only what is drawn."""
 
     def __init__(self, store: Store, trial: Row, planned_steps: int) -> None:

@@ -7,17 +7,17 @@ import numpy as np
 
 from rlsweep.analysis.estimates import ALPHA, MOST_SEEDS, corrected_p_values
 from rlsweep.analysis.ranking import TIMINGS, Ranking, scores
-from rlsweep.analysis.samples import WHOLE_RUN, Sample, grouped
 from rlsweep.analysis.table import Table
+from rlsweep.analysis.variants import WHOLE_RUN, VariantResults, grouped
 from rlsweep.analysis.wording import Finding, counted, listing, number, quoted, setting
 
 
-def figure(sample: Sample, column: str) -> str:
+def figure(result: VariantResults, column: str) -> str:
     """A variant's mean with its interval, or its bound if a seed missed the target."""
-    found = sample.estimate(column)
+    found = result.estimate(column)
     if found is None:
         return "-"
-    return f"≥ {number(found.mean)}" if column in WHOLE_RUN and sample.censored else str(found)
+    return f"≥ {number(found.mean)}" if column in WHOLE_RUN and result.censored else str(found)
 
 
 def verdicts(table: Table) -> list[Finding]:
@@ -29,15 +29,15 @@ def verdicts(table: Table) -> list[Finding]:
     return [*found, *_identical(table), *_incomplete(table)]
 
 
-def _names(samples: list[Sample]) -> str:
-    return listing([quoted(sample.name) for sample in samples])
+def _names(results: list[VariantResults]) -> str:
+    return listing([quoted(result.name) for result in results])
 
 
 def _leader(ranking: Ranking) -> Iterator[Finding]:
     if not ranking.contenders:
         return
     best, metric = ranking.contenders[0], ranking.metric
-    if metric in WHOLE_RUN and not any(sample.reached for sample in ranking.contenders):
+    if metric in WHOLE_RUN and not any(result.reached for result in ranking.contenders):
         advice = "Raise steps or lower target_return."
         yield Finding("never_reached", "No seed of any variant reached the target.", advice)
         return
@@ -46,12 +46,12 @@ def _leader(ranking: Ranking) -> Iterator[Finding]:
         advice = "Set seeds: 5 and run again; finished trials are kept."
         yield Finding("one_seed", text + "which allows no interval and no verdict.", advice)
         return
-    rivals = [s for s in ranking.standings if s.sample in ranking.contenders[1:] and s.verdict]
+    rivals = [s for s in ranking.entries if s.result in ranking.contenders[1:] and s.verdict]
     if not rivals:
         return
     lead = f"{quoted(best.name)} leads on {metric} ({figure(best, metric)})"
-    worse = [s.sample for s in rivals if s.verdict == "worse"]
-    tied = [s.sample for s in rivals if s.verdict == "tied"]
+    worse = [s.result for s in rivals if s.verdict == "worse"]
+    tied = [s.result for s in rivals if s.verdict == "tied"]
     open_ = [s for s in rivals if s.verdict == "undecided"]
     if len(worse) == len(rivals):
         next_ = f"{quoted(worse[0].name)} ({figure(worse[0], metric)})"
@@ -64,13 +64,14 @@ def _leader(ranking: Ranking) -> Iterator[Finding]:
         advice = "" if metric == "auc" else "Compare how fast they learn with --rank-by auc."
         yield Finding("tied", text, advice)
     if open_:
-        needs = sorted((s.more_seeds, s.sample.name) for s in open_ if s.more_seeds)
+        needs = sorted((s.more_seeds, s.result.name) for s in open_ if s.more_seeds)
         advice = f"At these gaps not even {MOST_SEEDS:,} seeds would decide."
         if needs:
             more, name = needs[0]
             advice = f"If the gap holds, about {counted(more, 'more seed')} each would decide"
             advice += f" against {quoted(name)}." if len(open_) > 1 else "."
-        text = f"{lead}, but cannot be told from {_names([s.sample for s in open_])}.{beats}"
+        text = f"{lead}, with no significant difference from "
+        text += f"{_names([s.result for s in open_])}.{beats}"
         yield Finding("undecided", text, advice)
 
 
@@ -79,7 +80,7 @@ def _search(table: Table) -> Iterator[Finding]:
     if search is None:
         return
     ranking = table.rankings[0] if table.rankings else None
-    confirmed = {s.sample.name: s.sample for s in ranking.standings} if ranking else {}
+    confirmed = {s.result.name: s.result for s in ranking.entries} if ranking else {}
     if search.winner is None:
         text = "The search has no confirmed winner, and its own scores favour lucky seeds."
         yield Finding("unconfirmed", text, "Run the experiment again to finish it.")
@@ -119,7 +120,7 @@ def _search(table: Table) -> Iterator[Finding]:
 
 
 def _identical(table: Table) -> Iterator[Finding]:
-    sets = [same for same in grouped(table.samples, lambda s: s.original).values() if len(same) > 1]
+    sets = [same for same in grouped(table.results, lambda s: s.original).values() if len(same) > 1]
     if sets and any(ranking.metric not in TIMINGS for ranking in table.rankings):
         more = f" The same holds for {counted(len(sets) - 1, 'more set')}." if len(sets) > 1 else ""
         text = f"{_names(sets[0])} learned the same, bit for bit, so the set counts once.{more}"
@@ -127,10 +128,10 @@ def _identical(table: Table) -> Iterator[Finding]:
 
 
 def _incomplete(table: Table) -> Iterator[Finding]:
-    statuses = Counter(trial["status"] for sample in table.samples for trial in sample.trials)
+    statuses = Counter(trial["status"] for result in table.results for trial in result.trials)
     total = statuses.total()
     if statuses["failed"]:
-        hit = _names([sample for sample in table.samples if sample.count("failed")])
+        hit = _names([result for result in table.results if result.count("failed")])
         yield Finding(
             "failed",
             f"{statuses['failed']} of {counted(total, 'trial')} failed, in {hit}. The figures "

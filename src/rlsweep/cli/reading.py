@@ -43,7 +43,7 @@ def table(
     ] = False,
     format: FormatOption = Format.text,
 ) -> None:
-    """Rank the variants, and say which cannot be told from the best."""
+    """Rank the variants, and say which are significantly worse."""
     with uncollected():
         from rlsweep.analysis.table import Table
         from rlsweep.cli import summaries
@@ -128,7 +128,7 @@ def show_summary(stored: "StoredSweep", format: Format) -> None:
 
     ranked = Table.of(stored)
     summaries.show_variants(ranked, format, [])
-    summaries.notes(headlines(ranked.samples))
+    summaries.notes(headlines(ranked.results))
     summaries.note_earlier(stored)
 
 

@@ -9,11 +9,11 @@ from typing import TextIO
 
 from rlsweep.analysis.across_envs import across_envs, overall_findings, overall_rows
 from rlsweep.analysis.effects import effect_findings, effect_rows, effects
-from rlsweep.analysis.samples import Row, samples_of
 from rlsweep.analysis.scaling.families import families
 from rlsweep.analysis.scaling.findings import batch_findings, findings
 from rlsweep.analysis.scaling.rows import check_counts, scaling_rows
 from rlsweep.analysis.table import Table
+from rlsweep.analysis.variants import Row, variant_results
 from rlsweep.analysis.verdicts import verdicts
 from rlsweep.analysis.wording import Finding, counted, quoted
 from rlsweep.cli.formats import Format, markdown_text, print_rows, printable
@@ -57,8 +57,8 @@ def show_across_envs(table: Table, format: Format, columns: list[str]) -> None:
 
 
 def show_scaling(stored: StoredSweep, format: Format, counts: list[int]) -> None:
-    samples = samples_of(stored)
-    found, on_batches = families(samples), batch_findings(samples)
+    results = variant_results(stored)
+    found, on_batches = families(results), batch_findings(results)
     if not found and not on_batches:
         raise InputError(
             stored.store.folder.location,

@@ -14,10 +14,10 @@ from altair.utils.schemapi import debug_mode
 
 from rlsweep.analysis.curves import Curves
 from rlsweep.analysis.ranking import Ranking
-from rlsweep.analysis.samples import Row, Sample, distinct
 from rlsweep.analysis.scaling.families import Family, families
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.traces import AXES, Axis
+from rlsweep.analysis.variants import Row, VariantResults, distinct
 
 # Hues that stay apart under the common kinds of colour blindness.
 PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5d3a9b", "#7a5230"]
@@ -88,14 +88,14 @@ class Subject:
 
     @cached_property
     def families(self) -> list[Family]:
-        return families(self.table.samples)
+        return families(self.table.results)
 
     def scope(self, ranking: Ranking) -> str:
         return ranking.env if len(self.table.rankings) > 1 else ""
 
-    def best_first(self, ranking: Ranking) -> list[Sample]:
+    def best_first(self, ranking: Ranking) -> list[VariantResults]:
         """One of each set of bit-identical variants."""
-        return distinct([standing.sample for standing in ranking.standings])
+        return distinct([entry.result for entry in ranking.entries])
 
     def unique_name(self, stem: str) -> str:
         """Vega wants the selections of charts that are joined to be named apart."""

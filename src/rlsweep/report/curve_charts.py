@@ -6,9 +6,9 @@ import numpy as np
 from rlsweep.analysis.curves import Band
 from rlsweep.analysis.effects import value_order
 from rlsweep.analysis.ranking import Ranking
-from rlsweep.analysis.samples import Sample, grouped
 from rlsweep.analysis.selection import labels
 from rlsweep.analysis.traces import Axis, Source
+from rlsweep.analysis.variants import VariantResults, grouped
 from rlsweep.analysis.wording import setting
 from rlsweep.report.canvas import (
     FULL_WIDTH,
@@ -18,11 +18,11 @@ from rlsweep.report.canvas import (
     number_axis,
 )
 from rlsweep.report.curve_panel import panel
-from rlsweep.report.tables import flag_key, sample_marks
+from rlsweep.report.tables import flag_key, variant_marks
 
 MOST_GREY = 200
 Y_TITLES = {"training": "Training return", "evaluation": "Evaluation return (greedy)"}
-Series = dict[str, list[Sample]]
+Series = dict[str, list[VariantResults]]
 
 
 def curves(subject: Subject) -> list[Figure]:
@@ -36,23 +36,23 @@ def evaluation(subject: Subject) -> list[Figure]:
 def _series(subject: Subject, ranking: Ranking) -> Series:
     """What gets a curve, by its label: best first, or in the order of the ``by`` setting."""
     timed, key = "wall_time_s" in subject.axes, subject.by
-    samples = [standing.sample for standing in ranking.standings]
+    results = [entry.result for entry in ranking.entries]
     if key is not None:
-        samples = [sample for sample in samples if key in labels(sample)]
-        samples.sort(key=lambda sample: value_order(labels(sample)[key]))
+        results = [result for result in results if key in labels(result)]
+        results.sort(key=lambda result: value_order(labels(result)[key]))
         name = key.removeprefix("params.")
-        series = grouped(samples, lambda sample: f"{name}={setting(labels(sample)[key])}")
+        series = grouped(results, lambda result: f"{name}={setting(labels(result)[key])}")
     else:
         if not timed:
-            samples = subject.best_first(ranking)
-        elif len(samples) > len(PALETTE):
+            results = subject.best_first(ranking)
+        elif len(results) > len(PALETTE):
             # With too few colours to go round, none is spent on a copy.
-            samples.sort(key=lambda sample: sample.same_as is not None)
-        series = {sample.name: [sample] for sample in samples[:MOST_GREY]}
+            results.sort(key=lambda result: result.same_as is not None)
+        series = {result.name: [result] for result in results[:MOST_GREY]}
 
-    def label(name: str, pool: list[Sample]) -> str:
-        name += "" if all(sample.finished for sample in pool) else " (unfinished)"
-        return name + (max(map(sample_marks, pool), key=len) if timed else "")
+    def label(name: str, pool: list[VariantResults]) -> str:
+        name += "" if all(result.finished for result in pool) else " (unfinished)"
+        return name + (max(map(variant_marks, pool), key=len) if timed else "")
 
     return {label(name, pool): pool for name, pool in series.items()}
 
@@ -67,14 +67,14 @@ def _bands(subject: Subject, series: Series, source: Source, axis: Axis) -> dict
     return {label: band for label, band in found.items() if band and len(band.x) > 1}
 
 
-def _y_range(bands: list[Band], samples: list[Sample]) -> tuple[list[float], float | None]:
+def _y_range(bands: list[Band], results: list[VariantResults]) -> tuple[list[float], float | None]:
     """The seeds set the range, as a band from few of them can be far wider than any return.
 
     The target is drawn if all variants share it and it is near enough not to flatten the curves.
     """
     heights = np.concatenate([curve.y for band in bands for curve in band.seeds])
     low, high = float(np.nanmin(heights)), float(np.nanmax(heights))
-    target, *others = {sample.variant.target_return for sample in samples}
+    target, *others = {result.variant.target_return for result in results}
     if target is None or others or not 2 * low - high <= target <= 2 * high - low:
         target = None
     else:
@@ -85,14 +85,14 @@ def _y_range(bands: list[Band], samples: list[Sample]) -> tuple[list[float], flo
 
 def _figure(subject: Subject, ranking: Ranking, source: Source) -> Figure | None:
     series = _series(subject, ranking)
-    samples = [sample for pool in series.values() for sample in pool]
+    results = [result for pool in series.values() for result in pool]
     bands = {axis: b for axis in subject.axes if (b := _bands(subject, series, source, axis))}
     names = [label for label in series if any(label in found for found in bands.values())]
     if not names:
         return None
     coloured = names[: len(PALETTE)]
     domain, target = _y_range(
-        [band for found in bands.values() for band in found.values()], samples
+        [band for found in bands.values() for band in found.values()], results
     )
     scale = alt.Scale(domain=domain, nice=False, zero=False)
     pick = alt.selection_point(subject.unique_name("pick"), fields=["series"], bind="legend")
@@ -106,7 +106,7 @@ def _figure(subject: Subject, ranking: Ranking, source: Source) -> Figure | None
     note += " The dashed line is the target." * (target is not None)
     note += f" The first {len(coloured)} are in colour." * (len(names) > len(coloured))
     if "wall_time_s" in bands:
-        shared = not subject.by and any(sample.same_as for sample in samples)
+        shared = not subject.by and any(result.same_as for result in results)
         note += "\nBit-identical variants share one curve, except against time." * shared
-        note += f"\n{flag_key(samples)}"
+        note += f"\n{flag_key(results)}"
     return Figure(subject.scope(ranking), alt.hconcat(*panels, spacing=24), note.strip())

@@ -6,8 +6,8 @@ import altair as alt
 import numpy as np
 
 from rlsweep.analysis.curves import Band
-from rlsweep.analysis.samples import Row
 from rlsweep.analysis.traces import Axis
+from rlsweep.analysis.variants import Row
 from rlsweep.report.canvas import GREY, INK, PALETTE, TITLES, chart, compact, number_axis
 
 MOST_SEEDS = 10

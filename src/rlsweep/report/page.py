@@ -53,11 +53,11 @@ def render(stored: StoredSweep) -> str:
     table = Table.of(stored)
     subject, overall = Subject(table), across_envs(table)
     lead = [
-        *headlines(table.samples),
+        *headlines(table.results),
         *verdicts(table),
         *effect_findings(effects(table)),
         *overall_findings(overall),
-        *batch_findings(table.samples),
+        *batch_findings(table.results),
     ]
 
     def draw(*kinds: Callable[[Subject], list[Figure]]) -> list[Figure]:
@@ -123,7 +123,7 @@ def _vega() -> str:
 
 
 def _extra_columns(table: Table) -> tuple[str, ...]:
-    targeted = any(sample.reached is not None for sample in table.samples)
+    targeted = any(result.reached is not None for result in table.results)
     return ("train_return", "auc", *["steps_to_target"] * targeted)
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import altair as alt
 import numpy as np
 
-from rlsweep.analysis.samples import Row
 from rlsweep.analysis.traces import OTHER, OUTCOME_BINS, SUCCESS
+from rlsweep.analysis.variants import Row
 from rlsweep.report.canvas import PALETTE, TITLES, Figure, Subject, chart, compact, number_axis
 from rlsweep.report.curve_panel import MOST_SEEDS, line
 
@@ -19,10 +19,10 @@ COLUMNS = 5
 def seeds(subject: Subject) -> list[Figure]:
     figures, axis = [], subject.axes[0]
     for ranking in subject.table.rankings:
-        samples, rows = subject.best_first(ranking), []
-        for place, sample in enumerate(samples[:MOST_PANELS]):
-            if band := subject.curves.band([sample], "training", axis):
-                name = sample.name + ("" if sample.finished else " (unfinished)")
+        results, rows = subject.best_first(ranking), []
+        for place, result in enumerate(results[:MOST_PANELS]):
+            if band := subject.curves.band([result], "training", axis):
+                name = result.name + ("" if result.finished else " (unfinished)")
                 lines = [(c.x, c.y) for c in band.seeds[:MOST_SEEDS]] + [(band.x, band.mean)]
                 rows += [
                     line(x, y, **_panel(name, place), seed=n, mean=n == len(lines) - 1)
@@ -53,7 +53,7 @@ def seeds(subject: Subject) -> list[Figure]:
                     .otherwise(alt.value(0.7)),
                 )
             )
-            note = "Each seed and their mean, best variant first." + _cut(len(samples), MOST_PANELS)
+            note = "Each seed and their mean, best variant first." + _cut(len(results), MOST_PANELS)
             figures.append(Figure(subject.scope(ranking), _faceted(drawn, rows), note))
     return figures
 
@@ -61,9 +61,9 @@ def seeds(subject: Subject) -> list[Figure]:
 def outcomes(subject: Subject) -> list[Figure]:
     figures = []
     for ranking in subject.table.rankings:
-        samples = subject.best_first(ranking)
+        results = subject.best_first(ranking)
         shares = {
-            sample: subject.curves.outcomes(sample) for sample in samples[:MOST_OUTCOME_PANELS]
+            result: subject.curves.outcomes(result) for result in results[:MOST_OUTCOME_PANELS]
         }
         weight: dict[str, float] = {}
         for found in shares.values():
@@ -76,14 +76,14 @@ def outcomes(subject: Subject) -> list[Figure]:
             continue
         rest = "no success" if named == [SUCCESS] else OTHER
         rows = []
-        for place, (sample, found) in enumerate(shares.items()):
-            begun = any(trace.outcomes for _, trace in subject.curves.traces(sample))
+        for place, (result, found) in enumerate(shares.items()):
+            begun = any(trace.outcomes for _, trace in subject.curves.traces(result))
             parts = [found.get(name, np.zeros(OUTCOME_BINS)) for name in named]
-            edges = np.linspace(0, sample.variant.steps, OUTCOME_BINS + 1)
+            edges = np.linspace(0, result.variant.steps, OUTCOME_BINS + 1)
             ended = sum(found.values(), np.zeros(OUTCOME_BINS)) if found else np.ones(OUTCOME_BINS)
             stack = np.cumsum([ended * 0, *parts, ended - sum(parts)], axis=0)
             rows += [
-                line(edges[:-1], stack[n], **_panel(sample.name, place), outcome=name)
+                line(edges[:-1], stack[n], **_panel(result.name, place), outcome=name)
                 | {"x2": compact(edges[1:]), "y2": compact(stack[n + 1])}
                 for n, name in enumerate([*named, rest])
                 if begun and np.nansum(stack[n + 1] - stack[n]) > 1e-9
@@ -116,7 +116,7 @@ def outcomes(subject: Subject) -> list[Figure]:
             )
         )
         note = "How training episodes ended, averaged over seeds." + _cut(
-            len(samples), MOST_OUTCOME_PANELS
+            len(results), MOST_OUTCOME_PANELS
         )
         figures.append(Figure(subject.scope(ranking), _faceted(drawn, rows), note))
     return figures

@@ -62,7 +62,7 @@ def save_figure(
         raise InputError("--x" if axes else "--by", cause, "Use --figure curves or evaluation.")
     table = Table.of(stored, rank_by)
     chosen: list[Axis] = [AXES[AXES.index(_chosen("--x", axis, AXES))] for axis in axes]
-    key = by and resolve_key(by, table.samples, "--by")
+    key = by and resolve_key(by, table.results, "--by")
     figures = draw(Subject(table, tuple(dict.fromkeys(chosen)) or ("env_steps",), key))
     if not figures:
         cause = f"there is nothing to draw: the {name} figure needs {needs}."

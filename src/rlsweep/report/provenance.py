@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from rlsweep.analysis.samples import flatten, grouped
 from rlsweep.analysis.table import Table
+from rlsweep.analysis.variants import flatten, grouped
 from rlsweep.analysis.wording import counted, listing, setting
 from rlsweep.report.tables import Block, block
 from rlsweep.results.frames import StoredSweep
@@ -12,7 +12,7 @@ from rlsweep.results.frames import StoredSweep
 def facts(table: Table) -> list[str]:
     """The line under the title."""
     sweep = table.stored.sweep
-    statuses = Counter(trial["status"] for sample in table.samples for trial in sample.trials)
+    statuses = Counter(trial["status"] for result in table.results for trial in result.trials)
     counts = listing([f"{count:,} {status}" for status, count in statuses.most_common()] or [""], 6)
     trials = counted(len(sweep.trials), "trial")
     return [
@@ -25,15 +25,15 @@ def facts(table: Table) -> list[str]:
 
 def settings_blocks(table: Table) -> list[Block]:
     """The settings that all variants share, then those that set each apart."""
-    samples = [standing.sample for standing in table.standings]
-    keys = list(dict.fromkeys(key for sample in samples for key in sample.settings))
-    values = {key: {setting(s.settings[key]) for s in samples if key in s.settings} for key in keys}
+    results = [entry.result for entry in table.entries]
+    keys = list(dict.fromkeys(key for result in results for key in result.settings))
+    values = {key: {setting(s.settings[key]) for s in results if key in s.settings} for key in keys}
     differing = [key for key in keys if len(values[key]) > 1]
     shared = []
     for key in keys:
         if key not in differing and values[key] - {"null", "[]"}:
-            users = sorted({s.variant.algorithm for s in samples if key in s.settings})
-            partial = len(users) < len({sample.variant.algorithm for sample in samples})
+            users = sorted({s.variant.algorithm for s in results if key in s.settings})
+            partial = len(users) < len({result.variant.algorithm for result in results})
             shared.append(
                 {
                     "setting": key,
@@ -46,7 +46,7 @@ def settings_blocks(table: Table) -> list[Block]:
             "variant": s.name,
             **{key.removeprefix("params."): s.settings.get(key) for key in differing},
         }
-        for s in samples
+        for s in results
     ]
     return [block("Shared", shared), block("By variant, as written", apart if differing else [])]
 

@@ -4,13 +4,13 @@ from typing import Any
 
 import altair as alt
 
-from rlsweep.analysis.samples import Row
-from rlsweep.analysis.scaling.families import Family, batch, samplers
+from rlsweep.analysis.scaling.families import Family, batch_shape, samplers
 from rlsweep.analysis.scaling.forecast import forecasts
 from rlsweep.analysis.scaling.timing import ceiling, seconds_per_step, throughput
+from rlsweep.analysis.variants import Row
 from rlsweep.analysis.wording import counted, quoted
 from rlsweep.report.canvas import GREY, INK, PALETTE, Figure, Subject, chart, number_axis
-from rlsweep.report.tables import flag_key, sample_marks
+from rlsweep.report.tables import flag_key, variant_marks
 
 PHASES = {"sample": "sampling", "learn": "learning", "sync": "sending", "other": "other"}
 
@@ -27,13 +27,13 @@ def time_split(subject: Subject) -> list[Figure]:
 def speedup_figure(family: Family, scope: str = "") -> Figure:
     base, predicted = family.baseline, forecasts(family)
     unit, first = throughput(base), base.variant.workers
-    held = {batch(series[0]) for series in family.series if len(series) > 1}
+    held = {batch_shape(series[0]) for series in family.series if len(series) > 1}
 
     def label(like: Any) -> str:
         size = like.variant.steps_per_round
         if len(family.series) == 1:
             return "measured"
-        if batch(like) in held:
+        if batch_shape(like) in held:
             return f"{counted(like.variant.num_envs, 'env')}, {size:,} steps a round"
         return "batch held" if size == base.variant.steps_per_round else "batch changed"
 
@@ -45,7 +45,7 @@ def speedup_figure(family: Family, scope: str = "") -> Figure:
             "high": found.high and found.high / unit,
             "series": label(member),
             "name": member.name,
-            "marks": sample_marks(member),
+            "marks": variant_marks(member),
         }
         for member in family.timed
         if (found := member.estimate("steps_per_s"))
@@ -111,7 +111,7 @@ def speedup_figure(family: Family, scope: str = "") -> Figure:
 def time_split_figure(family: Family, scope: str = "") -> Figure | None:
     rows: list[Row] = [
         {
-            "name": member.name + sample_marks(member),
+            "name": member.name + variant_marks(member),
             "phase": PHASES[phase],
             "order": order,
             "ms": 1e6 * time,

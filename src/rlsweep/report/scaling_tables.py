@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from rlsweep.analysis.samples import Row
+from rlsweep.analysis.variants import Row
 from rlsweep.analysis.wording import duration, number, percent
 from rlsweep.report.tables import Block, block, marks
 

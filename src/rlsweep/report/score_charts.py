@@ -9,11 +9,11 @@ from rlsweep.analysis import effects as analysis
 from rlsweep.analysis.across_envs import across_envs as overall
 from rlsweep.analysis.estimates import Estimate
 from rlsweep.analysis.ranking import LOWER_WINS, TIMINGS
-from rlsweep.analysis.samples import WHOLE_RUN, Row, Sample, distinct, grouped
+from rlsweep.analysis.variants import WHOLE_RUN, Row, VariantResults, distinct, grouped
 from rlsweep.analysis.verdicts import figure
 from rlsweep.analysis.wording import number, setting
 from rlsweep.report.canvas import GREY, INK, PALETTE, TITLES, Figure, Subject, chart, number_axis
-from rlsweep.report.tables import flag_key, sample_marks
+from rlsweep.report.tables import flag_key, variant_marks
 
 MOST_ROWS = 60
 VERDICTS = {
@@ -29,15 +29,15 @@ MISSED = " A seed that missed the target counts at a whole run."
 def ranking(subject: Subject) -> list[Figure]:
     figures = []
     for found in subject.table.rankings:
-        metric, verdicts = found.metric, {s.sample: s.verdict for s in found.standings}
+        metric, verdicts = found.metric, {s.result: s.verdict for s in found.entries}
         timed, shown = metric in TIMINGS, found.contenders[:MOST_ROWS]
         rows = [
             _point(
-                sample.name + (sample_marks(sample) if timed else ""), estimate, verdicts[sample]
+                result.name + (variant_marks(result) if timed else ""), estimate, verdicts[result]
             )
-            | {"text": figure(sample, metric), "seeds": sample.values(metric).tolist()}
-            for sample in shown
-            if (estimate := sample.estimate(metric))
+            | {"text": figure(result, metric), "seeds": result.values(metric).tolist()}
+            for result in shown
+            if (estimate := result.estimate(metric))
         ]
         if rows:
             note = "Mean, 95% interval and single seeds." + MISSED * (metric in WHOLE_RUN)
@@ -160,16 +160,16 @@ def _dots(rows: list[Row], title: str) -> Any:
     return alt.layer(*layers).properties(width=560, height=alt.Step(28 if len(rows) <= 12 else 18))
 
 
-def _cells(grid: list[Sample], across: analysis.Effect, down: analysis.Effect) -> Any:
+def _cells(grid: list[VariantResults], across: analysis.Effect, down: analysis.Effect) -> Any:
     metric = across.metric
     rows: list[Row] = []
     for (x, y), cell in grouped(
         grid, lambda s: tuple(setting(s.settings.get(e.key)) for e in (across, down))
     ).items():
         pool = cell if metric in TIMINGS else distinct(cell)
-        mean = float(np.mean([sample.values(metric).mean() for sample in pool]))
-        bound = "≥ " if metric in WHOLE_RUN and any(sample.censored for sample in pool) else ""
-        marks = max(map(sample_marks, pool), key=len) if metric in TIMINGS else ""
+        mean = float(np.mean([result.values(metric).mean() for result in pool]))
+        bound = "≥ " if metric in WHOLE_RUN and any(result.censored for result in pool) else ""
+        marks = max(map(variant_marks, pool), key=len) if metric in TIMINGS else ""
         rows.append({"x": x, "y": y, "mean": mean, "text": bound + number(mean) + marks})
     means = [row["mean"] for row in rows]
     middle, lower_wins = (min(means) + max(means)) / 2, metric in LOWER_WINS

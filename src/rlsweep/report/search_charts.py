@@ -6,10 +6,10 @@ from typing import Any
 import altair as alt
 
 from rlsweep.analysis.ranking import LOWER_WINS
-from rlsweep.analysis.samples import Row
+from rlsweep.analysis.variants import Row
 from rlsweep.analysis.wording import setting
 from rlsweep.report.canvas import GREY, INK, PALETTE, TITLES, Figure, Subject, chart, number_axis
-from rlsweep.results.records import Candidate, SearchRecord
+from rlsweep.results.records import CandidateRecord, SearchRecord
 
 STATES = {"finalist": PALETTE[1], "finished": PALETTE[0], "stopped early": GREY}
 CAUTION = (
@@ -103,11 +103,11 @@ def importance(subject: Subject) -> list[Figure]:
     return [Figure("", drawn, "A rough guide, which holds only for the ranges that were searched.")]
 
 
-def _scored(search: SearchRecord) -> list[Candidate]:
+def _scored(search: SearchRecord) -> list[CandidateRecord]:
     return sorted((c for c in search.candidates if c.score is not None), key=lambda c: c.number)
 
 
-def _row(search: SearchRecord, candidate: Candidate) -> Row:
+def _row(search: SearchRecord, candidate: CandidateRecord) -> Row:
     state = "finished" if candidate.status == "finished" else "stopped early"
     if any(finalist.candidate == candidate.number for finalist in search.finalists):
         state = "finalist"

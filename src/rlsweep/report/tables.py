@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from rlsweep.analysis.across_envs import Overall
 from rlsweep.analysis.effects import Effect
-from rlsweep.analysis.ranking import Standing
-from rlsweep.analysis.samples import Row, Sample
+from rlsweep.analysis.ranking import RankedVariant
 from rlsweep.analysis.table import Table
+from rlsweep.analysis.variants import Row, VariantResults
 from rlsweep.analysis.verdicts import figure
 from rlsweep.analysis.wording import all_figures, cell_text, duration, number, percent
 
@@ -49,13 +49,13 @@ def marks(timing: Row) -> str:
     return "".join(mark for flag, mark in MARKS.items() if timing[flag])
 
 
-def sample_marks(sample: Sample) -> str:
-    return marks({flag: sample.flagged(flag) for flag in MARKS})
+def variant_marks(result: VariantResults) -> str:
+    return marks({flag: result.flagged(flag) for flag in MARKS})
 
 
-def flag_key(samples: list[Sample]) -> str:
+def flag_key(results: list[VariantResults]) -> str:
     """What the marks on these variants' timings mean."""
-    return " ".join(KEY[m] for flag, m in MARKS.items() if any(s.flagged(flag) for s in samples))
+    return " ".join(KEY[m] for flag, m in MARKS.items() if any(s.flagged(flag) for s in results))
 
 
 def legend(blocks: list[Block]) -> str:
@@ -70,10 +70,10 @@ def variant_blocks(table: Table, extra: tuple[str, ...] = ()) -> list[Block]:
     blocks = []
     for ranking in table.rankings:
         title = "Confirmed on fresh seeds" if table.stored.search else ""
-        rows = [_variant(table, s, (ranking.metric, *extra)) for s in ranking.standings]
+        rows = [_variant(table, s, (ranking.metric, *extra)) for s in ranking.entries]
         blocks.append(block(ranking.env if len(table.rankings) > 1 else title, rows))
     if table.searched:
-        rows = [_candidate(table, sample) for sample in table.searched]
+        rows = [_candidate(table, result) for result in table.searched]
         blocks.append(block("Candidates, on the seeds that chose them", rows))
     return blocks
 
@@ -133,50 +133,50 @@ def _maybe(value: float | None) -> str | None:
     return None if value is None else number(value)
 
 
-def _variant(table: Table, standing: Standing, columns: tuple[str, ...]) -> Row:
-    sample = standing.sample
-    done, planned = len(sample.finished), len(sample.trials)
-    candidate = table.candidates.get(sample.name)
-    speed, time = sample.mean("steps_per_s"), sample.mean("train_time_s")
-    train = figure(sample, "train_return") if "train_return" in columns else None
+def _variant(table: Table, entry: RankedVariant, columns: tuple[str, ...]) -> Row:
+    result = entry.result
+    done, planned = len(result.finished), len(result.trials)
+    candidate = table.candidates.get(result.name)
+    speed, time = result.mean("steps_per_s"), result.mean("train_time_s")
+    train = figure(result, "train_return") if "train_return" in columns else None
     row: Row = {
-        "variant": sample.name,
+        "variant": result.name,
         "seeds": str(done) if done == planned else f"{done}/{planned}",
-        "failed": sample.count("failed") or None,
+        "failed": result.count("failed") or None,
         "search score": _maybe(candidate.score if candidate else None),
-        "final return": figure(sample, "final_return"),
-        "train return": train or _maybe(sample.mean("train_return")),
-        **{heading(c): _figure(sample, c) for c in columns if c not in HEADINGS},
-        **_endings(sample),
-        "steps/s": speed and number(speed) + sample_marks(sample),
-        "time": time and duration(time) + sample_marks(sample),
+        "final return": figure(result, "final_return"),
+        "train return": train or _maybe(result.mean("train_return")),
+        **{heading(c): _figure(result, c) for c in columns if c not in HEADINGS},
+        **_endings(result),
+        "steps/s": speed and number(speed) + variant_marks(result),
+        "time": time and duration(time) + variant_marks(result),
     }
-    return row | {"verdict": standing.verdict}
+    return row | {"verdict": entry.verdict}
 
 
-def _figure(sample: Sample, column: str) -> str:
-    text = figure(sample, column)
+def _figure(result: VariantResults, column: str) -> str:
+    text = figure(result, column)
     return (
-        f"{text} s{sample_marks(sample)}" if column == "time_to_target_s" and text != "-" else text
+        f"{text} s{variant_marks(result)}" if column == "time_to_target_s" and text != "-" else text
     )
 
 
-def _endings(sample: Sample) -> Row:
-    success = sample.mean("success_rate")
+def _endings(result: VariantResults) -> Row:
+    success = result.mean("success_rate")
     if success is not None:
         return {"success": percent(success)}
-    columns = [key for key in (sample.finished or [{}])[0] if key.startswith("outcome.")]
+    columns = [key for key in (result.finished or [{}])[0] if key.startswith("outcome.")]
     shares = sorted(
-        ((sample.mean(c) or 0, c.removeprefix("outcome.")) for c in columns), reverse=True
+        ((result.mean(c) or 0, c.removeprefix("outcome.")) for c in columns), reverse=True
     )
     return {"outcomes": ", ".join(f"{name} {percent(s)}" for s, name in shares[:3] if s) or None}
 
 
-def _candidate(table: Table, sample: Sample) -> Row:
-    found = table.candidates.get(sample.name)
-    swept = {key.removeprefix("params."): value for key, value in sample.variant.swept.items()}
+def _candidate(table: Table, result: VariantResults) -> Row:
+    found = table.candidates.get(result.name)
+    swept = {key.removeprefix("params."): value for key, value in result.variant.swept.items()}
     return {
-        "variant": sample.name,
+        "variant": result.name,
         **{key: f"{v:.3g}" if isinstance(v, float) and v < 0.9 else v for key, v in swept.items()},
         "status": found and found.status,
         "env steps": found and found.env_steps,

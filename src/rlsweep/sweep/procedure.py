@@ -9,6 +9,6 @@ def run_procedure(run: TrialRunner) -> set[str] | None:
     if run.plan.experiment.search is None:
         run.complete(trials_of(run.plan.variants))
         return None
-    from rlsweep.sweep.search.course import run_search
+    from rlsweep.sweep.search.search_run import run_search
 
     return run_search(run)

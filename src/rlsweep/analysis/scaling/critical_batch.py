@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlsweep.analysis.samples import Sample, distinct, grouped
 from rlsweep.analysis.scaling.forecast import fit_line
+from rlsweep.analysis.variants import VariantResults, distinct, grouped
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,10 @@ class CriticalBatch:
         return self.steps_per_round if inside else None
 
 
-def critical_batch(relatives: list[Sample]) -> CriticalBatch | None:
+def critical_batch(relatives: list[VariantResults]) -> CriticalBatch | None:
     """It takes three batch sizes, at equal updates a round, whose every seed reached the target."""
     complete = distinct([s for s in relatives if s.reached and not s.censored])
-    by_updates = grouped(complete, lambda sample: sample.variant.gradient_steps_per_round)
+    by_updates = grouped(complete, lambda result: result.variant.gradient_steps_per_round)
     by_size = max(
         (grouped(same, lambda s: s.variant.steps_per_round) for same in by_updates.values()),
         key=len,
@@ -39,7 +39,7 @@ def critical_batch(relatives: list[Sample]) -> CriticalBatch | None:
     if len(by_size) < 3:
         return None
     steps = [
-        float(np.mean([sample.values("steps_to_target").mean() for sample in same]))
+        float(np.mean([result.values("steps_to_target").mean() for result in same]))
         for same in by_size.values()
     ]
     least_steps, least_rounds = fit_line(list(by_size), steps)

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 
-from rlsweep.analysis.samples import Sample, grouped
+from rlsweep.analysis.variants import VariantResults, grouped
 
 WRITTEN_BATCH = ("num_envs", "params.steps_per_round", "params.minibatch_size")
 IGNORED = ("name", "seeds", "workers", "batch_scaling", "resources", "evaluation")
@@ -12,28 +12,28 @@ IGNORED = ("name", "seeds", "workers", "batch_scaling", "resources", "evaluation
 
 @dataclass(frozen=True, eq=False)
 class Family:
-    members: list[Sample]
+    members: list[VariantResults]
     """By worker count."""
-    relatives: list[Sample]
+    relatives: list[VariantResults]
     """The members, and all variants that differ from them only in the batch."""
 
     @cached_property
-    def timed(self) -> list[Sample]:
+    def timed(self) -> list[VariantResults]:
         return [member for member in self.members if member.mean("steps_per_s")]
 
     @property
-    def baseline(self) -> Sample:
+    def baseline(self) -> VariantResults:
         """The timed member with the fewest workers."""
         return self.timed[0]
 
     @cached_property
-    def series(self) -> list[list[Sample]]:
+    def series(self) -> list[list[VariantResults]]:
         """The timed members, grouped by what they learn from."""
-        return list(grouped(self.timed, batch).values())
+        return list(grouped(self.timed, batch_shape).values())
 
 
-def batch(sample: Sample) -> tuple[int, int, int]:
-    variant = sample.variant
+def batch_shape(result: VariantResults) -> tuple[int, int, int]:
+    variant = result.variant
     return variant.num_envs, variant.steps_per_round, variant.minibatch_size
 
 
@@ -47,33 +47,33 @@ def largest_share(num_envs: int, workers: int) -> int:
     return -(-num_envs // samplers(workers))
 
 
-def kin(samples: list[Sample]) -> list[list[Sample]]:
+def kin(results: list[VariantResults]) -> list[list[VariantResults]]:
     """The variants, grouped by all their settings but workers, envs and batch."""
 
-    def rest(sample: Sample) -> str:
+    def rest(result: VariantResults) -> str:
         kept = {
             key: value
-            for key, value in sample.settings.items()
+            for key, value in result.settings.items()
             if key not in WRITTEN_BATCH and key.split(".")[0] not in IGNORED
         }
-        return json.dumps([sample.variant.env, sample.variant.algorithm, kept], sort_keys=True)
+        return json.dumps([result.variant.env, result.variant.algorithm, kept], sort_keys=True)
 
-    return list(grouped((s for s in samples if s.variant.phase == "sweep"), rest).values())
+    return list(grouped((s for s in results if s.variant.phase == "sweep"), rest).values())
 
 
-def families(samples: list[Sample]) -> list[Family]:
+def families(results: list[VariantResults]) -> list[Family]:
     """Every family in which at least two worker counts have a finished trial."""
-    found = [Family(part, relatives) for relatives in kin(samples) for part in _split(relatives)]
+    found = [Family(part, relatives) for relatives in kin(results) for part in _split(relatives)]
     return [f for f in found if len({member.variant.workers for member in f.timed}) > 1]
 
 
-def _split(relatives: list[Sample]) -> list[list[Sample]]:
+def _split(relatives: list[VariantResults]) -> list[list[VariantResults]]:
     """A batch that already varies at the fewest workers did not come with the workers."""
 
-    def written(sample: Sample) -> str:
-        return json.dumps([sample.settings.get(key) for key in WRITTEN_BATCH])
+    def written(result: VariantResults) -> str:
+        return json.dumps([result.settings.get(key) for key in WRITTEN_BATCH])
 
-    ordered = sorted(relatives, key=lambda sample: (sample.variant.workers, batch(sample)))
+    ordered = sorted(relatives, key=lambda result: (result.variant.workers, batch_shape(result)))
     roots = [written(s) for s in ordered if s.variant.workers == ordered[0].variant.workers]
     return list(
         grouped(ordered, lambda s: written(s) if written(s) in roots else roots[0]).values()

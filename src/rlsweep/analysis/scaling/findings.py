@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from rlsweep.analysis.samples import Sample
 from rlsweep.analysis.scaling import learning_rules, speed_rules
-from rlsweep.analysis.scaling.families import Family, batch, families, kin
+from rlsweep.analysis.scaling.families import Family, batch_shape, families, kin
 from rlsweep.analysis.scaling.forecast import forecasts
 from rlsweep.analysis.scaling.recommendation import CLOSE, deciding_metric, recommended
 from rlsweep.analysis.scaling.timing import throughput
+from rlsweep.analysis.variants import VariantResults
 from rlsweep.analysis.wording import Finding, counted, duration, number, quoted, times
 
 HEADLINES = ("grown_batch", "grown_batch_unproven", "recommendation")
@@ -33,18 +33,18 @@ def findings(family: Family, counts: Sequence[int] = ()) -> list[Finding]:
     ]
 
 
-def headlines(samples: list[Sample], most: int = 4) -> list[Finding]:
+def headlines(results: list[VariantResults], most: int = 4) -> list[Finding]:
     """The findings that a reader of the whole sweep should not miss, causes first."""
-    found = [f for family in families(samples) for f in findings(family) if f.rule in HEADLINES]
+    found = [f for family in families(results) for f in findings(family) if f.rule in HEADLINES]
     return sorted(found, key=lambda finding: HEADLINES.index(finding.rule))[:most]
 
 
-def batch_findings(samples: list[Sample]) -> list[Finding]:
+def batch_findings(results: list[VariantResults]) -> list[Finding]:
     """The critical batch of variants that vary the batch at a single worker count."""
-    covered = {sample for family in families(samples) for sample in family.relatives}
+    covered = {result for family in families(results) for result in family.relatives}
     return [
         Finding(found.rule, f"For {quoted(same[0].name)} and its like: {found.text}", found.advice)
-        for same in kin(samples)
+        for same in kin(results)
         if same[0] not in covered
         for found in learning_rules.critical(same)
     ]
@@ -76,7 +76,7 @@ def _recommendation(family: Family) -> Finding:
 
 def _forecast(family: Family, counts: Sequence[int]) -> Iterator[Finding]:
     choice = recommended(family)
-    found = [f for f in forecasts(family, counts) if batch(f.like) == batch(choice)]
+    found = [f for f in forecasts(family, counts) if batch_shape(f.like) == batch_shape(choice)]
     best = max((forecast.steps_per_s for forecast in found), default=0)
     if best >= WORTH_A_RUN * throughput(choice):
         pick = next(forecast for forecast in found if forecast.steps_per_s >= CLOSE * best)

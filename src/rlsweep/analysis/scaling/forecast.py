@@ -13,22 +13,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlsweep.analysis.samples import Sample
 from rlsweep.analysis.scaling.families import Family, largest_share, samplers
 from rlsweep.analysis.scaling.timing import contended, seconds_per_step
+from rlsweep.analysis.variants import VariantResults
 
 SPACING = 1.4
 
 
 @dataclass(frozen=True)
-class Forecast:
-    like: Sample
+class ThroughputForecast:
+    like: VariantResults
     """A measured variant with the same batch."""
     workers: int
     steps_per_s: float
 
 
-def forecasts(family: Family, counts: Sequence[int] = ()) -> list[Forecast]:
+def forecasts(family: Family, counts: Sequence[int] = ()) -> list[ThroughputForecast]:
     """Forecasts for ``counts``; by default, for some larger counts that share the envs evenly."""
     return [found for series in family.series for found in _forecasts(series, family, counts)]
 
@@ -38,25 +38,24 @@ def fit_line(x: Sequence[float], y: Sequence[float]) -> tuple[float, float]:
 
     Points at a single x are taken as proportional.
     """
+    from scipy.optimize import nnls  # Slow to import, and `table` has no need of it.
+
     xs, ys = np.array(x, dtype=float), np.array(y, dtype=float)
     if not ys.all():
         return float(ys.mean()), 0.0
-    terms = np.stack([1 / ys, xs / ys], axis=1)
-    if len(set(x)) > 1:
-        intercept, slope = np.linalg.lstsq(terms, np.ones(len(ys)))[0]
-        if intercept >= 0 and slope >= 0:
-            return float(intercept), float(slope)
-        if slope < 0:
-            return float(terms[:, 0].sum() / (terms[:, 0] ** 2).sum()), 0.0
-    return 0.0, float(terms[:, 1].sum() / (terms[:, 1] ** 2).sum())
+    terms = np.stack([(len(set(x)) > 1) / ys, xs / ys], axis=1)
+    intercept, slope = nnls(terms, np.ones(len(ys)))[0]
+    return float(intercept), float(slope)
 
 
-def _forecasts(series: list[Sample], family: Family, counts: Sequence[int]) -> list[Forecast]:
+def _forecasts(
+    series: list[VariantResults], family: Family, counts: Sequence[int]
+) -> list[ThroughputForecast]:
     envs = series[0].variant.num_envs
     points = [
-        (sample.variant.workers, split)
-        for sample in series
-        if (split := seconds_per_step(sample)) and not contended(sample, family)
+        (result.variant.workers, split)
+        for result in series
+        if (split := seconds_per_step(result)) and not contended(result, family)
     ]
     if len({largest_share(envs, workers) for workers, _ in points}) < 2:
         return []
@@ -67,9 +66,11 @@ def _forecasts(series: list[Sample], family: Family, counts: Sequence[int]) -> l
     )
     c, d = fit_line(*zip(*remote, strict=True))
     serial = float(np.mean([split["learn"] + split["other"] for _, split in points]))
-    run = {sample.variant.workers for sample in series}
+    run = {result.variant.workers for result in series}
     return [
-        Forecast(series[0], w, 1 / (serial + a + b * largest_share(envs, w) / envs + c + d * w))
+        ThroughputForecast(
+            series[0], w, 1 / (serial + a + b * largest_share(envs, w) / envs + c + d * w)
+        )
         for w in sorted(set(counts) or _even_counts(envs, samplers(max(run))))
         if w not in run and w <= envs
     ]

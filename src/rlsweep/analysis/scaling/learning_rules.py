@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 
 from rlsweep.analysis.estimates import ALPHA, corrected_p_values, more_seeds
-from rlsweep.analysis.samples import Sample, distinct, grouped
 from rlsweep.analysis.scaling.critical_batch import critical_batch
-from rlsweep.analysis.scaling.families import Family, batch
+from rlsweep.analysis.scaling.families import Family, batch_shape
 from rlsweep.analysis.scaling.timing import factors
+from rlsweep.analysis.variants import VariantResults, distinct, grouped
 from rlsweep.analysis.verdicts import figure
 from rlsweep.analysis.wording import Finding, counted, duration, listing, number, quoted, times
 
@@ -16,8 +16,8 @@ RETURNS = {"train_return": "training return", "auc": "auc", "final_return": "gre
 TRAINING = ("train_return", "auc")
 
 
-def described(sample: Sample) -> str:
-    return f"{quoted(sample.name)} ({counted(sample.variant.workers, 'worker')})"
+def described(result: VariantResults) -> str:
+    return f"{quoted(result.name)} ({counted(result.variant.workers, 'worker')})"
 
 
 def beaten(family: Family) -> set[tuple[str, str]]:
@@ -90,7 +90,7 @@ def reshaped_batch(family: Family) -> Iterator[Finding]:
         better = (member.original, base.original) in wins
         differs = better or (base.original, member.original) in wins
         same_updates = 1 / FEWER_UPDATES < _update_ratio(base, member) < FEWER_UPDATES
-        if differs and same_updates and batch(member) != batch(base):
+        if differs and same_updates and batch_shape(member) != batch_shape(base):
             old, new = base.variant, member.variant
             yield Finding(
                 "reshaped_batch",
@@ -151,7 +151,7 @@ def missed_target(family: Family) -> Iterator[Finding]:
         )
 
 
-def critical(relatives: list[Sample]) -> Iterator[Finding]:
+def critical(relatives: list[VariantResults]) -> Iterator[Finding]:
     found = critical_batch(relatives)
     if found is None:
         return
@@ -171,7 +171,7 @@ def critical(relatives: list[Sample]) -> Iterator[Finding]:
     yield Finding("critical_batch", text, advice)
 
 
-def _seeds_to_decide(base: Sample, member: Sample, family: Family) -> str:
+def _seeds_to_decide(base: VariantResults, member: VariantResults, family: Family) -> str:
     a, b = base.values("auc"), member.values("auc")
     if min(len(a), len(b)) < 2:
         return "It takes more seeds to tell."
@@ -181,7 +181,7 @@ def _seeds_to_decide(base: Sample, member: Sample, family: Family) -> str:
     return f"If the gap holds, about {counted(more, 'more seed')} each would." if more else ""
 
 
-def _update_ratio(base: Sample, member: Sample) -> float:
+def _update_ratio(base: VariantResults, member: VariantResults) -> float:
     """How many times fewer updates per env step the member makes."""
     old, new = base.variant, member.variant
     return (new.steps_per_round / new.gradient_steps_per_round) / (
@@ -189,7 +189,9 @@ def _update_ratio(base: Sample, member: Sample) -> float:
     )
 
 
-def _returns(member: Sample, base: Sample, columns: Sequence[str] = tuple(RETURNS)) -> str:
+def _returns(
+    member: VariantResults, base: VariantResults, columns: Sequence[str] = tuple(RETURNS)
+) -> str:
     return ", ".join(
         f"{RETURNS[column]} {figure(member, column)} against {figure(base, column)}"
         for column in columns
@@ -197,5 +199,5 @@ def _returns(member: Sample, base: Sample, columns: Sequence[str] = tuple(RETURN
     )
 
 
-def _time(sample: Sample) -> str:
-    return ("over " if sample.censored else "") + duration(sample.mean("time_to_target_s") or 0)
+def _time(result: VariantResults) -> str:
+    return ("over " if result.censored else "") + duration(result.mean("time_to_target_s") or 0)

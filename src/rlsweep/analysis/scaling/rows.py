@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from rlsweep.analysis.samples import Row, Sample
 from rlsweep.analysis.scaling.critical_batch import critical_batch
 from rlsweep.analysis.scaling.families import Family, samplers
 from rlsweep.analysis.scaling.forecast import forecasts
 from rlsweep.analysis.scaling.recommendation import recommended
 from rlsweep.analysis.scaling.timing import ceiling, factors, shares, throughput
 from rlsweep.analysis.table import interval_columns
+from rlsweep.analysis.variants import Row, VariantResults
 from rlsweep.errors import InputError
 
 COLUMNS = (
@@ -59,7 +59,7 @@ def check_counts(found: list[Family], counts: Sequence[int], place: str) -> None
             )
 
 
-def _speed(family: Family, like: Sample, workers: int, steps_per_s: float | None) -> Row:
+def _speed(family: Family, like: VariantResults, workers: int, steps_per_s: float | None) -> Row:
     base = family.baseline
     speedup = steps_per_s and steps_per_s / throughput(base)
     return {
@@ -75,17 +75,17 @@ def _speed(family: Family, like: Sample, workers: int, steps_per_s: float | None
     }
 
 
-def _measured(sample: Sample, baseline: Sample) -> Row:
+def _measured(result: VariantResults, baseline: VariantResults) -> Row:
     row: Row = {
-        "variant": sample.name,
-        "seeds": len(sample.finished),
-        "reached": sample.reached,
-        **interval_columns(sample, "steps_per_s"),
-        **{f"{phase}_share": share for phase, share in (shares(sample) or {}).items()},
-        **{column: sample.mean(column) for column in MEANS},
-        **{flag: sample.flagged(flag) for flag in ("oversubscribed", "resumed")},
+        "variant": result.name,
+        "seeds": len(result.finished),
+        "reached": result.reached,
+        **interval_columns(result, "steps_per_s"),
+        **{f"{phase}_share": share for phase, share in (shares(result) or {}).items()},
+        **{column: result.mean(column) for column in MEANS},
+        **{flag: result.flagged(flag) for flag in ("oversubscribed", "resumed")},
     }
-    if found := factors(sample, baseline):
+    if found := factors(result, baseline):
         row["target_speedup"] = found.speedup
         row["throughput_factor"] = found.throughput
         row["sample_efficiency_factor"] = found.sample_efficiency

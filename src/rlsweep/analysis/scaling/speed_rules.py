@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from rlsweep.analysis.samples import Sample
 from rlsweep.analysis.scaling.families import Family, largest_share
 from rlsweep.analysis.scaling.learning_rules import described
 from rlsweep.analysis.scaling.timing import ceiling, contended, shares, slowdown, throughput
+from rlsweep.analysis.variants import VariantResults
 from rlsweep.analysis.wording import Finding, counted, duration, listing, percent, quoted, times
 
 LOW_CEILING = 2.0
@@ -108,12 +108,12 @@ def startup(family: Family) -> Iterator[Finding]:
         )
 
 
-def _startup_s(sample: Sample, family: Family) -> float:
+def _startup_s(result: VariantResults, family: Family) -> float:
     """Trials of one worker count reuse processes, so the start falls on whichever ran first."""
-    alike = [m for m in family.timed if m.variant.workers == sample.variant.workers]
+    alike = [m for m in family.timed if m.variant.workers == result.variant.workers]
     times = [time for member in alike for time in member.by_seed("startup_time_s").values()]
     return sum(times) / len(times) if times else 0.0
 
 
-def _names(samples: list[Sample]) -> str:
-    return listing([quoted(sample.name) for sample in samples])
+def _names(results: list[VariantResults]) -> str:
+    return listing([quoted(result.name) for result in results])

@@ -3,55 +3,55 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from rlsweep.analysis.samples import Sample
 from rlsweep.analysis.scaling.families import Family, largest_share
+from rlsweep.analysis.variants import VariantResults
 
 PHASES = ("sample", "learn", "sync")
 SLOWED = 1.5
 
 
-def throughput(sample: Sample) -> float:
-    return sample.mean("steps_per_s") or 0.0
+def throughput(result: VariantResults) -> float:
+    return result.mean("steps_per_s") or 0.0
 
 
-def seconds_per_step(sample: Sample) -> dict[str, float] | None:
+def seconds_per_step(result: VariantResults) -> dict[str, float] | None:
     """Training time per env step, by phase. ``other`` is what the phases leave over."""
-    steps, total = sample.mean("env_steps"), sample.mean("train_time_s")
-    times = {phase: sample.mean(f"{phase}_time_s") for phase in PHASES}
+    steps, total = result.mean("env_steps"), result.mean("train_time_s")
+    times = {phase: result.mean(f"{phase}_time_s") for phase in PHASES}
     if not steps or not total or None in times.values():
         return None
     split = {phase: (time or 0.0) / steps for phase, time in times.items()}
     return split | {"other": max(0.0, total / steps - sum(split.values()))}
 
 
-def shares(sample: Sample) -> dict[str, float] | None:
-    split = seconds_per_step(sample)
+def shares(result: VariantResults) -> dict[str, float] | None:
+    split = seconds_per_step(result)
     return split and {phase: time / sum(split.values()) for phase, time in split.items()}
 
 
-def ceiling(sample: Sample) -> float | None:
+def ceiling(result: VariantResults) -> float | None:
     """Amdahl's limit at this batch: the speed-up if sampling took no time at all."""
-    split = shares(sample)
+    split = shares(result)
     return 1 / (1 - split["sample"]) if split and split["sample"] < 1 else None
 
 
-def slowdown(sample: Sample, family: Family) -> float | None:
+def slowdown(result: VariantResults, family: Family) -> float | None:
     """How much longer a step of one env takes, sending included, than with a core per worker."""
     fitting = [member for member in family.timed if not member.flagged("oversubscribed")]
-    own, usual = _turn_s(sample), _turn_s(fitting[-1] if fitting else family.baseline)
+    own, usual = _turn_s(result), _turn_s(fitting[-1] if fitting else family.baseline)
     return own / usual if own and usual else None
 
 
-def contended(sample: Sample, family: Family) -> bool:
+def contended(result: VariantResults, family: Family) -> bool:
     """Whether having more workers than cores held this variant back. An env that waits is not."""
-    return sample.flagged("oversubscribed") and (slowdown(sample, family) or SLOWED) >= SLOWED
+    return result.flagged("oversubscribed") and (slowdown(result, family) or SLOWED) >= SLOWED
 
 
-def _turn_s(sample: Sample) -> float | None:
-    split, envs = seconds_per_step(sample), sample.variant.num_envs
+def _turn_s(result: VariantResults) -> float | None:
+    split, envs = seconds_per_step(result), result.variant.num_envs
     if split is None:
         return None
-    return (split["sample"] + split["sync"]) * envs / largest_share(envs, sample.variant.workers)
+    return (split["sample"] + split["sync"]) * envs / largest_share(envs, result.variant.workers)
 
 
 @dataclass(frozen=True)
@@ -68,17 +68,17 @@ class Factors:
         return self.throughput * self.sample_efficiency
 
 
-def factors(sample: Sample, baseline: Sample) -> Factors | None:
+def factors(result: VariantResults, baseline: VariantResults) -> Factors | None:
     """None without a target, and where both variants have seeds that missed it."""
-    steps, time = sample.mean("steps_to_target"), sample.mean("time_to_target_s")
+    steps, time = result.mean("steps_to_target"), result.mean("time_to_target_s")
     base_steps, base_time = baseline.mean("steps_to_target"), baseline.mean("time_to_target_s")
     if not (steps and time and base_steps and base_time):
         return None
     rate = (steps / time) / (base_steps / base_time)
-    if sample.original == baseline.original:
-        return Factors(rate, 1.0, None) if sample.reached else None
-    if sample.censored and baseline.censored:
+    if result.original == baseline.original:
+        return Factors(rate, 1.0, None) if result.reached else None
+    if result.censored and baseline.censored:
         return None
-    if sample.censored or baseline.censored:
-        return Factors(rate, base_steps / steps, "upper" if sample.censored else "lower")
+    if result.censored or baseline.censored:
+        return Factors(rate, base_steps / steps, "upper" if result.censored else "lower")
     return Factors(rate, base_steps / steps, None)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from rlsweep.planning.trials import Trial
-from rlsweep.results.records import Candidate, Summary
+from rlsweep.results.records import CandidateRecord, Summary
 
 Merit = tuple[float, float]
 
@@ -38,8 +38,8 @@ def merit_of(summaries: Sequence[Summary], objective: str) -> Merit | None:
 
 
 @dataclass(eq=False)
-class Entrant:
-    """A candidate that repeats an earlier one's settings shares that one's Entrant."""
+class Candidate:
+    """A candidate that repeats an earlier one's settings shares that one's Candidate."""
 
     name: str | None
     values: dict[str, Any]
@@ -52,12 +52,12 @@ class Entrant:
     error: str | None = None
 
     @property
-    def standing(self) -> tuple[int, Merit]:
+    def progress(self) -> tuple[int, Merit]:
         """For sorting: how far it got, then how it did there."""
         return len(self.merits), self.merits[-1] if self.merits else (0.0, 0.0)
 
-    def record(self, number: int) -> Candidate:
-        return Candidate(
+    def record(self, number: int) -> CandidateRecord:
+        return CandidateRecord(
             number=number,
             variant=self.name,
             settings=self.values,
@@ -68,13 +68,13 @@ class Entrant:
         )
 
 
-def by_promise(entrants: Sequence[Entrant], objective: str) -> list[Entrant]:
+def by_promise(candidates: Sequence[Candidate], objective: str) -> list[Candidate]:
     """Entrants at one rung, with those most worth training further first.
 
     The greedy score of a policy that has barely moved says little about where it will end, and can
     even point the wrong way. So its rank is added to that of the training return.
     """
-    ranked = sorted(entrants, key=lambda e: e.standing, reverse=True)
+    ranked = sorted(candidates, key=lambda e: e.progress, reverse=True)
     if objective != "final_return" or any(e.train_return is None for e in ranked):
         return ranked
     points = pd.DataFrame([(e.score, e.train_return) for e in ranked]).rank().sum(axis=1)

@@ -26,7 +26,7 @@ WHOLE_RUN = {
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class VariantResults:
     """One variant's seeds. Figures come from its finished trials alone."""
 
     variant: VariantRecord
@@ -100,16 +100,18 @@ def trial_rows(stored: StoredSweep) -> list[Row]:
     ]
 
 
-def samples_of(stored: StoredSweep) -> list[Sample]:
-    """A sample for each variant, in the experiment's order."""
+def variant_results(stored: StoredSweep) -> list[VariantResults]:
+    """Each variant's results, in the experiment's order."""
     trials = grouped(trial_rows(stored), lambda trial: trial["variant"])
-    return _mark_identical([Sample(v, trials.get(v.name, [])) for v in stored.sweep.variants])
+    return _mark_identical(
+        [VariantResults(v, trials.get(v.name, [])) for v in stored.sweep.variants]
+    )
 
 
-def distinct(samples: list[Sample]) -> list[Sample]:
+def distinct(results: list[VariantResults]) -> list[VariantResults]:
     """One of each set of bit-identical variants."""
-    sets = grouped(samples, lambda sample: sample.original).values()
-    return [min(same, key=lambda sample: sample.same_as is not None) for same in sets]
+    sets = grouped(results, lambda result: result.original).values()
+    return [min(same, key=lambda result: result.same_as is not None) for same in sets]
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -129,18 +131,18 @@ def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _mark_identical(samples: list[Sample]) -> list[Sample]:
+def _mark_identical(results: list[VariantResults]) -> list[VariantResults]:
     """Variants are identical if every seed of one has its fingerprint in the other."""
     owners: dict[tuple[Any, ...], str] = {}
     same_as = {}
-    for sample in sorted(samples, key=lambda sample: -len(sample.finished)):
-        scope = sample.variant.env, sample.variant.phase
-        marks = [(*scope, t["seed"], t["fingerprint"], t["final_return"]) for t in sample.finished]
-        if not all(trial["fingerprint"] for trial in sample.finished):
+    for result in sorted(results, key=lambda result: -len(result.finished)):
+        scope = result.variant.env, result.variant.phase
+        marks = [(*scope, t["seed"], t["fingerprint"], t["final_return"]) for t in result.finished]
+        if not all(trial["fingerprint"] for trial in result.finished):
             continue
         found = {owners.get(mark) for mark in marks}
         if len(found) == 1 and None not in found:
-            same_as[sample.name] = found.pop()
+            same_as[result.name] = found.pop()
         else:
-            owners = dict.fromkeys(marks, sample.name) | owners
-    return [replace(sample, same_as=same_as.get(sample.name)) for sample in samples]
+            owners = dict.fromkeys(marks, result.name) | owners
+    return [replace(result, same_as=same_as.get(result.name)) for result in results]

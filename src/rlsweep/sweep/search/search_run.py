@@ -13,7 +13,7 @@ from rlsweep.results.records import Finalist, SearchRecord, Status
 from rlsweep.spec.layers import lookup
 from rlsweep.sweep.missing import Standing
 from rlsweep.sweep.search.best import write_best
-from rlsweep.sweep.search.entrants import Entrant, by_promise, merit_of, score_of
+from rlsweep.sweep.search.candidates import Candidate, by_promise, merit_of, score_of
 from rlsweep.sweep.search.proposals import Proposals
 from rlsweep.sweep.search.schedule import WAVE, fresh_seeds, rungs, survivors
 from rlsweep.sweep.search.space import candidate_variant
@@ -22,21 +22,21 @@ from rlsweep.sweep.trial_runner import TrialRunner
 
 def run_search(run: TrialRunner) -> set[str]:
     """Returns the confirmation's trials: a candidate that fails is a result, not a fault."""
-    course = _Course(run)
-    for first in range(0, course.options.candidates, WAVE):
-        course.wave(range(first, min(first + WAVE, course.options.candidates)))
-    return course.confirm()
+    search_run = SearchRun(run)
+    for first in range(0, search_run.options.candidates, WAVE):
+        search_run.wave(range(first, min(first + WAVE, search_run.options.candidates)))
+    return search_run.confirm()
 
 
-class _Course:
+class SearchRun:
     def __init__(self, run: TrialRunner) -> None:
         assert run.plan.experiment.search is not None
         self._run, self._search = run, run.plan.experiment.search
         self.options, self._baseline = self._search.settings, run.plan.variants[0]
         self._rungs = rungs(self._search, self._baseline.settings)
         self._proposals = Proposals(self._search)
-        self._candidates: list[Entrant] = []
-        self._distinct: dict[str, Entrant] = {}
+        self._candidates: list[Candidate] = []
+        self._distinct: dict[str, Candidate] = {}
 
     def wave(self, numbers: range) -> None:
         known = len(self._distinct)
@@ -48,24 +48,24 @@ class _Course:
             alive = self._climb(alive, rung, f"Candidates {numbers[0]} to {numbers[-1]}")
             last = rung == self._rungs[-1]
             kept = by_promise(alive, self.options.objective)[: survivors(len(alive))]
-            for entrant in alive:
-                if last or entrant not in kept:
-                    self._settle(entrant, "finished" if last else "pruned")
-            alive = [entrant for entrant in alive if entrant.status == "running"]
+            for candidate in alive:
+                if last or candidate not in kept:
+                    self._settle(candidate, "finished" if last else "pruned")
+            alive = [candidate for candidate in alive if candidate.status == "running"]
             self._save()
         for number in numbers:
-            entrant = self._candidates[number]
-            merits = [merit for merit, _ in entrant.merits]
-            self._proposals.tell(number, merits, entrant.status == "finished")
+            candidate = self._candidates[number]
+            merits = [merit for merit, _ in candidate.merits]
+            self._proposals.tell(number, merits, candidate.status == "finished")
 
     def confirm(self) -> set[str]:
-        ranked = sorted(self._distinct.values(), key=lambda e: e.standing, reverse=True)
-        top = [entrant for entrant in ranked if entrant.merits][: self.options.confirm.top]
+        ranked = sorted(self._distinct.values(), key=lambda e: e.progress, reverse=True)
+        top = [candidate for candidate in ranked if candidate.merits][: self.options.confirm.top]
         if not top:
             raise RlsweepError(
                 f"No candidate could be scored. The first: {self._candidates[0].error}"
             )
-        numbers = [self._candidates.index(entrant) for entrant in top]
+        numbers = [self._candidates.index(candidate) for candidate in top]
         named = {f"confirm-{n:02}": e.trials[0].planned for n, e in zip(numbers, top, strict=True)}
         variants = [
             self._on_fresh_seeds(*pair) for pair in {**named, "baseline": self._baseline}.items()
@@ -75,7 +75,7 @@ class _Course:
             for variant, number in zip(variants, [*numbers, None], strict=True)
         ]
         order = sorted(
-            range(len(self._candidates)), key=lambda n: self._candidates[n].standing, reverse=True
+            range(len(self._candidates)), key=lambda n: self._candidates[n].progress, reverse=True
         )
         importance = self._proposals.importance(order)
         self._save(finalists=finalists, importance=importance)
@@ -100,56 +100,61 @@ class _Course:
             self._save(finalists=finalists, importance=importance, winner=winner)
         return set(manifests)
 
-    def _enter(self, number: int) -> Entrant:
+    def _enter(self, number: int) -> Candidate:
         plan, values, name = self._run.plan, self._proposals.ask(), f"candidate-{number:02}"
         try:
             variant = candidate_variant(plan.experiment, plan.defaults, name, values)
             planned = plan_variant(variant, self._baseline.facts, plan.engine, "search")
         except InputError as error:
             self._run.display.note(f"{name} is invalid and counts as bad: {error.cause}")
-            return Entrant(None, values, status="invalid", error=error.cause)
+            return Candidate(None, values, status="invalid", error=error.cause)
         # Scores decide what is proposed next, so trials scored in another way are other trials.
         scoring = [self._rungs, planned.settings.as_written()["evaluation"], planned.target_return]
         trials = [replace(t, id=digest([t.id, scoring])) for t in trials_of([planned])]
         return self._distinct.setdefault(
-            planned.identity, Entrant(name, dict(variant.swept), trials)
+            planned.identity, Candidate(name, dict(variant.swept), trials)
         )
 
-    def _climb(self, entrants: list[Entrant], rung: int, who: str) -> list[Entrant]:
-        """Train every seed up to ``rung``, and return the entrants that could be scored there."""
-        store, trials = self._run.store, [trial for e in entrants for trial in e.trials]
+    def _climb(self, candidates: list[Candidate], rung: int, who: str) -> list[Candidate]:
+        """Train every seed up to ``rung``, and return the candidates that could be scored there."""
+        store, trials = self._run.store, [trial for e in candidates for trial in e.trials]
         manifests = store.manifests([trial.id for trial in trials])
         if missing := [
             Standing(t, manifests[t.id]) for t in trials if rung not in manifests[t.id].stops
         ]:
-            self._run.display.note(f"{who}: training {len(entrants)} to {rung:,} steps.")
+            self._run.display.note(f"{who}: training {len(candidates)} to {rung:,} steps.")
             self._run.train(missing, rung)
             manifests = store.manifests([trial.id for trial in trials])
-        for entrant in entrants:
-            stops = [manifests[trial.id].stops.get(rung) for trial in entrant.trials]
+        for candidate in candidates:
+            stops = [manifests[trial.id].stops.get(rung) for trial in candidate.trials]
             summaries = [summary for summary in stops if summary is not None]
-            errors = (self._run.session.errors.get(trial.id) for trial in entrant.trials)
+            errors = (self._run.session.errors.get(trial.id) for trial in candidate.trials)
             if len(summaries) < len(stops):
-                entrant.merits, entrant.score, entrant.error = (
+                candidate.merits, candidate.score, candidate.error = (
                     [],
                     None,
                     next(filter(None, errors), None),
                 )
-                self._settle(entrant, "failed")
+                self._settle(candidate, "failed")
             elif merit := merit_of(summaries, self.options.objective):
-                entrant.merits.append(merit)
-                entrant.env_steps, entrant.score = rung, score_of(summaries, self.options.objective)
-                entrant.train_return = score_of(summaries, "train_return")
+                candidate.merits.append(merit)
+                candidate.env_steps, candidate.score = (
+                    rung,
+                    score_of(summaries, self.options.objective),
+                )
+                candidate.train_return = score_of(summaries, "train_return")
             else:
-                entrant.error = f"a seed finished no episode in {rung:,} steps."
-                self._settle(entrant, "pruned")
-        return [entrant for entrant in entrants if entrant.status == "running"]
+                candidate.error = f"a seed finished no episode in {rung:,} steps."
+                self._settle(candidate, "pruned")
+        return [candidate for candidate in candidates if candidate.status == "running"]
 
-    def _settle(self, entrant: Entrant, status: Literal["finished", "pruned", "failed"]) -> None:
+    def _settle(
+        self, candidate: Candidate, status: Literal["finished", "pruned", "failed"]
+    ) -> None:
         """Its seeds stop together. A failed candidate's other seeds are pruned."""
-        entrant.status = status
+        candidate.status = status
         wanted: Status = "finished" if status == "finished" else "pruned"
-        for trial, manifest in self._run.store.manifests([t.id for t in entrant.trials]).items():
+        for trial, manifest in self._run.store.manifests([t.id for t in candidate.trials]).items():
             if manifest.status not in (wanted, "failed") and trial not in self._run.session.errors:
                 self._run.store.mark(trial, wanted)
 
@@ -161,7 +166,7 @@ class _Course:
         return replace(planned, variant=variant, phase="confirm")
 
     def _trials(self) -> list[Trial]:
-        return [trial for entrant in self._distinct.values() for trial in entrant.trials]
+        return [trial for candidate in self._distinct.values() for trial in candidate.trials]
 
     def _save(self, **outcome: object) -> None:
         self._run.store.write_search(
