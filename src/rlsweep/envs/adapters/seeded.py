@@ -89,6 +89,13 @@ class SeededEnv:
         self.episode_return += reward
         return result
 
+    def require_finite(self, row: np.ndarray) -> None:
+        """Raises TrialError if this env's latest observation, encoded as ``row``, is not finite."""
+        if not (finite := np.isfinite(row)).all():
+            index = int(finite.argmin())
+            name = self.resolved.observations.describe(index)
+            raise TrialError(f"{name} is {row[index]} ({self.position()}).")
+
     def render(self) -> Any:
         try:
             with self._watch.call():

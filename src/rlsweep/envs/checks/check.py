@@ -32,6 +32,8 @@ class CheckReport:
     mean_episode_length: float | None
     episodes: int
     steps: int
+    env_bytes: int = 0
+    """The resident memory that one copy of the env takes, with any process that it starts."""
 
 
 def check_env(
