@@ -13,16 +13,19 @@ import pandas as pd
 
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.records import (
-    CandidateRecord,
     EnvRecord,
-    Finalist,
     Manifest,
     RunRecord,
-    SearchRecord,
     Summary,
     SweepRecord,
     TrialRecord,
     VariantRecord,
+)
+from rlsweep.results.search import (
+    CandidateRecord,
+    Finalist,
+    SearchRecord,
+    write_search,
 )
 from rlsweep.results.store import Store
 from rlsweep.results.summary import training_figures
@@ -142,7 +145,7 @@ def write_sweep(path, variants, *, name="made-up", search=None, records=True, ea
         )
     )
     if search:
-        store.write_search(search)
+        write_search(store.folder, search)
     return StoredSweep.open(store)
 
 

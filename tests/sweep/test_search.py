@@ -8,6 +8,7 @@ from jobs import TOYS
 import rlsweep
 from rlsweep import InputError, api
 from rlsweep.results.records import Summary
+from rlsweep.results.search import read_search
 from rlsweep.results.store import Store
 from rlsweep.spec.experiment import read_experiment
 from rlsweep.sweep.search.candidates import Candidate, by_promise, merit_of
@@ -111,7 +112,7 @@ def searched(tmp_path_factory):
 @pytest.mark.ray
 def test_candidates_are_stopped_together_and_confirmed_on_fresh_seeds(searched):
     _, results = searched
-    search, trials = Store(results.path).search(), results.trials
+    search, trials = read_search(Store(results.path).folder), results.trials
     assert {c.status for c in search.candidates} == {"finished", "pruned", "invalid", "failed"}
     for candidate in search.candidates:
         rows = trials[trials["variant"] == candidate.variant]
@@ -130,7 +131,9 @@ def test_candidates_are_stopped_together_and_confirmed_on_fresh_seeds(searched):
 def test_best_yaml_reproduces_the_confirmed_result(searched, tmp_path):
     _, results = searched
     again = rlsweep.run(f"{results.path}/best.yaml", out=tmp_path).trials
-    winner = results.trials[results.trials["variant"] == Store(results.path).search().winner]
+    winner = results.trials[
+        results.trials["variant"] == read_search(Store(results.path).folder).winner
+    ]
     for column in ("seed", "fingerprint", "final_return"):
         assert list(again[column]) == list(winner[column])
 
@@ -143,4 +146,4 @@ def test_a_search_that_is_cut_short_and_extended_is_the_same_search(searched, tm
     lost = rlsweep.load(tmp_path).trials.query("status == 'finished'")["trial"].iloc[0]
     shutil.rmtree(tmp_path / "trials" / lost)
     rlsweep_command("run", file, "--out", tmp_path, "--max-concurrent", "1")
-    assert Store(tmp_path).search() == Store(results.path).search()
+    assert read_search(Store(tmp_path).folder) == read_search(Store(results.path).folder)

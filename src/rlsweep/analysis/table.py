@@ -7,7 +7,7 @@ from functools import cached_property
 from rlsweep.analysis.ranking import LOWER_WINS, RETURNS, RankedVariant, Ranking, rankings
 from rlsweep.analysis.variants import WHOLE_RUN, Row, VariantResults, trial_rows, variant_results
 from rlsweep.results.frames import StoredSweep
-from rlsweep.results.records import CandidateRecord
+from rlsweep.results.search import CandidateRecord
 
 WITH_INTERVAL = (*RETURNS, "steps_per_s")
 MEANS = (*WHOLE_RUN, "env_steps", "gradient_steps", "train_time_s", "startup_time_s")

@@ -9,7 +9,7 @@ from rlsweep.analysis.ranking import LOWER_WINS
 from rlsweep.analysis.variants import Row
 from rlsweep.analysis.wording import setting
 from rlsweep.report.canvas import GREY, INK, PALETTE, TITLES, Figure, Subject, chart, number_axis
-from rlsweep.results.records import CandidateRecord, SearchRecord
+from rlsweep.results.search import CandidateRecord, SearchRecord
 
 STATES = {"finalist": PALETTE[1], "finished": PALETTE[0], "stopped early": GREY}
 CAUTION = (

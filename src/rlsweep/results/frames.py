@@ -8,15 +8,8 @@ from typing import Any
 import pandas as pd
 
 from rlsweep.results.lease import in_use
-from rlsweep.results.records import (
-    Kind,
-    Manifest,
-    SearchRecord,
-    Summary,
-    SweepRecord,
-    TrialRecord,
-    VariantRecord,
-)
+from rlsweep.results.records import Kind, Manifest, Summary, SweepRecord, TrialRecord, VariantRecord
+from rlsweep.results.search import SearchRecord, read_search
 from rlsweep.results.store import Store
 from rlsweep.spec.layers import lookup
 
@@ -69,7 +62,7 @@ class StoredSweep:
                 for trial, m in manifests.items()
             }
         searched = any(variant.phase != "sweep" for variant in sweep.variants)
-        return cls(store, sweep, manifests, store.search() if searched else None)
+        return cls(store, sweep, manifests, read_search(store.folder) if searched else None)
 
     @cached_property
     def variants(self) -> dict[str, VariantRecord]:

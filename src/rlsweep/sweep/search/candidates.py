@@ -8,7 +8,8 @@ from typing import Any, Literal
 import pandas as pd
 
 from rlsweep.planning.trials import Trial
-from rlsweep.results.records import CandidateRecord, Summary
+from rlsweep.results.records import Summary
+from rlsweep.results.search import CandidateRecord
 
 Merit = tuple[float, float]
 

@@ -9,7 +9,8 @@ from typing import Literal
 
 from rlsweep.errors import InputError, RlsweepError
 from rlsweep.planning.trials import PlannedVariant, Trial, digest, plan_variant, trials_of
-from rlsweep.results.records import Finalist, SearchRecord, Status
+from rlsweep.results.records import Status
+from rlsweep.results.search import Finalist, SearchRecord, write_search
 from rlsweep.spec.layers import lookup
 from rlsweep.sweep.missing import Standing
 from rlsweep.sweep.search.best import write_best
@@ -169,7 +170,8 @@ class SearchRun:
         return [trial for candidate in self._distinct.values() for trial in candidate.trials]
 
     def _save(self, **outcome: object) -> None:
-        self._run.store.write_search(
+        write_search(
+            self._run.store.folder,
             SearchRecord.model_validate(
                 {
                     "method": self.options.method,
@@ -179,5 +181,5 @@ class SearchRun:
                     "candidates": [e.record(number) for number, e in enumerate(self._candidates)],
                     **outcome,
                 }
-            )
+            ),
         )
