@@ -2,7 +2,7 @@ import textwrap
 
 import pytest
 
-from rlsweep.envs.loading.importer import forget_current
+from rlsweep.envs.loading.importer import unload
 from rlsweep.envs.request import EnvRequest
 
 WALK = """\
@@ -71,4 +71,4 @@ class Project:
 def project(tmp_path):
     (tmp_path / "project").mkdir()
     yield Project(tmp_path / "project")
-    forget_current()
+    unload()

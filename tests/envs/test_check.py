@@ -19,7 +19,7 @@ FATAL = [
     ({"reset_result": "obs # bare"}, "# bare", "a bare observation"),
     ({"reset_result": "None"}, "return None", "reset returned nothing"),
     ({"bottom": OLD_RESET}, "def old_reset", "does not take seed"),
-    ({"top": IGNORES, "step": "move(action)"}, "== 'up'", "compared with 'up'"),
+    ({"top": IGNORES, "step": "obs[1] = move(action) or 0"}, "== 'up'", "compared with 'up'"),
     ({"top": REFUSES, "step": "move(action)"}, "== 'up'", "Number the moves"),
     ({"step": "action.lower()"}, "lower", "Number the moves"),
     ({"top": GAME, "step": "MOVES[action]"}, "MOVES[", "Number the moves"),

@@ -2,6 +2,7 @@
 
 import inspect
 import traceback
+from linecache import getline
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,16 @@ def definition_line(thing: Any) -> str | None:
     if code is None or not is_user_file(code.co_filename):
         return None
     return f"{shown(code.co_filename)}:{code.co_firstlineno}"
+
+
+def return_line(method: Any) -> str | None:
+    """The line of the method's ``return`` if it has just one, else that of its ``def``."""
+    if (line := definition_line(method)) is None:
+        return None
+    code = inspect.unwrap(method).__code__
+    numbers = {n for *_, n in code.co_lines() if n}
+    found = [n for n in numbers if getline(code.co_filename, n).lstrip().startswith("return")]
+    return f"{shown(code.co_filename)}:{found[0]}" if len(found) == 1 else line
 
 
 def is_env_fault(error: BaseException) -> bool:

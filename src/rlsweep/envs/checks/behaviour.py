@@ -47,6 +47,7 @@ def check_actions_matter(probe: Probe, play: Play) -> list[InputError]:
     steps = sum(len(episode.actions) for episode in shuffled)
     if steps < _STEPS_TO_JUDGE_ACTIONS or not replays(probe, shuffled):
         return []
+    probe.first_action.refuse_strings()
     cause = f"other actions changed no observation and no reward in {steps} steps."
     remedy = (
         f"See that step understands {probe.resolved.facts.action_space}, whose values are numbers."

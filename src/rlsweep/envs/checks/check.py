@@ -64,6 +64,8 @@ def _examine(resolved: ResolvedEnv, request: EnvRequest, timeout_s: float) -> Ch
         if again:
             found += filter(None, [repeatability.fixed_seed(first)])
             found += behaviour.check_actions_matter(first, play)
+        else:
+            first.first_action.refuse_strings()
     with Probe(resolved, request, timeout_s) as second:
         fresh = repeatability.replays(second, play.episodes, disturb=True)
     unrepeatable = repeatability.diagnose(second, again, fresh, uses_globals, stale)

@@ -9,7 +9,6 @@ from typing import Any, Self
 import gymnasium as gym
 import numpy as np
 
-from rlsweep.envs.checks import moves, source
 from rlsweep.envs.checks.contract import (
     Breach,
     brief,
@@ -18,10 +17,10 @@ from rlsweep.envs.checks.contract import (
     checked_leaves,
     first_index,
 )
-from rlsweep.envs.faults import definition_line, env_line, is_env_fault, one_line
+from rlsweep.envs.checks.moves import WatchedAction
+from rlsweep.envs.faults import definition_line, env_line, is_env_fault, one_line, return_line
 from rlsweep.envs.loading.build_errors import (
     HANG_REMEDY,
-    NUMBER_THE_MOVES,
     explain_build_error,
     indented_traceback,
 )
@@ -45,6 +44,7 @@ class Probe:
         self.times_s: dict[str, list[float]] = {"reset": [], "step": []}
         self.episode = self.steps = 0
         self.info: Any = {}
+        self.first_action = WatchedAction()
         self._watch = Watch(timeout_s)
         self._bare_results: list[Any] = []
         self._last_leaves: dict[KeyPath, tuple[np.ndarray, bytes]] = {}
@@ -81,22 +81,12 @@ class Probe:
         """(flat observation, reward, whether the episode is over) for an internal action."""
         self.steps += 1
         action = self.resolved.actions.decode(action)
-        if self.times_s["step"] or self.resolved.actions.kind != "discrete":
-            flat, rest = self._call("step", action)
-        else:
-            flat, rest = self._first_discrete_step(action)
+        if type(action) is int and not self.times_s["step"]:
+            action = self.first_action = WatchedAction(action)
+        flat, rest = self._call("step", action)
         reward, terminated, truncated, self.info = rest
         reward = reward.item() if isinstance(reward, np.ndarray) else reward
         return flat, float(reward), bool(terminated or truncated)
-
-    def _first_discrete_step(self, action: int) -> tuple[np.ndarray, Any]:
-        try:
-            with moves.following(action) as receivers:
-                return self._call("step", action)
-        finally:
-            if found := moves.string_comparison(receivers):
-                cause = f"the action is compared with {found[1]!r}, but actions are integers."
-                raise InputError(found[0], cause, NUMBER_THE_MOVES)
 
     def _call(self, name: str, *action: Any, **seed: int) -> tuple[np.ndarray, Any]:
         self._bare_results.clear()
@@ -115,7 +105,7 @@ class Probe:
             self._inspect(result[0], name)
             return self.resolved.observations.encode(result[0]), result[1:]
         except Breach as breach:
-            place = self.place(name, source.return_line)
+            place = self.place(name, return_line)
             raise InputError(place, f"{breach.cause} ({self._when()}).", breach.remedy) from None
         except BaseException as error:
             if is_env_fault(error) or isinstance(error, Hang):
@@ -145,9 +135,7 @@ class Probe:
                 f"[{box.low[index]:g}, {box.high[index]:g}] ({self._when()})."
             )
             remedy = "It is used as it is. Widen observation_space, or clip the value."
-            self.warnings[path] = str(
-                InputError(self.place(name, source.return_line), cause, remedy)
-            )
+            self.warnings[path] = str(InputError(self.place(name, return_line), cause, remedy))
 
     def _explain(self, error: BaseException, name: str, action: tuple[Any, ...]) -> InputError:
         place = env_line(error) or self.place(name)
@@ -167,11 +155,8 @@ class Probe:
             )
         call = f"step({brief(action[0])})" if action else name
         cause = f"{call} raised {one_line(error)} ({self._when()})."
-        sizes = self.resolved.actions.sizes
-        is_first_move = action and len(sizes) == 1 and not self.times_s["step"]
-        if is_first_move and moves.wants_string_moves(error, sizes[0]):
-            cause = f"actions are integers, but this env seems to expect strings: {cause}"
-            return InputError(place, cause, NUMBER_THE_MOVES)
+        if action and action[0] is self.first_action:
+            self.first_action.refuse_strings(error, place, cause)
         return InputError(place, cause, indented_traceback(error))
 
     def _when(self) -> str:

@@ -1,19 +1,26 @@
 """Whether the same seed and actions give the same episode, and if not, why."""
 
 import random
+import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rlsweep.envs.checks import source
 from rlsweep.envs.checks.play import Episode, Play, state_of, trace_entry
 from rlsweep.envs.checks.probe import Probe
+from rlsweep.envs.faults import shown
+from rlsweep.envs.loading.snapshot import Snapshot
 from rlsweep.errors import InputError
 
 _COST = "It trains, but runs will not repeat exactly."
 _USE_THE_SEED = "Call `super().reset(seed=seed)` in reset, and draw only from self.np_random."
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_UNSEEDED = re.compile(
+    r"(\b(np|numpy)\.|(?<![\w.]))random\.(?!seed|default_rng|Random|Generator)\w+\("
+    r"|\b(default_rng|RandomState|Random)\(\s*\d*\s*\)"
+)
 
 
 def replays(probe: Probe, episodes: Sequence[Episode], disturb: bool = False) -> bool:
@@ -43,7 +50,7 @@ def diagnose(
     """``again``: the same copy repeated its episodes. ``fresh``: a new copy repeated them."""
     if again and fresh:
         return None
-    line = source.unseeded_line(probe.resolved.snapshot)
+    line = _unseeded_line(probe.resolved.snapshot)
     has_own_generator = any(
         isinstance(value, _GENERATORS) and name != "_np_random"
         for name, value in vars(probe.bare).items()
@@ -84,3 +91,13 @@ def fixed_seed(probe: Probe) -> InputError | None:
         return None
     cause = f"the env's randomness ignores its seed: every episode is seeded with {seeds.pop()}."
     return InputError(probe.place("reset"), cause, "Pass reset's own seed to super().reset.")
+
+
+def _unseeded_line(snapshot: Snapshot) -> str | None:
+    """The first line that draws random numbers from anything but the seed of ``reset``."""
+    for path in snapshot.modules.values():
+        text = snapshot.sources[path].decode(errors="replace")
+        for number, line in enumerate(text.splitlines(), 1):
+            if _UNSEEDED.search(line.partition("#")[0]):
+                return f"{shown(str(Path(snapshot.root, path)))}:{number}"
+    return None

@@ -29,6 +29,15 @@ def is_user_module(module: ModuleType | None) -> bool:
     )
 
 
+def user_modules() -> list[str]:
+    """The names of those now imported, and of the packages that hold them."""
+    names = [name for name, module in list(sys.modules.items()) if is_user_module(module)]
+    parents = {name.rsplit(".", n)[0] for name in names for n in range(name.count(".") + 1)}
+    # A package may be a folder with no file. One with a library's file is not the user's.
+    folders = [name for name in parents - {*names} if name in sys.modules]
+    return [*names, *(name for name in folders if not vars(sys.modules[name]).get("__file__"))]
+
+
 @cache
 def _is_user_folder(name: str) -> bool:
     folder = Path(name)

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager, redirect_stdout, suppress
 from pathlib import Path
+from typing import Any
 
 import gymnasium as gym
 
@@ -12,9 +13,9 @@ from rlsweep.envs.loading import lookup
 from rlsweep.envs.loading.build_errors import check_spaces, explain_build_error
 from rlsweep.envs.loading.factory import EnvFactory
 from rlsweep.envs.loading.fingerprint import Fingerprint
-from rlsweep.envs.loading.importer import RecordingImporter, forget_current
+from rlsweep.envs.loading.importer import importing, unload
 from rlsweep.envs.loading.locating import Locator, import_folder
-from rlsweep.envs.loading.ownership import is_user_file
+from rlsweep.envs.loading.ownership import is_user_file, is_user_module, user_modules
 from rlsweep.envs.loading.reads import Reads, watching_reads
 from rlsweep.envs.loading.resolved import ResolvedEnv, build_hosted
 from rlsweep.envs.loading.snapshot import Snapshot, digest
@@ -40,7 +41,7 @@ def resolve(request: EnvRequest, timeout_s: float | None = None) -> ResolvedEnv:
         raise explain_build_error(error, request, watch.timeout_s) from error
     finally:
         watch.stop()
-        forget_current()
+        unload()
 
 
 def _resolve_where_its_files_are(request: EnvRequest, watch: Watch) -> ResolvedEnv:
@@ -58,21 +59,24 @@ def _resolve_where_its_files_are(request: EnvRequest, watch: Watch) -> ResolvedE
 
 
 def _resolve_in(folder: Path, request: EnvRequest, locator: Locator, watch: Watch) -> ResolvedEnv:
-    forget_current()
+    unload()
     factory = lookup.draft(request, locator)
     known = lookup.fallback(factory, locator)
-    importer = RecordingImporter(locator.folders, locator.files)
     seed_global_random_state(0)
-    with importer.visit(), chdir(folder), watching_reads() as reads:
+    with (
+        importing(locator.folders, locator.files) as loaded,
+        chdir(folder),
+        watching_reads() as reads,
+    ):
         with watch.call():
             factory = lookup.complete(factory, known, locator)
             found = factory.find()
             identity = Fingerprint(lookup.identity(found)).text
         with _built(factory, watch) as env:
             observations, actions = check_spaces(env)
-            if importer.imported or factory.from_script:
+            if user_modules() or factory.from_script:
                 _play_one_step(env, watch)
-    snapshot = _snapshot(importer, reads, locator.base_dir, folder)
+    snapshot = _snapshot(loaded, reads, locator, folder)
     source_hash = digest((identity + snapshot.content_hash()).encode())[:16]
     facts = _facts(factory, source_hash, env, observations, actions)
     record_info, limit = tuple(request.record_info), _time_limit(env)
@@ -110,9 +114,10 @@ def _play_one_step(env: gym.Env, watch: Watch) -> None:
         pass  # The check meets the same fault, and explains it better.
 
 
-def _snapshot(importer: RecordingImporter, reads: Reads, base_dir: Path, cwd: Path) -> Snapshot:
-    modules = {name: importer.files[name] for name in sorted(importer.imported)}
-    folders = [Path(folder) for folder in importer.folders]
+def _snapshot(loaded: dict[str, Any], reads: Reads, locator: Locator, cwd: Path) -> Snapshot:
+    paths = {name: Path(m.__file__) for name, m in sorted(loaded.items()) if is_user_module(m)}
+    modules = {name: (path, path.read_bytes()) for name, path in paths.items()}
+    base_dir, folders = locator.base_dir, list(locator.folders)
     folders += [import_folder(name, file) or file.parent for name, (file, _) in modules.items()]
     nearby = [base_dir, *folders, *(folder.parent for folder in folders if folder.parent.name)]
 

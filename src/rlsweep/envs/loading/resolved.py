@@ -39,7 +39,7 @@ class ResolvedEnv:
         """A new env with its time limit and wrappers, giving raw observations."""
         root = self.snapshot.locate()
         folder = root / self.snapshot.working_dir if self.snapshot.working_dir else None
-        with self.snapshot.importer(root).visit():
+        with self.snapshot.importing(root):
             return build_hosted(self.factory, folder, render_mode)
 
     def to_json(self) -> dict[str, Any]:

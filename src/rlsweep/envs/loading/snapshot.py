@@ -6,15 +6,15 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from rlsweep.envs.loading.importer import Importer
+from rlsweep.envs.loading.importer import importing
 
 MAX_STORED_BYTES = 8 * 2**20
 
-_opened: dict[tuple[object, ...], Importer] = {}
 _unpacked: dict[str, Path] = {}
 
 
@@ -86,13 +86,9 @@ class Snapshot:
             return root
         return self._unpack(root)
 
-    def importer(self, root: Path) -> Importer:
-        """The same importer for the same code, so that a process runs each module once."""
+    def importing(self, root: Path) -> AbstractContextManager[object]:
         files = {name: (root / path, self.sources[path]) for name, path in self.modules.items()}
-        key = (root, self.folders, *files.items(), *self.data.items())
-        if key not in _opened:
-            _opened[key] = Importer([root / folder for folder in self.folders], files)
-        return _opened[key]
+        return importing([root / folder for folder in self.folders], files)
 
     def _unpack(self, original: Path) -> Path:
         key = repr((sorted(self.sources), self.content_hash()))
