@@ -73,3 +73,16 @@ def test_text_fits_a_terminal_and_loses_nothing(width):
 
 def test_no_rows():
     assert (render([], Format.json), render([], Format.text)) == ("[]\n", "")
+
+
+def test_text_is_plain_and_reads_no_markup(monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("COLUMNS", "10")
+    rows = [{"[b]name": "[red]a[/] :smile:", "env steps": 12000}, {"[b]name": "[/x]"}]
+    assert render(rows, Format.text).splitlines() == [
+        "                      env",
+        "[b]name             steps",
+        "-----------------  ------",
+        "[red]a[/] :smile:  12,000",
+        "[/x]                    -",
+    ]

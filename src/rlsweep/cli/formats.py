@@ -12,9 +12,9 @@ from enum import StrEnum
 from typing import Any, TextIO
 
 from rlsweep.analysis.wording import all_figures, cell_text, setting
-from rlsweep.cli.layout import lay_out
 
 Rows = list[dict[str, Any]]
+_GAP, _NARROWEST_WRAP = 2, 14
 LATEX = {
     **{char: f"\\{char}" for char in "&%$#_{}"},
     **{char: f"{{{char}}}" for char in "[]*"},
@@ -65,7 +65,7 @@ def render(rows: Rows, format: Format, width: int | None = None) -> str:
     # The first column names the row, even where the name begins with a digit.
     right = [n > 0 and all_figures(column[1:]) for n, column in enumerate(columns)]
     if format == Format.text:
-        return lay_out(columns, right, width)
+        return _text(columns, right, width)
     return _markdown(columns, right) if format == Format.markdown else _latex(columns, right)
 
 
@@ -98,6 +98,45 @@ def _csv_cell(value: Any) -> Any:
         guard = "'" if value.lstrip().startswith(("=", "+", "-", "@")) else ""
         return guard + "\n".join(map(printable, value.split("\n")))
     return value if value is None or type(value) in (int, float) else setting(value)
+
+
+def _text(columns: list[list[str]], right: list[bool], width: int | None) -> str:
+    """Too wide a table wraps its words. Failing that, it goes on below, so no figure is cut."""
+    from rich.cells import cell_len
+    from rich.console import Console
+    from rich.rule import Rule
+    from rich.table import Table
+    from rich.text import Text
+
+    full = [max(map(cell_len, [*head.split(), *cells])) for head, *cells in columns]
+    least = [
+        n if flush or not width else min(n, _NARROWEST_WRAP)
+        for n, flush in zip(full, right, strict=True)
+    ]
+
+    def span(block: list[int]) -> int:
+        return sum(least[n] + _GAP for n in block) - _GAP
+
+    blocks = [[0]]
+    for index in range(1, len(columns)):
+        if width and len(blocks[-1]) > 1 and span([*blocks[-1], index]) > width:
+            blocks.append([0])
+        blocks[-1].append(index)
+    parts = []
+    for block in blocks:
+        table = Table(box=None, padding=(0, _GAP, 0, 0))
+        for n in block:
+            size: dict[str, Any] = (
+                {"width": full[n], "justify": "right"} if right[n] else {"max_width": full[n]}
+            )
+            table.add_column(Text(columns[n][0]), overflow="fold", **size)
+        table.add_row(*(Rule(characters="-") for _ in block))
+        for row in zip(*(columns[n][1:] for n in block), strict=True):
+            table.add_row(*map(Text, row))
+        console = Console(width=max(width or 0, span(block)) + _GAP, height=1, legacy_windows=False)
+        lines = ("".join(part.text for part in line) for line in console.render_lines(table))
+        parts.append("".join(f"{line.rstrip()}\n" for line in lines))
+    return "\n".join(parts)
 
 
 def _markdown(columns: list[list[str]], right: list[bool]) -> str:
