@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+import os
 import re
 import shutil
 import sys
@@ -41,8 +42,11 @@ class Format(StrEnum):
 def print_rows(rows: Rows, format: Format) -> None:
     """Print to standard output. On a terminal, text is fitted to its width; nothing is cut."""
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-    sys.stdout.write(render(rows, format, width))
-    sys.stdout.flush()
+    try:
+        print(render(rows, format, width), end="", flush=True)
+    except BrokenPipeError:
+        # A reader such as `head` has had enough, which must not change a sweep's exit status.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def render(rows: Rows, format: Format, width: int | None = None) -> str:

@@ -1,6 +1,5 @@
 """The ``rlsweep`` command. Each command imports what it needs only when it runs."""
 
-import io
 import sys
 import tempfile
 import traceback
@@ -9,7 +8,8 @@ from typing import Annotated
 import typer
 
 from rlsweep.cli import checking, planning, policies, reading, running, starter, submitting
-from rlsweep.cli.formats import printable
+from rlsweep.cli.formats import say
+from rlsweep.cli.streams import harden_streams, restart_in_utf8
 from rlsweep.errors import InputError, RlsweepError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -44,24 +44,18 @@ def _top(
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    restart_in_utf8()
+    harden_streams()
     try:
         app(prog_name="rlsweep")
     except RlsweepError as error:
-        _say(str(error))
+        say(str(error))
         sys.exit(2 if isinstance(error, InputError) else 1)
     except Exception as error:
-        with tempfile.NamedTemporaryFile(
-            "w", prefix="rlsweep-", suffix=".log", delete=False
-        ) as log:
-            traceback.print_exc(file=log)
-        _say(
-            f"rlsweep failed with {type(error).__name__}: {error}\n"
-            f"  The traceback is in {log.name}."
-        )
+        with tempfile.NamedTemporaryFile(prefix="rlsweep-", suffix=".log", delete=False) as log:
+            log.write(traceback.format_exc().encode(errors="backslashreplace"))
+        say(f"rlsweep failed with {type(error).__name__}: {error}")
+        if isinstance(error, UnicodeEncodeError) and error.encoding != "utf-8":
+            say("  This locale lacks a character of that name. Set PYTHONUTF8=1 and run again.")
+        say(f"  The traceback is in {log.name}.")
         sys.exit(1)
-
-
-def _say(text: str) -> None:
-    print("\n".join(map(printable, text.split("\n"))), file=sys.stderr)
