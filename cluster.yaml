@@ -33,6 +33,8 @@ available_node_types:
     resources: {CPU: 0}
     node_config:
       InstanceType: m6i.xlarge
+      # An Ubuntu image with Docker. EC2 looks up its id for the region.
+      ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-22.04/latest/ami-id
       BlockDeviceMappings: &disk
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 200}}
   spot:
@@ -42,6 +44,7 @@ available_node_types:
     resources: {CPU: 16}
     node_config:
       InstanceType: c6i.4xlarge
+      ImageId: *image
       InstanceMarketOptions: {MarketType: spot}
       BlockDeviceMappings: *disk
       # Trials write to the bucket themselves, so this profile must allow that.
@@ -49,6 +52,8 @@ available_node_types:
 
 # rlsweep's dependencies. rlsweep itself comes with each job.
 setup_commands:
+  # The default build brings gigabytes of CUDA. For GPU nodes, drop the --index-url.
+  - pip install torch==2.13.0 --index-url https://download.pytorch.org/whl/cpu
   - >-
     pip install 'ray[rllib,default]==2.61.0' torch==2.13.0 gymnasium==1.2.2 numpy==2.4.6
     pandas==3.1.2 pyarrow==27.0.0 scipy==1.17.1 ruamel.yaml==0.19.1 pydantic==2.14.4

@@ -2,17 +2,25 @@
 
 import json
 import os
+import pickle
 import threading
+import time
 import zipfile
+from contextlib import nullcontext
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path, PureWindowsPath
 from types import SimpleNamespace
 
 import pytest
 from clusters import free_ports
+from ray._private.runtime_env.utils import SubprocessCalledProcessError
 from ray.dashboard.modules import dashboard_sdk
 from ray.job_submission import JobStatus
 
 from rlsweep import api
+from rlsweep.cli.job import job_files
+from rlsweep.cluster import client
 from rlsweep.cluster.client import Jobs
 from rlsweep.cluster.fetching import fetch
 from rlsweep.cluster.package import MAX_BYTES, Package
@@ -22,7 +30,12 @@ from rlsweep.errors import InputError
 from rlsweep.results.records import RunRecord, SweepRecord
 from rlsweep.results.store import Store
 from rlsweep.results.writer import TrialWriter
+from rlsweep.spec.pip import setup_failure
 from rlsweep.sweep.joining import require_reachable
+from rlsweep.sweep.options import RunOptions
+
+PIP = ["python", "-m", "pip", "install", "-r", "requirements.txt"]
+CLONE = ["python", "ray/_private/runtime_env/_clonevirtualenv.py", "/venv", "/tmp/ray/virtualenv"]
 
 
 @pytest.fixture(autouse=True)
@@ -98,6 +111,61 @@ def test_other_versions_are_refused(monkeypatch):
             server.shutdown()
 
 
+@pytest.mark.parametrize("cut_off", [False, True])
+def test_an_upload_may_take_any_time_while_it_moves(monkeypatch, cut_off):
+    size, received = 40 * 2**20, []
+
+    class Dashboard(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b'{"ray_version": "2.61.0"}')
+
+        def do_PUT(self):
+            while not cut_off and sum(received) < size:
+                received.append(len(self.rfile.read(2**20)))
+                time.sleep(0.04)
+            if not cut_off:
+                self.do_GET()
+
+    for name in "_TIMEOUTS_S", "_UPLOAD_TIMEOUTS_S":
+        monkeypatch.setattr(client, name, (1, 30))
+    with HTTPServer(("127.0.0.1", 0), Dashboard) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            jobs = Jobs(f"http://127.0.0.1:{server.server_port}")
+            with pytest.raises(InputError, match="upload") if cut_off else nullcontext():
+                jobs._client._do_request("PUT", "/api/packages/gcs/a.zip", data=bytes(size))
+        finally:
+            server.shutdown()
+    assert sum(received) == (0 if cut_off else size)
+
+
+def test_a_plan_from_windows_opens_on_any_head(experiment):
+    plan, _ = api.prepare(experiment, None, experiment.with_name("out"))
+    plan = replace(plan, experiment=replace(plan.experiment, base_dir=PureWindowsPath(r"C:\a\b")))
+    [data] = job_files(plan, "s3://bucket", RunOptions()).values()
+    assert b"WindowsPath" not in data and b"PosixPath" not in data
+    assert pickle.loads(data)[0].experiment.base_dir == Path("C:/a/b")
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "remedy"),
+    [
+        (PIP, "ERROR: No matching distribution found for higway-env", "Check the names"),
+        (PIP, "/tmp/ray/virtualenv/bin/python: No module named pip", "ensurepip"),
+        (PIP, "WARNING: Retrying (Retry(total=4))\nERROR: No matching distribution", "reach"),
+        (CLONE, "shutil.Error: [Errno 28] No space left on device", "the disk is full"),
+        (CLONE, "shutil.Error: [Errno 13] Permission denied", "whole virtual environment"),
+    ],
+)
+def test_a_failed_install_gets_the_remedy_for_its_cause(command, output, remedy):
+    message = str(SubprocessCalledProcessError(1, command, output=output, cmd_index=1))
+    detail, found = setup_failure(message)
+    assert output.splitlines()[-1] in detail
+    assert remedy in found
+
+
 @pytest.mark.parametrize(
     ("code", "kind", "status", "said"),
     [
@@ -105,7 +173,7 @@ def test_other_versions_are_refused(monkeypatch):
         (130, None, 130, None),
         (-9, None, 1, "was cut off"),
         (127, None, 2, "no `python`"),
-        (None, "RUNTIME_ENV_SETUP_FAILURE", 2, "under `pip:`"),
+        (None, "RUNTIME_ENV_SETUP_FAILURE", 2, "could not start"),
     ],
 )
 def test_a_failed_job_gives_its_status_and_cause(code, kind, status, said):

@@ -1,23 +1,22 @@
 """``rlsweep submit``, and the commands that look after its job."""
 
-import pickle
 import shlex
 import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
-from rlsweep.cli.formats import Format, printable
+from rlsweep.cli.formats import Format, printable, say
 from rlsweep.cli.options import File, Formatted, MaxConcurrent, Sets, TimeLimit, time_limit_s
 from rlsweep.errors import InputError
 
 if TYPE_CHECKING:
     from rlsweep.cluster.client import Jobs
 
-Submitted = Annotated[str, typer.Argument(metavar="DIR", help="The --out of `rlsweep submit`.")]
+JobFolder = Annotated[str, typer.Argument(metavar="DIR", help="The --out of `rlsweep submit`.")]
 OtherUrl = Annotated[
     str | None, typer.Option(metavar="URL", help="Default: the one that the job was sent to.")
 ]
@@ -39,7 +38,7 @@ def submit(
 ) -> None:
     """Check the env here, then run the experiment as a job on a Ray cluster."""
     from rlsweep import api
-    from rlsweep.cli.job import ORDER_FILE
+    from rlsweep.cli.job import job_files
     from rlsweep.cli.reading import show_summary
     from rlsweep.cluster import submission
     from rlsweep.cluster.client import Jobs
@@ -60,10 +59,10 @@ def submit(
         options = RunOptions(
             None, max_concurrent, limit, commit=commit, env_homes=package.env_homes
         )
-        order = pickle.dumps((plan, folder.location, options))
-        job = submission.submit(jobs, folder, package.runtime_env({ORDER_FILE: order}))
+        files = job_files(plan, folder.location, options)
+        job = submission.submit(jobs, folder, package.runtime_env(files))
     commands = f"`rlsweep status|logs|stop|fetch {shlex.quote(folder.location)}`"
-    _say(f"Submitted {job}. From any shell: {commands}.")
+    say(f"Submitted {job}. From any shell: {commands}.")
     if no_wait:
         return
     status = _follow(jobs, job)
@@ -72,7 +71,7 @@ def submit(
     raise typer.Exit(status)
 
 
-def status(folder: Submitted, jobs_url: OtherUrl = None) -> None:
+def status(folder: JobFolder, jobs_url: OtherUrl = None) -> None:
     """Say how a submitted job and its trials are doing."""
     from rlsweep.cluster.submission import exit_status, unexplained
     from rlsweep.results.frames import StoredSweep
@@ -88,11 +87,11 @@ def status(folder: Submitted, jobs_url: OtherUrl = None) -> None:
         counts = ", ".join(f"{n} {name}" for name, n in Counter(trials["status"]).most_common())
         print(f"Trials: {counts}. {trials['env_steps'].sum():,.0f} env steps are saved.")
     if state == "failed":
-        _say(unexplained(details) or f"`rlsweep logs {shlex.quote(folder)}` says why.")
+        say(unexplained(details) or f"`rlsweep logs {shlex.quote(folder)}` says why.")
 
 
 def logs(
-    folder: Submitted,
+    folder: JobFolder,
     follow: Annotated[
         bool, typer.Option("--follow", help="Go on until it ends, and exit with its status.")
     ] = False,
@@ -104,26 +103,26 @@ def logs(
     jobs, job = _job_of(folder, jobs_url)
     jobs.details(job)
     if follow:
-        raise typer.Exit(_follow(jobs, job, to_stdout=True))
-    _say(job_log(jobs, job).rstrip("\n"), to_stdout=True)
+        raise typer.Exit(_follow(jobs, job, sys.stdout))
+    say(job_log(jobs, job).rstrip("\n"), sys.stdout)
 
 
-def stop(folder: Submitted, jobs_url: OtherUrl = None) -> None:
+def stop(folder: JobFolder, jobs_url: OtherUrl = None) -> None:
     """Have a submitted job's trials save, and wait until it has ended."""
     from rlsweep.cluster.submission import wait
 
     jobs, job = _job_of(folder, jobs_url)
     if jobs.details(job).status.is_terminal():
-        _say(f"Job {job} has already ended.")
+        say(f"Job {job} has already ended.")
         return
     jobs.stop(job)
-    _say(f"Stopping {job}: the trials are saving.")
+    say(f"Stopping {job}: the trials are saving.")
     wait(jobs, job)
-    _say("Stopped. Submit the same experiment with the same --out to resume.")
+    say("Stopped. Submit the same experiment with the same --out to resume.")
 
 
 def fetch(
-    folder: Submitted,
+    folder: JobFolder,
     out: Annotated[
         str | None, typer.Option(metavar="DIR", help="Where the copy goes. Default: results/NAME.")
     ] = None,
@@ -135,7 +134,7 @@ def fetch(
 
     source = Store(folder)
     target = Store(out or default_folder(source.sweep().name))
-    _say(f"Copied {fetching.fetch(source, target):,} files.")
+    say(f"Copied {fetching.fetch(source, target):,} files.")
     print(printable(target.folder.location))
 
 
@@ -148,23 +147,18 @@ def _job_of(folder: str, jobs_url: str | None) -> tuple["Jobs", str]:
     return Jobs(jobs_url or submitted.jobs_url), submitted.job
 
 
-def _follow(jobs: "Jobs", job: str, *, to_stdout: bool = False) -> int:
+def _follow(jobs: "Jobs", job: str, file: TextIO | None = None) -> int:
     from rlsweep.cluster import submission
 
     goes_on = "The job goes on without this command: `rlsweep logs --follow` and `stop` reach it."
     try:
-        details = submission.follow(jobs, job, lambda text: _say(text, to_stdout=to_stdout))
+        details = submission.follow(jobs, job, lambda text: say(text, file))
     except KeyboardInterrupt:
-        _say(goes_on)
+        say(goes_on)
         return 130
     except InputError as error:
-        _say(f"{error}\n{goes_on}")
+        say(f"{error}\n{goes_on}")
         raise typer.Exit(1) from None
     if cause := submission.unexplained(details):
-        _say(cause)
+        say(cause)
     return submission.exit_status(details)
-
-
-def _say(text: str, *, to_stdout: bool = False) -> None:
-    file = sys.stdout if to_stdout else sys.stderr
-    print("\n".join(map(printable, text.split("\n"))), file=file, flush=True)

@@ -1,5 +1,6 @@
 """Ray's Jobs API, with time limits and with errors that name a remedy."""
 
+import io
 import logging
 import os
 import platform
@@ -19,14 +20,23 @@ _URL_REMEDY = (
     "Give the address of the cluster's dashboard, such as http://127.0.0.1:8265. For a cluster "
     "from `ray up`, keep `ray dashboard cluster.yaml` running."
 )
-# To connect, and then to wait for each part of an answer.
-_TIMEOUTS_S, _FIRST_TIMEOUTS_S = (4, 120), (4, 6)
+# To connect or to send each part of a request, and then to wait for each part of the answer.
+_FIRST_TIMEOUTS_S, _TIMEOUTS_S, _UPLOAD_TIMEOUTS_S = (4, 6), (15, 120), (120, 120)
 
 
 class _Client(JobSubmissionClient):
     def _do_request(self, method: str, endpoint: str, **arguments: Any) -> Any:
-        timeout = _FIRST_TIMEOUTS_S if endpoint == "/api/version" else _TIMEOUTS_S
-        return super()._do_request(method, endpoint, timeout=timeout, **arguments)
+        if not arguments.get("data"):
+            timeout = _FIRST_TIMEOUTS_S if endpoint == "/api/version" else _TIMEOUTS_S
+            return super()._do_request(method, endpoint, timeout=timeout, **arguments)
+        # Bytes are sent as one part, which would have to arrive within the limit. A file is not.
+        arguments["data"] = io.BytesIO(arguments["data"])
+        try:
+            return super()._do_request(method, endpoint, timeout=_UPLOAD_TIMEOUTS_S, **arguments)
+        except requests.RequestException:
+            cause = "the dashboard answered, but the upload to it stalled or was cut off."
+            remedy = "Check the network or the tunnel, and submit again."
+            raise InputError(self._address, cause, remedy) from None
 
 
 class Jobs:

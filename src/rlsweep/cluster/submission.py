@@ -14,6 +14,7 @@ from rlsweep.errors import InputError
 from rlsweep.results.folder import Folder
 from rlsweep.results.lease import busy, in_use
 from rlsweep.results.sharing import leave_marker
+from rlsweep.spec.pip import setup_failure
 
 # Without `exec`, the shell in between would die of the signal that asks the job to save.
 _ENTRYPOINT = "exec python -m rlsweep.cli.job"
@@ -91,12 +92,9 @@ def unexplained(details: JobDetails) -> str | None:
             "The job could not start: the head has no `python` on its PATH.\n"
             "  Run `ray start` with the virtual environment activated."
         )
-    lines = (details.message or "").strip().splitlines()
     if _never_began(details):
-        return "\n  ".join(
-            ["The job could not start:", *lines[-8:], "Check the names under `pip:`."]
-        )
-    cause = "".join(lines[:1]).partition(", last available logs")[0]
+        return "\n  ".join(["The job could not start:", *setup_failure(details.message or "")])
+    cause = (details.message or "").strip().partition("\n")[0].partition(", last available logs")[0]
     return f"The job was cut off: {cause}\n  Submit it again to go on from the last checkpoints."
 
 

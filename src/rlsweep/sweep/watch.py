@@ -8,6 +8,7 @@ from ray.exceptions import RayError, RuntimeEnvSetupError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from rlsweep.errors import InputError, RlsweepError
+from rlsweep.spec.pip import setup_failure
 from rlsweep.sweep import probes
 from rlsweep.sweep.admission import ClusterAdmission
 from rlsweep.sweep.capacity import Growth
@@ -102,8 +103,8 @@ def _answer(answer: Any, host: str) -> Any:
     try:
         return ray.get(answer)
     except RuntimeEnvSetupError as error:
-        detail = "\n  ".join(str(error).strip().splitlines()[-6:])
+        detail, remedy = setup_failure(str(error))
         cause = f"the experiment could not be set up there:\n  {detail}"
-        raise InputError(f"node {host}", cause, "Check the names under `pip:`.") from None
+        raise InputError(f"node {host}", cause, remedy) from None
     except RayError:
         return None
