@@ -1,11 +1,12 @@
 """All that a process needs to train one trial. Importing this does not import RLlib."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.planning.batch import Batch
 from rlsweep.planning.cpus import Bundles
+from rlsweep.planning.memory import TrialMemory
 from rlsweep.spec.settings import Settings
 
 
@@ -27,6 +28,7 @@ class Job:
     obeys_seed: bool = True
     autograd: bool = False
     """Whether the fast engine hands its arrays to RLlib's torch Learner, as it does on a GPU."""
+    memory: TrialMemory = field(default_factory=TrialMemory)
 
     def __repr__(self) -> str:
         return f"Job({self.trial})"
