@@ -29,6 +29,8 @@ class Job:
     autograd: bool = False
     """Whether the fast engine hands its arrays to RLlib's torch Learner, as it does on a GPU."""
     memory: TrialMemory = field(default_factory=TrialMemory)
+    generation: tuple[int, ...] | None = None
+    """Ranks this attempt among the trial's writers."""
 
     def __repr__(self) -> str:
         return f"Job({self.trial})"
