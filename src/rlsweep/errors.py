@@ -27,3 +27,11 @@ class TrialError(RlsweepError):
 
 class EnvTimeoutError(RlsweepError):
     """One call of the env outlasted its time limit. A restart may get past it."""
+
+
+class StorageBusyError(StorageError):
+    """The storage is overloaded or out of reach for now. A restart may get past it."""
+
+
+class ReplacedError(RlsweepError):
+    """A later run or restart has taken over, so this process must write nothing more."""

@@ -15,7 +15,7 @@ from commands import RLSWEEP, alive, rlsweep_command, wait_for, write_experiment
 from jobs import TOYS
 
 import rlsweep
-from rlsweep.planning.cpus import local_cores
+from rlsweep.planning.machine import local_cores
 
 pytestmark = pytest.mark.ray
 

@@ -9,9 +9,7 @@ from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 
-import psutil
-
-from rlsweep.planning.cpus import local_cores
+from rlsweep.planning.machine import local_cores, total_memory
 from rlsweep.planning.trials import PlannedVariant, Trial, digest
 from rlsweep.results.records import (
     EarlierTrial,
@@ -146,7 +144,7 @@ def _this_run(plan: Plan, commit: str | None) -> RunRecord:
         hardware={
             "cpu": _cpu_name(),
             "cores": local_cores(),
-            "memory_gb": round(psutil.virtual_memory().total / 1e9, 1),
+            "memory_gb": round(total_memory() / 1e9, 1),
             "system": f"{platform.system()} {platform.machine()}",
         },
         commit=commit,

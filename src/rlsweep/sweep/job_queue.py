@@ -10,10 +10,11 @@ from typing import Any
 from ray import tune
 from ray.tune.search import Searcher
 
-from rlsweep.errors import InputError, RlsweepError, StorageError
+from rlsweep.errors import InputError, RlsweepError
 from rlsweep.results.store import Store
 from rlsweep.sweep.admission import ClusterAdmission, LocalAdmission
 from rlsweep.sweep.messages import Aborted, Channel, Ended, Launch, Progress, Restarting, Work
+from rlsweep.sweep.restarts import Restarts
 from rlsweep.training.job import Job
 
 
@@ -24,7 +25,7 @@ class JobQueue(Searcher):
         self, channel: Channel, launch: Launch, admission: LocalAdmission | ClusterAdmission
     ) -> None:
         super().__init__()
-        self._channel, self._launch, self._store = channel, launch, Store(launch.location)
+        self._channel, self._launch = channel, launch
         self._admission = admission
         self.waiting: deque[Job] = deque()
         self.live: dict[str, Job] = {}
@@ -33,7 +34,7 @@ class JobQueue(Searcher):
         """Unlike Tune's callbacks, this is also called while Tune waits for a first trial."""
         self._heard_from: set[str] = set()
         self._faults: dict[str, str] = {}
-        self._restarts: dict[str, tuple[int, int]] = {}
+        self._restarts = Restarts(Store(launch.location))
 
     @property
     def starting(self) -> list[Job]:
@@ -97,23 +98,10 @@ class JobQueue(Searcher):
             self._channel.send(Ended(self.live.pop(trial_id).trial, result.get("error")))
 
     def _restart(self, job: Job, cause: str) -> None:
-        """Each new checkpoint resets the count, so a long trial may outlive many nodes."""
-        checkpoint = self._store.manifests([job.trial])[job.trial].checkpoint
-        saved_at = checkpoint.env_steps if checkpoint else 0
-        before, count = self._restarts.get(job.trial, (saved_at, 0))
-        count = count + 1 if saved_at == before else 1
-        self._restarts[job.trial] = saved_at, count
-        if count <= job.settings.recovery.restarts:
+        verdict = self._restarts.after(job, cause)
+        if isinstance(verdict, Restarting):
             self.waiting.appendleft(job)
-            self._channel.send(Restarting(job.trial, cause))
-            return
-        message = (
-            f"{cause}\nIt was restarted {count - 1} times from {saved_at:,} env steps without "
-            "getting further (recovery.restarts)."
-        )
-        with suppress(StorageError):
-            self._store.mark(job.trial, "failed", message)
-        self._channel.send(Ended(job.trial, message))
+        self._channel.send(verdict)
 
     # Tune snapshots its searcher, but the store is what a later run resumes from.
     def save(self, checkpoint_path: str) -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import IO, Any
 
 from rlsweep.errors import RlsweepError
+from rlsweep.results.records import Manifest
 from rlsweep.training.job import Job
 
 
@@ -54,6 +55,9 @@ class Restarting:
 class Ended:
     trial: str
     error: str | None
+    manifest: Manifest | None = None
+    """As the trial left it, since a network file system may not show that for a while."""
+    storage_failed: bool = False
 
 
 @dataclass(frozen=True)

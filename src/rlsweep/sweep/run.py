@@ -9,10 +9,11 @@ from rlsweep.results.lease import lease
 from rlsweep.results.store import Store
 from rlsweep.sweep.index import Index, commit_of
 from rlsweep.sweep.local_ray import scratch_folder
-from rlsweep.sweep.options import RunOptions, launch_for, local_notes
+from rlsweep.sweep.options import RunOptions, launch_for, run_notes
 from rlsweep.sweep.plan import Plan
 from rlsweep.sweep.procedure import run_procedure
 from rlsweep.sweep.progress import Display
+from rlsweep.sweep.ray_session import RaySession
 from rlsweep.sweep.session import Session, StoppedError
 from rlsweep.sweep.trial_runner import TrialRunner
 
@@ -27,12 +28,19 @@ class Outcome:
 def run_sweep(plan: Plan, store: Store, options: RunOptions, display: Display) -> Outcome:
     with lease(store.folder) as token, scratch_folder() as scratch:
         plan = plan.for_folder(store.find_sweep())
-        for note in local_notes(plan, options.max_concurrent) if options.address is None else []:
+        for note in run_notes(plan, options):
             display.note(note)
         index = Index(store, plan, options.commit or commit_of(plan.experiment.base_dir))
-        launch = launch_for(plan, options, store.folder.location, Path(scratch), token)
-        session, stopped = Session(launch, display, options.time_limit_s), False
-        run, judged = TrialRunner(store, plan, options, index, session, display), None
+        session: Session
+        if options.in_process:
+            from rlsweep.sweep.in_process import InProcessSession
+
+            session = InProcessSession(store, display, options.time_limit_s)
+        else:
+            launch = launch_for(plan, options, store.folder.location, Path(scratch), token)
+            session = RaySession(store, display, options.time_limit_s, launch)
+        run = TrialRunner(store, plan, options, index, session, display)
+        judged, stopped = None, False
         try:
             with session:
                 judged = run_procedure(run)

@@ -1,131 +1,66 @@
-"""Running jobs through the Ray driver process, until they end or the run is told to stop."""
+"""What every way of running jobs shares: signals, the time limit, and the trials' news."""
 
-import os
-import queue
 import signal
-import subprocess
-import sys
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
-from pathlib import Path
+from contextlib import ExitStack
 from typing import Any, Self
 
-from rlsweep.errors import RlsweepError, StorageError
-from rlsweep.results.folder import Folder
-from rlsweep.sweep.local_ray import driver_environment
-from rlsweep.sweep.messages import Aborted, Channel, Ended, Launch, Note, Stop, Work
+from rlsweep.results.store import Store
+from rlsweep.sweep.messages import Ended, Progress, Restarting
 from rlsweep.sweep.progress import Display
 from rlsweep.training.job import Job
 
 
 class StoppedError(Exception):
-    """The run was told to stop, or its time ran out. Trials have been asked to save."""
+    """The run was told to stop, or its time ran out."""
 
 
-class Session:
-    """Ray starts with the first jobs, so a run with nothing to do never starts it."""
-
-    def __init__(self, launch: Launch, display: Display, time_limit_s: float | None) -> None:
-        self._launch, self._display = launch, display
+class Session(ABC):
+    def __init__(self, store: Store, display: Display, time_limit_s: float | None) -> None:
+        self.store, self.display = store, display
         self._deadline = time.monotonic() + time_limit_s if time_limit_s else float("inf")
-        self._folder = Folder(launch.location)
-        self._log_name = f"logs/run-{time.strftime('%Y%m%d-%H%M%S')}.log"
-        self._driver: subprocess.Popen[bytes] | None = None
         self._exit = ExitStack()
         self.signals = 0
         self.errors: dict[str, str] = {}
+        self.storage_failures: set[str] = set()
+        """The trials in ``errors`` whose files failed them, which says nothing of their merit."""
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
             for number in signal.SIGINT, signal.SIGTERM:
-                self._exit.callback(signal.signal, number, signal.signal(number, self._on_signal))
+                self._exit.callback(signal.signal, number, signal.signal(number, self.on_signal))
         return self
 
     def __exit__(self, *exception: Any) -> None:
-        with self._exit:
-            if self._driver is not None:
-                self._shut_down(self._driver)
+        self._exit.close()
 
     def run(self, jobs: Sequence[Job]) -> None:
         """Returns once all have ended. Those that failed are then in ``errors``."""
-        self._stop_if_due()
-        if not jobs:
-            return
-        if self._driver is None:
-            self._start()
-        self._channel.send(Work(list(jobs)))
-        remaining = {job.trial for job in jobs}
-        while remaining:
-            self._stop_if_due()
-            message = self._receive()
-            if isinstance(message, Stop):
-                raise RlsweepError(
-                    f"{self._folder.place(self._log_name)}: Ray ended unexpectedly; this log may "
-                    "say why.\n  Run the same command again to go on from the last checkpoints."
-                )
-            if isinstance(message, Aborted):
-                raise message.error
-            if isinstance(message, Ended):
-                remaining.discard(message.trial)
+        self.stop_if_due()
+        if jobs:
+            self.train(jobs)
 
-    def _on_signal(self, *arguments: Any) -> None:
-        self.signals += 1
+    @abstractmethod
+    def train(self, jobs: Sequence[Job]) -> None:
+        """Run these to their ends, calling ``report`` and ``stop_if_due`` on the way."""
 
-    def _stop_if_due(self) -> None:
-        if self.signals:
-            self._display.note("Stopping: the trials are saving. Ctrl-C again stops at once.")
-            raise StoppedError
-        if time.monotonic() >= self._deadline:
-            self._display.note("The time limit is up: the trials are saving.")
-            raise StoppedError
-
-    def _start(self) -> None:
-        scratch = Path(self._launch.scratch)
-        self._folder.write(self._log_name, b"")
-        log = (self._folder.path / self._log_name) if self._folder.path else scratch / "run.log"
-        self._log = self._exit.enter_context(log.open("ab+"))
-        self._driver = subprocess.Popen(
-            [sys.executable, "-P", "-m", "rlsweep.sweep.driver"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=driver_environment(scratch, local=self._launch.address is None),
-            # A terminal's Ctrl-C must reach only this process, which then stops the rest in order.
-            start_new_session=True,
-        )
-        assert self._driver.stdin and self._driver.stdout
-        self._channel = Channel(self._driver.stdout, self._driver.stdin)
-        self._channel.send(self._launch)
-
-    def _receive(self) -> Any:
-        try:
-            message = self._channel.inbox.get(timeout=0.2)
-        except queue.Empty:
-            return None
+    def report(self, message: Progress | Restarting | Ended) -> None:
         if isinstance(message, Ended) and message.error:
             self.errors[message.trial] = message.error
-        if isinstance(message, Note):
-            self._display.note(message.text)
-        elif not isinstance(message, Stop | Aborted):
-            self._display.update(message)
-        return message
+            if message.storage_failed:
+                self.storage_failures.add(message.trial)
+        self.display.update(message)
 
-    def _shut_down(self, driver: "subprocess.Popen[bytes]") -> None:
-        assert driver.stdin
-        with suppress(OSError):
-            driver.stdin.close()
-        try:
-            while driver.poll() is None and self.signals < 2:
-                if isinstance(self._receive(), Stop):
-                    driver.wait()
-        finally:
-            # The driver leads a process group that holds Ray's processes and no others.
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(driver.pid, signal.SIGKILL) if hasattr(os, "killpg") else driver.kill()
-            driver.wait()
-        if self._folder.path is None:
-            self._log.seek(0)
-            with suppress(StorageError):
-                self._folder.write(self._log_name, self._log.read())
+    def on_signal(self, *arguments: Any) -> None:
+        self.signals += 1
+
+    def stop_if_due(self) -> None:
+        if self.signals:
+            self.display.note("Stopping: the trials are saving. Ctrl-C again stops at once.")
+            raise StoppedError
+        if time.monotonic() >= self._deadline:
+            self.display.note("The time limit is up: the trials are saving.")
+            raise StoppedError

@@ -8,6 +8,7 @@ from rlsweep.planning.cpus import bundles, is_oversubscribed
 from rlsweep.planning.order import running_order
 from rlsweep.planning.trials import Trial
 from rlsweep.results.store import Store
+from rlsweep.sweep.fit import memory_of
 from rlsweep.sweep.index import Index
 from rlsweep.sweep.missing import Standing, retarget, standings
 from rlsweep.sweep.options import RunOptions
@@ -46,7 +47,7 @@ class TrialRunner:
 
     def _job(self, trial: Trial, stop_at: int | None) -> Job:
         planned, cores = trial.planned, self.options.cores
-        check = self.plan.check(planned)
+        check, memory = self.plan.check(planned), memory_of(self.plan, planned)
         return Job(
             location=self.store.folder.location,
             trial=trial.id,
@@ -58,7 +59,7 @@ class TrialRunner:
             resolved=self.plan.resolved(planned),
             stop_at=stop_at or planned.settings.steps,
             target_return=planned.target_return,
-            bundles=bundles(planned.settings, cores),
+            bundles=bundles(planned.settings, cores, memory),
             oversubscribed=cores is not None and is_oversubscribed(planned.settings, cores),
             obeys_seed=check is None or check.obeys_seed,
             autograd=planned.settings.resources.gpus > 0,
