@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +10,7 @@ from typing import Any, Literal
 from rlsweep.envs.request import EnvFacts
 from rlsweep.errors import InputError
 from rlsweep.planning.batch import Batch, batch_for
+from rlsweep.planning.identity import training_record
 from rlsweep.spec.experiment import Variant
 from rlsweep.spec.settings import Settings
 
@@ -48,9 +48,7 @@ class PlannedVariant:
     @cached_property
     def identity(self) -> str:
         """A hash of all that shapes training but the seed. Stored sweeps rely on it staying put."""
-        written = self.settings.as_written()
-        keys = ("algorithm", "num_envs", "batch_scaling", "params", "rllib", "workers")
-        return digest({**self.task, **{key: written[key] for key in keys}, "engine": self.engine})
+        return digest({**self.task, **training_record(self.settings), "engine": self.engine})
 
 
 @dataclass(frozen=True)
@@ -75,15 +73,21 @@ def plan_variant(
 
 
 def trials_of(variants: Sequence[PlannedVariant]) -> list[Trial]:
-    """Variants that train alike (a sweep over ``steps``, say) are told apart by their names."""
-    copies = Counter((v.identity, seed) for v in variants for seed in v.settings.seeds)
-    return [
-        Trial(
-            digest([v.identity, seed, *([v.name] if copies[v.identity, seed] > 1 else [])]), v, seed
-        )
-        for v in variants
-        for seed in v.settings.seeds
-    ]
+    """With the ids of a fresh folder. The twin of an earlier variant is told apart by its name."""
+    trials: dict[str, Trial] = {}
+    for planned in variants:
+        for seed in planned.settings.seeds:
+            ids = possible_ids(planned.identity, seed, planned.name, planned.settings.steps)
+            plain, by_steps, by_name, _ = ids
+            own = by_steps if "steps" in planned.variant.swept else plain
+            key = by_name if own in trials else own
+            trials[key] = Trial(key, planned, seed)
+    return list(trials.values())
+
+
+def possible_ids(identity: str, seed: int, name: str, steps: int) -> tuple[str, str, str, str]:
+    plain, by_name = digest([identity, seed]), digest([identity, seed, name])
+    return plain, digest([plain, steps]), by_name, digest([by_name, steps])
 
 
 def digest(data: Any) -> str:
