@@ -29,6 +29,10 @@ class EnvTimeoutError(RlsweepError):
     """One call of the env outlasted its time limit. A restart may get past it."""
 
 
+class DamagedFileError(StorageError):
+    """A stored file was read, and is not what was written."""
+
+
 class StorageBusyError(StorageError):
     """The storage is overloaded or out of reach for now. A restart may get past it."""
 

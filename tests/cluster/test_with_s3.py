@@ -1,17 +1,20 @@
+import itertools
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
 from clusters import free_ports, until
+from writers import check_a_writer_frozen_at
 
-from rlsweep.errors import InputError, StorageError
-from rlsweep.results import claims, s3
-from rlsweep.results.claims import Claim, LeaseLostError
+from rlsweep.errors import InputError, ReplacedError, StorageBusyError, StorageError
+from rlsweep.results import s3, s3_lease
 from rlsweep.results.folder import Folder
 from rlsweep.results.lease import in_use, lease, writing
+from rlsweep.results.s3_lease import S3Lease
 
 
 def test_files_are_written_listed_and_deleted(bucket):
@@ -45,6 +48,7 @@ def test_a_missing_bucket_and_a_wrong_key_name_the_remedy(bucket, monkeypatch):
 
 
 def test_a_server_that_is_not_there_names_the_remedy(bucket, monkeypatch):
+    monkeypatch.setattr(s3, "_RETRIES", 1)
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_ports(1)[0]}")
     with pytest.raises(StorageError, match="AWS_ENDPOINT_URL"):
         Folder(bucket).read("sweep.json")
@@ -86,42 +90,42 @@ def test_a_second_run_is_refused_until_the_first_ends(bucket):
 
 def test_of_runs_that_race_at_most_one_gets_the_lease(bucket):
     with ThreadPoolExecutor(8) as pool:
-        waits = list(pool.map(lambda n: Claim(bucket, f"run-{n}").take(), range(8)))
+        waits = list(pool.map(lambda n: S3Lease(bucket, f"run-{n}").take(), range(8)))
     assert waits.count(None) <= 1
 
 
 def test_a_lease_is_renewed(bucket, monkeypatch):
-    monkeypatch.setattr(claims, "_RENEWAL_S", 0.05)
+    monkeypatch.setattr(s3_lease, "_RENEWAL_S", 0.05)
     folder = Folder(bucket)
     with lease(folder):
-        first = folder.modified(claims.CLAIMS)
-        until(lambda: folder.modified(claims.CLAIMS) != first, "a renewal", seconds=20)
-        assert folder.modified(claims.CLAIMS).keys() == first.keys()
+        first = folder.modified(s3_lease.CLAIMS)
+        until(lambda: folder.modified(s3_lease.CLAIMS) != first, "a renewal", seconds=20)
+        assert folder.modified(s3_lease.CLAIMS).keys() == first.keys()
 
 
 def test_an_expired_lease_is_taken_over_and_its_holder_stops_writing(bucket, monkeypatch):
-    monkeypatch.setattr(claims, "_RENEWAL_S", 1e6)
+    monkeypatch.setattr(s3_lease, "_RENEWAL_S", 1e6)
     sleeper = Folder(bucket)
     with lease(sleeper):
-        monkeypatch.setattr(claims, "_TRUSTED_S", 0)
+        monkeypatch.setattr(s3_lease, "_TRUSTED_S", 0)
         sleeper.write("late but undisputed", b"")
-        monkeypatch.setattr(claims, "EXPIRY_S", 0)
+        monkeypatch.setattr(s3_lease, "EXPIRY_S", 0)
         assert not in_use(sleeper)
         with lease(Folder(bucket)):
-            with pytest.raises(LeaseLostError):
+            with pytest.raises(ReplacedError):
                 sleeper.write("sweep.json", b"")
-            with pytest.raises(LeaseLostError):
+            with pytest.raises(ReplacedError):
                 sleeper.delete("late but undisputed")
     assert sleeper.files() == ["late but undisputed"]
 
 
 def test_the_driver_hears_of_a_lost_lease(bucket, monkeypatch):
     folder, lost = Folder(bucket), threading.Event()
-    assert Claim(bucket, "token").take() is None
-    monkeypatch.setattr(claims, "_RENEWAL_S", 0.05)
+    assert S3Lease(bucket, "token").take() is None
+    monkeypatch.setattr(s3_lease, "_RENEWAL_S", 0.05)
     with writing(folder, "token", on_loss=lambda error: lost.set()):
         # A renewal that is under way may put the claim back.
-        until(lambda: folder.delete(f"{claims.CLAIMS}/token") or lost.is_set(), "the loss", 20)
+        until(lambda: folder.delete(f"{s3_lease.CLAIMS}/token") or lost.is_set(), "the loss", 20)
 
 
 def test_asking_about_a_local_folder_writes_nothing(tmp_path):
@@ -129,7 +133,66 @@ def test_asking_about_a_local_folder_writes_nothing(tmp_path):
     assert not in_use(folder)
     assert folder.files() == []
     with lease(folder):
-        before = folder.modified("")
+        before = {path: path.stat().st_mtime_ns for path in tmp_path.iterdir()}
         assert in_use(folder)
-        assert folder.modified("") == before
+        assert {path: path.stat().st_mtime_ns for path in tmp_path.iterdir()} == before
     assert not in_use(folder)
+
+
+def test_a_writer_may_freeze_before_any_request(bucket):
+    for moment in itertools.count():
+        if not check_a_writer_frozen_at(f"{bucket}/{moment}", moment, successor_saves=True):
+            break
+    assert moment > 10
+
+
+def test_a_refused_key_is_not_taken_for_a_lost_lease(bucket, monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "not-the-key")
+    with (
+        pytest.raises(StorageError, match="AWS_ACCESS_KEY_ID"),
+        writing(Folder(bucket), "t", print),
+    ):
+        pass
+
+
+@pytest.fixture
+def slowing_down(monkeypatch):
+    """A server that answers the next ``refusals`` uploads with 503 SlowDown."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_PUT(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            while "Transfer-Encoding" in self.headers:
+                size = int(self.rfile.readline(), 16)
+                self.rfile.read(size + 2)
+                if not size:
+                    break
+            server.refusals -= 1
+            body = b"<Error><Code>SlowDown</Code></Error>" if server.refusals >= 0 else b""
+            self.send_response(503 if body else 200)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.delenv("AWS_ENDPOINT_URL_S3", raising=False)
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        for name in "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION":
+            monkeypatch.setenv(name, "made-up")
+        yield server
+        server.shutdown()
+
+
+def test_an_overloaded_server_is_waited_for(slowing_down):
+    slowing_down.refusals = 5
+    Folder("s3://slow/x").write("a", b"data")
+    assert slowing_down.refusals == -1
+
+
+def test_a_server_that_stays_overloaded_is_not_blamed_on_the_keys(slowing_down, monkeypatch):
+    monkeypatch.setattr(s3, "_RETRIES", 1)
+    slowing_down.refusals = 100
+    with pytest.raises(StorageBusyError, match="overloaded"):
+        Folder("s3://slow/x").write("a", b"data")

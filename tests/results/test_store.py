@@ -42,11 +42,11 @@ def test_old_checkpoints_are_pruned_and_chunks_merged(store):
         commit(store, [step])
     names = store.folder.files("trials/t")
     assert sum("checkpoint" in name for name in names) == 1
-    assert len(names) <= MAX_CHUNKS + 2
+    assert len(names) <= MAX_CHUNKS + 3
     assert stored(store) == list(range(40))
 
 
-@pytest.mark.parametrize("good_writes", range(3))
+@pytest.mark.parametrize("good_writes", range(4))
 def test_a_full_disk_leaves_the_last_commit_whole(store, monkeypatch, good_writes):
     commit(store, [1, 2])
     outcomes = iter([None] * good_writes)
@@ -62,7 +62,7 @@ def test_a_full_disk_leaves_the_last_commit_whole(store, monkeypatch, good_write
     with TrialWriter(store, "t").checkpoint() as file:
         assert file.read() == b"state"
     writer = commit(store, [3])
-    assert len(store.folder.files("trials/t")) == len(writer.manifest.files()) + 1
+    assert len(store.folder.files("trials/t")) == len(writer.manifest.files()) + 2
 
 
 def test_a_reader_follows_chunks_that_were_merged_under_it(store, monkeypatch):

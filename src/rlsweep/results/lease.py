@@ -5,17 +5,19 @@ import os
 import sys
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from rlsweep.errors import InputError
-from rlsweep.results.claims import Claim, LeaseLostError, is_claimed
+from rlsweep.errors import InputError, ReplacedError
 from rlsweep.results.folder import Folder
+from rlsweep.results.s3_lease import S3Lease, is_claimed
 
 LOCK_FILE = ".lock"
 _WRITER_LOCK_FILE = ".writer.lock"
+# Longer than the processes of a killed run take to save and end.
+_SAVING_S = 6.0
 
 
 @contextmanager
@@ -27,15 +29,17 @@ def lease(folder: Folder) -> Iterator[str]:
 
 
 @contextmanager
-def writing(
-    folder: Folder, token: str, on_loss: Callable[[LeaseLostError], None]
-) -> Iterator[None]:
+def writing(folder: Folder, token: str, on_loss: Callable[[ReplacedError], None]) -> Iterator[None]:
     """Held by the Ray driver, which outlives a killed run while its trials save."""
     if folder.path:
-        with FileLock(folder.path / _WRITER_LOCK_FILE):
+        with ExitStack() as stack:
+            # The lock only makes the next run wait. A frozen driver may have it, and is fenced off.
+            with suppress(Timeout):
+                lock = FileLock(folder.path / _WRITER_LOCK_FILE, thread_local=False)
+                stack.enter_context(lock.acquire(timeout=0))
             yield
         return
-    claim, run = Claim(folder.location, token), os.getppid()
+    claim, run = S3Lease(folder.location, token), os.getppid()
     claim.renew()
     try:
         with claim.renewed(on_loss):
@@ -67,18 +71,18 @@ def busy(folder: Folder, more: str = "") -> InputError:
 @contextmanager
 def _locked(folder: Folder, path: Path) -> Iterator[None]:
     """The system frees the lock however its holder ends."""
-    if folder.read(LOCK_FILE) is None:
-        folder.write(".writable", b"")
-        folder.delete(".writable")
     lock = FileLock(path / LOCK_FILE)
-    try:
-        # A reader in `in_use` may hold the lock for an instant.
-        lock.acquire(timeout=0.5)
-    except Timeout:
-        raise busy(folder) from None
+    with folder.explained("", "written to"):
+        path.mkdir(parents=True, exist_ok=True)
+        try:
+            # A reader in `in_use` may hold the lock for an instant.
+            lock.acquire(timeout=0.5)
+        except Timeout:
+            raise busy(folder) from None
     try:
         # The trials of a run that was just killed may still be saving.
-        with FileLock(path / _WRITER_LOCK_FILE):
+        saving = FileLock(path / _WRITER_LOCK_FILE, timeout=_SAVING_S)
+        with folder.explained("", "written to"), suppress(Timeout), saving:
             pass
         yield
     finally:
@@ -87,7 +91,7 @@ def _locked(folder: Folder, path: Path) -> Iterator[None]:
 
 @contextmanager
 def _claimed(folder: Folder, token: str) -> Iterator[None]:
-    claim = Claim(folder.location, token)
+    claim = S3Lease(folder.location, token)
     if (left := claim.take()) is not None:
         raise busy(folder, f" If it was killed, its lease expires in {math.ceil(left)} s.")
     unguarded, folder.require_lease = folder.require_lease, claim.require

@@ -1,18 +1,28 @@
 """The JSON documents of a results folder. docs/results.md describes the layout."""
 
-from typing import Any, Literal
+import json
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic_core import to_json
 
 FORMAT_VERSION = 1
 
 Status = Literal["pending", "running", "finished", "interrupted", "pruned", "failed"]
 Kind = Literal["episodes", "iterations", "evaluations"]
 KINDS: tuple[Kind, ...] = ("episodes", "iterations", "evaluations")
+FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+"""One step of a path, which can lead nowhere else."""
 
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True)
+
+    def to_bytes(self, indent: int | None = None) -> bytes:
+        """Under an ASCII locale a name holds its UTF-8 bytes as escapes, which pydantic refuses."""
+        text = json.dumps(self.model_dump(mode="json"), ensure_ascii=False)
+        data = json.loads(text.encode(errors="surrogateescape").decode(errors="replace"))
+        return to_json(data, indent=indent, inf_nan_mode="null")
 
 
 class VariantRecord(Record):
@@ -38,6 +48,8 @@ class VariantRecord(Record):
     gradient_steps_per_round: float
     target_return: float | None = None
     phase: Literal["sweep", "search", "confirm"] = "sweep"
+    identity: str | None = None
+    """Equal for variants that train alike. Format 1 did not store it."""
 
 
 class TrialRecord(Record):
@@ -87,6 +99,14 @@ class SweepRecord(Record):
     envs: dict[str, EnvRecord] = {}
     runs: list[RunRecord] = []
 
+    def all_trials(self) -> list[EarlierTrial]:
+        """The earlier ones and then the current ones, each with its variant."""
+        variants = {variant.name: variant for variant in self.variants}
+        current = (
+            EarlierTrial(id=t.id, variant=variants[t.variant], seed=t.seed) for t in self.trials
+        )
+        return [*self.earlier, *current]
+
 
 class Summary(Record):
     """A trial's figures. One that is not known is None."""
@@ -128,7 +148,7 @@ class Summary(Record):
 
 
 class Checkpoint(Record):
-    file: str
+    file: FileName
     sha256: str
     env_steps: int
 
@@ -142,11 +162,11 @@ class Manifest(Record):
     steps: int | None = None
     """The ``steps`` that the trial was last run for."""
     checkpoint: Checkpoint | None = None
-    chunks: dict[Kind, list[str]] = {}
+    chunks: dict[Kind, list[FileName]] = {}
     """Records up to the checkpoint."""
-    tail: dict[Kind, list[str]] = {}
+    tail: dict[Kind, list[FileName]] = {}
     """Records after it, such as the final score. A trial that goes on drops them."""
-    policies: dict[str, str] = {}
+    policies: dict[str, FileName] = {}
     evaluation: dict[str, Any] | None = None
     """The evaluation settings behind the scores."""
     stops: dict[int, Summary] = {}
@@ -160,40 +180,3 @@ class Manifest(Record):
             *self.policies.values(),
             *([self.checkpoint.file] if self.checkpoint else []),
         }
-
-
-class Candidate(Record):
-    number: int
-    variant: str | None
-    """None for a candidate whose settings were invalid."""
-    settings: dict[str, Any]
-    status: Literal["running", "finished", "pruned", "failed", "invalid"]
-    env_steps: int = 0
-    """The steps a seed at which ``score`` was taken."""
-    score: float | None = None
-    """The objective, averaged over the search's seeds."""
-    error: str | None = None
-
-
-class Finalist(Record):
-    """A variant that is run again on fresh seeds. ``candidate`` is None for the baseline."""
-
-    variant: str
-    candidate: int | None
-    settings: dict[str, Any]
-
-
-class SearchRecord(Record):
-    """``search.json``: the course of a hyperparameter search."""
-
-    method: str
-    objective: Literal["final_return", "auc", "steps_to_target", "time_to_target_s"]
-    """A column of the trials. The two that count up to the target are minimised."""
-    space: dict[str, dict[str, Any]]
-    """For each dotted key, its range as written, such as ``{"log_uniform": [1e-5, 0.01]}``."""
-    rungs: list[int]
-    candidates: list[Candidate] = []
-    finalists: list[Finalist] = []
-    winner: str | None = None
-    """The candidate's variant with the best confirmed score, once all are confirmed."""
-    importance: dict[str, float] = {}

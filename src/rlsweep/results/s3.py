@@ -1,16 +1,34 @@
 """Reaching a bucket, as the standard AWS environment variables say."""
 
 import os
+import re
 from functools import cache
 
 from pyarrow import fs
 
-from rlsweep.errors import InputError, StorageError
+from rlsweep.errors import InputError, StorageBusyError, StorageError
 
 REMEDY = (
     "Check that the bucket exists, and check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION "
     "and, for a server other than Amazon's, AWS_ENDPOINT_URL."
 )
+# The SDK doubles its pause from 50 ms, so these retries outlast about 13 s of refusals.
+_RETRIES = 9
+_OVERLOADED = re.compile(
+    r"SLOW_DOWN|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|THROTTL|HTTP status 5\d\d"
+)
+
+
+def failure(place: str, cause: str) -> StorageError:
+    """Arrow gives the kind of an S3 error only in its text."""
+    if _OVERLOADED.search(cause):
+        remedy = (
+            "The server is overloaded, and what was saved before is intact. Run the same command "
+            "again later; a longer recovery.checkpoint_every makes fewer requests."
+        )
+        return StorageBusyError(place, cause, remedy)
+    unreachable = "NETWORK_CONNECTION" in cause or "REQUEST_TIMEOUT" in cause
+    return (StorageBusyError if unreachable else StorageError)(place, cause, REMEDY)
 
 
 def open_bucket(uri: str) -> tuple[fs.S3FileSystem, str]:
@@ -51,6 +69,7 @@ def _client(
         scheme=scheme or "https",
         connect_timeout=3,
         request_timeout=20,
+        retry_strategy=fs.AwsDefaultS3RetryStrategy(max_attempts=_RETRIES),
         # A small file is then one PUT, and not a multipart upload that a kill would strand.
         allow_delayed_open=True,
     )

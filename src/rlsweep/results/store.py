@@ -3,19 +3,21 @@
 import io
 import json
 import os
+import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
 
 from pydantic import ValidationError
 
-from rlsweep.errors import InputError, StorageError
+from rlsweep.errors import DamagedFileError, InputError, StorageError
+from rlsweep.results.fencing import FencedFile, Generation
 from rlsweep.results.folder import Folder
 from rlsweep.results.records import (
     FORMAT_VERSION,
     Kind,
     Manifest,
     Record,
-    SearchRecord,
     Status,
     SweepRecord,
 )
@@ -24,20 +26,45 @@ if TYPE_CHECKING:
     import pandas as pd
 
 R = TypeVar("R", bound=Record)
-SWEEP_FILE, SEARCH_FILE = "sweep.json", "search.json"
+T = TypeVar("T")
+SWEEP_FILE = "sweep.json"
 
 
 class Store:
     """Reads are safe while a sweep runs: a manifest names only files that are already whole."""
 
-    def __init__(self, location: str | os.PathLike[str]) -> None:
-        self.folder = Folder(location)
+    def __init__(
+        self, location: str | os.PathLike[str], generation: Generation | None = None
+    ) -> None:
+        self.folder, self.generation = Folder(location), generation
+        self.reported: dict[str, Manifest] = {}
+        """What ended trials told this run. NFS may hide another node's write for a minute."""
+
+    def begin_run(self) -> None:
+        """Outrank every earlier writer of the folder. Call it with the lease held."""
+        index = FencedFile(self.folder, SWEEP_FILE)
+        # The clock also outranks the writers of trials that were copied in from elsewhere.
+        latest = max(index.writers(), default=(0,))[0]
+        self.generation = (max(latest + 1, time.time_ns() // 1_000_000),)
+        index.fence(self.generation)
+
+    def read_document(self, name: str, model: type[R], remedy: str) -> R | None:
+        data = FencedFile(self.folder, name).read()
+        try:
+            return None if data is None else model.model_validate_json(data)
+        except ValidationError as error:
+            raise self._damaged(name, remedy) from error
+
+    def write_document(self, name: str, record: Record) -> None:
+        """One of the run's own, such as ``sweep.json``."""
+        file = FencedFile(self.folder, name)
+        file.write(self.generation or file.take_over(None), record.to_bytes(indent=1))
 
     def find_sweep(self) -> SweepRecord | None:
         remedy = (
             "Restore it from a copy, or delete it and run the experiment again: trials are kept."
         )
-        data = self.folder.read(SWEEP_FILE)
+        data = FencedFile(self.folder, SWEEP_FILE).read()
         if data is None:
             return None
         try:
@@ -64,27 +91,23 @@ class Store:
         return sweep
 
     def write_sweep(self, sweep: SweepRecord) -> None:
-        self.folder.write(SWEEP_FILE, sweep.model_dump_json(indent=1).encode())
+        self.write_document(SWEEP_FILE, sweep)
 
-    def search(self) -> SearchRecord | None:
-        remedy = "Delete it and run the experiment again: it is rebuilt from the stored trials."
-        return self._document(SEARCH_FILE, SearchRecord, remedy)
-
-    def write_search(self, search: SearchRecord) -> None:
-        self.folder.write(SEARCH_FILE, search.model_dump_json(indent=1).encode())
+    def manifest_file(self, trial: str) -> FencedFile:
+        return FencedFile(self.folder, f"trials/{trial}/manifest.json")
 
     def manifest(self, trial: str) -> Manifest:
         """A trial that has not begun has an empty manifest, with the status ``pending``."""
-        name = f"trials/{trial}/manifest.json"
-        return self._document(name, Manifest, self.retrain_remedy(trial)) or Manifest()
+        name, remedy = self.manifest_file(trial).name, self.retrain_remedy(trial)
+        return self.reported.get(trial) or self.read_document(name, Manifest, remedy) or Manifest()
 
     def manifests(self, trials: list[str]) -> dict[str, Manifest]:
-        """Many manifests. A damaged one reads as a failed trial, so it hides no other."""
+        """A damaged one reads as a failed trial, so it hides no other. An unreadable one raises."""
 
         def read(trial: str) -> Manifest:
             try:
                 return self.manifest(trial)
-            except StorageError as error:
+            except DamagedFileError as error:
                 return Manifest(status="failed", error=str(error))
 
         if self.folder.path is not None:
@@ -93,25 +116,48 @@ class Store:
             return dict(zip(trials, pool.map(read, trials), strict=True))
 
     def write_manifest(self, trial: str, manifest: Manifest) -> None:
-        self.folder.write(f"trials/{trial}/manifest.json", manifest.model_dump_json().encode())
+        self._rewrite(trial, lambda: manifest)
+
+    def amend(self, trial: str, **changes: object) -> None:
+        """Take a trial over from its writer, and change some fields of its manifest."""
+        self._rewrite(trial, lambda: self.manifest(trial).model_copy(update=changes))
 
     def mark(self, trial: str, status: Status, error: str | None = None) -> None:
         """Change a trial's status, and nothing that it has stored."""
-        changes = {"status": status, "error": error}
-        self.write_manifest(trial, self.manifest(trial).model_copy(update=changes))
+        self.amend(trial, status=status, error=error)
 
-    def rows(self, trial: str, kind: Kind, columns: list[str] | None = None) -> "pd.DataFrame":
-        """One trial's records, in order. Of ``columns``, those that it lacks are left out."""
+    def _rewrite(self, trial: str, manifest_of: Callable[[], Manifest]) -> None:
+        file = self.manifest_file(trial)
+        generation = file.take_over(self.generation)
+        file.write(generation, (manifest := manifest_of()).to_bytes())
+        if trial in self.reported:
+            self.reported[trial] = manifest
+
+    def from_latest(self, trial: str, read: Callable[[Manifest], T]) -> T:
+        """Read a trial's files, and start again if it has saved and pruned them meanwhile."""
         manifest = self.manifest(trial)
         while True:
             try:
-                names = [*manifest.chunks.get(kind, []), *manifest.tail.get(kind, [])]
-                return self.read_chunks(trial, names, columns)
+                return read(manifest)
             except StorageError:
-                # A running trial may have merged its chunks since the manifest was read.
                 stale, manifest = manifest, self.manifest(trial)
                 if manifest == stale:
                     raise
+
+    def policy(self, trial: str, which: str) -> tuple[str, bytes]:
+        """The name and the bytes of the ``best`` or ``last`` policy, which must have been saved."""
+        return self.from_latest(
+            trial, lambda m: (m.policies[which], self.trial_file(trial, m.policies[which]))
+        )
+
+    def rows(self, trial: str, kind: Kind, columns: list[str] | None = None) -> "pd.DataFrame":
+        """One trial's records, in order. Of ``columns``, those that it lacks are left out."""
+
+        def read(manifest: Manifest) -> "pd.DataFrame":
+            names = [*manifest.chunks.get(kind, []), *manifest.tail.get(kind, [])]
+            return self.read_chunks(trial, names, columns)
+
+        return self.from_latest(trial, read)
 
     def read_chunks(
         self, trial: str, names: list[str], columns: list[str] | None = None
@@ -152,11 +198,4 @@ class Store:
         return self._damaged(f"trials/{trial}/{name}", self.retrain_remedy(trial))
 
     def _damaged(self, name: str, remedy: str) -> StorageError:
-        return StorageError(self.folder.place(name), "this file is cut off or damaged.", remedy)
-
-    def _document(self, name: str, model: type[R], remedy: str) -> R | None:
-        data = self.folder.read(name)
-        try:
-            return None if data is None else model.model_validate_json(data)
-        except ValidationError as error:
-            raise self._damaged(name, remedy) from error
+        return DamagedFileError(self.folder.place(name), "this file is cut off or damaged.", remedy)

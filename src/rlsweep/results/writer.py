@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-import uuid
+import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, BinaryIO
@@ -11,16 +11,20 @@ import pandas as pd
 
 from rlsweep.results.records import KINDS, Checkpoint, Kind, Manifest
 from rlsweep.results.store import Store
+from rlsweep.results.trial_files import new_name, prune
 
 Rows = list[dict[str, Any]]
 MAX_CHUNKS = 16
 
 
 class TrialWriter:
-    """Opens a trial at its checkpoint. Rows in ``pending`` are stored by the next ``commit``."""
+    """Takes a trial over at its checkpoint. The next ``commit`` stores the ``pending`` rows."""
 
     def __init__(self, store: Store, trial: str) -> None:
         self._store, self._trial = store, trial
+        self._file = store.manifest_file(trial)
+        self._generation = self._file.take_over(store.generation)
+        store.reported.pop(trial, None)
         self.manifest = store.manifest(trial)
         self.pending: dict[Kind, Rows] = {kind: [] for kind in KINDS}
 
@@ -58,7 +62,9 @@ class TrialWriter:
 
         With a ``checkpoint`` (env steps, blocks) the rows are there for good. Without one they
         replace the tail, which is dropped if the trial goes on from its checkpoint.
+        Raises ReplacedError once a later writer has the trial.
         """
+        self._file.require_latest(self._generation)
         fresh = {k: [self._put_rows(k, pd.DataFrame(r))] for k, r in self.pending.items() if r}
         if checkpoint is None:
             fields["tail"] = fresh
@@ -71,10 +77,11 @@ class TrialWriter:
                 n: self._put(f"policy-{n}", "zip", d) for n, d in policies.items()
             }
         manifest = Manifest(**{**dict(self.manifest), **fields})
-        self._store.write_manifest(self._trial, manifest)
+        present = self._store.folder.children(f"trials/{self._trial}")
+        self._file.write(self._generation, manifest.to_bytes())
+        prune(self._store.folder, self._trial, present, self.manifest, manifest)
         self.manifest = manifest
         self.pending = {kind: [] for kind in KINDS}
-        self._prune()
 
     def _extended(self, kind: Kind, fresh: list[str]) -> list[str]:
         names = [*self.manifest.chunks.get(kind, []), *fresh]
@@ -92,7 +99,7 @@ class TrialWriter:
         return self._put(kind, "parquet", buffer.getvalue())
 
     def _put_checkpoint(self, env_steps: int, blocks: Iterable[bytes]) -> Checkpoint:
-        name, digest = f"checkpoint-{env_steps}-{uuid.uuid4().hex[:8]}.tar", hashlib.sha256()
+        name, digest = new_name(self._trial, f"checkpoint-{env_steps}", "tar"), hashlib.sha256()
         with self._store.folder.create(f"trials/{self._trial}/{name}") as file:
             for block in blocks:
                 digest.update(block)
@@ -100,12 +107,31 @@ class TrialWriter:
         return Checkpoint(file=name, sha256=digest.hexdigest(), env_steps=env_steps)
 
     def _put(self, stem: str, suffix: str, data: bytes) -> str:
-        name = f"{stem}-{uuid.uuid4().hex[:8]}.{suffix}"
+        name = new_name(self._trial, stem, suffix)
         self._store.folder.write(f"trials/{self._trial}/{name}", data)
         return name
 
-    def _prune(self) -> None:
-        keep = {*self.manifest.files(), "manifest.json"}
-        for name in self._store.folder.files(f"trials/{self._trial}"):
-            if name.rpartition("/")[2] not in keep:
-                self._store.folder.delete(name)
+
+def copy_trial(source: Store, trial: str, target: Store, copy: str) -> int:
+    """Copy a trial as it was at one save. Returns how many files the target lacked."""
+    present = set(target.folder.children(f"trials/{copy}"))
+    before = target.manifests([copy])[copy]
+    # A file that no manifest names may be the half of an upload that failed.
+    whole = present & before.files()
+    had = len(whole)
+
+    def copy_files(manifest: Manifest) -> Manifest:
+        # A file's name fixes its content.
+        for name in sorted(manifest.files() - whole):
+            file = source.folder.open(f"trials/{trial}/{name}")
+            if file is None:
+                raise source.missing_trial_file(trial, name)
+            with file, target.folder.create(f"trials/{copy}/{name}") as written:
+                shutil.copyfileobj(file, written, 2**23)
+            whole.add(name)
+        return manifest
+
+    manifest = source.from_latest(trial, copy_files)
+    target.write_manifest(copy, manifest)
+    prune(target.folder, copy, present | whole, before, manifest)
+    return len(whole) - had + 1

@@ -1,29 +1,23 @@
 """Writing ``sweep.json``: the trials that a folder should hold, and what made them."""
 
-import json
-import platform
-import subprocess
 from collections.abc import Sequence
-from contextlib import suppress
-from datetime import UTC, datetime
-from importlib import metadata
-from pathlib import Path
 
-from rlsweep.planning.machine import local_cores, total_memory
+from rlsweep.planning.identity import later_options
 from rlsweep.planning.trials import PlannedVariant, Trial, digest
 from rlsweep.results.records import (
     EarlierTrial,
     EnvRecord,
-    RunRecord,
     SweepRecord,
     TrialRecord,
     VariantRecord,
 )
 from rlsweep.results.store import Store
+from rlsweep.results.writer import copy_trial
 from rlsweep.spec.experiment import text_of
+from rlsweep.sweep.missing import StoredTrial
 from rlsweep.sweep.plan import Plan
-
-_PACKAGES = ("rlsweep", "ray", "torch", "gymnasium", "numpy")
+from rlsweep.sweep.run_record import commit_of as commit_of
+from rlsweep.sweep.run_record import this_run
 
 
 class Index:
@@ -34,20 +28,50 @@ class Index:
         before = store.find_sweep() or SweepRecord(name="", engine="")
         self._earlier = stored_trials(store, before)
         self._envs = dict(before.envs)
-        self._runs = [*before.runs, _this_run(plan, commit)]
+        self._runs = [*before.runs, this_run(plan, commit)]
+
+    def keep_finished(self, found: Sequence[StoredTrial]) -> int:
+        """Copy the finished trials that are about to go on to more steps, as earlier trials."""
+        records = {trial.id: trial for trial in self._earlier}
+        taken, count = {*records, *(stored.trial.id for stored in found)}, 0
+        for stored in found:
+            key, manifest = stored.trial.id, stored.manifest
+            record = records.get(key)
+            if manifest.status != "finished" or stored.is_trained or record is None:
+                continue
+            # Otherwise the run that raised `steps` in the index has made the copy.
+            if record.variant.steps <= stored.saved_at:
+                copy = digest([key, manifest.steps])
+                while copy in taken:
+                    copy = digest([copy, manifest.steps])
+                copy_trial(self._store, key, self._store, copy)
+                self._earlier.append(record.model_copy(update={"id": copy}))
+                count += 1
+        return count
 
     def write(self, trials: Sequence[Trial]) -> SweepRecord:
         plan, current = self._plan, {trial.id for trial in trials}
         variants = list({trial.planned.name: trial.planned for trial in trials}.values())
         labels = _env_labels(variants)
+        records = {v.name: self._variant(v, labels[digest(v.task)]) for v in variants}
+        # A copy is of no use once `steps` is back and its trial has not moved.
+        same = {(t.planned.name, t.seed) for t in trials if t.planned.phase != "search"}
+        earlier = [
+            old
+            for old in self._earlier
+            if old.id not in current
+            and not (
+                (old.variant.name, old.seed) in same and old.variant == records[old.variant.name]
+            )
+        ]
         sweep = SweepRecord(
             name=plan.experiment.name,
             engine=plan.engine,
             defaults=dict(plan.defaults),
             experiment=plan.experiment.text,
-            variants=[self._variant(v, labels[digest(v.task)]) for v in variants],
+            variants=list(records.values()),
             trials=[TrialRecord(id=t.id, variant=t.planned.name, seed=t.seed) for t in trials],
-            earlier=[trial for trial in self._earlier if trial.id not in current],
+            earlier=earlier,
             envs=self._envs,
             runs=self._runs,
         )
@@ -56,8 +80,8 @@ class Index:
 
     def _variant(self, planned: PlannedVariant, label: str) -> VariantRecord:
         settings, batch, resolved = planned.settings, planned.batch, self._plan.resolved(planned)
-        key = digest([planned.task, settings.record_info])
-        if key not in self._envs:
+        key = digest([planned.task, settings.record_info, *sorted(later_options(settings).items())])
+        if key not in self._envs or self._envs[key].sources != list(resolved.sources):
             for name, data in resolved.sources.items():
                 self._store.folder.write(f"source/{key}/{name}", data)
         check = self._plan.check(planned)
@@ -83,37 +107,15 @@ class Index:
             gradient_steps_per_round=float(batch.gradient_steps_per_round),
             target_return=planned.target_return,
             phase=planned.phase,
+            identity=planned.identity,
         )
 
 
 def stored_trials(store: Store, sweep: SweepRecord) -> list[EarlierTrial]:
     """The trials of an index, current or earlier, that have anything stored."""
-    variants = {variant.name: variant for variant in sweep.variants}
-    current = [
-        EarlierTrial(id=t.id, variant=variants[t.variant], seed=t.seed) for t in sweep.trials
-    ]
-    manifests = store.manifests([trial.id for trial in current])
-    return [*sweep.earlier, *(t for t in current if manifests[t.id].status != "pending")]
-
-
-def commit_of(folder: Path) -> str | None:
-    """The git commit around the experiment file, marked if files have changed since."""
-    command = [
-        "git",
-        "-C",
-        str(folder),
-        "describe",
-        "--always",
-        "--dirty",
-        "--abbrev=40",
-        "--exclude=*",
-    ]
-    with suppress(OSError, subprocess.SubprocessError):
-        return (
-            subprocess.run(command, capture_output=True, text=True, timeout=5).stdout.strip()
-            or None
-        )
-    return None
+    manifests = store.manifests([trial.id for trial in sweep.trials])
+    pending = {key for key, manifest in manifests.items() if manifest.status == "pending"}
+    return [trial for trial in sweep.all_trials() if trial.id not in pending]
 
 
 def _env_labels(variants: Sequence[PlannedVariant]) -> dict[str, str]:
@@ -132,34 +134,3 @@ def _env_labels(variants: Sequence[PlannedVariant]) -> dict[str, str]:
         differing = [k for k in options if any(other.get(k, ...) != options[k] for other in others)]
         labels[key] = " ".join([name, *(f"{k.strip()}={text_of(options[k])}" for k in differing)])
     return labels
-
-
-def _this_run(plan: Plan, commit: str | None) -> RunRecord:
-    return RunRecord(
-        started=datetime.now(UTC).isoformat(timespec="seconds"),
-        versions={
-            "python": platform.python_version(),
-            **{p: metadata.version(p) for p in _PACKAGES if _installed(p)},
-        },
-        hardware={
-            "cpu": _cpu_name(),
-            "cores": local_cores(),
-            "memory_gb": round(total_memory() / 1e9, 1),
-            "system": f"{platform.system()} {platform.machine()}",
-        },
-        commit=commit,
-        overrides=json.loads(json.dumps(plan.experiment.overrides.data, default=str)),
-    )
-
-
-def _installed(package: str) -> bool:
-    """On a cluster, rlsweep itself is shipped and not installed."""
-    return any(True for _ in metadata.distributions(name=package))
-
-
-def _cpu_name() -> str:
-    with suppress(OSError):
-        for line in Path("/proc/cpuinfo").read_text().splitlines():
-            if line.startswith("model name"):
-                return line.partition(":")[2].strip()
-    return platform.processor()

@@ -14,7 +14,7 @@ from rlsweep.errors import InputError, RlsweepError
 from rlsweep.results.store import Store
 from rlsweep.sweep.admission import ClusterAdmission, LocalAdmission
 from rlsweep.sweep.messages import Aborted, Channel, Ended, Launch, Progress, Restarting, Work
-from rlsweep.sweep.restarts import Restarts
+from rlsweep.sweep.restarts import Restarts, next_attempt
 from rlsweep.training.job import Job
 
 
@@ -77,7 +77,7 @@ class JobQueue(Searcher):
             return None
         self.waiting.remove(job)
         self.live[trial_id] = job
-        return {"job": job}
+        return {"job": next_attempt(job, job.generation)}
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         self._heard_from.add(trial_id)
@@ -91,11 +91,17 @@ class JobQueue(Searcher):
         if trial_id not in self.live:
             return
         if error:
-            cause = self._faults.pop(trial_id, "the trial's process or its node died.")
-            self._restart(self.live.pop(trial_id), cause)
+            job = self.live.pop(trial_id)
+            died = (
+                f"the process that ran {job.resolved.facts.name} died: native code crashed, memory "
+                "ran out or its node was lost. The run's log may say which."
+            )
+            self._restart(job, self._faults.pop(trial_id, died))
         else:
             self.on_trial_result(trial_id, result)
-            self._channel.send(Ended(self.live.pop(trial_id).trial, result.get("error")))
+            trial, manifest = self.live.pop(trial_id).trial, result.get("manifest")
+            storage_failed = result.get("storage_failed", False)
+            self._channel.send(Ended(trial, result.get("error"), manifest, storage_failed))
 
     def _restart(self, job: Job, cause: str) -> None:
         verdict = self._restarts.after(job, cause)

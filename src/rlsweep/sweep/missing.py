@@ -1,19 +1,22 @@
 """What a results folder already holds of each trial. The store, not Tune, decides what to run."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from rlsweep.planning.trials import Trial, digest
-from rlsweep.results.records import Manifest
+from rlsweep.planning.identity import evaluation_record
+from rlsweep.planning.trials import Trial, digest, possible_ids
+from rlsweep.results.records import Manifest, VariantRecord
 from rlsweep.results.store import Store
 from rlsweep.results.summary import CURVE_COLUMNS, training_figures
-from rlsweep.training.job import evaluation_record
 
 
 @dataclass(frozen=True)
-class Standing:
+class StoredTrial:
+    """A trial that the experiment asks for, with what the folder holds under its id."""
+
     trial: Trial
     manifest: Manifest
 
@@ -36,37 +39,91 @@ class Standing:
             return "kept"
         return "continued" if self.saved_at else "new"
 
-
-def standings(store: Store, trials: Sequence[Trial]) -> list[Standing]:
-    """Where a stored trial cannot become the one asked for, that one gets an id of its own."""
-    manifests = store.manifests([trial.id for trial in trials])
-    found = [Standing(trial, manifests[trial.id]) for trial in trials]
-    for index, standing in enumerate(found):
-        if not _can_become(standing):
-            trial = standing.trial
-            trial = replace(trial, id=digest([trial.id, trial.planned.settings.steps]))
-            found[index] = Standing(trial, store.manifests([trial.id])[trial.id])
-    return found
+    @property
+    def fits(self) -> bool:
+        """A trial cannot be shortened, and only the fast engine goes on as a longer run would."""
+        planned = self.trial.planned
+        if not self.saved_at or self.manifest.steps == planned.settings.steps:
+            return True
+        round_size = planned.batch.steps_per_round
+        end = math.ceil(planned.settings.steps / round_size) * round_size
+        return planned.engine == "fast" and self.saved_at <= end
 
 
-def retarget(store: Store, standing: Standing) -> None:
+def find_stored(store: Store, trials: Sequence[Trial]) -> list[StoredTrial]:
+    """Give each trial the stored one that is nearest to it, or else an id that is free.
+
+    Variants that train alike, such as a sweep over ``steps``, could each go on from the other's
+    trial. So those that match best choose first, and adding a twin takes nothing from the others.
+    """
+    listed = _listed(store)
+    choices = _choices(listed, trials)
+    manifests = store.manifests(list({key for keys in choices for key in keys}))
+    offers = []
+    for index, trial in enumerate(trials):
+        for order, key in enumerate(choices[index]):
+            stored = StoredTrial(replace(trial, id=key), manifests[key])
+            same_name = key in listed and listed[key][0].name == trial.planned.name
+            if stored.fits and (same_name or stored.manifest.status != "pending"):
+                same_steps = stored.manifest.steps == trial.planned.settings.steps
+                merit = same_steps, stored.is_trained, same_name, stored.saved_at, -order, -index
+                offers.append((merit, index, stored))
+    found: dict[int, StoredTrial] = {}
+    taken = set()
+    for _, index, stored in sorted(offers, key=lambda offer: offer[0], reverse=True):
+        if index not in found and stored.trial.id not in taken:
+            found[index] = stored
+            taken.add(stored.trial.id)
+    taken |= {key for key, manifest in manifests.items() if manifest.status != "pending"}
+    for index, trial in enumerate(trials):
+        if index not in found:
+            key = trial.id
+            while key in taken:
+                key = digest([key, trial.planned.settings.steps])
+            found[index] = StoredTrial(replace(trial, id=key), Manifest())
+            taken.add(key)
+    return [found[index] for index in range(len(trials))]
+
+
+def retarget(store: Store, stored: StoredTrial) -> None:
     """Work out a kept trial's time to target again, if ``target_return`` has changed."""
-    summary, trial = standing.manifest.summary, standing.trial
+    summary, trial = stored.manifest.summary, stored.trial
     if summary.target_return != trial.planned.target_return:
         episodes = store.rows(trial.id, "episodes", CURVE_COLUMNS)
         iterations = store.rows(trial.id, "iterations")
         figures = training_figures(
             episodes, iterations, summary.env_steps, trial.planned.target_return
         )
-        changes = {"summary": summary.model_copy(update=figures)}
-        store.write_manifest(trial.id, standing.manifest.model_copy(update=changes))
+        store.amend(trial.id, summary=summary.model_copy(update=figures))
 
 
-def _can_become(standing: Standing) -> bool:
-    """A trial cannot be shortened, and only the fast engine goes on as a longer run would have."""
-    planned = standing.trial.planned
-    if not standing.saved_at or standing.manifest.steps == planned.settings.steps:
-        return True
-    round_size = planned.batch.steps_per_round
-    end = math.ceil(planned.settings.steps / round_size) * round_size
-    return planned.engine == "fast" and standing.saved_at <= end
+def _listed(store: Store) -> dict[str, tuple[VariantRecord, int]]:
+    """The variant and the seed of each trial in the index. A search finds its own candidates."""
+    sweep = store.find_sweep()
+    everything = sweep.all_trials() if sweep else []
+    return {t.id: (t.variant, t.seed) for t in everything if t.variant.phase != "search"}
+
+
+def _choices(
+    listed: dict[str, tuple[VariantRecord, int]], trials: Sequence[Trial]
+) -> list[list[str]]:
+    """For each trial, the ids under which one that trains alike may be stored."""
+    alike = defaultdict(list)
+    identities = {trial.planned.identity for trial in trials}
+    for key, (variant, seed) in listed.items():
+        if variant.identity is not None:
+            alike[variant.identity, seed].append(key)
+            continue
+        # Format 1 did not store the identity, so it is the one that gives this id.
+        for identity in identities:
+            if key in possible_ids(identity, seed, variant.name, variant.steps):
+                alike[identity, seed].append(key)
+    choices = []
+    for trial in trials:
+        planned = trial.planned
+        own = possible_ids(planned.identity, trial.seed, planned.name, planned.settings.steps)
+        choices.append(list(dict.fromkeys([trial.id, *own, *alike[planned.identity, trial.seed]])))
+    return choices
+
+
+Standing, standings = StoredTrial, find_stored

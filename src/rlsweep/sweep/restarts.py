@@ -1,8 +1,17 @@
 """Whether a trial that died or hung is tried again."""
 
+from dataclasses import replace
+
+from rlsweep.errors import StorageError
+from rlsweep.results.fencing import Generation, next_generation
 from rlsweep.results.store import Store
 from rlsweep.sweep.messages import Ended, Restarting
 from rlsweep.training.job import Job
+
+
+def next_attempt(job: Job, within: Generation | None) -> Job:
+    """The job, outranking each earlier attempt at it, whose process may yet wake."""
+    return job if within is None else replace(job, generation=next_generation(within))
 
 
 class Restarts:
@@ -13,9 +22,12 @@ class Restarts:
         self._counts: dict[str, tuple[int, int]] = {}
 
     def after(self, job: Job, cause: str) -> Restarting | Ended:
-        checkpoint = self._store.manifests([job.trial])[job.trial].checkpoint
-        saved_at = checkpoint.env_steps if checkpoint else 0
-        before, count = self._counts.get(job.trial, (saved_at, 0))
+        before, count = self._counts.get(job.trial, (0, 0))
+        try:
+            checkpoint = self._store.manifest(job.trial).checkpoint
+            saved_at, unreadable = checkpoint.env_steps if checkpoint else 0, False
+        except StorageError:
+            saved_at, unreadable = before, True
         count = count + 1 if saved_at == before else 1
         self._counts[job.trial] = saved_at, count
         if count <= job.settings.recovery.restarts:
@@ -24,4 +36,5 @@ class Restarts:
             job.trial,
             f"{cause}\nIt was restarted {count - 1} times from {saved_at:,} env steps without "
             "getting further (recovery.restarts).",
+            storage_failed=unreadable,
         )

@@ -7,13 +7,14 @@ from pathlib import Path
 from rlsweep.errors import StorageError
 from rlsweep.results.lease import lease
 from rlsweep.results.store import Store
-from rlsweep.sweep.index import Index, commit_of
+from rlsweep.sweep.index import Index
 from rlsweep.sweep.local_ray import scratch_folder
 from rlsweep.sweep.options import RunOptions, launch_for, run_notes
 from rlsweep.sweep.plan import Plan
 from rlsweep.sweep.procedure import run_procedure
 from rlsweep.sweep.progress import Display
 from rlsweep.sweep.ray_session import RaySession
+from rlsweep.sweep.run_record import commit_of
 from rlsweep.sweep.session import Session, StoppedError
 from rlsweep.sweep.trial_runner import TrialRunner
 
@@ -27,6 +28,7 @@ class Outcome:
 
 def run_sweep(plan: Plan, store: Store, options: RunOptions, display: Display) -> Outcome:
     with lease(store.folder) as token, scratch_folder() as scratch:
+        store.begin_run()
         plan = plan.for_folder(store.find_sweep())
         for note in run_notes(plan, options):
             display.note(note)
@@ -55,7 +57,8 @@ def run_sweep(plan: Plan, store: Store, options: RunOptions, display: Display) -
 
 def _record_failures(store: Store, errors: dict[str, str]) -> None:
     """A trial that failed because it could not write has not recorded that itself."""
-    for trial, manifest in store.manifests(list(errors)).items():
-        if manifest.status != "failed":
-            with suppress(StorageError):
-                store.mark(trial, "failed", errors[trial])
+    for trial, error in errors.items():
+        with suppress(StorageError):
+            # A finished trial that could not be opened to be scored again is still finished.
+            if store.manifest(trial).status not in ("failed", "finished"):
+                store.mark(trial, "failed", error)

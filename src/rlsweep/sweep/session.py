@@ -11,6 +11,7 @@ from typing import Any, Self
 from rlsweep.results.store import Store
 from rlsweep.sweep.messages import Ended, Progress, Restarting
 from rlsweep.sweep.progress import Display
+from rlsweep.sweep.restarts import next_attempt
 from rlsweep.training.job import Job
 
 
@@ -41,7 +42,9 @@ class Session(ABC):
         """Returns once all have ended. Those that failed are then in ``errors``."""
         self.stop_if_due()
         if jobs:
-            self.train(jobs)
+            for job in jobs:
+                self.store.reported.pop(job.trial, None)
+            self.train([next_attempt(job, self.store.generation) for job in jobs])
 
     @abstractmethod
     def train(self, jobs: Sequence[Job]) -> None:
@@ -52,6 +55,8 @@ class Session(ABC):
             self.errors[message.trial] = message.error
             if message.storage_failed:
                 self.storage_failures.add(message.trial)
+        if isinstance(message, Ended) and message.manifest:
+            self.store.reported[message.trial] = message.manifest
         self.display.update(message)
 
     def on_signal(self, *arguments: Any) -> None:

@@ -10,7 +10,7 @@ from rlsweep.planning.trials import Trial
 from rlsweep.results.store import Store
 from rlsweep.sweep.fit import memory_of
 from rlsweep.sweep.index import Index
-from rlsweep.sweep.missing import Standing, retarget, standings
+from rlsweep.sweep.missing import StoredTrial, find_stored, retarget
 from rlsweep.sweep.options import RunOptions
 from rlsweep.sweep.plan import Plan
 from rlsweep.sweep.progress import Display
@@ -29,20 +29,21 @@ class TrialRunner:
 
     def complete(self, trials: Sequence[Trial], alongside: Sequence[Trial] = ()) -> list[Trial]:
         """Train these to their end, and return them under the ids that they are stored by."""
-        found = standings(self.store, trials)
-        trials = [standing.trial for standing in found]
+        found = find_stored(self.store, trials)
+        trials = [stored.trial for stored in found]
+        copied = self.index.keep_finished(found)
         earlier = len(self.index.write([*alongside, *trials]).earlier)
-        for note in _standing_notes(found, earlier):
+        for note in _notes(found, earlier - copied, copied):
             self.display.note(note)
-        for standing in found:
-            if standing.state == "kept":
-                retarget(self.store, standing)
-        self.train([standing for standing in found if standing.state != "kept"])
+        for stored in found:
+            if stored.state == "kept":
+                retarget(self.store, stored)
+        self.train([stored for stored in found if stored.state != "kept"])
         return trials
 
-    def train(self, wanted: Sequence[Standing], stop_at: int | None = None) -> None:
+    def train(self, wanted: Sequence[StoredTrial], stop_at: int | None = None) -> None:
         jobs = [self._job(trial, stop_at) for trial in running_order([s.trial for s in wanted])]
-        self.display.expect(jobs, {standing.trial.id: standing.saved_at for standing in wanted})
+        self.display.expect(jobs, {stored.trial.id: stored.saved_at for stored in wanted})
         self.session.run(jobs)
 
     def _job(self, trial: Trial, stop_at: int | None) -> Job:
@@ -66,8 +67,8 @@ class TrialRunner:
         )
 
 
-def _standing_notes(found: Sequence[Standing], earlier: int) -> list[str]:
-    counts = Counter(standing.state for standing in found)
+def _notes(found: Sequence[StoredTrial], earlier: int, copied: int) -> list[str]:
+    counts = Counter(stored.state for stored in found)
     notes = []
     if counts["new"] < len(found):
         notes.append(
@@ -78,7 +79,12 @@ def _standing_notes(found: Sequence[Standing], earlier: int) -> list[str]:
             f"The evaluation or record_info settings changed, so {rescored} finished trials get "
             "their final scores again. What they recorded during training stays as it was."
         )
-    if earlier:
+    if copied:
+        notes.append(
+            f"{copied} finished trials go on to more steps. Their results so far are kept: "
+            "`rlsweep table --earlier` shows them, and the old `steps` brings them back."
+        )
+    if earlier > 0:
         notes.append(
             f"{earlier} stored trials no longer match the experiment or its env's source. They are "
             "kept apart; `rlsweep table --earlier` shows them."

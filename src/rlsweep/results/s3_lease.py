@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from rlsweep.errors import RlsweepError, StorageError
+from rlsweep.errors import ReplacedError, StorageError
 from rlsweep.results.folder import Folder
 
 CLAIMS = ".leases"
@@ -19,11 +19,7 @@ _RENEWAL_S = 5.0
 _TRUSTED_S = 25.0
 
 
-class LeaseLostError(RlsweepError):
-    """Another run may own the folder now, so this one must write nothing more, not even a save."""
-
-
-class Claim:
+class S3Lease:
     def __init__(self, location: str, token: str) -> None:
         self._folder, self._name = Folder(location), f"{CLAIMS}/{token}"
         self._lock, self._lost = threading.Lock(), False
@@ -54,28 +50,26 @@ class Claim:
     def renew(self) -> None:
         with self._lock:
             began = time.time()
-            if not self._lost:
-                try:
-                    self._lost = not self._rewrite()
-                    self._renewed_at = began
-                except StorageError:
-                    self._lost = self._is_late()
+            self._lost = self._lost or not self._rewrite()
+            self._renewed_at = began
             if self._lost:
-                raise LeaseLostError(
+                raise ReplacedError(
                     f"{self._folder.location}: this run could not renew its lease on the folder, "
                     "and another may hold it now, so it has stopped writing.\n"
                     "  Run the same command again to go on from the last checkpoints."
                 )
 
     @contextmanager
-    def renewed(self, on_loss: Callable[[LeaseLostError], None]) -> Iterator[None]:
+    def renewed(self, on_loss: Callable[[ReplacedError], None]) -> Iterator[None]:
         done = threading.Event()
 
         def keep() -> None:
             try:
                 while not done.wait(_RENEWAL_S):
-                    self.renew()
-            except LeaseLostError as error:
+                    # An outage is for the writes to report. The next renewal may get through.
+                    with suppress(StorageError):
+                        self.renew()
+            except ReplacedError as error:
                 on_loss(error)
 
         thread = threading.Thread(target=keep, daemon=True)
