@@ -3,7 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from rlsweep.errors import InputError, RlsweepError
-from rlsweep.sweep.admission import ClusterAdmission
+from rlsweep.planning.memory import TrialMemory, Use
+from rlsweep.sweep.admission import ClusterAdmission, LocalAdmission
 from rlsweep.sweep.capacity import Capacity, Growth
 
 NO_GROWTH = Growth()
@@ -11,7 +12,8 @@ NO_GROWTH = Growth()
 
 def job(name, workers=0, cpus=1, **extras):
     bundles = ({"CPU": 1, **extras}, *[{"CPU": cpus}] * workers)
-    return SimpleNamespace(trial=name, variant=name, bundles=bundles)
+    memory = TrialMemory((Use("replay", "params.buffer_size", extras.get("memory", 0)),))
+    return SimpleNamespace(trial=name, variant=name, bundles=bundles, memory=memory)
 
 
 class Clock:
@@ -36,7 +38,7 @@ def cluster(head, *others, growth=NO_GROWTH):
         (
             job("t", memory=9e9),
             "9.0 GB of memory on one node, and no node has more than 8.0",
-            "memory",
+            "params.buffer_size",
         ),
         (job("t", GPU=1), "1 GPU on one node", "resources.gpus"),
         (job("t", sim=3), "no node has more than 2 sim", "resources.custom.sim"),
@@ -77,6 +79,32 @@ def test_one_that_waits_for_other_users_is_overtaken_only_for_a_while():
     clock.now += 61
     assert admission.choose([small], [large], []) is None
     assert admission.choose([small], [], [large]) is small
+
+
+@pytest.mark.parametrize(
+    "admission",
+    [LocalAdmission(8, memory=10**10), cluster({"CPU": 8, "memory": 1e10})[0]],
+    ids=["local", "cluster"],
+)
+def test_memory_limits_how_many_run(admission):
+    a, b, c = (job(name, memory=4e9) for name in "abc")
+    assert admission.choose([b], [], [a]) is b
+    assert admission.choose([c], [b], [a]) is None
+    assert admission.choose([c], [], [b]) is c
+
+
+def test_a_local_trial_larger_than_the_free_memory_runs_alone():
+    admission, large = LocalAdmission(8, memory=10**9), job("large", memory=4e9)
+    assert admission.choose([large], [], [job("small")]) is None
+    assert admission.choose([large], [], []) is large
+
+
+def test_workers_need_their_memory_too():
+    nodes, worker = Capacity([{"CPU": 8, "memory": 5e9}] * 2), {"CPU": 1, "memory": 2e9}
+    learner = {"CPU": 1, "memory": 2e9}
+    assert nodes.fits((learner, *[worker] * 3))
+    assert not nodes.fits((learner, *[worker] * 4))
+    assert "2.0 GB of memory for each of 4" in nodes.shortfall((learner, *[worker] * 4))[0]
 
 
 def test_a_licence_limits_how_many_run():

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from rlsweep.errors import InputError, RlsweepError
+from rlsweep.planning.machine import free_memory
 from rlsweep.sweep.capacity import Amounts, Capacity, Growth
 from rlsweep.training.job import Job
 
@@ -14,16 +15,19 @@ _RETURN_S, _GROWTH_S = 120.0, 1200.0
 
 
 class LocalAdmission:
-    def __init__(self, cores: int) -> None:
-        self._cores = cores
+    def __init__(self, cores: int, memory: int | None = None) -> None:
+        """``memory`` is by default what is free now, which is once Ray has started."""
+        self._cores, self._memory = cores, free_memory() if memory is None else memory
 
     def require_fit(self, jobs: Iterable[Job]) -> None:
         """A local trial is given no more than this machine has."""
 
     def choose(self, waiting: Sequence[Job], starting: list[Job], running: list[Job]) -> Job | None:
-        live = [*starting, *running]
-        cpus = sum(bundle["CPU"] for job in (waiting[0], *live) for bundle in job.bundles)
-        return waiting[0] if not live or cpus <= self._cores + 1e-6 else None
+        together = [waiting[0], *starting, *running]
+        cpus = sum(bundle["CPU"] for job in together for bundle in job.bundles)
+        memory = sum(job.memory.total for job in together)
+        fits = cpus <= self._cores + 1e-6 and memory <= self._memory
+        return waiting[0] if fits or len(together) == 1 else None
 
 
 class ClusterAdmission:
@@ -47,12 +51,19 @@ class ClusterAdmission:
             if not self._can_fit(job):
                 grows = bool(self._growth.types)
                 cause, key = (self._grown if grows else self._now).shortfall(job.bundles)
+                more = "raise max_workers or add a node type" if grows else "add nodes"
+                if key == "resources.memory":
+                    key = job.memory.largest.setting
+                    more = (
+                        "add a node type that states more `memory`"
+                        if grows
+                        else "add a larger node"
+                    )
                 raise InputError(
                     self._address,
                     f"{job.variant} can never start{', even on the grown cluster' * grows}: "
                     f"a trial {cause}.",
-                    f"Lower {key}, or "
-                    + ("raise max_workers or add a node type." if grows else "add nodes."),
+                    f"Lower {key}, or {more}.",
                 )
 
     def choose(self, waiting: Sequence[Job], starting: list[Job], running: list[Job]) -> Job | None:

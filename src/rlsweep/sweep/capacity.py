@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from rlsweep.planning.cpus import Bundles
+from rlsweep.planning.memory import size_text
 
 Amounts = Mapping[str, float]
 _SLACK = 1e-6
@@ -39,17 +40,18 @@ class Capacity:
     def fits(self, bundles: Bundles) -> bool:
         """Whether the trial could run if it were alone. Its workers all ask for the same."""
         learner, *workers = bundles
-        cpus = workers[0]["CPU"] if workers else math.inf
+        worker = workers[0] if workers else {"CPU": math.inf}
 
-        def seats(node: Amounts, taken: float = 0.0) -> int:
-            return math.floor((node.get("CPU", 0.0) - taken) / cpus + _SLACK)
+        def seats(node: Amounts, taken: Amounts | None = None) -> int:
+            left = {name: node.get(name, 0.0) - (taken or {}).get(name, 0.0) for name in worker}
+            return math.floor(min(left[name] / each for name, each in worker.items()) + _SLACK)
 
         present = sum(map(seats, self.nodes))
         for index, host in [*((None, node) for node in self.nodes), *self._new_hosts()]:
             if _covers(host, learner):
                 others = present - seats(host) if index is None else present
                 added = self._most_added([seats(node) for node, _ in self.growth.types], index)
-                if seats(host, learner["CPU"]) + others + added >= len(workers):
+                if seats(host, learner) + others + added >= len(workers):
                     return True
         return False
 
@@ -66,7 +68,7 @@ class Capacity:
         """Why a trial does not fit, and the setting to lower."""
         learner, *workers = bundles
         nodes = [*self.nodes, *(node for _, node in self._new_hosts())]
-        for name, amount in learner.items():
+        for name, amount in (pair for bundle in bundles[:2] for pair in bundle.items()):
             if name != "CPU" and amount > (most := max(node.get(name, 0.0) for node in nodes)):
                 key = {"GPU": "gpus", "memory": "memory"}.get(name, f"custom.{name}")
                 cause = f"needs {_shown(name, amount)} on one node, and no node has more than"
@@ -74,6 +76,12 @@ class Capacity:
         if not any(_covers(node, learner) for node in nodes):
             needs = ", ".join(_shown(name, amount) for name, amount in learner.items())
             return f"needs {needs} on one node, and no node has all that", "resources"
+        if (
+            self.fits(tuple({"CPU": bundle["CPU"]} for bundle in bundles))
+            and "memory" in workers[0]
+        ):
+            each = f"{_shown('memory', workers[0]['memory'])} for each of {len(workers)} workers"
+            return f"needs {each}, and the nodes cannot hold them all", "resources.memory"
         cpus, most = total(bundles)["CPU"], self.most_of("CPU")
         each = f"1 for the learner and {workers[0]['CPU']:g} for each of {len(workers)} workers"
         room = f"the cluster has {most:g}" if cpus > most else "the nodes cannot be divided so"
@@ -103,4 +111,4 @@ def _covers(node: Amounts, wanted: Amounts) -> bool:
 
 
 def _shown(name: str, amount: float) -> str:
-    return f"{amount / 1e9:.1f} GB of memory" if name == "memory" else f"{amount:g} {name}"
+    return f"{size_text(amount)} of memory" if name == "memory" else f"{amount:g} {name}"
