@@ -68,6 +68,8 @@ class Variant:
     cores: int = 64
     waits: bool = False
     resumed: bool = False
+    summary: dict = field(default_factory=dict)
+    """Figures that replace those of each seed's summary."""
 
     @property
     def record(self):
@@ -145,7 +147,7 @@ def write_sweep(path, variants, *, name="made-up", search=None, records=True, ea
         )
     )
     if search:
-        write_search(store.folder, search)
+        write_search(store, search)
     return StoredSweep.open(store)
 
 
@@ -218,7 +220,11 @@ def write_trial(store, variant, seed, *, records=True):
         if status == "failed"
         else None
     )
-    fields = {"status": status, "summary": summary, "error": error}
+    fields = {
+        "status": status,
+        "summary": summary.model_copy(update=variant.summary),
+        "error": error,
+    }
     if not records:
         store.write_manifest(trial_id(variant.name, seed), Manifest(**fields))
         return

@@ -14,7 +14,7 @@ from rlsweep.analysis.variants import Row, variant_results
 from rlsweep.errors import InputError
 from rlsweep.results.frames import StoredSweep
 
-_LABELS = ("variant", "group", "verdict", "same_as", "bound")
+_LABELS = ("variant", "group", "verdict", "same_as", "bound", "dropped_by")
 
 
 class Results:

@@ -3,8 +3,7 @@ import pytest
 from scipy import stats
 
 from rlsweep.analysis.across_envs import improvement, iqm, iqm_estimate
-from rlsweep.analysis.estimates import corrected_p_values, estimate, more_seeds, p_values
-from rlsweep.analysis.ranking import judge
+from rlsweep.analysis.estimates import estimate, rose, two_groups
 
 
 def test_interval_is_students():
@@ -29,49 +28,26 @@ def test_intervals_cover_the_mean(seeds):
     assert 0.93 <= np.mean([e.low <= 7 <= e.high for e in found]) <= 0.97
 
 
-def test_p_values_are_welchs_and_corrected_by_holm():
-    groups = [np.array(g, float) for g in ([1, 2, 3, 4], [3, 5, 9], [20, 21, 25, 22, 24])]
-    pairs = [(0, 2), (1, 2), (0, 1)]
-    raw = [stats.ttest_ind(groups[i], groups[j], equal_var=False).pvalue for i, j in pairs]
-    assert raw == sorted(raw)
-    assert [p_values(groups)[pair] for pair in pairs] == pytest.approx(raw)
-    corrected = corrected_p_values(groups)
-    assert [corrected[j, i] for i, j in pairs] == pytest.approx([3 * raw[0], 2 * raw[1], raw[2]])
+@pytest.mark.parametrize(
+    ("values", "low"),
+    [
+        ([211, -38, 209, -44, 210], [-44, -38]),
+        ([500, 500, 9], [9]),
+        ([-150, -1200, -160, -140], [-1200]),
+        ([500, 500, 500, 490], None),
+        ([10, 100, 200, 300, 400], None),
+        ([500, 9], None),
+    ],
+)
+def test_seeds_fall_into_groups_only_across_a_wide_gap(values, low):
+    found = two_groups(np.array(values, float))
+    assert (found and found[1].tolist()) == low
 
 
-def test_groups_with_no_spread_are_only_as_sure_as_their_seeds_allow():
-    assert judge([np.full(2, 50.0), np.zeros(2)])[1] == ("undecided", 1)
-    assert judge([np.full(3, 50.0), np.zeros(3)])[1] == ("worse", None)
-    assert judge([np.full(5, 50.0), np.full(5, 50.0)])[1] == ("tied", None)
-
-
-def claims_a_difference(groups):
-    ordered = sorted(groups, key=lambda group: -group.mean())
-    return any(verdict == "worse" for verdict, _ in judge(ordered))
-
-
-def test_identical_variants_are_rarely_told_apart():
-    sweeps = np.random.default_rng(0).normal(size=(4000, 10, 5))
-    assert np.mean([(corrected_p_values(sweep) < 0.05).any() for sweep in sweeps]) <= 0.06
-
-
-def test_identical_variants_whose_seeds_succeed_or_fail_are_rarely_told_apart():
-    sweeps = np.where(np.random.default_rng(0).random((300, 10, 5)) < 0.5, 500.0, 20.0)
-    assert np.mean([claims_a_difference(sweep) for sweep in sweeps]) <= 0.06
-
-
-def test_a_real_difference_is_found():
-    sweeps = np.random.default_rng(0).normal([[0], [0], [4]], size=(200, 3, 5))
-    assert np.mean([claims_a_difference(sweep) for sweep in sweeps]) >= 0.95
-
-
-def test_the_advised_seeds_decide_about_four_times_in_five():
-    unit = np.array([-2, -1, 0, 1, 2]) / np.std([-2, -1, 0, 1, 2], ddof=1)
-    seeds = 5 + more_seeds(unit + 1, unit, pairs=1)
-    reruns = np.random.default_rng(0).normal([[1], [0]], size=(1500, 2, seeds))
-    assert 0.76 <= np.mean([p_values(rerun)[0, 1] < 0.05 for rerun in reruns]) <= 0.87
-    assert more_seeds(unit + 1, unit, pairs=45) > seeds - 5
-    assert more_seeds(unit + 1e-3, unit, pairs=1) is None
+def test_a_training_curve_rises_only_beyond_its_noise():
+    noise = np.random.default_rng(0).normal(size=(200, 90))
+    assert np.mean([rose(returns) for returns in noise]) <= 0.01
+    assert all(rose(returns + np.linspace(0, 4, 90)) for returns in noise)
 
 
 def test_interquartile_mean_weighs_envs_equally():

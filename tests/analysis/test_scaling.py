@@ -100,6 +100,16 @@ def test_recommends_the_fewest_workers_near_the_best_throughput(tmp_path):
     assert rows.loc[rows["recommended"], "workers"].tolist() == [4]
 
 
+def test_the_fastest_is_named_only_if_the_seeds_show_it(tmp_path):
+    assert "it is the fastest" in said(tmp_path / "a", worker_study([1, 4]))["recommendation"]
+    alike = worker_study([0, 1], sync_s=0, seeds=(0, 1, 2))
+    for name, variants in {
+        "b": alike,
+        "c": [replace(alike[0], sample_s=0.99e-3), alike[1]],
+    }.items():
+        assert "the fastest" not in said(tmp_path / name, variants)["recommendation"]
+
+
 def test_a_fast_variant_that_learns_less_is_not_recommended_without_a_target(tmp_path):
     rows = scaling(tmp_path, [replace(v, target=None) for v in (ONE, GROWN)])
     assert rows.loc[rows["recommended"], "variant"].tolist() == ["one"]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from synthetic import Variant, grid, search, trial_id, worker_study, write_sweep
 
@@ -6,7 +8,7 @@ from rlsweep.analysis.effects import effect_findings, effects
 from rlsweep.analysis.ranking import top_trial
 from rlsweep.analysis.selection import select
 from rlsweep.analysis.table import Table
-from rlsweep.analysis.verdicts import verdicts
+from rlsweep.analysis.verdicts import figure, verdicts
 from rlsweep.errors import InputError
 
 HIGH, NEAR, LOW = (200, 204, 196, 202, 198), (190, 210, 197, 195, 193), (20, 24, 16, 22, 18)
@@ -22,7 +24,7 @@ def ranked(tmp_path):
     return build
 
 
-def test_says_which_variants_cannot_be_told_from_the_best(ranked):
+def test_says_which_variants_are_significantly_worse(ranked):
     variants = [
         Variant("low", finals=LOW),
         Variant("near", finals=NEAR),
@@ -38,10 +40,40 @@ def test_says_which_variants_cannot_be_told_from_the_best(ranked):
     assert f"about {rows['near']['more_seeds']} more seeds" in said["undecided"]
 
 
+def test_the_seeds_advised_are_for_the_runner_up(ranked):
+    easy = Variant("easy", finals=(120, 240, 150, 170, 190))
+    _, rows, said = ranked([Variant("top", finals=HIGH), Variant("near", finals=NEAR), easy])
+    assert rows["easy"]["more_seeds"] < rows["near"]["more_seeds"]
+    assert f"about {rows['near']['more_seeds']} more seeds" in said["undecided"]
+    assert "seeds: auto" in said["undecided"]
+
+
+def test_seeds_in_two_groups_are_shown_in_place_of_an_interval(ranked):
+    table, _, said = ranked([Variant("a", finals=(210, -40, 212, 208, -38))])
+    assert figure(table.results[0], "final_return") == "110 (3 at 210, 2 at -39)"
+    assert "2 of 5 seeds never learned: seeds 1 and 4 scored -40 and -38" in said["split_seeds"]
+    said = ranked([Variant("a", finals=(210, 100, 212, 208, 101))])[2]
+    assert "2 of 5 seeds scored far lower" in said["split_seeds"]
+
+
+def test_a_variant_that_never_succeeds_is_ranked_at_zero(ranked):
+    variants = [Variant("never"), Variant("often", summary={"success_rate": 0.8})]
+    row = ranked(variants, "success_rate")[1]["never"]
+    assert (row["success_rate"], row["verdict"]) == (0, "worse")
+
+
+def test_a_winner_that_never_succeeds_is_pointed_out(ranked):
+    variants, record = search(200)
+    variants = [replace(variant, summary={"success_rate": 0.0}) for variant in variants]
+    said = ranked(variants, search=record.model_copy(update={"winner_learned": False}))[2]
+    assert "did not rise and it succeeded in none" in said["unlearned_winner"]
+
+
 def test_a_clear_winner_needs_no_caveat(ranked):
     _, _, said = ranked([Variant("low", finals=LOW), Variant("top", finals=HIGH)])
     assert said == {
-        "clear_winner": '"top" leads on final_return (200.0 ± 3.9) and beats "low" (20.0 ± 3.9).'
+        "clear_winner": '"top" leads on final_return with 200.0 ± 3.9 and beats "low", with '
+        "20.0 ± 3.9."
     }
 
 

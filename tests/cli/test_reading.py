@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from rlsweep.cli import reading
 from rlsweep.cli.formats import Format
 from rlsweep.errors import InputError
+from rlsweep.report.page import render
 from rlsweep.results.records import EarlierTrial
 
 app = typer.Typer()
@@ -87,6 +88,57 @@ def test_earlier_trials_are_noted_and_shown_on_request(tmp_path):
     assert "old" not in plain.stdout
     assert "old (earlier 1)" in full.stdout
     assert "no longer" not in full.stderr
+
+
+def test_returns_from_an_earlier_version_of_the_env_are_ranked_apart(tmp_path):
+    old = Variant("a", level=9000, learns_as="old")
+    record = old.record.model_copy(update={"env_key": "other rewards"})
+    earlier = [EarlierTrial(id=trial_id("a", n), variant=record, seed=n) for n in old.seeds]
+    stored = write_sweep(tmp_path, [Variant("b")], records=False, earlier=earlier)
+    for seed in old.seeds:
+        write_trial(stored.store, old, seed, records=False)
+    rows = json.loads(cli("table", tmp_path, "--earlier", "--format", "json").stdout)
+    assert [(row["env"], row["rank"], row["verdict"]) for row in rows] == [
+        ("Toy-v0", 1, None),
+        ("Toy-v0 (earlier 1)", 1, None),
+    ]
+
+
+def test_effects_of_env_config_compare_only_what_the_reward_does_not_scale(tmp_path):
+    variants = [
+        Variant(
+            f"bonus={bonus}",
+            env=f"Toy-v0 bonus={bonus}",
+            swept={"env_config.bonus": bonus},
+            level=100 * bonus,
+            summary={"success_rate": 1 / bonus},
+        )
+        for bonus in (1, 10)
+    ]
+    write_sweep(tmp_path, variants, records=False)
+    for by, expected in {"final_return": [None, None], "success_rate": ["best", "worse"]}.items():
+        result = cli("table", tmp_path, "--effects", "--rank-by", by, "--format", "json")
+        assert [row["verdict"] for row in json.loads(result.stdout)] == expected
+        assert ("its rewards" in result.stderr) == (by == "final_return")
+
+
+def test_a_minus_ranks_the_lowest_first(tmp_path):
+    variants = [Variant(f"{n} illegal", summary={"final_info": {"illegal": n}}) for n in (12, 0)]
+    write_sweep(tmp_path, variants, records=False)
+    rows = json.loads(cli("table", tmp_path, "--rank-by=-info.illegal", "--format", "json").stdout)
+    assert [(row["info.illegal"], row["verdict"]) for row in rows] == [(0, "best"), (12, "worse")]
+
+
+@pytest.mark.parametrize("view", [[], ["--trials"]])
+def test_cut_episodes_and_missing_ones_are_shown_with_a_remedy(tmp_path, view):
+    figures = {"cut_rate": 0.5, "train_return": None, "auc": None, "episodes": 0}
+    stored = write_sweep(tmp_path, [Variant("long", summary=figures)], records=False)
+    result = cli("table", tmp_path, *view)
+    for word in ("cut", "50%", "train"):
+        assert word in result.stdout
+    for text in (" ".join(result.stderr.split()), render(stored)):
+        assert "Set max_episode_steps" in text
+        assert "no training episode" in text
 
 
 @pytest.mark.parametrize(

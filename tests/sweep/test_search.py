@@ -9,6 +9,7 @@ import rlsweep
 from rlsweep import InputError, api
 from rlsweep.results.records import Summary
 from rlsweep.results.search import read_search
+from rlsweep.results.seeds import read_seeds
 from rlsweep.results.store import Store
 from rlsweep.spec.experiment import read_experiment
 from rlsweep.sweep.search.candidates import Candidate, by_promise, merit_of
@@ -37,6 +38,10 @@ BASE += "    params.gamma: {uniform: [0.9, 1]}\n"
         ("  candidate: 4", "Did you mean candidates?"),
         ("  confirm: {seeds: [2, 50]}", "cannot confirm it"),
         ("  objective: final_return\nevaluation: false", "needs evaluation"),
+        ("  objective: -info.illegal", "Add illegal to record_info"),
+        ("  objective: succes_rate", "Did you mean success_rate?"),
+        ("  confirm: {seeds: {by: auc}}", "set search.objective"),
+        ("seeds: auto", "confirm: {seeds: auto}"),
         ("  candidates: 50k", "the limit is 100,000"),
     ],
 )
@@ -68,6 +73,13 @@ def test_a_seed_that_misses_the_target_counts_against_its_candidate():
         )
 
     assert merit(10, 20) > merit(90, 90) > merit(10, None) > merit(None, None)
+
+
+def test_any_column_can_be_the_objective_either_way_up():
+    few, many = (Summary(final_info={"illegal": n}, auc=0) for n in (0, 12))
+    assert merit_of([few], "-info.illegal") > merit_of([many], "-info.illegal")
+    assert merit_of([few], "info.illegal") < merit_of([many], "info.illegal")
+    assert merit_of([Summary(success_rate=0.5), Summary()], "success_rate")[0] == 0.25
 
 
 def promising(objective, **figures):
@@ -112,7 +124,7 @@ def searched(tmp_path_factory):
 @pytest.mark.ray
 def test_candidates_are_stopped_together_and_confirmed_on_fresh_seeds(searched):
     _, results = searched
-    search, trials = read_search(Store(results.path).folder), results.trials
+    search, trials = read_search(Store(results.path)), results.trials
     assert {c.status for c in search.candidates} == {"finished", "pruned", "invalid", "failed"}
     for candidate in search.candidates:
         rows = trials[trials["variant"] == candidate.variant]
@@ -123,7 +135,7 @@ def test_candidates_are_stopped_together_and_confirmed_on_fresh_seeds(searched):
     confirmed = trials[trials["variant"].isin([f.variant for f in search.finalists])]
     assert len(confirmed) == 6 and "baseline" in set(confirmed["variant"])
     assert not set(confirmed["seed"]) & set(trials.drop(confirmed.index)["seed"])
-    means = confirmed.query("variant != 'baseline'").groupby("variant")["final_return"].mean()
+    means = confirmed.groupby("variant")["final_return"].mean()
     assert search.winner == means.idxmax()
 
 
@@ -131,11 +143,21 @@ def test_candidates_are_stopped_together_and_confirmed_on_fresh_seeds(searched):
 def test_best_yaml_reproduces_the_confirmed_result(searched, tmp_path):
     _, results = searched
     again = rlsweep.run(f"{results.path}/best.yaml", out=tmp_path).trials
-    winner = results.trials[
-        results.trials["variant"] == read_search(Store(results.path).folder).winner
-    ]
+    winner = results.trials[results.trials["variant"] == read_search(Store(results.path)).winner]
     for column in ("seed", "fingerprint", "final_return"):
         assert list(again[column]) == list(winner[column])
+
+
+@pytest.mark.ray
+def test_finalists_can_be_confirmed_in_waves(searched, tmp_path):
+    file, results = searched
+    shutil.copytree(results.path, tmp_path / "out")
+    overrides = {"search.confirm.seeds": {"min": 2, "max": 3}}
+    again = rlsweep.run(file, out=tmp_path / "out", overrides=overrides)
+    (race,) = read_seeds(Store(again.path)).races
+    assert (race.seeds, race.left[0]) == (3, read_search(Store(again.path)).winner)
+    assert set(results.trials["trial"]) < set(again.trials["trial"])
+    assert read_experiment(tmp_path / "out" / "best.yaml").base.data["seeds"] == [1000, 1001, 1002]
 
 
 @pytest.mark.ray
@@ -146,4 +168,4 @@ def test_a_search_that_is_cut_short_and_extended_is_the_same_search(searched, tm
     lost = rlsweep.load(tmp_path).trials.query("status == 'finished'")["trial"].iloc[0]
     shutil.rmtree(tmp_path / "trials" / lost)
     rlsweep_command("run", file, "--out", tmp_path, "--max-concurrent", "1")
-    assert read_search(Store(tmp_path).folder) == read_search(Store(results.path).folder)
+    assert read_search(Store(tmp_path)) == read_search(Store(results.path))

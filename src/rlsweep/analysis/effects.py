@@ -1,16 +1,19 @@
 """What each swept setting did, with the others averaged out."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from rlsweep.analysis.across_envs import ENV_KEYS
 from rlsweep.analysis.estimates import Estimate, estimate
-from rlsweep.analysis.ranking import LOWER_WINS, TIMINGS, Verdict, judge, scores
+from rlsweep.analysis.ranking import Verdict, judge, scores
 from rlsweep.analysis.table import Table
-from rlsweep.analysis.variants import WHOLE_RUN, Row, VariantResults, grouped
+from rlsweep.analysis.variants import Row, VariantResults, grouped
 from rlsweep.analysis.wording import Finding, listing, number, quoted, setting
+from rlsweep.spec.metrics import RETURNS, TIMINGS, WHOLE_RUN, column_of, lower_wins
 
 
 @dataclass(frozen=True)
@@ -22,13 +25,20 @@ class Level:
 
 @dataclass(frozen=True)
 class Effect:
-    env: str
+    env: str | None
+    """None for a setting that itself changes the env."""
     group: str | None
     key: str
-    metric: str
+    by: str
     levels: list[Level]
     crossed: bool
     """Whether other swept settings were averaged out."""
+    comparable: bool = True
+    """False for returns from different envs, whose rewards may differ."""
+
+    @property
+    def metric(self) -> str:
+        return column_of(self.by)
 
 
 def value_order(value: Any) -> tuple[bool, Any]:
@@ -37,24 +47,37 @@ def value_order(value: Any) -> tuple[bool, Any]:
 
 
 def grids(table: Table) -> Iterator[tuple[str, list[VariantResults], list[str]]]:
-    """The metric, variants and varying keys of each group on each env."""
+    """The ranking column, variants and varying keys of each group on each env."""
     for ranking in table.rankings:
         ranked = [s.result for s in ranking.entries if s.rank and s.result.variant.phase == "sweep"]
         for grid in grouped(ranked, lambda result: result.variant.group).values():
-            keys = [
-                key
-                for key in grid[0].variant.swept
-                if len({setting(result.settings.get(key)) for result in grid}) > 1
-            ]
-            yield ranking.metric, grid, keys
+            yield ranking.by, grid, _varying(grid)
 
 
 def effects(table: Table) -> list[Effect]:
+    """The effects within each env. Those of one env share its error rate."""
+    wanted = [(by, grid, key, keys) for by, grid, keys in grids(table) for key in keys]
+    tests = Counter(grid[0].variant.env for _, grid, _, _ in wanted)
+    found = (_effect(table, *each, tests[each[1][0].variant.env]) for each in wanted)
+    return [effect for effect in found if effect]
+
+
+def env_effects(table: Table) -> list[Effect]:
+    """The effects of ``env_config`` and the other settings that make one env of another."""
+    ranked = [e.result for e in table.entries if e.rank and e.result.variant.phase == "sweep"]
+    wanted = []
+    for grid in grouped(ranked, lambda result: result.variant.group).values():
+        keys = _varying(grid)
+        wanted += [(grid, key, keys) for key in keys if key.split(".")[0] in ENV_KEYS]
+    found = (_effect(table, table.rankings[0].by, *each, len(wanted)) for each in wanted)
+    return [effect for effect in found if effect]
+
+
+def _varying(grid: list[VariantResults]) -> list[str]:
     return [
-        found
-        for metric, grid, keys in grids(table)
-        for key in keys
-        if (found := _effect(grid, key, [other for other in keys if other != key], metric))
+        key
+        for key in grid[0].variant.swept
+        if len({setting(result.settings.get(key)) for result in grid}) > 1
     ]
 
 
@@ -80,11 +103,17 @@ def effect_rows(found: list[Effect]) -> list[Row]:
 def effect_findings(found: list[Effect]) -> list[Finding]:
     """One for each setting of a crossed grid that made a difference. Others repeat the table."""
     findings = []
+    if apart := [effect for effect in found if not effect.comparable]:
+        text = f"{listing(list(dict.fromkeys(effect.key for effect in apart)))} changes the env, "
+        text += f"and perhaps its rewards, so its values get no verdict on {apart[0].metric}."
+        advice = "Compare them with --rank-by success_rate, outcome.NAME or info.KEY."
+        findings.append(Finding("other_rewards", text, advice))
     for effect in found:
         worse = [level for level in effect.levels if level.verdict == "worse"]
         if effect.crossed and worse:
             best = next(level for level in effect.levels if level.verdict == "best")
-            scope = f" on {effect.env}" if len({other.env for other in found}) > 1 else ""
+            several = effect.env and len({other.env for other in found}) > 1
+            scope = f" on {effect.env}" if several else ""
             scope += f" in {quoted(effect.group)}" if effect.group else ""
             losers = listing([f"{level.value} ({number(level.estimate.mean)})" for level in worse])
             text = (
@@ -97,9 +126,11 @@ def effect_findings(found: list[Effect]) -> list[Finding]:
     return findings
 
 
-def _effect(grid: list[VariantResults], key: str, others: list[str], metric: str) -> Effect | None:
+def _effect(
+    table: Table, by: str, grid: list[VariantResults], key: str, keys: list[str], tests: int
+) -> Effect | None:
     """Each seed is averaged over the combinations in which it finished at every level."""
-    signed = scores(grid, metric)
+    signed, metric, others = scores(grid, by), column_of(by), [k for k in keys if k != key]
     ordered = sorted(grid, key=lambda result: value_order(result.settings.get(key)))
     values = list(dict.fromkeys(setting(result.settings.get(key)) for result in ordered))
     cells = grouped(ordered, lambda s: tuple(setting(s.settings.get(other)) for other in others))
@@ -114,15 +145,21 @@ def _effect(grid: list[VariantResults], key: str, others: list[str], metric: str
         seeds = [dict(zip(s.by_seed(metric), signed[s.name], strict=True)) for s in cell]
         for seed in sorted(set(seeds[0]).intersection(*seeds)):
             by_seed.setdefault(seed, []).append([level[seed] for level in seeds])
+    if table.stored.auto_seeds:
+        # Later seeds went only to the combinations that did well.
+        most = max(map(len, by_seed.values()), default=0)
+        by_seed = {seed: rows for seed, rows in by_seed.items() if len(rows) == most}
     if not by_seed or all(len(set(names)) == 1 for names in unique):
         return None
     columns = list(np.array([np.mean(rows, axis=0) for rows in by_seed.values()]).T)
     order = sorted(range(len(values)), key=lambda index: -columns[index].mean())
-    verdicts = dict(zip(order, judge([columns[index] for index in order]), strict=True))
-    sign = -1 if metric in LOWER_WINS else 1
+    judged = judge([columns[index] for index in order], grid[0].level / tests)
+    verdicts, sign = dict(zip(order, judged, strict=True)), -1 if lower_wins(by) else 1
+    env = grid[0].variant.env if len({result.variant.env for result in grid}) == 1 else None
+    comparable = env is not None or metric not in (*RETURNS, *WHOLE_RUN)
     levels = [
-        Level(value, found, verdicts[index][0])
+        Level(value, found, verdicts[index][0] if comparable else None)
         for index, value in enumerate(values)
         if (found := estimate(sign * columns[index]))
     ]
-    return Effect(grid[0].variant.env, grid[0].variant.group, key, metric, levels, bool(others))
+    return Effect(env, grid[0].variant.group, key, by, levels, bool(others), comparable)

@@ -1,7 +1,6 @@
-"""Means with intervals, and tests between them. The unit is always the seed."""
+"""Means with intervals. The unit is always the seed."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +9,6 @@ from scipy import special
 from rlsweep.analysis.wording import number, plus_minus
 
 ALPHA = 0.05
-POWER = 0.8
-MOST_SEEDS = 1000
 
 
 @dataclass(frozen=True)
@@ -63,57 +60,27 @@ def estimate(values: np.ndarray) -> Estimate | None:
     return Estimate(len(values), float(values.mean()), None if np.isnan(half_width) else half_width)
 
 
-def p_values(groups: Sequence[np.ndarray]) -> np.ndarray:
-    """Welch's two-sided test between all pairs of groups of two or more seeds: [group, group].
+def two_groups(values: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The high and the low seeds, where a mean between them would describe neither.
 
-    Welch's test is undefined where neither group has any spread. There the p-value is the
-    greatest chance that one two-valued distribution splits n and m seeds so cleanly:
-    2 q^n (1 - q)^m at q = n / (n + m).
+    The gap must be wide both beside each group's own range and beside the scores themselves.
     """
-    n = np.array([len(group) for group in groups], dtype=float)
-    mean = np.array([group.mean() for group in groups])
-    error = np.array([variance(group) for group in groups]) / n
-    joint = error[:, None] + error
-    with np.errstate(divide="ignore", invalid="ignore"):
-        part = error**2 / (n - 1)
-        t = np.abs(mean[:, None] - mean) / np.sqrt(joint)
-        welch = 2 * special.stdtr(joint**2 / (part[:, None] + part), -t)
-    q = n[:, None] / (n[:, None] + n)
-    clean_split = 2 * q ** n[:, None] * (1 - q) ** n
-    equal = np.isclose(mean[:, None], mean, rtol=1e-9, atol=0)
-    return np.where(equal, 1.0, np.where(joint > 0, welch, clean_split))
+    if len(values) < 3:
+        return None
+    ordered = np.sort(values)
+    low, high = np.split(ordered, [np.diff(ordered).argmax() + 1])
+    least = max(3 * np.ptp(low), 3 * np.ptp(high), np.abs(ordered).max() / 4)
+    return (high, low) if high[0] - low[-1] > least else None
 
 
-def corrected_p_values(groups: Sequence[np.ndarray]) -> np.ndarray:
-    """``p_values`` after Holm's correction over all pairs.
-
-    Correcting only for the pairs with the observed best would ignore that it was picked by looking.
-    """
-    rows, columns = np.triu_indices(len(groups), 1)
-    raw = p_values(groups)[rows, columns]
-    order = np.argsort(raw)
-    stepped = np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1))
-    corrected = np.ones((len(groups), len(groups)))
-    corrected[rows[order], columns[order]] = np.minimum(stepped, 1)
-    return np.minimum(corrected, corrected.T)
-
-
-def more_seeds(a: np.ndarray, b: np.ndarray, pairs: int) -> int | None:
-    """The further seeds each that would tell two groups apart four times in five.
-
-    It takes the observed gap and spreads as true, and the level as ``ALPHA / pairs``.
-    None if no number up to ``MOST_SEEDS`` would do.
-    """
-    gap, level = abs(a.mean() - b.mean()), ALPHA / pairs
-    spread_a, spread_b = variance(a), variance(b)
-    n = np.arange(min(len(a), len(b)) + 1, MOST_SEEDS + 1)
-    if spread_a + spread_b:
-        degrees = (n - 1) * (spread_a + spread_b) ** 2 / (spread_a**2 + spread_b**2)
-        needed = special.stdtrit(degrees, 1 - level / 2) + special.stdtrit(degrees, POWER)
-        enough = gap * np.sqrt(n / (spread_a + spread_b)) >= needed
-    else:
-        enough = (2 * 0.25**n < level) & (gap > 0)
-    return int(enough.argmax()) + 1 if enough.any() else None
+def rose(returns: np.ndarray) -> bool:
+    """Whether a trial's last third of episodes scored clearly above its first third."""
+    third = len(returns) // 3
+    if third < 3:
+        return False
+    first, last = returns[:third], returns[-third:]
+    spread = math.sqrt((variance(first) + variance(last)) / 2)
+    return bool(last.mean() - first.mean() > spread * max(0.5, 3.5 * math.sqrt(2 / third)))
 
 
 def _flat(values: np.ndarray) -> np.ndarray:

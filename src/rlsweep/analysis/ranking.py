@@ -1,4 +1,4 @@
-"""Which variant leads on each env, and which others can be told from it."""
+"""Which variant leads on each env, and which others are significantly worse."""
 
 import difflib
 import math
@@ -7,17 +7,18 @@ from typing import Literal
 
 import numpy as np
 
-from rlsweep.analysis.estimates import ALPHA, corrected_p_values, more_seeds, variance
-from rlsweep.analysis.variants import WHOLE_RUN, Row, VariantResults, distinct, grouped, trial_rows
+from rlsweep.analysis.estimates import ALPHA
+from rlsweep.analysis.significance import beaten, more_seeds
+from rlsweep.analysis.variants import Row, VariantResults, distinct, grouped, trial_rows
 from rlsweep.analysis.wording import listing
 from rlsweep.errors import InputError
 from rlsweep.results.frames import StoredSweep
+from rlsweep.results.seeds import Race
+from rlsweep.spec.metrics import RANKABLE, RECORDED, TIMINGS, WHOLE_RUN, column_of, lower_wins
 
 Verdict = Literal["best", "tied", "undecided", "worse"]
-RETURNS = ("final_return", "best_return", "train_return", "auc")
-TIMINGS = ("steps_per_s", "train_time_s", "time_to_target_s")
-LOWER_WINS = ("train_time_s", *WHOLE_RUN)
-RANKABLE = (*RETURNS, "success_rate", *WHOLE_RUN, "steps_per_s", "train_time_s")
+Judged = list[tuple[Verdict | None, int | None]]
+TIED_WITHIN = 1e-3
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,17 @@ class Ranking:
     """One env's variants, best first. Those without a figure come last and have no rank."""
 
     env: str
-    metric: str
+    by: str
+    """The column that ranks, with a leading minus if it was asked for lowest first."""
     entries: list[RankedVariant]
     contenders: list[VariantResults]
     """The ranked variants, best first, with bit-identical ones counted once."""
+    race: Race | None = None
+    """What ``seeds: auto`` decided, if the verdicts are its own."""
+
+    @property
+    def metric(self) -> str:
+        return column_of(self.by)
 
 
 def rankings(
@@ -44,10 +52,20 @@ def rankings(
 ) -> list[Ranking]:
     """A ranking for each env. A search's candidates are left out: their scores chose them."""
     if rank_by is not None:
-        check_rankable(stored, results, rank_by)
-    metric = rank_by or (stored.search.objective if stored.search else None)
+        check_rankable(stored, results, column_of(rank_by))
+    races = stored.auto_seeds.races if stored.auto_seeds else []
+    by = rank_by or (stored.search.objective if stored.search else None)
+    by = by or next((race.by for race in races), None)
     by_env = grouped((s for s in results if s.variant.phase != "search"), lambda s: s.variant.env)
-    return [rank(found, metric or default_metric(found)) for found in by_env.values()]
+    raced = {(race.by, frozenset(race.variants)): race for race in races}
+    return [
+        rank(found, by or default_metric(found), raced.get((by or "", _names(found))))
+        for found in by_env.values()
+    ]
+
+
+def _names(results: list[VariantResults]) -> frozenset[str]:
+    return frozenset(result.name for result in results)
 
 
 def default_metric(results: list[VariantResults]) -> str:
@@ -56,7 +74,7 @@ def default_metric(results: list[VariantResults]) -> str:
 
 
 def check_rankable(stored: StoredSweep, results: list[VariantResults], column: str) -> None:
-    known = [*RANKABLE, *(c for c in stored.trials if c.startswith(("outcome.", "info.")))]
+    known = [*RANKABLE, *(c for c in stored.trials if c.startswith(RECORDED))]
     if column not in known:
         close = difflib.get_close_matches(column, known, 1)
         remedy = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(known)}."
@@ -69,12 +87,13 @@ def check_rankable(stored: StoredSweep, results: list[VariantResults], column: s
         raise InputError("--rank-by", f"no finished trial has a {column}.", remedy)
 
 
-def scores(results: list[VariantResults], metric: str) -> dict[str, np.ndarray]:
+def scores(results: list[VariantResults], by: str) -> dict[str, np.ndarray]:
     """Each variant's seeds, signed so that more is better.
 
     A seed that missed the target counts at the longest run of all, so that giving up sooner
     earns nothing.
     """
+    metric = column_of(by)
     if metric in WHOLE_RUN:
         longest = max((v for s in results for v in s.values(WHOLE_RUN[metric])), default=0.0)
         return {
@@ -83,20 +102,29 @@ def scores(results: list[VariantResults], metric: str) -> dict[str, np.ndarray]:
             else np.array([])
             for s in results
         }
-    sign = -1 if metric in LOWER_WINS else 1
+    sign = -1 if lower_wins(by) else 1
     return {result.name: sign * result.values(metric) for result in results}
 
 
-def rank(results: list[VariantResults], metric: str) -> Ranking:
-    score = scores(results, metric)
-    # Identical learning can still differ in speed.
-    pool = results if metric in TIMINGS else distinct(results)
+def contenders_of(results: list[VariantResults], by: str) -> list[VariantResults]:
+    """Identical learning counts once, but can still differ in speed."""
+    return results if column_of(by) in TIMINGS else distinct(results)
+
+
+def rank(
+    results: list[VariantResults], by: str, race: Race | None = None, tests: int = 1
+) -> Ranking:
+    """``tests`` is the number of such rankings that share the error rate."""
+    score, metric = scores(results, by), column_of(by)
     contenders = sorted(
-        (result for result in pool if len(score[result.name])),
+        (result for result in contenders_of(results, by) if len(score[result.name])),
         key=lambda s: (_rounded(score[s.name].mean()), _or_lowest(s.mean("auc"))),
         reverse=True,
     )
-    verdicts = judge([score[result.name] for result in contenders])
+    if race is None:
+        verdicts = judge([score[s.name] for s in contenders], results[0].level / tests)
+    else:
+        contenders, verdicts = _as_raced(contenders, score, race)
     if metric in WHOLE_RUN and not any(result.reached for result in contenders):
         verdicts = [(None, None)] * len(contenders)
     places = {
@@ -108,31 +136,54 @@ def rank(results: list[VariantResults], metric: str) -> Ranking:
         for s in results
     ]
     entries.sort(key=lambda s: (s.rank or math.inf, s.result.same_as is not None))
-    return Ranking(results[0].variant.env, metric, entries, contenders)
+    return Ranking(results[0].variant.env, by, entries, contenders, race)
 
 
-def judge(groups: list[np.ndarray]) -> list[tuple[Verdict | None, int | None]]:
-    """Each group's verdict against the first, and the further seeds that would decide it."""
-    verdicts: list[tuple[Verdict | None, int | None]] = [(None, None)] * len(groups)
+def judge(groups: list[np.ndarray], level: float = ALPHA) -> Judged:
+    """Each group's verdict, and the further seeds that would decide it. The first is the best."""
+    verdicts: Judged = [(None, None)] * len(groups)
     tested = [index for index, group in enumerate(groups) if len(group) > 1]
     if len(tested) < 2 or tested[0] != 0:
         return verdicts
-    best, pairs = groups[0], math.comb(len(tested), 2)
-    p = corrected_p_values([groups[index] for index in tested])[0]
+    best, worse = groups[0], beaten([groups[index] for index in tested], level)
+    pairs = math.comb(int((~worse).sum()), 2)
     verdicts[0] = "best", None
-    for index, chance in zip(tested[1:], p[1:], strict=True):
-        group = groups[index]
-        if chance < ALPHA:
+    for index, out in zip(tested[1:], worse[1:], strict=True):
+        if out:
             verdicts[index] = "worse", None
-        elif not variance(np.concatenate([best, group])):
+        elif _tied(best, groups[index]):
             verdicts[index] = "tied", None
         else:
-            verdicts[index] = "undecided", more_seeds(best, group, pairs)
+            verdicts[index] = "undecided", more_seeds(best, groups[index], pairs)
     return verdicts
 
 
+def _as_raced(
+    contenders: list[VariantResults], score: dict[str, np.ndarray], race: Race
+) -> tuple[list[VariantResults], Judged]:
+    """Those still in come first. Testing again would be one more look than was paid for."""
+    if not race.looks or len(contenders) < 2:
+        return contenders, [(None, None)] * len(contenders)
+    place = {name: index for index, name in enumerate(race.left)}
+    ordered = sorted(contenders, key=lambda result: place.get(result.name, math.inf))
+
+    def verdict(name: str) -> Verdict | None:
+        if name not in place:
+            return "worse" if name in race.dropped and race.dropped[name].by else None
+        if not place[name]:
+            return "best"
+        return "tied" if _tied(score[race.left[0]], score[name]) else "undecided"
+
+    return ordered, [(verdict(result.name), None) for result in ordered]
+
+
+def _tied(a: np.ndarray, b: np.ndarray) -> bool:
+    both = np.concatenate([a, b])
+    return bool(np.ptp(both) <= TIED_WITHIN * np.abs(both).max())
+
+
 def top_trial(stored: StoredSweep) -> str:
-    """The id of the top trial that has a policy. In a search it is one of the winner's."""
+    """The id of the top trial that has a policy. It is the winner's, where there is one."""
     place = stored.store.folder.location
     envs = list(dict.fromkeys(variant.env for variant in stored.sweep.variants))
     if len(envs) > 1:
@@ -148,7 +199,9 @@ def top_trial(stored: StoredSweep) -> str:
             "no trial has saved a policy yet.",
             "Run the experiment to its end; `rlsweep table --trials` shows each trial's status.",
         )
-    winner = stored.search.winner if stored.search else None
+    races = stored.auto_seeds.races if stored.auto_seeds else []
+    winner = next((race.left[0] for race in races if race.looks and race.left), None)
+    winner = (stored.search.winner if stored.search else None) or winner
 
     def merit(trial: Row) -> tuple[float, ...]:
         figures = (_or_lowest(trial[column]) for column in ("final_return", "auc"))

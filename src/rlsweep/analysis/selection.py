@@ -65,7 +65,13 @@ def select(stored: StoredSweep, conditions: Sequence[str]) -> StoredSweep:
         "variants": [variant for variant in stored.sweep.variants if variant.name in names],
         "trials": [trial for trial in stored.sweep.trials if (trial.variant, trial.id) in kept],
     }
-    return replace(stored, sweep=stored.sweep.model_copy(update=part))
+    auto = stored.auto_seeds
+    if auto is not None:
+        # A race's verdicts hold only for all the trials that it saw.
+        cut = {t.variant for t in stored.sweep.trials if (t.variant, t.id) not in kept}
+        whole = [race for race in auto.races if cut.isdisjoint(race.variants)]
+        auto = auto.model_copy(update={"races": whole})
+    return replace(stored, sweep=stored.sweep.model_copy(update=part), auto_seeds=auto)
 
 
 def _parse(condition: str, results: list[VariantResults]) -> tuple[str, str]:

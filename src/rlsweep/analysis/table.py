@@ -4,10 +4,12 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from rlsweep.analysis.ranking import LOWER_WINS, RETURNS, RankedVariant, Ranking, rankings
-from rlsweep.analysis.variants import WHOLE_RUN, Row, VariantResults, trial_rows, variant_results
+from rlsweep.analysis.ranking import RankedVariant, Ranking, rankings
+from rlsweep.analysis.variants import Row, VariantResults, trial_rows, variant_results
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.search import CandidateRecord
+from rlsweep.results.seeds import Drop
+from rlsweep.spec.metrics import RECORDED, RETURNS, WHOLE_RUN, lower_wins
 
 WITH_INTERVAL = (*RETURNS, "steps_per_s")
 MEANS = (*WHOLE_RUN, "env_steps", "gradient_steps", "train_time_s", "startup_time_s")
@@ -40,13 +42,13 @@ class Table:
     @cached_property
     def searched(self) -> list[VariantResults]:
         """A search's candidates: those that ran longest first, then by their score."""
-        lower_wins = self.stored.search is not None and self.stored.search.objective in LOWER_WINS
+        lowest = self.stored.search is not None and lower_wins(self.stored.search.objective)
 
         def order(result: VariantResults) -> tuple[float, ...]:
             found = self.candidates.get(result.name)
             if found is None or found.score is None:
                 return (math.inf,)
-            score = found.score if lower_wins else -found.score
+            score = found.score if lowest else -found.score
             return found.status != "finished", -found.env_steps, score
 
         return sorted((s for s in self.results if s.variant.phase == "search"), key=order)
@@ -56,8 +58,13 @@ class Table:
         ranked = [entry for ranking in self.rankings for entry in ranking.entries]
         return ranked + [RankedVariant(result) for result in self.searched]
 
+    @cached_property
+    def dropped(self) -> dict[str, Drop]:
+        """The variants that ``seeds: auto`` gave no more seeds."""
+        return {n: d for r in self.rankings if r.race for n, d in r.race.dropped.items()}
+
     def rows(self) -> list[Row]:
-        recorded = [c for c in self.stored.trials if c.startswith(("outcome.", "info."))]
+        recorded = [c for c in self.stored.trials if c.startswith(RECORDED)]
         return [self._row(entry, recorded) for entry in self.entries]
 
     def trial_rows(self) -> list[Row]:
@@ -88,9 +95,12 @@ class Table:
             row["phase"] = variant.phase
             row["search_score"] = candidate.score if candidate else None
             row["search_env_steps"] = candidate.env_steps if candidate else None
+        if self.stored.auto_seeds is not None:
+            drop = self.dropped.get(result.original)
+            row["dropped_by"] = drop and drop.by
         for column in WITH_INTERVAL:
             row |= interval_columns(result, column)
-        row |= {column: result.mean(column) for column in ("success_rate", *recorded)}
+        row |= {column: result.mean(column) for column in ("success_rate", "cut_rate", *recorded)}
         row["reached"] = result.reached
         row |= {column: result.mean(column) for column in MEANS}
         return row | {flag: result.flagged(flag) for flag in ("oversubscribed", "resumed")}

@@ -9,20 +9,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rlsweep.analysis.estimates import Estimate, estimate
+from rlsweep.analysis.estimates import ALPHA, Estimate, estimate, two_groups
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.records import VariantRecord
+from rlsweep.spec.metrics import WHOLE_RUN
 
 Row = dict[str, Any]
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
-
-# A seed that never reached the target counts at its whole run, which is a lower bound.
-WHOLE_RUN = {
-    "steps_to_target": "env_steps",
-    "time_to_target_s": "train_time_s",
-    "gradient_steps_to_target": "gradient_steps",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +27,9 @@ class VariantResults:
     trials: list[Row]
     same_as: str | None = None
     """The variant that stands for this one, if their trials are bit-identical."""
+    random_return: float | None = None
+    level: float = ALPHA
+    """The significance level of comparisons. It is lower where the scores chose the seeds."""
 
     @property
     def name(self) -> str:
@@ -82,14 +79,25 @@ class VariantResults:
     def estimate(self, column: str) -> Estimate | None:
         return estimate(self.values(column))
 
+    def groups(self, column: str) -> tuple[np.ndarray, np.ndarray] | None:
+        """The high and the low seeds, if they fall into two groups."""
+        return None if column in WHOLE_RUN else two_groups(self.values(column))
+
     def _figure(self, trial: Row, column: str) -> Any:
         value = trial.get(column)
         if value is None and column in WHOLE_RUN and self.variant.target_return is not None:
             return trial[WHOLE_RUN[column]]
-        if value is None and column.startswith("outcome."):
-            scored = any(k.startswith("outcome.") and v is not None for k, v in trial.items())
-            return 0.0 if scored else None
         return value
+
+
+def with_zero_shares(trials: list[Row]) -> list[Row]:
+    """One env's trials. An outcome or a success that a scored trial never saw has a share of 0."""
+    shares = [c for c in trials[0] if c == "success_rate" or c.startswith("outcome.")]
+    seen = [c for c in shares if any(trial[c] is not None for trial in trials)]
+    return [
+        trial | {c: 0.0 for c in seen if trial[c] is None and trial["final_return"] is not None}
+        for trial in trials
+    ]
 
 
 def trial_rows(stored: StoredSweep) -> list[Row]:
@@ -102,9 +110,16 @@ def trial_rows(stored: StoredSweep) -> list[Row]:
 
 def variant_results(stored: StoredSweep) -> list[VariantResults]:
     """Each variant's results, in the experiment's order."""
-    trials = grouped(trial_rows(stored), lambda trial: trial["variant"])
+    by_env = grouped(trial_rows(stored), lambda trial: trial["env"]).values()
+    rows = [row for same in by_env for row in with_zero_shares(same)]
+    trials = grouped(rows, lambda trial: trial["variant"])
+    randoms = {key: env.random_return for key, env in stored.sweep.envs.items()}
+    level = stored.auto_seeds.level if stored.auto_seeds else ALPHA
     return _mark_identical(
-        [VariantResults(v, trials.get(v.name, [])) for v in stored.sweep.variants]
+        [
+            VariantResults(v, trials.get(v.name, []), None, randoms.get(v.env_key), level)
+            for v in stored.sweep.variants
+        ]
     )
 
 

@@ -60,5 +60,10 @@ class LiveDisplay(Display):
             bar = ProgressBar(trial.stop_at, trial.env_steps, width=14)
             rows.add_row(Text(harmless(trial.label)), bar, f"{trial.env_steps:,} steps", recent)
         state = f"{len(self.running)} running" if self.running else "starting processes"
-        parts = [f"{self.ended} of {len(self.trials)} trials done", state, self.time_left()]
+        parts = [
+            self.stage,
+            f"{self.ended} of {len(self.trials)} trials done",
+            state,
+            self.time_left(),
+        ]
         return Group(Text(", ".join(filter(None, parts)), style="bold"), rows)

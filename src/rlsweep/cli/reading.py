@@ -20,7 +20,10 @@ Where = Annotated[
 ]
 RankBy = Annotated[
     str | None,
-    typer.Option(metavar="COLUMN", help="The figure that ranks; by default final_return."),
+    typer.Option(
+        metavar="COLUMN",
+        help="The figure that ranks; by default final_return. =-COLUMN puts the lowest first.",
+    ),
 ]
 
 
@@ -62,7 +65,6 @@ def table(
         summaries.show_across_envs(ranked, format, names)
     else:
         summaries.show_variants(ranked, format, names)
-    summaries.note_earlier(ranked.stored)
 
 
 def scaling(
@@ -127,9 +129,7 @@ def show_summary(stored: "StoredSweep", format: Format) -> None:
     from rlsweep.cli import summaries
 
     ranked = Table.of(stored)
-    summaries.show_variants(ranked, format, [])
-    summaries.notes(headlines(ranked.results))
-    summaries.note_earlier(stored)
+    summaries.show_variants(ranked, format, [], headlines(ranked.results))
 
 
 def _open(folder: str, where: list[str] | None = None, *, earlier: bool = False) -> "StoredSweep":

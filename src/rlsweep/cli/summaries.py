@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from rlsweep.analysis.across_envs import across_envs, overall_findings, overall_rows
-from rlsweep.analysis.effects import effect_findings, effect_rows, effects
+from rlsweep.analysis.caveats import episode_caveats
+from rlsweep.analysis.effects import effect_findings, effect_rows, effects, env_effects
 from rlsweep.analysis.scaling.families import families
 from rlsweep.analysis.scaling.findings import batch_findings, findings
 from rlsweep.analysis.scaling.rows import check_counts, scaling_rows
@@ -26,25 +27,30 @@ FOR_PROGRAMS = (Format.csv, Format.json)
 WIDEST_PROSE = 100
 
 
-def show_variants(table: Table, format: Format, columns: list[str]) -> None:
+def show_variants(
+    table: Table, format: Format, columns: list[str], more: Sequence[Finding] = ()
+) -> None:
     blocks, overall = tables.variant_blocks(table), across_envs(table)
     if len(overall) > 1:
         blocks.append(tables.overall_block(overall))
     _show(table.rows(), blocks, format, columns)
-    notes([*verdicts(table), *effect_findings(effects(table)), *overall_findings(overall)])
+    found = [*verdicts(table), *effect_findings(effects(table)), *overall_findings(overall), *more]
+    # With `seeds: auto`, the answer is the last thing on the screen.
+    notes(sorted([*found, *_earlier(table)], key=lambda finding: finding.rule == "race"))
 
 
 def show_trials(table: Table, format: Format, columns: list[str]) -> None:
     _show(table.trial_rows(), [tables.trial_block(table)], format, columns)
+    notes([*episode_caveats(table), *_earlier(table)])
 
 
 def show_effects(table: Table, format: Format, columns: list[str]) -> None:
-    found = effects(table)
+    found = [*effects(table), *env_effects(table)]
     if not found:
         cause = "no swept setting has finished trials that differ at two of its values."
         raise InputError("--effects", cause, "List values under sweep: and run the experiment.")
     _show(effect_rows(found), [tables.effect_block(found)], format, columns)
-    notes(effect_findings(found))
+    notes([*effect_findings(found), *_earlier(table)])
 
 
 def show_across_envs(table: Table, format: Format, columns: list[str]) -> None:
@@ -53,7 +59,7 @@ def show_across_envs(table: Table, format: Format, columns: list[str]) -> None:
         cause = "no choice of settings has finished trials on each of two or more envs."
         raise InputError("--across-envs", cause, "Sweep env and run the experiment.")
     _show(overall_rows(found), [tables.overall_block(found)], format, columns)
-    notes(overall_findings(found))
+    notes([*overall_findings(found), *_earlier(table)])
 
 
 def show_scaling(stored: StoredSweep, format: Format, counts: list[int]) -> None:
@@ -85,10 +91,11 @@ def notes(found: Sequence[Finding]) -> None:
     _say(found, sys.stderr, Format.text)
 
 
-def note_earlier(stored: StoredSweep) -> None:
-    if count := len(stored.sweep.earlier):
-        text = f"The folder also holds {counted(count, 'trial')} no longer in the experiment file."
-        notes([Finding("earlier", text, "`rlsweep table --earlier` includes such trials.")])
+def _earlier(table: Table) -> list[Finding]:
+    count = len(table.stored.sweep.earlier)
+    text = f"The folder also holds {counted(count, 'trial')} no longer in the experiment file."
+    advice = "`rlsweep table --earlier` includes such trials."
+    return [Finding("earlier", text, advice)] if count else []
 
 
 def _show(rows: list[Row], blocks: list[tables.Block], format: Format, columns: list[str]) -> None:

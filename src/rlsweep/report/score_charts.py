@@ -8,12 +8,12 @@ import numpy as np
 from rlsweep.analysis import effects as analysis
 from rlsweep.analysis.across_envs import across_envs as overall
 from rlsweep.analysis.estimates import Estimate
-from rlsweep.analysis.ranking import LOWER_WINS, TIMINGS
-from rlsweep.analysis.variants import WHOLE_RUN, Row, VariantResults, distinct, grouped
+from rlsweep.analysis.variants import Row, VariantResults, distinct, grouped
 from rlsweep.analysis.verdicts import figure
 from rlsweep.analysis.wording import number, setting
 from rlsweep.report.canvas import GREY, INK, PALETTE, TITLES, Figure, Subject, chart, number_axis
 from rlsweep.report.tables import flag_key, variant_marks
+from rlsweep.spec.metrics import TIMINGS, WHOLE_RUN, column_of, lower_wins
 
 MOST_ROWS = 60
 VERDICTS = {
@@ -36,6 +36,7 @@ def ranking(subject: Subject) -> list[Figure]:
                 result.name + (variant_marks(result) if timed else ""), estimate, verdicts[result]
             )
             | {"text": figure(result, metric), "seeds": result.values(metric).tolist()}
+            | ({"low": None, "high": None} if result.groups(metric) else {})
             for result in shown
             if (estimate := result.estimate(metric))
         ]
@@ -96,7 +97,8 @@ def effects(subject: Subject) -> list[Figure]:
 def heatmap(subject: Subject) -> list[Figure]:
     """For each grid, the two settings that moved the score most."""
     figures, found = [], analysis.effects(subject.table)
-    for metric, grid, _ in analysis.grids(subject.table):
+    for by, grid, _ in analysis.grids(subject.table):
+        metric = column_of(by)
         env, group = grid[0].variant.env, grid[0].variant.group
         own = [effect for effect in found if (effect.env, effect.group) == (env, group)]
         own.sort(key=lambda effect: -np.ptp([level.estimate.mean for level in effect.levels]))
@@ -113,7 +115,7 @@ def heatmap(subject: Subject) -> list[Figure]:
 _TOOLTIP = [alt.Tooltip("name:N"), alt.Tooltip("text:N", title="mean"), alt.Tooltip("verdict:N")]
 
 
-def _scope(subject: Subject, env: str, group: str | None) -> str:
+def _scope(subject: Subject, env: str | None, group: str | None) -> str:
     return ", ".join(filter(None, [env if len(subject.table.rankings) > 1 else None, group]))
 
 
@@ -172,11 +174,9 @@ def _cells(grid: list[VariantResults], across: analysis.Effect, down: analysis.E
         marks = max(map(variant_marks, pool), key=len) if metric in TIMINGS else ""
         rows.append({"x": x, "y": y, "mean": mean, "text": bound + number(mean) + marks})
     means = [row["mean"] for row in rows]
-    middle, lower_wins = (min(means) + max(means)) / 2, metric in LOWER_WINS
+    middle, lowest = (min(means) + max(means)) / 2, lower_wins(across.by)
     for row in rows:
-        row["ink"] = (
-            "white" if row["mean"] != middle and (row["mean"] > middle) != lower_wins else INK
-        )
+        row["ink"] = "white" if row["mean"] != middle and (row["mean"] > middle) != lowest else INK
     axis = alt.Axis(labelAngle=0, labelLimit=110)
     base = chart(rows).encode(
         alt.X(
@@ -191,7 +191,7 @@ def _cells(grid: list[VariantResults], across: analysis.Effect, down: analysis.E
     )
     colour = alt.Color(
         "mean:Q",
-        scale=alt.Scale(scheme="blues", reverse=lower_wins),
+        scale=alt.Scale(scheme="blues", reverse=lowest),
         legend=alt.Legend(title=TITLES.get(metric, metric), titleLimit=300, gradientThickness=8),
     )
     cells = base.mark_rect(stroke="white", strokeWidth=2).encode(colour)

@@ -5,11 +5,11 @@ from typing import Any
 
 import altair as alt
 
-from rlsweep.analysis.ranking import LOWER_WINS
 from rlsweep.analysis.variants import Row
 from rlsweep.analysis.wording import setting
 from rlsweep.report.canvas import GREY, INK, PALETTE, TITLES, Figure, Subject, chart, number_axis
 from rlsweep.results.search import CandidateRecord, SearchRecord
+from rlsweep.spec.metrics import column_of, lower_wins
 
 STATES = {"finalist": PALETTE[1], "finished": PALETTE[0], "stopped early": GREY}
 CAUTION = (
@@ -29,7 +29,7 @@ def progress(subject: Subject) -> list[Figure]:
         return []
     done = [row for row in rows if row["state"] != "stopped early"]
     records = accumulate(
-        (row["score"] for row in done), min if search.objective in LOWER_WINS else max
+        (row["score"] for row in done), min if lower_wins(search.objective) else max
     )
     best = [{"x": row["x"], "score": score} for row, score in zip(done, records, strict=True)]
     best += [{**best[-1], "x": rows[-1]["x"]}] if best else []
@@ -116,8 +116,9 @@ def _row(search: SearchRecord, candidate: CandidateRecord) -> Row:
 
 
 def _y(search: SearchRecord) -> Any:
+    column = column_of(search.objective)
     return alt.Y(
-        "score:Q", title=TITLES[search.objective], scale=alt.Scale(zero=False), axis=number_axis()
+        "score:Q", title=TITLES.get(column, column), scale=alt.Scale(zero=False), axis=number_axis()
     )
 
 

@@ -38,10 +38,10 @@ class Block:
         return [key for key in keys if all_figures([cell_text(row[key]) for row in self.rows])]
 
 
-def block(title: str, rows: list[Row]) -> Block:
-    """Without the columns that are empty in every row."""
+def block(title: str, rows: list[Row], keep: tuple[str, ...] = ()) -> Block:
+    """Without the columns that are empty in every row, but for those to ``keep``."""
     keys = dict.fromkeys(key for row in rows for key in row)
-    filled = [key for key in keys if any(row.get(key) not in (None, "-") for row in rows)]
+    filled = [k for k in keys if k in keep or any(row.get(k) not in (None, "-") for row in rows)]
     return Block(title, [{key: row.get(key) for key in filled} for row in rows])
 
 
@@ -70,8 +70,10 @@ def variant_blocks(table: Table, extra: tuple[str, ...] = ()) -> list[Block]:
     blocks = []
     for ranking in table.rankings:
         title = "Confirmed on fresh seeds" if table.stored.search else ""
-        rows = [_variant(table, s, (ranking.metric, *extra)) for s in ranking.entries]
-        blocks.append(block(ranking.env if len(table.rankings) > 1 else title, rows))
+        speed = ["auc"] if ranking.race and ranking.race.maximum is not None else []
+        rows = [_variant(table, s, (ranking.metric, *speed, *extra)) for s in ranking.entries]
+        keep = ("train return",) * any(entry.result.finished for entry in ranking.entries)
+        blocks.append(block(ranking.env if len(table.rankings) > 1 else title, rows, keep))
     if table.searched:
         rows = [_candidate(table, result) for result in table.searched]
         blocks.append(block("Candidates, on the seeds that chose them", rows))
@@ -79,17 +81,19 @@ def variant_blocks(table: Table, extra: tuple[str, ...] = ()) -> list[Block]:
 
 
 def trial_block(table: Table) -> Block:
-    figures = ("env_steps", "final_return", "train_return")
     rows = [
         {
             **{key: trial[key] for key in ("trial", "variant", "seed", "status")},
-            **{heading(key): _maybe(trial[key]) for key in figures},
+            "env steps": _maybe(trial["env_steps"]),
+            "final return": _maybe(trial["final_return"]),
+            "cut off": _cut(trial["cut_rate"]),
+            "train return": _maybe(trial["train_return"]),
             "steps/s": trial["steps_per_s"] and number(trial["steps_per_s"]) + marks(trial),
             "error": (trial["error"] or "").strip().rpartition("\n")[2] or None,
         }
         for trial in table.trial_rows()
     ]
-    return block("", rows)
+    return block("", rows, ("train return",) * any(result.finished for result in table.results))
 
 
 def effect_block(effects: list[Effect]) -> Block:
@@ -129,6 +133,10 @@ def heading(column: str) -> str:
     return HEADINGS.get(column, column.removesuffix("_s").replace("_", " "))
 
 
+def _cut(share: float | None) -> str | None:
+    return percent(share) if share else None
+
+
 def _maybe(value: float | None) -> str | None:
     return None if value is None else number(value)
 
@@ -145,13 +153,16 @@ def _variant(table: Table, entry: RankedVariant, columns: tuple[str, ...]) -> Ro
         "failed": result.count("failed") or None,
         "search score": _maybe(candidate.score if candidate else None),
         "final return": figure(result, "final_return"),
+        "cut off": _cut(result.mean("cut_rate")),
         "train return": train or _maybe(result.mean("train_return")),
         **{heading(c): _figure(result, c) for c in columns if c not in HEADINGS},
         **_endings(result),
         "steps/s": speed and number(speed) + variant_marks(result),
         "time": time and duration(time) + variant_marks(result),
     }
-    return row | {"verdict": entry.verdict}
+    drop = table.dropped.get(result.original)
+    slower = drop is not None and drop.by == "auc" != columns[0]
+    return row | {"verdict": "worse (auc)" if slower else entry.verdict}
 
 
 def _figure(result: VariantResults, column: str) -> str:
@@ -181,4 +192,5 @@ def _candidate(table: Table, result: VariantResults) -> Row:
         "status": found and found.status,
         "env steps": found and found.env_steps,
         "search score": _maybe(found.score if found else None),
+        "cut off": _cut(max((trial["cut_rate"] or 0 for trial in result.trials), default=0)),
     }

@@ -10,6 +10,7 @@ import pandas as pd
 from rlsweep.results.lease import in_use
 from rlsweep.results.records import Kind, Manifest, Summary, SweepRecord, TrialRecord, VariantRecord
 from rlsweep.results.search import SearchRecord, read_search
+from rlsweep.results.seeds import SeedsRecord, read_seeds
 from rlsweep.results.store import Store
 from rlsweep.spec.layers import lookup
 
@@ -46,7 +47,8 @@ class StoredSweep:
     store: Store
     sweep: SweepRecord
     manifests: dict[str, Manifest]
-    search: SearchRecord | None
+    search: SearchRecord | None = None
+    auto_seeds: SeedsRecord | None = None
 
     @classmethod
     def open(cls, store: Store, *, earlier: bool = False) -> "StoredSweep":
@@ -62,7 +64,8 @@ class StoredSweep:
                 for trial, m in manifests.items()
             }
         searched = any(variant.phase != "sweep" for variant in sweep.variants)
-        return cls(store, sweep, manifests, read_search(store.folder) if searched else None)
+        search = read_search(store) if searched else None
+        return cls(store, sweep, manifests, search, read_seeds(store))
 
     @cached_property
     def variants(self) -> dict[str, VariantRecord]:
@@ -86,8 +89,6 @@ class StoredSweep:
 
     def _row(self, trial: TrialRecord) -> dict[str, Any]:
         variant, manifest = self.variants[trial.variant], self.manifests[trial.id]
-        figures = manifest.summary.model_dump()
-        outcomes, info = figures.pop("outcomes"), figures.pop("final_info")
         status = manifest.status
         if status == "finished" and manifest.summary.env_steps < variant.steps:
             # `steps` was raised, and the trial has not gone on yet.
@@ -103,11 +104,19 @@ class StoredSweep:
             "workers": variant.workers,
             **{key: _setting(variant, key) for key in self.swept_keys},
             "env": variant.env,
-            **figures,
-            **{f"outcome.{name}": share for name, share in outcomes.items()},
-            **{f"info.{key}": mean for key, mean in info.items()},
+            **summary_columns(manifest.summary),
             "error": manifest.error,
         }
+
+
+def summary_columns(summary: Summary) -> dict[str, Any]:
+    figures = summary.model_dump()
+    outcomes, info = figures.pop("outcomes"), figures.pop("final_info")
+    return {
+        **figures,
+        **{f"outcome.{name}": share for name, share in outcomes.items()},
+        **{f"info.{key}": mean for key, mean in info.items()},
+    }
 
 
 def _setting(variant: VariantRecord, key: str) -> Any:
@@ -121,11 +130,19 @@ def _with_earlier(sweep: SweepRecord) -> SweepRecord:
     variants, trials = list(sweep.variants), list(sweep.trials)
     names = {variant.model_dump_json(): variant.name for variant in variants}
     versions: Counter[str] = Counter()
+    # An env whose source or options have changed may have other rewards, so it is another env.
+    envs = {variant.env_key: variant.env for variant in variants}
+    env_versions: Counter[str] = Counter()
     for old in sweep.earlier:
         key = old.variant.model_dump_json()
         if key not in names:
             versions[old.variant.name] += 1
             names[key] = f"{old.variant.name} (earlier {versions[old.variant.name]})"
-            variants.append(old.variant.model_copy(update={"name": names[key]}))
+            env, env_key = old.variant.env, old.variant.env_key
+            if env_key not in envs:
+                env_versions[env] += 1
+                envs[env_key] = f"{env} (earlier {env_versions[env]})"
+            changes = {"name": names[key], "env": envs[env_key]}
+            variants.append(old.variant.model_copy(update=changes))
         trials.append(TrialRecord(id=old.id, variant=names[key], seed=old.seed))
     return sweep.model_copy(update={"variants": variants, "trials": trials, "earlier": []})

@@ -2,11 +2,11 @@
 
 from typing import Any, Literal
 
-from pydantic import ValidationError
+from pydantic import Field
 
-from rlsweep.errors import StorageError
-from rlsweep.results.folder import Folder
 from rlsweep.results.records import Record
+from rlsweep.results.seeds import REBUILD
+from rlsweep.results.store import Store
 
 SEARCH_FILE = "search.json"
 
@@ -34,27 +34,29 @@ class Finalist(Record):
 
 class SearchRecord(Record):
     method: str
-    objective: Literal["final_return", "auc", "steps_to_target", "time_to_target_s"]
-    """A column of the trials. The two that count up to the target are minimised."""
+    objective: str
+    """A column of the trials, as ``--rank-by`` takes it."""
     space: dict[str, dict[str, Any]]
     """For each dotted key, its range as written, such as ``{"log_uniform": [1e-5, 0.01]}``."""
     rungs: list[int]
-    candidates: list[CandidateRecord] = []
-    finalists: list[Finalist] = []
+    candidates: list[CandidateRecord] = Field(default_factory=list)
+    finalists: list[Finalist] = Field(default_factory=list)
     winner: str | None = None
-    """The candidate's variant with the best confirmed score, once all are confirmed."""
-    importance: dict[str, float] = {}
+    """The finalist with the best confirmed score, which may be the baseline."""
+    importance: dict[str, float] = Field(default_factory=dict)
+    seed: int | None = None
+    """Of the proposals. Folders of format 1 lack it."""
+    proposed: list[dict[str, Any]] = Field(default_factory=list)
+    """Each candidate's values, kept even while the search has not reached it again."""
+    blind_stops: list[int] = Field(default_factory=list)
+    """The rungs at which candidates were stopped although none had begun to learn."""
+    winner_learned: bool = True
+    """Whether the winner's training curve rose."""
 
 
-def read_search(folder: Folder) -> SearchRecord | None:
-    data = folder.read(SEARCH_FILE)
-    try:
-        return None if data is None else SearchRecord.model_validate_json(data)
-    except ValidationError as error:
-        remedy = "Delete it and run the experiment again: it is rebuilt from the stored trials."
-        cause = "this file is cut off or damaged."
-        raise StorageError(folder.place(SEARCH_FILE), cause, remedy) from error
+def read_search(store: Store) -> SearchRecord | None:
+    return store.read_document(SEARCH_FILE, SearchRecord, REBUILD)
 
 
-def write_search(folder: Folder, search: SearchRecord) -> None:
-    folder.write(SEARCH_FILE, search.model_dump_json(indent=1).encode())
+def write_search(store: Store, search: SearchRecord) -> None:
+    store.write_document(SEARCH_FILE, search)

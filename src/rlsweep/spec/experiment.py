@@ -17,7 +17,9 @@ from rlsweep.spec.defaults import DEFAULTS
 from rlsweep.spec.document import Document, parse, read_text
 from rlsweep.spec.grid import Group, read_groups
 from rlsweep.spec.layers import leaves, lookup, nest, stack, undotted
+from rlsweep.spec.metrics import require_recorded
 from rlsweep.spec.search import Search, read_search
+from rlsweep.spec.seeds import AutoSeeds, is_auto, read_auto_seeds
 from rlsweep.spec.settings import MAX_TRIALS, Settings, seed_list
 from rlsweep.spec.suggestions import FILE_KEYS
 from rlsweep.spec.validation import settings_from
@@ -61,6 +63,8 @@ class Experiment:
     groups: tuple[Group, ...]
     overrides: Document
     search: Search | None
+    auto_seeds: AutoSeeds | None
+    """With it, each variant's ``seeds`` are those of the first wave."""
 
     def variants(self, defaults: Mapping[str, Any] = DEFAULTS) -> list[Variant]:
         """Each group crossed with its grid."""
@@ -72,6 +76,8 @@ class Experiment:
                 variant = self.variant(group, chosen, defaults)
                 if variant.name in found:
                     raise _repeated(group, chosen, variant.name)
+                if self.auto_seeds and self.auto_seeds.by:
+                    require_recorded(self.auto_seeds.by, variant.settings, self.auto_seeds.place)
                 found[variant.name] = variant
         return list(found.values())
 
@@ -80,6 +86,8 @@ class Experiment:
     ) -> Variant:
         layers = [nest(key, value) for key, value in chosen.items()]
         document = stack(self.base, group.layer, *layers, self.overrides)
+        if self.auto_seeds:
+            document = stack(document, Document({"seeds": self.auto_seeds.min}, document.origin))
         env = document.data.get("env")
         if callable(env):
             label = getattr(env, "__name__", type(env).__name__)
@@ -110,7 +118,8 @@ class Experiment:
                     seed_list(document.data.get("seeds", Settings.model_fields["seeds"].default))
                 )
             except ValueError:
-                seeds = 1  # Validation reports it, with its line.
+                # Unless it is `auto`, validation reports it with its line.
+                seeds = self.auto_seeds.max if self.auto_seeds else 1
             total += seeds * math.prod(len(options) for options in group.axes.values())
             if total > MAX_TRIALS:
                 places = [options[0].origin for options in group.axes.values()]
@@ -150,16 +159,34 @@ def read_experiment(source: Source, overrides: Overrides | None = None) -> Exper
     groups = read_groups(file, fixed)
     searched = file.data.get("search") not in (None, False)
     pip = tuple(map(str, values.listed(file.data.get("pip"))))
+    base = undotted(file, skip=FILE_KEYS)
     return Experiment(
         name=_name(file, name),
         text=text,
         base_dir=base_dir,
         pip=pip,
-        base=undotted(file, skip=FILE_KEYS),
+        base=base,
         groups=tuple(groups),
         overrides=flags,
         search=read_search(file.child("search"), groups, fixed) if searched else None,
+        auto_seeds=_auto_seeds(base, groups, flags, searched),
     )
+
+
+def _auto_seeds(
+    base: Document, groups: list[Group], flags: Document, searched: bool
+) -> AutoSeeds | None:
+    whole = stack(base, flags)
+    auto = is_auto(whole.data.get("seeds"))
+    for layer in (group.layer for group in groups if "seeds" not in flags.data):
+        if "seeds" in layer.data and (auto or is_auto(layer.data["seeds"])):
+            cause = "with `seeds: auto` all groups are compared, so none has seeds of its own."
+            raise InputError(layer.place("seeds"), cause, "Set seeds only at the top level.")
+    if auto and searched:
+        cause = "a search scores each candidate on a fixed number of seeds."
+        remedy = "Give a count here, and put `confirm: {seeds: auto}` under search."
+        raise InputError(whole.place("seeds"), cause, remedy)
+    return read_auto_seeds(whole.child("seeds"), "seeds") if auto else None
 
 
 def _override_layers(overrides: Overrides) -> list[Document]:

@@ -11,17 +11,14 @@ from rlsweep.errors import InputError
 from rlsweep.spec import suggestions
 from rlsweep.spec.document import Document, KeyPath
 from rlsweep.spec.grid import Group
-from rlsweep.spec.layers import mapping, overlap
+from rlsweep.spec.layers import lookup, mapping, overlap
+from rlsweep.spec.metrics import Metric
+from rlsweep.spec.seeds import AutoSeeds, is_auto, read_auto_seeds
 from rlsweep.spec.settings import MAX_TRIALS, seed_list
 from rlsweep.spec.validation import validated
 from rlsweep.values import Count, Model, Positive, Word
 
 KINDS = ("uniform", "log_uniform", "int", "log_int", "choice")
-_OBJECTIVES = {"area_under_curve": "auc", "time_to_target": "time_to_target_s"}
-
-
-def _objective(value: Any) -> Any:
-    return _OBJECTIVES.get(value, value) if isinstance(value := values.word(value), str) else value
 
 
 def _fresh_seeds(value: Any) -> int | tuple[int, ...]:
@@ -37,10 +34,7 @@ class Confirm(Model):
 class SearchSettings(Model):
     method: Annotated[Literal["random", "tpe"], Word] = "tpe"
     candidates: Annotated[Positive, Field(le=MAX_TRIALS)] = 20
-    objective: Annotated[
-        Literal["final_return", "auc", "steps_to_target", "time_to_target_s"],
-        BeforeValidator(_objective),
-    ] = "final_return"
+    objective: Metric = "final_return"
     early_stopping: bool = True
     confirm: Confirm = Confirm()
     seed: Annotated[Count, Field(ge=0)] = 0
@@ -61,6 +55,8 @@ class Search:
     settings: SearchSettings
     space: tuple[Dimension, ...]
     document: Document
+    auto_seeds: AutoSeeds | None
+    """With it, ``confirm.seeds`` is the most that a finalist gets."""
 
 
 def read_search(document: Document, groups: list[Group], fixed: list[str]) -> Search:
@@ -75,6 +71,14 @@ def read_search(document: Document, groups: list[Group], fixed: list[str]) -> Se
         return "is not a search setting.", suggestions.closest(str(path[-1]), known)
 
     rest = {key: value for key, value in document.data.items() if key != "space"}
+    auto = None
+    if is_auto(lookup(rest, "confirm.seeds")):
+        written = document.child("confirm").child("seeds")
+        auto = read_auto_seeds(written, "search", "confirm", "seeds")
+        if auto.by is not None:
+            cause = "a search is confirmed by its objective."
+            raise InputError(auto.place, cause, "Remove by, and set search.objective.")
+        rest["confirm"] = {**rest["confirm"], "seeds": auto.max}
     settings = validated(SearchSettings, rest, under, unknown, ("search",))
     if groups[0].name is not None:
         remedy = "Give each group an experiment file of its own."
@@ -92,7 +96,7 @@ def read_search(document: Document, groups: list[Group], fixed: list[str]) -> Se
     space = [d for d in space if not any(overlap(d.key, key) for key in fixed)]
     if not space:
         raise InputError(document.origin, "--set fixes every searched key.", "Leave one free.")
-    return Search(settings, tuple(space), document)
+    return Search(settings, tuple(space), document, auto)
 
 
 def _dimensions(space: Document, prefix: str) -> list[Dimension]:

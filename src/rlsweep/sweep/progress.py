@@ -6,6 +6,7 @@ import sys
 import textwrap
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from rlsweep.analysis.wording import duration
@@ -33,6 +34,8 @@ class Display:
         self.trials: dict[str, TrialProgress] = {}
         self.running: dict[str, TrialProgress] = {}
         self.ended = 0
+        self.stage = ""
+        """Where a run in several stages has got to."""
         self._errors: dict[str, str] = {}
         self._said_at = time.monotonic()
         self._began: float | None = None
@@ -40,7 +43,9 @@ class Display:
 
     def note(self, text: str) -> None:
         self._said_at = time.monotonic()
-        print(harmless(text), file=sys.stderr, flush=True)
+        # Nobody reading the progress any more is no reason to stop training.
+        with suppress(OSError):
+            print(harmless(text), file=sys.stderr, flush=True)
 
     def expect(self, jobs: Sequence[Job], saved_at: Mapping[str, int]) -> None:
         """Begin counting a new set of jobs, some of which go on from a checkpoint."""

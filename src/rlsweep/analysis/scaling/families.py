@@ -1,10 +1,15 @@
 """Sets of variants that differ only in workers, or in the envs and batch that came with them."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
+from rlsweep.analysis.ranking import contenders_of, scores
+from rlsweep.analysis.significance import beats
 from rlsweep.analysis.variants import VariantResults, grouped
+from rlsweep.spec.metrics import TIMINGS
 
 WRITTEN_BATCH = ("num_envs", "params.steps_per_round", "params.minibatch_size")
 IGNORED = ("name", "seeds", "workers", "batch_scaling", "resources", "evaluation")
@@ -16,6 +21,8 @@ class Family:
     """By worker count."""
     relatives: list[VariantResults]
     """The members, and all variants that differ from them only in the batch."""
+    tests: int = 1
+    """The families of the sweep, which share one error rate."""
 
     @cached_property
     def timed(self) -> list[VariantResults]:
@@ -64,7 +71,19 @@ def kin(results: list[VariantResults]) -> list[list[VariantResults]]:
 def families(results: list[VariantResults]) -> list[Family]:
     """Every family in which at least two worker counts have a finished trial."""
     found = [Family(part, relatives) for relatives in kin(results) for part in _split(relatives)]
-    return [f for f in found if len({member.variant.workers for member in f.timed}) > 1]
+    found = [f for f in found if len({member.variant.workers for member in f.timed}) > 1]
+    return [replace(family, tests=len(found)) for family in found]
+
+
+def wins(members: list[VariantResults], by: str, tests: int = 1) -> set[tuple[str, str]]:
+    """The names (better, worse) of each pair of members that differs significantly."""
+    score, timed = scores(members, by), by in TIMINGS
+    tested = [member for member in contenders_of(members, by) if len(score[member.name]) > 1]
+    if len(tested) < 2:
+        return set()
+    names = [member.name if timed else member.original for member in tested]
+    found = beats([score[member.name] for member in tested], tested[0].level / tests)
+    return {(names[better], names[worse]) for better, worse in np.argwhere(found)}
 
 
 def _split(relatives: list[VariantResults]) -> list[list[VariantResults]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from rlsweep.analysis.scaling import learning_rules, speed_rules
-from rlsweep.analysis.scaling.families import Family, batch_shape, families, kin
+from rlsweep.analysis.scaling.families import Family, batch_shape, families, kin, wins
 from rlsweep.analysis.scaling.forecast import forecasts
 from rlsweep.analysis.scaling.recommendation import CLOSE, deciding_metric, recommended
 from rlsweep.analysis.scaling.timing import throughput
@@ -61,9 +61,16 @@ def _recommendation(family: Family) -> Finding:
     elif metric == "auc":
         reason = f"it runs at {speed}, and none that learns as well is over 10% faster"
     else:
-        reason = f"it runs at {speed}, within 10% of the fastest"
-        if throughput(choice) == max(map(throughput, family.timed)):
+        reason = f"it runs at {speed}, and no other is over 10% faster"
+        faster = wins(family.timed, metric, family.tests)
+        rivals = [
+            m for m in family.timed if m is not choice and (choice.name, m.name) not in faster
+        ]
+        if not rivals:
             reason = f"it is the fastest, at {speed}"
+        elif throughput(choice) == max(map(throughput, family.timed)):
+            nearest = quoted(max(rivals, key=throughput).name)
+            reason = f"it runs at {speed}, with no significant difference from {nearest}"
     if any(member.flagged("oversubscribed") for member in family.timed):
         reason += " (on this machine, where some variants were oversubscribed)"
     if any(member.flagged("resumed") for member in family.timed):

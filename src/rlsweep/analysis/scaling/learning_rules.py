@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from rlsweep.analysis.estimates import ALPHA, corrected_p_values, more_seeds
 from rlsweep.analysis.scaling.critical_batch import critical_batch
-from rlsweep.analysis.scaling.families import Family, batch_shape
+from rlsweep.analysis.scaling.families import Family, batch_shape, wins
 from rlsweep.analysis.scaling.timing import factors
+from rlsweep.analysis.significance import more_seeds
 from rlsweep.analysis.variants import VariantResults, distinct, grouped
 from rlsweep.analysis.verdicts import figure
 from rlsweep.analysis.wording import Finding, counted, duration, listing, number, quoted, times
@@ -20,27 +20,12 @@ def described(result: VariantResults) -> str:
     return f"{quoted(result.name)} ({counted(result.variant.workers, 'worker')})"
 
 
-def beaten(family: Family) -> set[tuple[str, str]]:
-    """The pairs (better, worse) that differ in the training curve's mean height."""
-    tested = [member for member in distinct(family.timed) if len(member.values("auc")) > 1]
-    if len(tested) < 2:
-        return set()
-    groups = [member.values("auc") for member in tested]
-    p = corrected_p_values(groups)
-    return {
-        (a.original, b.original)
-        for i, a in enumerate(tested)
-        for j, b in enumerate(tested)
-        if p[i, j] < ALPHA and groups[i].mean() > groups[j].mean()
-    }
-
-
 def grown_batch(family: Family) -> Iterator[Finding]:
-    base, wins = family.baseline, beaten(family)
+    base, won = family.baseline, wins(family.timed, "auc", family.tests)
     grown = [m for m in distinct(family.timed) if _update_ratio(base, m) >= FEWER_UPDATES]
     if not grown:
         return
-    hurt = [member for member in grown if (base.original, member.original) in wins]
+    hurt = [member for member in grown if (base.original, member.original) in won]
     worst = max(hurt or grown, key=lambda member: _update_ratio(base, member))
     old, new = base.variant, worst.variant
     change = (
@@ -60,18 +45,21 @@ def grown_batch(family: Family) -> Iterator[Finding]:
         for member in family.timed
         if member.variant.workers == new.workers and _update_ratio(base, member) < FEWER_UPDATES
     ]
-    proven = [member for member in controls if (member.original, worst.original) in wins]
+    proven = [member for member in controls if (member.original, worst.original) in won]
     text += "The cause is the batch, not the workers" if proven else "The likely cause is the batch"
     text += f": {change}."
     if controls:
         control = (proven or controls)[0]
-        text += f" {described(control)} held the batch and has a training return of "
+        text += f" {described(control)} held the batch, with "
+        text += f"{counted(control.variant.num_envs, 'env')}, and has a training return of "
         text += figure(control, "train_return")
         text += "." if proven else f", but these seeds do not show it to beat {quoted(worst.name)}."
     greedy, base_greedy = worst.mean("final_return"), base.mean("final_return")
     if greedy is not None and base_greedy is not None:
         scores = f"{figure(worst, 'final_return')} against {figure(base, 'final_return')}"
         text += f" The greedy policy of {quoted(worst.name)} scores {scores}"
+        if greedy >= max(member.mean("final_return") or -math.inf for member in family.timed):
+            text += ", the highest here"
         text += ", so the loss shows only while exploring." if greedy >= base_greedy else "."
     if len(hurt) > 1:
         text += f" {listing([quoted(m.name) for m in hurt if m is not worst])} also did worse."
@@ -85,10 +73,10 @@ def grown_batch(family: Family) -> Iterator[Finding]:
 
 def reshaped_batch(family: Family) -> Iterator[Finding]:
     """As many updates, from other envs or rounds: this helps some tasks and hurts others."""
-    base, wins = family.baseline, beaten(family)
+    base, won = family.baseline, wins(family.timed, "auc", family.tests)
     for member in distinct(family.timed):
-        better = (member.original, base.original) in wins
-        differs = better or (base.original, member.original) in wins
+        better = (member.original, base.original) in won
+        differs = better or (base.original, member.original) in won
         same_updates = 1 / FEWER_UPDATES < _update_ratio(base, member) < FEWER_UPDATES
         if differs and same_updates and batch_shape(member) != batch_shape(base):
             old, new = base.variant, member.variant
@@ -115,19 +103,21 @@ def identical(family: Family) -> Iterator[Finding]:
 
 def time_to_target(family: Family) -> Iterator[Finding]:
     """The split for each batch's largest worker count."""
-    base = family.baseline
+    base, sooner = family.baseline, wins(family.timed, "time_to_target_s", family.tests)
     for member in (series[-1] for series in family.series):
         found = factors(member, base)
         if found is None or member.original == base.original:
             continue
         limit = {"upper": "at most ", "lower": "at least ", None: ""}[found.bound]
+        shown = {(member.name, base.name), (base.name, member.name)} & sooner
         yield Finding(
             "time_to_target",
             f"{described(member)} took {_time(member)} to reach "
             f"{number(base.variant.target_return or 0)} "
             f"and {quoted(base.name)} {_time(base)}. That is {limit}{times(found.speedup)} the "
             f"speed: {times(found.throughput)} the throughput with {limit}"
-            f"{times(found.sample_efficiency)} the sample efficiency.",
+            f"{times(found.sample_efficiency)} the sample efficiency."
+            + ("" if shown else " The difference in time is not significant."),
         )
 
 
@@ -156,7 +146,10 @@ def critical(relatives: list[VariantResults]) -> Iterator[Finding]:
     if found is None:
         return
     basis = f"From {found.sizes} batch sizes, the critical batch is"
-    if found.within:
+    if found.steps_per_round <= found.largest and not wins(relatives, "steps_to_target"):
+        text = f"The {found.sizes} batch sizes show no significant difference in steps to target."
+        advice = "Finding the critical batch takes more seeds, or sizes further apart."
+    elif found.within:
         about = f"{float(f'{found.within:.2g}'):,.0f}"
         text = f"{basis} about {about} steps a round: there, learning takes twice the fewest steps."
         advice = f"Keep params.steps_per_round below {about} unless steps are cheap."

@@ -26,7 +26,7 @@ def recommended(family: Family) -> VariantResults:
     metric = deciding_metric(family)
     if metric == "steps_per_s":
         return picks[0]
-    entries = rank(picks, metric).entries
+    entries = rank(picks, metric, tests=family.tests).entries
     kept = {entry.result for entry in entries if entry.verdict != "worse"}
     picks = [pick for pick in picks if pick in kept]
     if metric == "auc":

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rlsweep.analysis.scaling.families import Family, largest_share
+from rlsweep.analysis.scaling.families import Family, largest_share, wins
 from rlsweep.analysis.scaling.learning_rules import described
 from rlsweep.analysis.scaling.timing import ceiling, contended, shares, slowdown, throughput
 from rlsweep.analysis.variants import VariantResults
@@ -99,7 +99,8 @@ def startup(family: Family) -> Iterator[Finding]:
     base, fastest = family.baseline, max(family.timed, key=throughput)
     start, base_start = _startup_s(fastest, family), _startup_s(base, family)
     saved = (base.mean("train_time_s") or 0) - (fastest.mean("train_time_s") or 0)
-    if start - base_start > saved > 0:
+    shown = (fastest.name, base.name) in wins(family.timed, "steps_per_s", family.tests)
+    if shown and start - base_start > saved > 0:
         yield Finding(
             "startup",
             f"{described(fastest)} trains {duration(saved)} sooner than {quoted(base.name)} but "

@@ -10,10 +10,12 @@ from ruamel.yaml import YAML
 
 from rlsweep.envs.loading.snapshot import Snapshot
 from rlsweep.planning.trials import PlannedVariant
+from rlsweep.spec.metrics import column_of
 from rlsweep.spec.settings import Settings
 from rlsweep.sweep.trial_runner import TrialRunner
 
 BEST_FILE = "best.yaml"
+BASELINE = "baseline"
 
 
 def write_best(
@@ -39,8 +41,10 @@ def write_best(
     if experiment.pip:
         data["pip"] = list(experiment.pip)
 
-    objective, baseline = experiment.search.settings.objective, scores.get("baseline")
+    objective, baseline = column_of(experiment.search.settings.objective), scores.get(BASELINE)
     against = "" if baseline is None else f", against {baseline:.6g} for the baseline"
+    if winner.name == BASELINE:
+        against = ". They are the file's own, as no candidate did better"
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.representer.sort_base_mapping_type_on_output = False
     text.write(f"# Do the search's best settings hold up? Mean {objective} on these seeds: ")

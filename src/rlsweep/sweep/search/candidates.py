@@ -8,21 +8,25 @@ from typing import Any, Literal
 import pandas as pd
 
 from rlsweep.planning.trials import Trial
+from rlsweep.results.frames import summary_columns
 from rlsweep.results.records import Summary
 from rlsweep.results.search import CandidateRecord
+from rlsweep.spec.metrics import WHOLE_RUN, column_of, lower_wins
 
 Merit = tuple[float, float]
+_COUNTED_IN_STEPS = ("steps_to_target", "gradient_steps_to_target")
 
 
 def score_of(summaries: Sequence[Summary], objective: str) -> float | None:
     """The objective's mean over seeds. One that missed the target counts as twice its run."""
-    figures = []
-    for summary in summaries:
-        figure = getattr(summary, objective)
-        if figure is None and "target" in objective:
-            figure = 2 * (
-                summary.env_steps if objective == "steps_to_target" else summary.train_time_s or 0
-            )
+    column = column_of(objective)
+    figures: list[Any] = []
+    for row in map(summary_columns, summaries):
+        figure = row.get(column)
+        if figure is None and column in WHOLE_RUN:
+            figure = 2 * (row[WHOLE_RUN[column]] or 0)
+        elif figure is None and (column == "success_rate" or column.startswith("outcome.")):
+            figure = 0.0  # Many envs report a success only when there is one.
         figures.append(figure)
     return None if not figures or None in figures else fmean(figures)
 
@@ -32,9 +36,11 @@ def merit_of(summaries: Sequence[Summary], objective: str) -> Merit | None:
     score, auc = score_of(summaries, objective), score_of(summaries, "auc")
     if score is None:
         return None
-    if objective == "steps_to_target" and all(s.steps_to_target is None for s in summaries):
+    if column_of(objective) in _COUNTED_IN_STEPS and all(
+        s.steps_to_target is None for s in summaries
+    ):
         score = float("inf")  # Rounds of different sizes must not rank those that all missed.
-    merit = -score if "target" in objective else score
+    merit = -score if lower_wins(objective) else score
     return max(merit, -1e18), -1e18 if auc is None else auc
 
 
@@ -76,7 +82,9 @@ def by_promise(candidates: Sequence[Candidate], objective: str) -> list[Candidat
     even point the wrong way. So its rank is added to that of the training return.
     """
     ranked = sorted(candidates, key=lambda e: e.progress, reverse=True)
-    if objective != "final_return" or any(e.train_return is None for e in ranked):
+    if objective not in ("final_return", "best_return", "success_rate") or any(
+        e.train_return is None for e in ranked
+    ):
         return ranked
     points = pd.DataFrame([(e.score, e.train_return) for e in ranked]).rank().sum(axis=1)
     return [ranked[index] for index in points.sort_values(ascending=False, kind="stable").index]

@@ -1,7 +1,7 @@
 """Optuna's part: proposing candidates, and judging which settings mattered."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import optuna
@@ -30,10 +30,20 @@ class Proposals:
         self._study = optuna.create_study(direction="maximize", sampler=sampler)
         self._trials: list[optuna.Trial] = []
 
-    def ask(self) -> dict[str, Any]:
-        """The next candidate's values. Candidates are numbered from 0 in this order."""
-        self._trials.append(trial := self._study.ask(self._distributions))
-        return {d.key: _value(d, trial.params[d.key]) for d in self._space}
+    def ask(self, stored: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """The next candidate's values. Candidates are numbered from 0 in this order.
+
+        Optuna's proposals differ between its versions, so ``stored`` values overrule them. It is
+        asked all the same, to leave its random numbers where an unbroken search would.
+        """
+        trial = self._study.ask(self._distributions)
+        values = {d.key: _value(d, trial.params[d.key]) for d in self._space}
+        if stored is not None and stored != values:
+            self._study.tell(trial, state=optuna.trial.TrialState.FAIL)
+            self._study.enqueue_trial({d.key: _drawn(d, stored[d.key]) for d in self._space})
+            trial, values = self._study.ask(self._distributions), dict(stored)
+        self._trials.append(trial)
+        return values
 
     def tell(self, number: int, merits: Sequence[float], finished: bool) -> None:
         """``merits`` has a figure for each rung reached, higher being better.
@@ -74,6 +84,10 @@ def _distribution(dimension: Dimension) -> distributions.BaseDistribution:
     kind = distributions.IntDistribution if whole else distributions.FloatDistribution
     low, high = dimension.values
     return kind(low, high, log=dimension.kind.startswith("log"))
+
+
+def _drawn(dimension: Dimension, value: Any) -> Any:
+    return dimension.values.index(value) if dimension.kind == "choice" else value
 
 
 def _value(dimension: Dimension, drawn: Any) -> Any:

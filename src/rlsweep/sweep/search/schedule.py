@@ -39,5 +39,6 @@ def describe(search: Search, settings: Settings) -> str:
         + f" on {counted(len(settings.seeds), 'seed')}"
         + (f", thinned at {stops} steps" if stops else "")
         + f"; then the top {options.confirm.top} and the baseline on "
-        f"{len(fresh_seeds(search, settings))} fresh seeds"
+        + (f"{search.auto_seeds.min} to " if search.auto_seeds else "")
+        + f"{len(fresh_seeds(search, settings))} fresh seeds"
     )

@@ -1,23 +1,30 @@
 """The course of a search: waves of candidates, thinned rung by rung, then confirmation.
 
-Every run plays the search from its start. Scores that the store already holds cost nothing, so
-that is all that resuming, or adding candidates, takes.
+Every run plays the search from its start. Proposals and scores that the store already holds cost
+nothing, so that is all that resuming, or adding candidates, takes.
 """
 
+from contextlib import suppress
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
+from rlsweep.analysis.caveats import blind_stops
 from rlsweep.errors import InputError, RlsweepError
-from rlsweep.planning.trials import PlannedVariant, Trial, digest, plan_variant, trials_of
+from rlsweep.planning.identity import evaluation_record
+from rlsweep.planning.trials import Trial, digest, plan_variant, trials_of
 from rlsweep.results.records import Status
-from rlsweep.results.search import Finalist, SearchRecord, write_search
-from rlsweep.spec.layers import lookup
-from rlsweep.sweep.missing import Standing
-from rlsweep.sweep.search.best import write_best
+from rlsweep.results.search import Finalist, SearchRecord, read_search, write_search
+from rlsweep.spec.metrics import column_of
+from rlsweep.sweep.fit import require_fit
+from rlsweep.sweep.missing import StoredTrial
+from rlsweep.sweep.search.best import BASELINE
 from rlsweep.sweep.search.candidates import Candidate, by_promise, merit_of, score_of
+from rlsweep.sweep.search.confirmation import crown, finalist_variants, has_learned, train_finalists
 from rlsweep.sweep.search.proposals import Proposals
-from rlsweep.sweep.search.schedule import WAVE, fresh_seeds, rungs, survivors
+from rlsweep.sweep.search.replay import stored_proposals
+from rlsweep.sweep.search.schedule import WAVE, rungs, survivors
 from rlsweep.sweep.search.space import candidate_variant
+from rlsweep.sweep.stages import require_stored
 from rlsweep.sweep.trial_runner import TrialRunner
 
 
@@ -38,6 +45,16 @@ class SearchRun:
         self._proposals = Proposals(self._search)
         self._candidates: list[Candidate] = []
         self._distinct: dict[str, Candidate] = {}
+        self._record = SearchRecord(
+            method=self.options.method,
+            objective=self.options.objective,
+            space={d.key: {d.kind: list(d.values)} for d in self._search.space},
+            rungs=self._rungs,
+            seed=self.options.seed,
+        )
+        sweep, stored = run.store.find_sweep(), read_search(run.store)
+        self._proposed = stored_proposals(run.plan, self._record, stored, sweep)
+        self._known = {t.id for t in sweep.trials} | {t.id for t in sweep.earlier} if sweep else ()
 
     def wave(self, numbers: range) -> None:
         known = len(self._distinct)
@@ -49,6 +66,8 @@ class SearchRun:
             alive = self._climb(alive, rung, f"Candidates {numbers[0]} to {numbers[-1]}")
             last = rung == self._rungs[-1]
             kept = by_promise(alive, self.options.objective)[: survivors(len(alive))]
+            if not last and len(kept) < len(alive):
+                self._warn_if_blind(alive, rung)
             for candidate in alive:
                 if last or candidate not in kept:
                     self._settle(candidate, "finished" if last else "pruned")
@@ -68,9 +87,7 @@ class SearchRun:
             )
         numbers = [self._candidates.index(candidate) for candidate in top]
         named = {f"confirm-{n:02}": e.trials[0].planned for n, e in zip(numbers, top, strict=True)}
-        variants = [
-            self._on_fresh_seeds(*pair) for pair in {**named, "baseline": self._baseline}.items()
-        ]
+        variants = finalist_variants(self._search, {**named, BASELINE: self._baseline})
         finalists = [
             Finalist(variant=variant.name, candidate=number, settings=dict(variant.variant.swept))
             for variant, number in zip(variants, [*numbers, None], strict=True)
@@ -78,53 +95,69 @@ class SearchRun:
         order = sorted(
             range(len(self._candidates)), key=lambda n: self._candidates[n].progress, reverse=True
         )
-        importance = self._proposals.importance(order)
-        self._save(finalists=finalists, importance=importance)
+        self._save(finalists=finalists, importance=self._proposals.importance(order))
         self._run.display.note(f"Confirming {', '.join(named)} and the baseline on fresh seeds.")
-        trials = self._run.complete(trials_of(variants), alongside=self._trials())
-
-        manifests = self._run.store.manifests([trial.id for trial in trials])
-        confirmed = {}
-        for variant in variants:
-            own = [manifests[trial.id] for trial in trials if trial.planned is variant]
-            if all(manifest.status == "finished" for manifest in own):
-                confirmed[variant.name] = [manifest.summary for manifest in own]
-        merits = {
-            n: m for n in named if (m := merit_of(confirmed.get(n, []), self.options.objective))
-        }
-        if merits:
-            winner = max(merits, key=lambda name: merits[name])
-            scores = {
-                name: score_of(found, self.options.objective) for name, found in confirmed.items()
-            }
-            write_best(self._run, next(v for v in variants if v.name == winner), scores)
-            self._save(finalists=finalists, importance=importance, winner=winner)
-        return set(manifests)
+        trials = train_finalists(self._run, self._search, variants, self._trials())
+        if winner := crown(self._run, trials):
+            own = (trial for trial in trials if trial.planned.name == winner)
+            learned = any(has_learned(self._run.store, t, self._rungs[-1]) for t in own)
+            self._save(winner=winner, winner_learned=learned)
+        return {trial.id for trial in trials}
 
     def _enter(self, number: int) -> Candidate:
-        plan, values, name = self._run.plan, self._proposals.ask(), f"candidate-{number:02}"
+        name, stored = f"candidate-{number:02}", self._stored(number)
+        values = self._proposals.ask(stored)
+        self._proposed[number : number + 1] = [values]
         try:
-            variant = candidate_variant(plan.experiment, plan.defaults, name, values)
-            planned = plan_variant(variant, self._baseline.facts, plan.engine, "search")
+            trials = self._plan(name, values)
+            if stored is None and self._run.options.address is None:
+                require_fit(self._run.plan, trials[0].planned)
         except InputError as error:
             self._run.display.note(f"{name} is invalid and counts as bad: {error.cause}")
             return Candidate(None, values, status="invalid", error=error.cause)
-        # Scores decide what is proposed next, so trials scored in another way are other trials.
-        scoring = [self._rungs, planned.settings.as_written()["evaluation"], planned.target_return]
-        trials = [replace(t, id=digest([t.id, scoring])) for t in trials_of([planned])]
+        planned = trials[0].planned
         return self._distinct.setdefault(
-            planned.identity, Candidate(name, dict(variant.swept), trials)
+            planned.identity, Candidate(name, dict(planned.variant.swept), trials)
         )
+
+    def _stored(self, number: int) -> dict[str, Any] | None:
+        """The values proposed before, unless other changes to the file make them new trials."""
+        if number >= len(self._proposed):
+            return None
+        values = self._proposed[number]
+        with suppress(InputError):
+            if not any(trial.id in self._known for trial in self._plan("", values)):
+                return None
+        return values
+
+    def _plan(self, name: str, values: dict[str, Any]) -> list[Trial]:
+        plan, column = self._run.plan, column_of(self.options.objective)
+        variant = candidate_variant(plan.experiment, plan.defaults, name, values)
+        planned = plan_variant(variant, self._baseline.facts, plan.engine, "search")
+        # Scores decide what is proposed next, so trials scored in another way are other trials.
+        evaluation = evaluation_record(planned.settings)["evaluation"]
+        scoring = [self._rungs, evaluation, planned.target_return]
+        scoring += [column] if column.startswith("info.") else []
+        return [replace(t, id=digest([t.id, scoring])) for t in trials_of([planned])]
+
+    def _warn_if_blind(self, candidates: list[Candidate], rung: int) -> None:
+        trials = (trial for candidate in candidates for trial in candidate.trials)
+        blind = self._record.blind_stops
+        if rung not in blind and not any(has_learned(self._run.store, t, rung) for t in trials):
+            self._save(blind_stops=sorted([*blind, rung]))
+            if not blind:
+                self._run.display.note(f"Warning: {blind_stops([rung])}")
 
     def _climb(self, candidates: list[Candidate], rung: int, who: str) -> list[Candidate]:
         """Train every seed up to ``rung``, and return the candidates that could be scored there."""
         store, trials = self._run.store, [trial for e in candidates for trial in e.trials]
         manifests = store.manifests([trial.id for trial in trials])
         if missing := [
-            Standing(t, manifests[t.id]) for t in trials if rung not in manifests[t.id].stops
+            StoredTrial(t, manifests[t.id]) for t in trials if rung not in manifests[t.id].stops
         ]:
             self._run.display.note(f"{who}: training {len(candidates)} to {rung:,} steps.")
             self._run.train(missing, rung)
+            require_stored(self._run, trials, lambda manifest: rung in manifest.stops)
             manifests = store.manifests([trial.id for trial in trials])
         for candidate in candidates:
             stops = [manifests[trial.id].stops.get(rung) for trial in candidate.trials]
@@ -145,7 +178,8 @@ class SearchRun:
                 )
                 candidate.train_return = score_of(summaries, "train_return")
             else:
-                candidate.error = f"a seed finished no episode in {rung:,} steps."
+                column = column_of(self.options.objective)
+                candidate.error = f"a seed has no {column} after {rung:,} steps."
                 self._settle(candidate, "pruned")
         return [candidate for candidate in candidates if candidate.status == "running"]
 
@@ -159,27 +193,10 @@ class SearchRun:
             if manifest.status not in (wanted, "failed") and trial not in self._run.session.errors:
                 self._run.store.mark(trial, wanted)
 
-    def _on_fresh_seeds(self, name: str, planned: PlannedVariant) -> PlannedVariant:
-        seeds = fresh_seeds(self._search, self._baseline.settings)
-        settings = planned.settings.model_copy(update={"seeds": seeds})
-        swept = {d.key: lookup(settings.as_written(), d.key) for d in self._search.space}
-        variant = replace(planned.variant, name=name, settings=settings, swept=swept)
-        return replace(planned, variant=variant, phase="confirm")
-
     def _trials(self) -> list[Trial]:
         return [trial for candidate in self._distinct.values() for trial in candidate.trials]
 
-    def _save(self, **outcome: object) -> None:
-        write_search(
-            self._run.store.folder,
-            SearchRecord.model_validate(
-                {
-                    "method": self.options.method,
-                    "objective": self.options.objective,
-                    "space": {d.key: {d.kind: list(d.values)} for d in self._search.space},
-                    "rungs": self._rungs,
-                    "candidates": [e.record(number) for number, e in enumerate(self._candidates)],
-                    **outcome,
-                }
-            ),
-        )
+    def _save(self, **changes: object) -> None:
+        changes["candidates"] = [c.record(number) for number, c in enumerate(self._candidates)]
+        self._record = self._record.model_copy(update={**changes, "proposed": self._proposed})
+        write_search(self._run.store, self._record)

@@ -9,7 +9,8 @@ from rlsweep.errors import InputError
 from rlsweep.planning.trials import PlannedVariant
 from rlsweep.spec.document import Document
 from rlsweep.spec.experiment import Experiment, Variant
-from rlsweep.spec.search import Dimension, Search
+from rlsweep.spec.metrics import require_recorded, require_target
+from rlsweep.spec.search import Dimension
 from rlsweep.spec.settings import MAX_TRIALS
 from rlsweep.sweep.search.schedule import fresh_seeds
 
@@ -30,7 +31,9 @@ def check_search(
     assert search is not None
     for dimension in search.space:
         _check_dimension(experiment, defaults, dimension)
-    _check_objective(search, baseline)
+    objective, place = search.settings.objective, search.document.place("objective")
+    require_recorded(objective, settings, place)
+    require_target(objective, baseline.target_return, place)
     fresh = fresh_seeds(search, settings)
     if seen := sorted(set(fresh) & set(settings.seeds)):
         cause = f"the search itself runs on seed {seen[0]}, so that seed cannot confirm it."
@@ -74,13 +77,3 @@ def _probes(dimension: Dimension) -> list[Any]:
         return list(dimension.values)
     low, high = dimension.values
     return [low + share * (high - low) for share in (1e-9**0.5, 0.5**0.5, 0.999**0.5)]
-
-
-def _check_objective(search: Search, baseline: PlannedVariant) -> None:
-    objective, place = search.settings.objective, search.document.place("objective")
-    if objective == "final_return" and baseline.settings.evaluation is None:
-        remedy = "Turn evaluation on, or use `objective: auc`."
-        raise InputError(place, "the objective final_return needs evaluation.", remedy)
-    if "target" in objective and baseline.target_return is None:
-        cause = f"the objective {objective} needs a target, and the env has no reward_threshold."
-        raise InputError(place, cause, "Set target_return.")

@@ -1,0 +1,129 @@
+"""What must be known before the table's figures are believed."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from rlsweep.analysis.table import Table
+from rlsweep.analysis.variants import VariantResults, distinct, grouped
+from rlsweep.analysis.wording import Finding, counted, listing, number, percent, quoted
+from rlsweep.spec.metrics import RETURNS, TIMINGS
+
+MOST_SPLITS = 3
+
+
+def caveats(table: Table) -> list[Finding]:
+    return [
+        *episode_caveats(table),
+        *_split_seeds(table),
+        *_unlearned_search(table),
+        *_identical(table),
+        *_incomplete(table),
+    ]
+
+
+def episode_caveats(table: Table) -> list[Finding]:
+    return [*_cut_episodes(table.results), *_no_episodes(table.results)]
+
+
+def names(results: list[VariantResults]) -> str:
+    return listing([quoted(result.name) for result in results], 3)
+
+
+def _cut_episodes(results: list[VariantResults]) -> Iterator[Finding]:
+    shares = {s: max(trial["cut_rate"] or 0 for trial in s.trials) for s in results if s.trials}
+    if cut := [result for result, share in shares.items() if share]:
+        yield Finding(
+            "cut_episodes",
+            f"In {names(cut)}, up to {percent(max(shares.values()))} of a seed's final episodes "
+            "did not end and were cut off, so the final return covers only part of them.",
+            "Set max_episode_steps to the length that should be scored.",
+        )
+
+
+def _no_episodes(results: list[VariantResults]) -> Iterator[Finding]:
+    if short := [s for s in results if len(s.by_seed("train_return")) < len(s.finished)]:
+        ever = all(trial["episodes"] for result in short for trial in result.finished)
+        when, lacks = (" in the last tenth of training", "") if ever else ("", " and no auc")
+        yield Finding(
+            "no_episodes",
+            f"In {names(short)}, no training episode of some seeds ended{when}, so they have no "
+            f"train return{lacks}.",
+            "Each env gets steps / num_envs steps: raise steps, lower num_envs, or set "
+            "max_episode_steps.",
+        )
+
+
+def _split_seeds(table: Table) -> Iterator[Finding]:
+    split = [
+        (result, ranking.metric, *groups)
+        for ranking in table.rankings
+        for result in distinct(ranking.contenders)
+        if (groups := result.groups(ranking.metric))
+    ]
+    for result, metric, high, low in split[:MOST_SPLITS]:
+        random, what = result.random_return, f"scored far lower on {metric}"
+        # No better than a random policy, give or take a tenth of the way to the other seeds.
+        comparable = metric in RETURNS and random is not None and high.mean() > random
+        if comparable and random is not None and low.max() <= 0.9 * random + 0.1 * high.mean():
+            what = "never learned"
+        seeds = [str(seed) for seed, v in result.by_seed(metric).items() if v <= low.max()]
+        yield Finding(
+            "split_seeds",
+            f"In {quoted(result.name)}, {len(low)} of {len(low) + len(high)} seeds {what}: "
+            f"{'seeds' if len(low) > 1 else 'seed'} {listing(seeds, 6)} scored "
+            f"{listing([number(v) for v in result.values(metric) if v <= low.max()], 6)}, "
+            f"and the rest about {number(high.mean())}.",
+        )
+    if rest := [result for result, *_ in split[MOST_SPLITS:]]:
+        text = f"The seeds of {names(rest)} also fall into two groups."
+        yield Finding("more_split_seeds", text, "`rlsweep table --trials` shows each seed.")
+
+
+def _unlearned_search(table: Table) -> Iterator[Finding]:
+    search = table.stored.search
+    if search is None:
+        return
+    if search.blind_stops:
+        yield blind_stops(search.blind_stops)
+    winner = next((result for result in table.results if result.name == search.winner), None)
+    faults = ["its training return did not rise"] * (not search.winner_learned)
+    if winner is not None and winner.mean("success_rate") == 0:
+        faults.append("it succeeded in none of its final episodes")
+    if faults:
+        text = f"The winner may not have learned the task: {listing(faults)}."
+        yield Finding("unlearned_winner", text, "Raise steps, or search other ranges.")
+
+
+def blind_stops(rungs: list[int]) -> Finding:
+    return Finding(
+        "blind_stops",
+        f"Candidates were stopped at {listing([f'{rung:,}' for rung in rungs])} steps, before the "
+        "training return of any had risen, so chance may have picked those that went on.",
+        "Raise steps, or set search.early_stopping: false.",
+    )
+
+
+def _identical(table: Table) -> Iterator[Finding]:
+    sets = [same for same in grouped(table.results, lambda s: s.original).values() if len(same) > 1]
+    if sets and any(ranking.metric not in TIMINGS for ranking in table.rankings):
+        more = f" The same holds for {counted(len(sets) - 1, 'more set')}." if len(sets) > 1 else ""
+        text = f"{names(sets[0])} learned the same, bit for bit, so the set counts once.{more}"
+        yield Finding("identical", text)
+
+
+def _incomplete(table: Table) -> Iterator[Finding]:
+    statuses = Counter(trial["status"] for result in table.results for trial in result.trials)
+    total = statuses.total()
+    if statuses["failed"]:
+        hit = names([result for result in table.results if result.count("failed")])
+        yield Finding(
+            "failed",
+            f"{statuses['failed']} of {counted(total, 'trial')} failed, in {hit}. The figures "
+            "leave them out, which flatters a variant whose bad seeds crash.",
+            "`rlsweep table --trials` shows the errors.",
+        )
+    waiting = [f"{statuses[s]} {s}" for s in ("running", "interrupted", "pending") if statuses[s]]
+    if waiting:
+        text = f"Of {counted(total, 'trial')}, {listing(waiting)}: the figures leave them out."
+        advice = "" if statuses["running"] else "Run the experiment again to finish them."
+        yield Finding("unfinished", text, advice)

@@ -1,0 +1,113 @@
+"""The rule of ``seeds: auto``: whom each look at the scores drops, and when to stop."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from rlsweep.analysis.estimates import ALPHA
+from rlsweep.analysis.significance import beaten, beats, widest_gap
+from rlsweep.analysis.wording import Finding, counted, listing, number, quoted
+from rlsweep.results.seeds import Drop, Race
+from rlsweep.spec.metrics import column_of
+
+Scores = Mapping[str, np.ndarray]
+SPENT_A_LOOK = 0.2
+CAPPED = ("final_return", "best_return", "train_return", "success_rate")
+
+
+def level_of(look: int) -> float:
+    """Each look spends a share of the error rate that is left, so no ``max`` can overspend it."""
+    return ALPHA * SPENT_A_LOOK * (1 - SPENT_A_LOOK) ** look
+
+
+def after_look(
+    race: Race,
+    seeds: int,
+    scores: Scores,
+    aucs: Scores,
+    *,
+    last: bool,
+    margin: float = 0.0,
+    solved_at: float = np.inf,
+) -> Race:
+    """The race once those left have ``seeds`` each. More is better in ``scores``.
+
+    No score below ``solved_at`` is taken for the env's maximum.
+    """
+    level, dropped = level_of(race.looks), dict(race.dropped)
+    left = [name for name in race.left if len(scores[name]) > 1]
+    dropped |= {name: Drop(seeds=seeds, by=None) for name in race.left if name not in left}
+    maximum = None
+    capped: list[str] = []
+    if left and race.by in CAPPED and all(len(aucs[name]) > 1 for name in left):
+        maximum, capped = _at_maximum(race, left, scores, solved_at)
+    if capped:
+        level /= 2
+
+    def drop(out: Any, by: str) -> list[str]:
+        dropped.update({n: Drop(seeds=seeds, by=by) for n, o in zip(left, out, strict=True) if o})
+        return [name for name in left if name not in dropped]
+
+    if left:
+        left = drop(beaten([scores[name] for name in left], level), race.by)
+    if capped and left:
+        # Learning fast counts only for a variant that ends at the maximum.
+        wins = beats([aucs[name] for name in left], level)
+        left = drop(wins[np.isin(left, capped)].any(axis=0), "auc")
+    deciding = aucs if capped else scores
+    left.sort(key=lambda name: (name in capped, deciding[name].mean()), reverse=True)
+
+    gap, ending = None, "winner" if left else "unscored"
+    if len(left) > 1:
+        gap = widest_gap([deciding[name] for name in left], level)
+        close = gap <= margin and widest_gap([scores[name] for name in left], level) <= margin
+        ending = "close" if close else "max" if last else ""
+    state: dict[str, Any] = {"left": left, "dropped": dropped, "maximum": maximum, "gap": gap}
+    return race.model_copy(
+        update=state | {"looks": race.looks + 1, "seeds": seeds, "ending": ending or None}
+    )
+
+
+def _at_maximum(
+    race: Race, left: list[str], scores: Scores, solved_at: float
+) -> tuple[float | None, list[str]]:
+    """Envs do not state their maximum. It shows as a top score that most seeds share exactly."""
+    every = np.concatenate(list(scores.values()))
+    top = float(every.max())
+    near = top - 0.1 * np.ptp(every) - 1e-9 * abs(top)
+    capped = [
+        name
+        for name in left
+        if np.isclose(scores[name], top, rtol=1e-9).mean() > 0.5 and scores[name].mean() >= near
+    ]
+    found = top >= solved_at and len(capped) >= (1 if race.maximum == top else 2)
+    return (top, capped) if found else (None, [])
+
+
+def conclusion(race: Race) -> Finding:
+    """The winner, or the short list and how far apart it can still be."""
+    names, by = listing([quoted(name) for name in race.left], 5), column_of(race.by)
+    if not race.left:
+        text = f"No variant has two seeds with a {by}, so none could be compared."
+        return Finding("race", text, "`rlsweep table --trials` shows what each trial has.")
+    if race.ending is None:
+        text = f"Still in: {names} ({len(race.left)} of {counted(len(race.variants), 'variant')})."
+        return Finding("race", text)
+    start, after = "", f"after {counted(race.seeds, 'seed')}"
+    if race.maximum is not None:
+        start = f"Several variants reach the env's maximum {by}, {number(race.maximum)}, so "
+        start, by = start + "the speed of learning decides: ", "auc"
+    if race.ending == "winner":
+        unscored = sum(drop.by is None for drop in race.dropped.values())
+        if unscored == len(race.dropped):
+            return Finding("race", f"{names} has no rival to be compared with {after}.")
+        rest = "every other variant" + " that has scores" * bool(unscored)
+        how = "ends lower or learns more slowly" if start else f"is significantly worse on {by}"
+        return Finding("race", f"{start}{names} wins {after}, and {rest} {how}.")
+    apart = f"they differ by at most {number(race.gap or 0)} on {by}"
+    if race.ending == "close":
+        apart = f"{apart}, which is within the margin" if race.gap else "all of them scored alike"
+    elif race.ending == "max":
+        apart += "; a higher seeds.max would narrow that"
+    return Finding("race", f"{start}{names} are left {after}, and {apart}.")

@@ -1,0 +1,119 @@
+"""Whether variants differ by more than their seeds do. docs/tables.md gives the error rates.
+
+One variant beats another only if two tests agree, since each covers the other's weakness.
+Welch's test allows for unequal spreads, but three seeds that all fail against three that all
+succeed look certain to it. The permutation test asks how often the same scores, dealt out afresh,
+would split as cleanly: that holds for scores of any shape, but takes the spreads as equal.
+
+Scores are signed so that more is better, and every group has two seeds or more. The formulas are
+written out because scipy.stats takes longer to import than ``table`` takes to run.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import special
+
+from rlsweep.analysis.estimates import ALPHA, variance
+
+POWER = 0.8
+MOST_SEEDS = 1000
+Groups = Sequence[np.ndarray]
+
+
+def beats(groups: Groups, level: float = ALPHA) -> np.ndarray:
+    """Whether each group beats each other, corrected for all pairs: [better, worse]."""
+    corrected = welch_p_values(groups) * math.comb(len(groups), 2)
+    return np.maximum(corrected, permutation_p_values(groups)) < level
+
+
+def beaten(groups: Groups, level: float = ALPHA) -> np.ndarray:
+    """Whether each group is shown not to be the best.
+
+    The correction is for all pairs, as the best is picked by looking. Groups that are beaten no
+    longer count in it, so the rest are tested again (a step-down, like Holm's).
+    """
+    welch, split = welch_p_values(groups), permutation_p_values(groups) < level
+    left = np.ones(len(groups), dtype=bool)
+    while True:
+        wins = split & (welch * math.comb(int(left.sum()), 2) < level)
+        out = left & wins[left].any(axis=0)
+        if not out.any():
+            return ~left
+        left &= ~out
+
+
+def welch_p_values(groups: Groups) -> np.ndarray:
+    """Welch's two-sided test, [group, group]. With no spread it is its limit for a tiny one."""
+    gap, error, degrees = _pairs(groups)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(gap > 0, 2 * special.stdtr(degrees, -gap / error), 1.0)
+
+
+def permutation_p_values(groups: Groups) -> np.ndarray:
+    """For [better, worse], the test that those two and all ranked between them are alike.
+
+    The statistic is the share of their seeds' variance that lies between groups. Over all ways
+    to deal out N seeds, N - 1 times that share is close to chi-squared. The share is at most 1, so
+    a few seeds can never be more than a little evidence, however cleanly they split.
+    """
+    n, mean, spread = _moments(groups)
+    order = np.argsort(-mean, kind="stable")
+    n, mean, spread = n[order], mean[order], spread[order]
+    # Row i sums over the groups from i on, about the mean of i, which keeps the sums precise.
+    included, offset = np.triu(np.ones((len(n), len(n)))), mean - mean[:, None]
+    count, seeds, first, second, within = (
+        np.cumsum(included * term, axis=1)
+        for term in (1, n, n * offset, n * offset**2, (n - 1) * spread)
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        between = second - first**2 / seeds
+        p = special.chdtrc(count - 1, (seeds - 1) * between / (between + within))
+    back = np.argsort(order)
+    return np.where((offset < 0) & (between > 0), p, 1.0)[np.ix_(back, back)]
+
+
+def widest_gap(groups: Groups, level: float) -> float:
+    """An upper confidence bound on the difference between any two of the groups' means."""
+    gap, error, degrees = _pairs(groups)
+    tail = level / 2 / math.comb(len(groups), 2)
+    bounds = gap + special.stdtrit(degrees, 1 - tail) * error
+    return float(bounds[np.triu_indices(len(groups), 1)].max())
+
+
+def more_seeds(a: np.ndarray, b: np.ndarray, pairs: int) -> int | None:
+    """The further seeds each that would tell two groups apart four times in five.
+
+    It takes the observed gap and spreads as true, and the level as ``ALPHA / pairs``.
+    None if no number up to ``MOST_SEEDS`` would do.
+    """
+    gap, level = _pairs([a, b])[0][0, 1], ALPHA / pairs
+    spread_a, spread_b = variance(a), variance(b)
+    n = np.arange(min(len(a), len(b)) + 1, MOST_SEEDS + 1)
+    # Even a clean split needs this many.
+    enough = (special.chdtrc(1, 2 * n - 1) < level) & (gap > 0)
+    if spread_a + spread_b:
+        degrees = (n - 1) * (spread_a + spread_b) ** 2 / (spread_a**2 + spread_b**2)
+        needed = special.stdtrit(degrees, 1 - level / 2) + special.stdtrit(degrees, POWER)
+        enough &= gap * np.sqrt(n / (spread_a + spread_b)) >= needed
+    return int(enough.argmax()) + 1 if enough.any() else None
+
+
+def _moments(groups: Groups) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Seed counts, means and variances."""
+    n, values = np.array([len(group) for group in groups]), np.concatenate(groups)
+    starts = np.cumsum(n) - n
+    mean = np.add.reduceat(values, starts) / n
+    return n, mean, np.add.reduceat((values - np.repeat(mean, n)) ** 2, starts) / (n - 1)
+
+
+def _pairs(groups: Groups) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pair's gap, its standard error and Welch's degrees of freedom: [group, group]."""
+    n, mean, spread = _moments(groups)
+    gap, own = np.abs(mean[:, None] - mean), spread / n
+    joint = own[:, None] + own
+    share = np.divide(own, joint, out=np.full_like(joint, 0.5), where=joint > 0)
+    part = share**2 / (n - 1)
+    # Means that differ only by the order of their sums are equal.
+    return np.where(gap > 1e-9 * np.abs(mean), gap, 0.0), np.sqrt(joint), 1 / (part + part.T)

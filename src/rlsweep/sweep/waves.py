@@ -1,0 +1,110 @@
+"""``seeds: auto``: training seeds in waves, until each env's variants are told apart.
+
+Every run plays the waves from the first, with stored trials standing in for training. A look sees
+a whole wave and nothing later, so neither a stop nor the order in which trials end changes it.
+"""
+
+import math
+from collections.abc import Sequence
+
+from rlsweep.analysis.races import after_look, conclusion, level_of
+from rlsweep.analysis.ranking import contenders_of, scores
+from rlsweep.analysis.variants import VariantResults, grouped, variant_results
+from rlsweep.analysis.wording import counted, listing, quoted
+from rlsweep.planning.trials import PlannedVariant, Trial, trials_of
+from rlsweep.results.frames import StoredSweep
+from rlsweep.results.records import SweepRecord, TrialRecord
+from rlsweep.results.seeds import Race, SeedsRecord, write_seeds
+from rlsweep.spec.metrics import require_target
+from rlsweep.spec.seeds import AutoSeeds
+from rlsweep.sweep.missing import find_stored
+from rlsweep.sweep.stages import require_stored, with_seeds
+from rlsweep.sweep.trial_runner import TrialRunner
+
+
+def run_waves(
+    run: TrialRunner,
+    variants: Sequence[PlannedVariant],
+    auto: AutoSeeds,
+    seeds: Sequence[int],
+    alongside: Sequence[Trial] = (),
+) -> list[Trial]:
+    """Returns every trial that was asked for. Variants take ``seeds`` from the front."""
+    by = auto.by or ("final_return" if all(v.settings.evaluation for v in variants) else "auc")
+    for variant in variants:
+        require_target(by, variant.target_return, auto.place)
+    counts = dict.fromkeys((variant.name for variant in variants), auto.min)
+
+    def wanted() -> list[Trial]:
+        return trials_of([with_seeds(v, seeds[: counts[v.name]]) for v in variants])
+
+    sweep = run.index.write([*alongside, *wanted()])
+    by_env = grouped((v for v in sweep.variants if v.name in counts), lambda v: v.env).values()
+    races = [Race(by=by, variants=(names := [v.name for v in env]), left=names) for env in by_env]
+    trials: list[Trial] = []
+    for look, (before, count) in enumerate(zip([0, *auto.waves], auto.waves, strict=False)):
+        left = [name for race in races if not race.ending for name in race.left]
+        if not left:
+            break
+        counts |= dict.fromkeys(left, count)
+        found = find_stored(run.store, wanted())
+        trials, new = [stored.trial for stored in found], set(seeds[before:count])
+        wave = [
+            s.trial
+            for s in found
+            if s.trial.seed in new
+            and (s.state != "kept" or s.manifest.summary.target_return != _target(s.trial))
+        ]
+        if wave:
+            write_seeds(run.store, SeedsRecord(races=races, level=level_of(look)))
+            still_in = f"{len(left)} of {counted(len(variants), 'variant')} still in"
+            run.display.stage = f"wave {look + 1}: {still_in}"
+            who = f" ({listing([quoted(name) for name in left], 5)})" if look else ""
+            run.display.note(f"Wave {look + 1}, to {count} seeds: {still_in}{who}.")
+            ids = {trial.id for trial in wave}
+            run.complete(wave, [*alongside, *(t for t in trials if t.id not in ids)])
+            require_stored(run, wave)
+        results = _results(run, sweep, trials)
+        races = [race if race.ending else _look(race, results, count, auto) for race in races]
+    run.index.write([*alongside, *trials])
+    level = level_of(max(race.looks for race in races) - 1)
+    write_seeds(run.store, SeedsRecord(races=races, level=level))
+    for race, env in zip(races, by_env, strict=True):
+        run.display.note(f"On {env[0].env}: " * (len(races) > 1) + str(conclusion(race)))
+    return trials
+
+
+def _target(trial: Trial) -> float | None:
+    return trial.planned.target_return
+
+
+def _results(run: TrialRunner, sweep: SweepRecord, trials: list[Trial]) -> list[VariantResults]:
+    """The table's view of just these trials."""
+    records = [TrialRecord(id=t.id, variant=t.planned.name, seed=t.seed) for t in trials]
+    manifests = run.store.manifests([trial.id for trial in trials])
+    part = sweep.model_copy(update={"trials": records})
+    return variant_results(StoredSweep(run.store, part, manifests))
+
+
+def _look(race: Race, results: list[VariantResults], seeds: int, auto: AutoSeeds) -> Race:
+    own = [result for result in results if result.name in race.variants]
+    distinct = {result.name for result in contenders_of(own, race.by)}
+    return after_look(
+        race.model_copy(update={"left": [name for name in race.left if name in distinct]}),
+        seeds,
+        scores(own, race.by),
+        scores(own, "auc"),
+        last=seeds == auto.max,
+        margin=auto.margin,
+        solved_at=_solved_at(own[0], race.by),
+    )
+
+
+def _solved_at(result: VariantResults, by: str) -> float:
+    """Seeds that all fail can agree exactly too, and that is no maximum."""
+    if by == "success_rate":
+        return 1.0
+    if result.variant.target_return is not None:
+        return result.variant.target_return
+    random = result.random_return
+    return math.inf if random is None else random + 0.1 * abs(random) + 1e-9
