@@ -2,7 +2,7 @@ from contextlib import suppress
 
 import pytest
 
-from rlsweep.envs.checks import play
+from rlsweep.envs.checks import behaviour, play
 from rlsweep.envs.checks.check import check_env
 from rlsweep.errors import InputError
 
@@ -134,6 +134,8 @@ def test_actions_that_change_nothing_are_a_warning(project):
 
 
 def test_an_endless_episode_needs_a_time_limit(project, monkeypatch):
+    for module in (play, behaviour):
+        monkeypatch.setattr(module, "ENDLESS_STEPS", 10_000)
     monkeypatch.setattr(play, "_BUDGET_WITHOUT_AN_END_S", 60)
     with pytest.raises(InputError, match=r"(?s)did not end in 10,000 steps.*max_episode_steps"):
         check_env(project.walk(step="done = False"))
@@ -169,9 +171,9 @@ def test_a_misspelt_info_key_gets_a_suggestion(project):
 
 
 @pytest.mark.parametrize("step", ["", "1 / (self.t - 3)"])
-def test_every_copy_is_closed_before_the_next_is_made(project, step):
+def test_every_copy_of_a_lone_env_is_closed_before_the_next_is_made(project, step):
     log = project.folder / "log"
     note = f"open({str(log)!r}, 'a').write"
     with suppress(InputError):
-        check_env(project.walk(init=f"{note}('(')", close=f"{note}(')')", step=step))
+        check_env(project.walk(init=f"{note}('(')", close=f"{note}(')')", step=step), alone=True)
     assert log.read_text() in ("()()", "()()()")

@@ -12,6 +12,7 @@ from rlsweep.envs.seeds import Stream
 from rlsweep.errors import EnvTimeoutError, TrialError
 
 
+# Loading plays an episode with the seed 0, which the faults below spare.
 def slot_for(request, timeout_s=None):
     return SeededEnv(resolve(request), 0, Stream.TRAIN, 3, timeout_s)
 
@@ -48,13 +49,17 @@ def test_a_fault_shows_the_envs_own_traceback_and_the_step(project, fault):
 
 
 def test_a_reward_of_nan_fails_with_its_step(project):
-    with pytest.raises(TrialError, match=r"reward of nan \(env 3, episode 7, step 2\)"):
-        play(slot_for(project.walk(step="if self.t == 2: reward = np.nan")))
+    with pytest.raises(TrialError, match=r"the reward is nan \(env 3, episode 7, step 2\)"):
+        play(slot_for(project.walk(step="if self.t == 2 and self.np_random_seed: reward = np.nan")))
 
 
 def test_ctrl_c_passes_through(project):
     with pytest.raises(KeyboardInterrupt):
-        play(slot_for(project.walk(step="if self.t == 2: raise KeyboardInterrupt")))
+        play(
+            slot_for(
+                project.walk(step="if self.t == 2 and self.np_random_seed: raise KeyboardInterrupt")
+            )
+        )
 
 
 def test_close_reaches_the_env_once_and_never_raises(project):
@@ -67,19 +72,19 @@ def test_close_reaches_the_env_once_and_never_raises(project):
 @pytest.mark.parametrize(
     "hang",
     [
-        "if self.t == 2: time.sleep(60)",
-        "while self.t == 2:\n            try: time.sleep(60)\n            except Exception: pass",
+        "if self.t == 2 and self.np_random_seed: time.sleep(60)",
+        "while self.t == 2 and self.np_random_seed:\n            try: time.sleep(60)\n            except Exception: pass",
     ],
 )
 def test_a_hang_is_stopped_and_its_line_named(project, hang):
     slot = slot_for(project.walk(step=hang), timeout_s=0.1)
-    with pytest.raises(EnvTimeoutError, match=rf"step 2\).*{project.line('sleep')}"):
+    with pytest.raises(EnvTimeoutError, match=rf"{project.line('sleep')}: .*step 2\)"):
         play(slot)
     slot.close()
 
 
 def test_a_busy_loop_is_stopped_outside_the_main_thread(project):
-    resolved = resolve(project.walk(step="while self.t == 2: pass"))
+    resolved = resolve(project.walk(step="while self.t == 2 and self.np_random_seed: pass"))
     with ThreadPoolExecutor(1) as pool, pytest.raises(EnvTimeoutError):
         pool.submit(lambda: play(SeededEnv(resolved, 0, Stream.TRAIN, 0, 0.1))).result(30)
 
@@ -102,10 +107,11 @@ if __name__ == "__main__":
     from rlsweep.envs.request import EnvRequest
     resolved = loading.resolve(EnvRequest("walk.py:Walk", Path()))
     watchdog._GRACE_S = 0.5
+    watchdog.may_end_process()
     env = slot.SeededEnv(resolved, 0, seeds.Stream.TRAIN, 0, 0.1)
     env.reset(0), env.step(0), env.step(0)
 """
-    project.walk(step="if self.t == 2: sum(range(10**14))", bottom=script)
+    project.walk(step="if self.t == 2 and self.np_random_seed: sum(range(10**14))", bottom=script)
     command = [sys.executable, "walk.py"]
     done = subprocess.run(command, cwd=project.folder, capture_output=True, text=True, timeout=60)
     assert done.returncode == 1

@@ -3,7 +3,7 @@
 import sys
 from typing import TYPE_CHECKING, Any
 
-from rlsweep.cli.formats import Format, print_rows, printable
+from rlsweep.cli.formats import Format, print_rows, say
 from rlsweep.cli.options import File, Formatted, Sets
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ def check(file: File, sets: Sets = None, format: Formatted = Format.text) -> Non
     """Exercise the experiment's env, and name what would go wrong. Nothing is trained."""
     from rlsweep import api
     from rlsweep.cli.forecast import this_machine
+    from rlsweep.sweep.fit import memory_findings
     from rlsweep.sweep.plan import env_key
 
     plan = api.prepare(file, sets, None)[0].checked()
@@ -24,24 +25,35 @@ def check(file: File, sets: Sets = None, format: Formatted = Format.text) -> Non
     for planned in plan.variants:
         first_users.setdefault(env_key(planned.variant), planned)
     checked = [(planned, plan.checks[key]) for key, planned in first_users.items()]
-    for warning in dict.fromkeys(warning for _, report in checked for warning in report.warnings):
-        _say(f"Warning: {warning}", sys.stderr)
+    memory = {planned.name: memory_findings(plan, planned) for planned, _ in checked}
+    warnings = {p.name: [*report.warnings, *memory[p.name][2]] for p, report in checked}
+    for warning in dict.fromkeys(warning for found in warnings.values() for warning in found):
+        say(f"Warning: {warning}")
     machine = this_machine()
     trials = sum(len(planned.settings.seeds) for planned in plan.variants)
     if format != Format.text:
-        print_rows([_row(planned, report, machine) for planned, report in checked], format)
-        _say(_sweep_time(plan, trials, machine), sys.stderr)
+        rows = [
+            _row(p, report, machine) | {"warnings": len(warnings[p.name]), **memory[p.name][1]}
+            for p, report in checked
+        ]
+        print_rows(rows, format)
+        say(_sweep_time(plan, trials, machine))
         return
     for planned, report in checked:
         which = f" ({planned.name})" if len(checked) > 1 else ""
         verdict = (
-            "it can be trained, despite the warnings" if report.warnings else "no faults found"
+            "it can be trained, despite the warnings"
+            if warnings[planned.name]
+            else "no faults found"
         )
-        _say(f"{planned.facts.name}{which}: {verdict}.", sys.stdout)
-        for label, text in _findings(planned, report, trials, machine):
-            _say(f"  {label:<15}{text}", sys.stdout)
+        say(f"{planned.facts.name}{which}: {verdict}.", sys.stdout)
+        for label, text in [
+            *_findings(planned, report, trials, machine),
+            ("memory", memory[planned.name][0]),
+        ]:
+            say(f"  {label:<15}{text}", sys.stdout)
         print()
-    _say(_sweep_time(plan, trials, machine), sys.stdout)
+    say(_sweep_time(plan, trials, machine), sys.stdout)
 
 
 def _row(planned: "PlannedVariant", report: "CheckReport", machine: "Machine") -> dict[str, Any]:
@@ -80,8 +92,8 @@ def _findings(
     return [
         ("observations", ", ".join(seen)),
         ("actions", planned.facts.action_space),
-        *(("put right", fix) for fix in report.fixes),
-        ("a step", f"{cost}, {'mostly waiting' if report.step_waits else 'computing'}"),
+        *(("handled", fix) for fix in report.fixes),
+        ("time per step", f"{cost}, {'mostly waiting' if report.step_waits else 'CPU-bound'}"),
         ("random policy", play),
         ("workers", workers_advice(planned, report, trials, machine)),
     ]
@@ -97,12 +109,12 @@ def workers_advice(
     if workers and not report.step_waits and trials >= machine.cores:
         return f"{gain}, but not the sweep, whose {trials} trials already fill the cores"
     if workers:
-        return f"likely to pay: {gain}"
+        return f"worth adding: {gain}"
     if planned.batch.num_envs == 1:
-        return "cannot pay with num_envs: 1, since each needs an env of its own"
+        return "no speed-up with num_envs: 1, since each needs an env of its own"
     if machine.cores == 1 and not report.step_waits:
-        return "cannot pay on this machine's one core"
-    return "unlikely to pay: they would save little of a trial's time, so spend cores on trials"
+        return "no speed-up on this machine's one core"
+    return "little speed-up: stepping envs is a small part of a trial, so spend cores on trials"
 
 
 def _sweep_time(plan: "Plan", trials: int, machine: "Machine") -> str:
@@ -118,7 +130,3 @@ def _sweep_time(plan: "Plan", trials: int, machine: "Machine") -> str:
         f"{what} should take roughly {span} on this machine's {counted(machine.cores, 'core')}, "
         "start-up and evaluation included."
     )
-
-
-def _say(text: str, stream: Any) -> None:
-    print("\n".join(map(printable, text.split("\n"))), file=stream)

@@ -9,6 +9,25 @@ from typing import Any
 from rlsweep.envs.loading.ownership import PACKAGE_DIR, is_user_file
 
 
+class BuildError(Exception):
+    """The env cannot be built as asked. ``key`` is the experiment key to blame, ``line`` code."""
+
+    def __init__(self, key: str, cause: str, remedy: str, line: str | None = None) -> None:
+        super().__init__(f"{cause} {remedy}")
+        self.key, self.cause, self.remedy, self.line = key, cause, remedy, line
+
+
+class Interruption(BaseException):
+    """Raised by us inside an env's call, with a cause and a remedy.
+
+    It is no Exception, so that the env's retry loop lets it through.
+    """
+
+
+class Hang(Interruption):
+    """The call has outlasted its time limit."""
+
+
 def _env_frames(frames: traceback.StackSummary) -> list[traceback.FrameSummary]:
     return [
         frame
@@ -62,7 +81,7 @@ def is_env_fault(error: BaseException) -> bool:
     """False for Ctrl-C, and for the SystemExit that a signal handler raises inside an env call."""
     if isinstance(error, SystemExit):
         return is_user_file(traceback.extract_tb(error.__traceback__)[-1].filename)
-    return isinstance(error, Exception)
+    return isinstance(error, Exception | Interruption)
 
 
 def one_line(error: BaseException) -> str:

@@ -1,7 +1,7 @@
 """What an experiment says about its env, and what loading that env reveals."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,6 +23,14 @@ class EnvRequest:
     record_info: tuple[str, ...] = ()
     cameras: bool | tuple[str, ...] | None = None
     places: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    @property
+    def name(self) -> str:
+        return self.env if isinstance(self.env, str) else getattr(self.env, "__name__", "the env")
+
+    def portable(self) -> "EnvRequest":
+        """Enough for messages in another process, to which a script's class cannot be pickled."""
+        return replace(self, env=self.name)
 
     def place(self, key: str) -> str:
         """``file:line`` of a top-level experiment key, or of ``env`` where the key is unset."""

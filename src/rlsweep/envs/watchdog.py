@@ -3,46 +3,42 @@
 import ctypes
 import faulthandler
 import signal
+import sys
 import threading
 import time
+import traceback
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from types import FrameType
+from typing import Any
 
-from rlsweep.envs.faults import env_line, env_traceback
+from rlsweep.envs.faults import Hang
 
 _POLL_S = 0.1
-_GRACE_S = 30.0
-_STDERR = 2
+_GRACE_S = 15.0
 _SIGNAL = getattr(signal, "SIGUSR2", None)
+_DEBUGGERS = {"bdb", "pdb", "pydevd"}
 
 _lock = threading.RLock()
 _watches: "weakref.WeakSet[Watch]" = weakref.WeakSet()
 _thread: threading.Thread | None = None
-
-
-class Hang(BaseException):
-    """Raised inside the hanging call. Not an Exception, so an env's retry loop lets it through."""
-
-    def describe(self, call: str, timeout_s: float | None) -> str:
-        line = env_line(self)
-        stack = env_traceback(self).rpartition("\n")[0]
-        where = f", and was stopped at {line}" if line else ""
-        return f"{call} did not return within {timeout_s:g} s{where}.\n{stack}".rstrip()
+_users_handler: Any = None
+_last_resort: dict[str, Any] = {"file": 2, "exit": False}
 
 
 class Watch:
     """One env's clock. Add 1 to ``ticks`` before and after each call, so odd means busy."""
 
     def __init__(self, timeout_s: float | None) -> None:
-        self.ticks = 0
+        self.ticks = self.seen_ticks = 0
         self.timeout_s = timeout_s or 0.0
         self.thread_id = threading.get_ident()
-        self.seen_ticks = 0
         self.stuck_s = 0.0
-        if timeout_s:
-            _start(self)
+        self.on_open: Callable[[Path, bool], None] | None = None
+        """Told of each file that a call opens, and whether for writing. See loading/reads.py."""
+        _start(self)
 
     @contextmanager
     def call(self) -> Iterator[None]:
@@ -54,21 +50,49 @@ class Watch:
 
     @property
     def overdue(self) -> bool:
-        return self.ticks == self.seen_ticks and self.stuck_s >= self.timeout_s
+        return self.ticks == self.seen_ticks and 0 < self.timeout_s <= self.stuck_s
 
     def stop(self) -> None:
         with _lock:
             _watches.discard(self)
-            if self.timeout_s and not _watches:
+            if not _watches:
                 faulthandler.cancel_dump_traceback_later()
+                if _SIGNAL and _in_main_thread() and signal.getsignal(_SIGNAL) is _on_signal:
+                    signal.signal(_SIGNAL, _users_handler or signal.SIG_DFL)
+
+
+def may_end_process(file: int = 2) -> None:
+    """This process is ours, so native code that cannot be interrupted may cost its life.
+
+    The user's own process only gets the traceback.
+    """
+    _last_resort.update(file=file, exit=True)
+
+
+def busy_watch() -> Watch | None:
+    """That of the env whose call this thread is in."""
+    thread_id = threading.get_ident()
+    # No lock: the env may have forked while another thread held it.
+    return next((w for w in list(_watches) if w.ticks % 2 and w.thread_id == thread_id), None)
+
+
+def in_debugger(frame: FrameType | None) -> bool:
+    stack = traceback.walk_stack(frame) if frame else ()
+    return any(each.f_globals.get("__name__") in _DEBUGGERS for each, _ in stack)
+
+
+def _in_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
 
 
 def _start(watch: Watch) -> None:
-    global _thread
-    if _SIGNAL and threading.current_thread() is threading.main_thread():
-        signal.signal(_SIGNAL, _raise_if_overdue)
+    global _thread, _users_handler
     with _lock:
         _watches.add(watch)
+        if not watch.timeout_s:
+            return
+        if _SIGNAL and _in_main_thread() and signal.getsignal(_SIGNAL) is not _on_signal:
+            _users_handler = signal.signal(_SIGNAL, _on_signal)
         _arm_last_resort()
         if _thread is None or not _thread.is_alive():
             _thread = threading.Thread(target=_patrol, name="rlsweep-watchdog", daemon=True)
@@ -80,7 +104,7 @@ def _patrol() -> None:
     while True:
         time.sleep(_POLL_S)
         with _lock:
-            if not _watches:
+            if not any(watch.timeout_s for watch in _watches):
                 faulthandler.cancel_dump_traceback_later()
                 _thread = None
                 return
@@ -94,6 +118,7 @@ def _interrupt_overdue() -> bool:
         ticks = watch.ticks
         # Polls are counted instead of reading a clock, so a suspended process is not blamed.
         stuck = ticks % 2 == 1 and ticks == watch.seen_ticks
+        stuck = stuck and not in_debugger(sys._current_frames().get(watch.thread_id))
         watch.seen_ticks, watch.stuck_s = ticks, watch.stuck_s + _POLL_S if stuck else 0.0
         if watch.overdue:
             found = True
@@ -106,15 +131,14 @@ def _interrupt_overdue() -> bool:
 
 
 def _arm_last_resort() -> None:
-    """Ends the process if native code keeps the GIL, or ignores the signal, past every limit."""
-    limit_s = max((watch.timeout_s for watch in _watches), default=0.0)
-    faulthandler.dump_traceback_later(limit_s + _GRACE_S, exit=True, file=_STDERR)
+    """For native code that keeps the GIL, or ignores the signal, past every limit."""
+    limit_s = max(watch.timeout_s for watch in _watches)
+    faulthandler.dump_traceback_later(limit_s + _GRACE_S, **_last_resort)
 
 
-def _raise_if_overdue(signum: int, frame: FrameType | None) -> None:
-    with _lock:
-        for watch in _watches:
-            if watch.overdue and watch.thread_id == threading.get_ident():
-                # The env's own clean-up gets a full limit before it is interrupted in turn.
-                watch.stuck_s = 0.0
-                raise Hang
+def _on_signal(signum: int, frame: FrameType | None) -> None:
+    if (watch := busy_watch()) and watch.overdue:
+        watch.stuck_s = 0.0  # The env's own clean-up gets a full limit in turn.
+        raise Hang
+    if callable(_users_handler):
+        _users_handler(signum, frame)

@@ -52,6 +52,7 @@ def training_figures(
 def score_figures(episodes: list[dict[str, Any]], record_info: tuple[str, ...]) -> dict[str, Any]:
     """The ``Summary`` fields that follow from the last policy's final episodes."""
     figures: dict[str, Any] = {"final_return": mean_return(episodes)}
+    figures["cut_rate"] = float(np.mean([episode.get("cut") is True for episode in episodes]))
     if any(episode.get("is_success") is not None for episode in episodes):
         # Many envs set the key only on success.
         figures["success_rate"] = float(np.mean([bool(e.get("is_success")) for e in episodes]))

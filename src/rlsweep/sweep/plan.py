@@ -1,13 +1,18 @@
 """An experiment with its envs loaded, planned for one results folder."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from rlsweep.envs.checks.check import CheckReport, check_env
-from rlsweep.envs.loading.resolve import resolve
+from rlsweep.envs.crashes import run_apart
+from rlsweep.envs.loading.adoption import adopted
+from rlsweep.envs.loading.lookup import is_built_in
+from rlsweep.envs.loading.resolve import resolver
 from rlsweep.envs.loading.resolved import ResolvedEnv
+from rlsweep.errors import InputError
 from rlsweep.planning.engines import choose_engine
 from rlsweep.planning.trials import PlannedVariant, plan_variant
 from rlsweep.results.records import SweepRecord
@@ -29,6 +34,8 @@ class Plan:
     envs: Mapping[str, ResolvedEnv]
     """By ``env_key`` of the variant."""
     checks: Mapping[str, CheckReport]
+    in_process: bool = False
+    """Whether envs are loaded and checked in this process, where a debugger reaches them."""
 
     def resolved(self, planned: PlannedVariant) -> ResolvedEnv:
         return self.envs[env_key(planned.variant)]
@@ -38,48 +45,94 @@ class Plan:
 
     def checked(self) -> "Plan":
         """With each env exercised. Raises InputError for one that would spoil training."""
-        checks: dict[str, CheckReport] = {}
+        users: dict[str, list[PlannedVariant]] = {}
         for planned in self.variants:
-            if (key := env_key(planned.variant)) not in checks:
-                checks[key] = check_env(
-                    planned.variant.request, _timeout(planned.variant), self.envs[key]
-                )
+            users.setdefault(env_key(planned.variant), []).append(planned)
+        calls = {}
+        for key, variants in users.items():
+            first, alone = variants[0].variant, all(map(_has_one_env_a_process, variants))
+            request = first.request.portable()
+            calls[key] = first, partial(check_env, request, _timeout(first), self.envs[key], alone)
+        checks = {
+            key: replace(report, warnings=[*report.warnings, *_too_short(users[key], report)])
+            for key, report in _call_all(calls, self.in_process).items()
+        }
         return replace(self, checks=checks, envs={key: c.resolved for key, c in checks.items()})
 
     def for_folder(self, stored: SweepRecord | None) -> "Plan":
         """Planned again, with the engine and the defaults that a folder began with."""
-        return replace(make_plan(self.experiment, stored, self.envs), checks=self.checks)
+        plan = make_plan(self.experiment, stored, self.envs, self.in_process)
+        return replace(plan, checks=self.checks)
 
 
 def make_plan(
     experiment: Experiment,
     stored: SweepRecord | None,
     envs: Mapping[str, ResolvedEnv] | None = None,
+    in_process: bool = False,
 ) -> Plan:
     defaults = merged(DEFAULTS, stored.defaults if stored else {})
     variants, envs = experiment.variants(defaults), dict(envs or {})
+    calls: dict[str, tuple[Variant, Callable[[], Any]]] = {}
     for variant in variants:
-        if (key := env_key(variant)) not in envs:
-            envs[key] = resolve(variant.request, _timeout(variant))
+        if (key := env_key(variant)) not in envs and key not in calls:
+            calls[key] = variant, resolver(variant.request, _timeout(variant))
+    envs |= _call_all(calls, in_process)
+    if stored:
+        records = [record.recipe for record in stored.envs.values()]
+        envs = {key: adopted(env, records) for key, env in envs.items()}
     pairs = [(variant, envs[env_key(variant)].facts) for variant in variants]
     engine, reason = choose_engine(pairs, stored.engine if stored else None)
     planned = tuple(plan_variant(variant, facts, engine) for variant, facts in pairs)
     if experiment.search is not None:
         check_search(experiment, defaults, planned[0])
-    return Plan(experiment, defaults, engine, reason, planned, envs, {})
+    return Plan(experiment, defaults, engine, reason, planned, envs, {}, in_process)
 
 
 def env_key(variant: Variant) -> str:
     request = variant.request
     env = request.env if isinstance(request.env, str) else id(request.env)
     options = (request.config, request.wrappers, request.max_episode_steps, request.record_info)
-    return repr((env, request.imports, *options))
+    return repr((env, request.imports, request.cameras, *options))
 
 
 def default_folder(name: str) -> str:
     """``results/NAME``, where the name cannot lead anywhere else."""
     name = re.sub(r"[^\w.+=-]+", "-", name).strip(".-")[:80]
     return f"results/{name or 'experiment'}"
+
+
+def _call_all(
+    calls: Mapping[str, tuple[Variant, Callable[[], Any]]], in_process: bool
+) -> dict[str, Any]:
+    """The user's code may crash or hang, so by default it runs in a process of its own."""
+    pairs = [(variant.request, call) for variant, call in calls.values()]
+    here = in_process or all(is_built_in(request) for request, _ in pairs)
+    results = [call() for _, call in pairs] if here else run_apart(pairs)
+    return dict(zip(calls, results, strict=True))
+
+
+def _has_one_env_a_process(planned: PlannedVariant) -> bool:
+    settings = planned.settings
+    return settings.evaluation is None and planned.batch.num_envs <= max(1, settings.workers)
+
+
+def _too_short(variants: list[PlannedVariant], report: CheckReport) -> Iterator[str]:
+    """A warning for the first variant whose envs take fewer steps in all than an episode has."""
+    length = report.mean_episode_length or report.steps
+    for planned in variants:
+        batch = planned.batch
+        in_all = -(-planned.settings.steps // batch.steps_per_round) * batch.steps_per_env
+        if in_all < length:
+            lasts = "lasts about" if report.episodes else "lasts over"
+            cause = (
+                f"each of the {batch.num_envs:,} envs takes {batch.steps_per_env:,} steps a round, "
+                f"and only {in_all:,} in the whole trial, but an episode of random play {lasts} "
+                f"{length:,.0f}. Unless an episode ends, there is no training return or curve."
+            )
+            place = planned.variant.place("num_envs", "steps")
+            yield str(InputError(place, cause, "Lower num_envs, or raise steps."))
+            return
 
 
 def _timeout(variant: Variant) -> float | None:

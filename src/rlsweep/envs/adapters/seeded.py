@@ -4,16 +4,25 @@ import logging
 from collections.abc import Mapping
 from contextlib import nullcontext
 from math import isfinite
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rlsweep.envs.faults import env_traceback, is_env_fault, one_line
+from rlsweep.envs.adapters.cutting import Cutter
+from rlsweep.envs.checks.contract import NAN_REMEDY, Breach
+from rlsweep.envs.checks.diagnosis import Call
+from rlsweep.envs.crashes import name_crashes
+from rlsweep.envs.faults import Hang, Interruption, is_env_fault
+from rlsweep.envs.loading.build_errors import explain_build_error
+from rlsweep.envs.loading.edits import FileGuard
 from rlsweep.envs.loading.resolved import ResolvedEnv
+from rlsweep.envs.request import EnvRequest
 from rlsweep.envs.seeds import Stream, episode_seed, global_random_state_kept
-from rlsweep.envs.watchdog import Hang, Watch
-from rlsweep.errors import EnvTimeoutError, TrialError
+from rlsweep.envs.watchdog import Watch
+from rlsweep.errors import EnvTimeoutError, InputError, TrialError
 
+_NO_RESULT = object()
 ALWAYS_RECORDED = ("is_success", "outcome")
 
 _log = logging.getLogger(__name__)
@@ -22,7 +31,8 @@ _log = logging.getLogger(__name__)
 class SeededEnv:
     """Takes internal actions, gives flat observations, and names the env's faults.
 
-    With ``timeout_s``, a single call of the env that outlasts it raises EnvTimeoutError.
+    With ``timeout_s``, a single call of the env that outlasts it raises EnvTimeoutError. Outside
+    training, an episode that would not end is truncated, and recorded as ``cut``.
     """
 
     def __init__(
@@ -43,6 +53,8 @@ class SeededEnv:
         self._closed = False
         self._encode, self._decode = resolved.observations.encode, resolved.actions.decode
         self._watch = Watch(timeout_s)
+        self._files = FileGuard(resolved.snapshot, self._watch)
+        name_crashes()
         # An evaluation env may share a process with training envs that use the global generators.
         shield = nullcontext() if stream == Stream.TRAIN else global_random_state_kept()
         try:
@@ -50,21 +62,32 @@ class SeededEnv:
                 self.env = resolved.make(render_mode)
         except BaseException as error:
             self._watch.stop()
-            raise self._explain(error, "constructor") from None
-        self._step = self.env.step
+            if not is_env_fault(error):
+                raise
+            name, config = resolved.facts.name, resolved.factory.config
+            request = EnvRequest(name, Path(), config=config, places={"env": name})
+            raise _fault(error, explain_build_error(error, request, timeout_s or 0)) from None
+        self._cutter = Cutter(self.env.step, self._encode, resolved.patience)
+        may_cut = stream != Stream.TRAIN and not resolved.time_limit
+        self._step = self._cutter.step if may_cut else self.env.step
 
     def seed(self, episode_index: int) -> int:
         return episode_seed(self.trial_seed, self.stream, self.env_index, episode_index)
 
     def reset(self, episode_index: int, out: np.ndarray | None = None) -> np.ndarray:
         self.episode_index, self.episode_return, self.episode_length = episode_index, 0.0, 0
-        seed, watch = self.seed(episode_index), self._watch
+        seed, watch, result = self.seed(episode_index), self._watch, _NO_RESULT
+        self._cutter.reset()
+        try:
+            self._files.check_unseen()
+        except Interruption as error:
+            raise self._explain(error, "reset") from None
         watch.ticks += 1
         try:
-            raw, self._info = self.env.reset(seed=seed)
+            result = raw, self._info = self.env.reset(seed=seed)
             return self._encode(raw, out)
         except BaseException as error:
-            raise self._explain(error, "reset") from None
+            raise self._explain(error, "reset", result) from None
         finally:
             watch.ticks += 1
 
@@ -72,20 +95,22 @@ class SeededEnv:
         self, action: Any, out: np.ndarray | None = None
     ) -> tuple[np.ndarray, float, bool, bool]:
         """(flat observation, reward, terminated, truncated) for an internal action."""
-        watch = self._watch
+        watch, given = self._watch, _NO_RESULT
         self.episode_length += 1
         watch.ticks += 1
         try:
-            raw, reward, terminated, truncated, self._info = self._step(self._decode(action))
+            given = raw, reward, terminated, truncated, self._info = self._step(
+                self._decode(action)
+            )
             if type(reward) is not float:
                 reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
             result = self._encode(raw, out), reward, bool(terminated), bool(truncated)
         except BaseException as error:
-            raise self._explain(error, "step") from None
+            raise self._explain(error, "step", given, self._decode(action)) from None
         finally:
             watch.ticks += 1
         if not isfinite(reward):
-            raise TrialError(f"the env gave a reward of {reward} ({self.position()}).")
+            raise self._explain(Breach(f"the reward is {reward}", NAN_REMEDY), "step")
         self.episode_return += reward
         return result
 
@@ -93,8 +118,9 @@ class SeededEnv:
         """Raises TrialError if this env's latest observation, encoded as ``row``, is not finite."""
         if not (finite := np.isfinite(row)).all():
             index = int(finite.argmin())
-            name = self.resolved.observations.describe(index)
-            raise TrialError(f"{name} is {row[index]} ({self.position()}).")
+            value, name = row[index], self.resolved.observations.describe(index)
+            call = "step" if self.episode_length else "reset"
+            raise self._explain(Breach(f"{name} is {value}", NAN_REMEDY), call)
 
     def render(self) -> Any:
         try:
@@ -107,7 +133,8 @@ class SeededEnv:
         """The keys worth keeping from the last info, as plain values."""
         info = self._info if isinstance(self._info, Mapping) else {}
         keys = (*ALWAYS_RECORDED, *self.resolved.record_info)
-        return {key: _plain(key, info[key]) for key in keys if info.get(key) is not None}
+        found = {key: _plain(key, info[key]) for key in keys if info.get(key) is not None}
+        return {**found, "cut": True} if self._cutter.cut else found
 
     def close(self) -> None:
         """Never raises, since it runs while other faults are being handled."""
@@ -117,7 +144,7 @@ class SeededEnv:
         try:
             with self._watch.call():
                 self.env.close()
-        except (Exception, Hang):
+        except (Exception, Interruption):
             _log.info("%s failed to close", self.resolved.facts.name, exc_info=True)
         finally:
             self._watch.stop()
@@ -128,13 +155,19 @@ class SeededEnv:
             return env
         return f"{env}, episode {self.episode_index}, step {self.episode_length}"
 
-    def _explain(self, error: BaseException, call: str) -> BaseException:
-        subject = f"the env's {call} ({self.position()})"
-        if isinstance(error, Hang):
-            return EnvTimeoutError(error.describe(subject, self._watch.timeout_s))
+    def _explain(
+        self, error: BaseException, name: str, result: Any = _NO_RESULT, action: Any = None
+    ) -> BaseException:
         if not is_env_fault(error):
             return error
-        return TrialError(f"{subject} failed with {one_line(error)}\n{env_traceback(error)}")
+        place, config = self.resolved.facts.name, self.resolved.factory.config
+        call = Call(self.env, name, self.position(), place, config, self._watch.timeout_s, action)
+        breach = None if result is _NO_RESULT else call.breach_in(result)
+        return _fault(error, call.explain(breach or error))
+
+
+def _fault(error: BaseException, explained: InputError) -> Exception:
+    return (EnvTimeoutError if isinstance(error, Hang) else TrialError)(str(explained))
 
 
 def _plain(key: str, value: Any) -> bool | float | str:

@@ -2,38 +2,50 @@
 
 import re
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from gymnasium.utils.passive_env_checker import check_action_space
 
+from rlsweep.envs.adapters.cutting import HARD_LIMIT_FACTOR, patience_for
 from rlsweep.envs.checks.play import ENDLESS_STEPS, Play, random_action
 from rlsweep.envs.checks.probe import Probe
-from rlsweep.envs.checks.repeatability import replays
+from rlsweep.envs.checks.repeatability import not_back, replays
 from rlsweep.envs.loading.creators import suggestion
 from rlsweep.envs.seeds import Stream, generator
+from rlsweep.envs.spaces.cameras import pixel_range
+from rlsweep.envs.spaces.observations import key_name, leaves
 from rlsweep.errors import InputError
 
 _STEPS_TO_JUDGE_ACTIONS = 100
+_FAINTEST_IMAGE = 0.02
 
 
 def check_episodes_end(probe: Probe, play: Play) -> list[InputError]:
     if play.ended or probe.resolved.time_limit:
         return []
-    remedy = "Set max_episode_steps in the experiment, or return truncated=True from step."
+    remedy = "set max_episode_steps in the experiment."
     cause = f"an episode did not end in {play.steps:,} steps of random play"
     if play.steps >= ENDLESS_STEPS:
+        remedy = f"To end it, or to allow a longer one, {remedy}"
         raise InputError(probe.place("step"), f"{cause}, so it may never end.", remedy)
     cause += ", which is all that there was time for."
-    return [InputError(probe.place("step"), cause, f"If it never ends: {remedy}")]
+    patience = patience_for(None)
+    remedy = (
+        f"If it ends later, all is well. If it never ends, {remedy} Evaluation would otherwise "
+        f"play {patience:,} to {HARD_LIMIT_FACTOR * patience:,} steps before it cuts an episode."
+    )
+    return [InputError(probe.place("step"), cause, remedy)]
 
 
-def check_reset_restarts(probe: Probe, play: Play, stale: str) -> None:
+def check_reset_restarts(probe: Probe, play: Play, stale: list[str]) -> None:
     first, *later = play.episodes
     if first.length > 2 and len(later) >= 10 and all(episode.length == 1 for episode in later):
         cause = (
-            f"reset leaves state behind{stale}: the first episode lasted {first.length} steps, "
-            "and every later one ended at once."
+            f"reset leaves state behind{not_back(stale)}: the first episode lasted "
+            f"{first.length} steps, and every later one ended at once."
         )
         raise InputError(probe.place("reset"), cause, "Set in reset everything that step changes.")
 
@@ -79,3 +91,20 @@ def check_action_bounds(probe: Probe) -> list[InputError]:
         cause = "the action space is unbounded, so exploration starts at a scale of about 1."
         found.append(InputError(place, cause, "Give it bounds if useful actions are far larger."))
     return found
+
+
+def check_cameras(probe: Probe) -> Iterator[InputError]:
+    spaces: dict[Any, Any] = dict(leaves(probe.env.observation_space))
+    for path, (least, greatest) in probe.ranges.items():
+        box = spaces[path]
+        low, scale = pixel_range(box)
+        if scale != 1 and 0 < (greatest - least) * scale < _FAINTEST_IMAGE:
+            middle, spread = ((least + greatest) / 2 - low) * scale, (greatest - least) * scale / 2
+            yield InputError(
+                probe.request.place("cameras"),
+                f"{key_name(path)} is read as a camera image, and scaling by its bounds "
+                f"[{box.low.min():g}, {box.high.max():g}] turns every value into "
+                f"{middle:.2g} ± {spread:.1g}, from which little can be learned.",
+                "If it is no image, set `cameras: false` or list the keys that are. If it is one, "
+                "narrow the bounds of its Box.",
+            )

@@ -1,15 +1,16 @@
 """Exercises an env without Ray, and names what would go wrong in training."""
 
-import io
-from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
-from rlsweep.envs.checks import behaviour, repeatability
+from rlsweep.envs.adapters.cutting import patience_for
+from rlsweep.envs.checks import behaviour, copies, repeatability
 from rlsweep.envs.checks.play import play_randomly
 from rlsweep.envs.checks.probe import Probe
+from rlsweep.envs.crashes import name_crashes
 from rlsweep.envs.loading.resolve import resolve
 from rlsweep.envs.loading.resolved import ResolvedEnv
+from rlsweep.envs.printing import cut_short
 from rlsweep.envs.request import EnvRequest
 from rlsweep.envs.seeds import global_random_state_kept
 
@@ -33,46 +34,62 @@ class CheckReport:
     episodes: int
     steps: int
     env_bytes: int = 0
-    """The resident memory that one copy of the env takes, with any process that it starts."""
+    """The resident memory that one more copy of the env takes, with any process that it starts."""
 
 
 def check_env(
-    request: EnvRequest, timeout_s: float | None = None, resolved: ResolvedEnv | None = None
+    request: EnvRequest,
+    timeout_s: float | None = None,
+    resolved: ResolvedEnv | None = None,
+    alone: bool = False,
 ) -> CheckReport:
     """Raises InputError for a fault that would spoil training. ``timeout_s`` bounds each call.
 
-    Pass ``resolved`` if the request is already resolved.
+    Pass ``resolved`` if the request is already resolved, and ``alone`` if no process will hold
+    two copies of the env.
     """
     timeout_s = timeout_s or CALL_TIMEOUT_S
     resolved = resolved or resolve(request, timeout_s)
-    with global_random_state_kept(), redirect_stdout(io.StringIO()):
-        return _examine(resolved, request, timeout_s)
+    name_crashes()
+    with global_random_state_kept(), cut_short():
+        return _examine(resolved, request, timeout_s, alone)
 
 
-def _examine(resolved: ResolvedEnv, request: EnvRequest, timeout_s: float) -> CheckReport:
-    # One copy at a time, since an env that holds a port or a licence may allow no more.
+def _examine(
+    resolved: ResolvedEnv, request: EnvRequest, timeout_s: float, alone: bool
+) -> CheckReport:
+    before = copies.resident_bytes()
     with Probe(resolved, request, timeout_s) as first:
         play, uses_globals = repeatability.touches_globals(lambda: play_randomly(first))
+        env_bytes = copies.resident_bytes() - before
         found = [
             *behaviour.check_episodes_end(first, play),
             *behaviour.check_recorded_keys(first, play),
             *behaviour.check_action_bounds(first),
+            *behaviour.check_cameras(first),
         ]
         again = repeatability.replays(first, play.episodes)
-        stale = "" if again else repeatability.left_behind(first, play)
+        stale = [] if again else repeatability.left_behind(first, play)
         behaviour.check_reset_restarts(first, play, stale)
         if again:
             found += filter(None, [repeatability.fixed_seed(first)])
             found += behaviour.check_actions_matter(first, play)
         else:
             first.first_action.refuse_strings()
-    with Probe(resolved, request, timeout_s) as second:
-        fresh = repeatability.replays(second, play.episodes, disturb=True)
-    unrepeatable = repeatability.diagnose(second, again, fresh, uses_globals, stale)
+    with Probe(resolved, request, timeout_s) as other:
+        fresh = repeatability.replays(other, play.episodes, disturb=True)
+        unrepeatable = repeatability.diagnose(other, again, fresh, uses_globals, stale)
+        if not alone:
+            before = copies.resident_bytes()
+            with copies.second_copy(other) as second:
+                # Unlike the first, this copy pays for no import and no data that copies share.
+                env_bytes = copies.resident_bytes() - before
+                unrepeatable = unrepeatable or copies.shared_state(other, second, play)
     found += filter(None, [unrepeatable])
+    longest = max((episode.length for episode in play.ended), default=None)
     return CheckReport(
-        resolved=resolved,
-        warnings=[*first.warnings.values(), *map(str, found)],
+        resolved=replace(resolved, patience=patience_for(longest)),
+        warnings=[*resolved.warnings, *first.warnings.values(), *map(str, found)],
         fixes=list(first.fixes.values()),
         obeys_seed=unrepeatable is None,
         step_cost_s=play.step_cost_s,
@@ -81,4 +98,5 @@ def _examine(resolved: ResolvedEnv, request: EnvRequest, timeout_s: float) -> Ch
         mean_episode_length=fmean(e.length for e in play.ended) if play.ended else None,
         episodes=len(play.ended),
         steps=play.steps,
+        env_bytes=max(0, env_bytes),
     )

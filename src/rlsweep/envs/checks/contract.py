@@ -10,7 +10,9 @@ from gymnasium import spaces
 from rlsweep.envs.spaces.observations import KeyPath, key_name, leaves
 
 _STEP = "Return (observation, reward, terminated, truncated, info)."
-_NAN = "Look for a division by zero, the log or root of a negative number, or a runaway value."
+NAN_REMEDY = (
+    "Look for a division by zero, the log or root of a negative number, or a runaway value."
+)
 
 
 class Breach(Exception):
@@ -19,13 +21,18 @@ class Breach(Exception):
         self.cause, self.remedy = cause, remedy
 
 
-def check_reset_result(result: Any) -> None:
-    if not (isinstance(result, tuple | list) and len(result) == 2 and _is_info(result[1])):
+def check_result(call: str, result: Any) -> None:
+    (_check_reset if call == "reset" else _check_step)(result)
+
+
+def _check_reset(result: Any) -> None:
+    is_pair = isinstance(result, tuple | list) and len(result) == 2
+    if not (is_pair and (result[1] is None or _is_info(result[1]))):
         old = "nothing" if result is None else "a bare observation, as in the old Gym API"
         raise Breach(f"reset returned {old}", "End it with `return observation, {}`.")
 
 
-def check_step_result(result: Any) -> None:
+def _check_step(result: Any) -> None:
     if not isinstance(result, tuple | list):
         raise Breach(f"step returned {brief(result)}", _STEP)
     if len(result) == 4:
@@ -48,7 +55,7 @@ def _check_reward(reward: Any) -> None:
         remedy = "Return one float, on every path through step."
         raise Breach(f"the reward is {brief(reward)}, not a number", remedy)
     if not isfinite(number):
-        raise Breach(f"the reward is {number}", _NAN)
+        raise Breach(f"the reward is {number}", NAN_REMEDY)
 
 
 def checked_leaves(raw: Any, space: spaces.Space) -> Iterator[tuple[KeyPath, Any, np.ndarray]]:
@@ -57,7 +64,7 @@ def checked_leaves(raw: Any, space: spaces.Space) -> Iterator[tuple[KeyPath, Any
         value = _as_array(path, _follow(raw, path), leaf)
         if value.dtype.kind == "f" and not (finite := np.abs(value) <= np.finfo("f").max).all():
             index = first_index(~finite)
-            raise Breach(f"{key_name(path, index)} is {value[index]}", _NAN)
+            raise Breach(f"{key_name(path, index)} is {value[index]}", NAN_REMEDY)
         if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
             _check_choices(path, value, leaf)
         yield path, leaf, value
@@ -84,10 +91,10 @@ def _as_array(path: KeyPath, raw: Any, leaf: spaces.Space) -> np.ndarray:
     if value.dtype.kind not in "biuf":
         cause = f"{key_name(path)} is {brief(raw)}, but its space holds numbers"
         raise Breach(cause, f"Return an array of shape {leaf.shape}, or change the space.")
-    if value.shape != leaf.shape:
+    if value.squeeze().shape != tuple(n for n in leaf.shape or () if n != 1):
         cause = f"{key_name(path)} has shape {value.shape}, but its space has {leaf.shape}"
         raise Breach(cause, "Make the observation and observation_space agree.")
-    return value
+    return value.reshape(leaf.shape or ())
 
 
 def _check_choices(path: KeyPath, value: np.ndarray, leaf: Any) -> None:

@@ -4,17 +4,21 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import psutil
 
+from rlsweep.envs.adapters.single import layers
 from rlsweep.envs.checks.probe import Probe
 from rlsweep.envs.loading.ownership import is_user_file
 from rlsweep.envs.seeds import Stream, generator
 from rlsweep.envs.spaces.actions import ActionCodec
 
-ENDLESS_STEPS = 10_000
+ENDLESS_STEPS = 1_000_000
+_CHECKED_STEPS, _UNCHECKED_RUN = 2000, 100
 _ENOUGH_STEPS, _ENOUGH_EPISODES, _LEAST_STEPS = 1000, 20, 3
 _BUDGET_S, _BUDGET_WITHOUT_AN_END_S = 0.6, 3.0
+_BUDGET_TO_PROVE_ENDLESS_S = 20.0
 _REPLAY_STEPS, _REPLAY_S = 300, 0.2
 
 
@@ -59,6 +63,17 @@ def trace_entry(
     return hash(flat.tobytes()), reward, done
 
 
+def state_of_layers(env: gym.Env) -> dict[str, str]:
+    """That of the env, as ``self.name``, and of its wrappers, as ``Wrapper.name``."""
+    *wrappers, bare = layers(env)
+    found = state_of(bare)
+    for wrapper in wrappers:
+        # These are Gymnasium's time limit, checks and statistics, which change no result.
+        if type(wrapper).__module__ != "gymnasium.wrappers.common":
+            found |= state_of(wrapper, type(wrapper).__name__)
+    return found
+
+
 def state_of(owner: Any, prefix: str = "self", depth: int = 2) -> dict[str, str]:
     """The plain attributes of an env, and of the user's own objects in it, as text."""
     found = {}
@@ -68,12 +83,14 @@ def state_of(owner: Any, prefix: str = "self", depth: int = 2) -> dict[str, str]
             found[key] = repr(value.tobytes())
         elif isinstance(value, int | float | str | list | tuple | dict | set | np.generic):
             found[key] = repr(value)
-        elif depth > 1 and _is_users_object(value):
+        elif depth > 1 and name != "env" and _may_hold_state(value):
             found |= state_of(value, key, depth - 1)
     return found
 
 
-def _is_users_object(value: Any) -> bool:
+def _may_hold_state(value: Any) -> bool:
+    if type(value).__module__.endswith(("wrappers.utils", "running_mean_std")):
+        return True
     code = getattr(type(value).__init__, "__code__", None)
     return code is not None and is_user_file(code.co_filename)
 
@@ -81,7 +98,7 @@ def _is_users_object(value: Any) -> bool:
 def play_randomly(probe: Probe) -> Play:
     rng, process = generator(0, Stream.CHECK), psutil.Process()
     episodes = [Episode(trace=[trace_entry(probe.reset(0))])]
-    first_state = state_of(probe.bare)
+    first_state = state_of_layers(probe.env)
     start, cpu_start = time.perf_counter(), time.process_time()
     sleeps_before = process.num_ctx_switches().voluntary
     steps = 0
@@ -104,12 +121,34 @@ def play_randomly(probe: Probe) -> Play:
     # On a loaded machine a busy env also gets a low share, but it does not sleep.
     waits = busy_share < 0.5 and process.num_ctx_switches().voluntary - sleeps_before > steps / 2
     cost_s = _cost_s(probe, episodes) * (1.0 if waits else min(1.0, busy_share))
+    if not episodes[0].ended:
+        _play_to_the_end(probe, episodes[0], rng, start)
     return Play(episodes, first_state, cost_s, waits)
+
+
+def _play_to_the_end(
+    probe: Probe, episode: Episode, rng: np.random.Generator, start: float
+) -> None:
+    """A long episode gets a few seconds, or longer if that can show that it never ends."""
+    codec, cpu_start, first = probe.resolved.actions, time.process_time(), probe.steps
+    # Drawing an action can cost more than a step, so each is used many times over.
+    pool = [random_action(codec, rng) for _ in range(1000)]
+    while not episode.ended and probe.steps < ENDLESS_STEPS:
+        if time.perf_counter() - start > _BUDGET_WITHOUT_AN_END_S:
+            in_all = ENDLESS_STEPS / max(1, probe.steps - first)
+            late = time.perf_counter() - start > 2 * _BUDGET_TO_PROVE_ENDLESS_S
+            slow = (time.process_time() - cpu_start) * in_all > _BUDGET_TO_PROVE_ENDLESS_S
+            if late or slow or probe.steps - first < _CHECKED_STEPS or probe.resolved.time_limit:
+                break
+        run = rng.integers(len(pool), size=_UNCHECKED_RUN).tolist()
+        episode.ended = probe.run_on(codec.decode(pool[index]) for index in run)
+    episode.length, episode.info_keys = probe.steps, tuple(probe.info)
+    episode.total += float(np.sum(probe.unchecked_return))
 
 
 def _is_enough(episodes: list[Episode], steps: int, elapsed: float) -> bool:
     if not episodes[0].ended:
-        return steps >= ENDLESS_STEPS or elapsed > _BUDGET_WITHOUT_AN_END_S
+        return steps >= _CHECKED_STEPS or elapsed > _BUDGET_WITHOUT_AN_END_S
     return elapsed > _BUDGET_S or (steps >= _ENOUGH_STEPS and len(episodes) > _ENOUGH_EPISODES)
 
 

@@ -1,7 +1,7 @@
 """An env under examination: every call is timed, watched, and checked against the contract."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import wraps
 from typing import Any, Self
@@ -9,43 +9,37 @@ from typing import Any, Self
 import gymnasium as gym
 import numpy as np
 
-from rlsweep.envs.checks.contract import (
-    Breach,
-    brief,
-    check_reset_result,
-    check_step_result,
-    checked_leaves,
-    first_index,
-)
+from rlsweep.envs.checks.contract import check_result, checked_leaves, first_index
+from rlsweep.envs.checks.diagnosis import Call
 from rlsweep.envs.checks.moves import WatchedAction
-from rlsweep.envs.faults import definition_line, env_line, is_env_fault, one_line, return_line
-from rlsweep.envs.loading.build_errors import (
-    HANG_REMEDY,
-    explain_build_error,
-    indented_traceback,
-)
+from rlsweep.envs.faults import Interruption, definition_line, is_env_fault, return_line
+from rlsweep.envs.loading.build_errors import explain_build_error
+from rlsweep.envs.loading.edits import FileGuard
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.request import EnvRequest
 from rlsweep.envs.seeds import Stream, episode_seed
 from rlsweep.envs.spaces.observations import KeyPath, key_name
-from rlsweep.envs.watchdog import Hang, Watch
+from rlsweep.envs.watchdog import Watch
 from rlsweep.errors import InputError
-
-_RESULT_CHECKS = {"reset": check_reset_result, "step": check_step_result}
 
 
 class Probe:
     """Fatal faults are raised as InputError; the others gather in ``warnings`` and ``fixes``."""
 
     def __init__(self, resolved: ResolvedEnv, request: EnvRequest, timeout_s: float) -> None:
-        self.resolved, self.request = resolved, request
-        self.warnings: dict[KeyPath, str] = {}
+        self.resolved, self.request, self.timeout_s = resolved, request, timeout_s
+        self.warnings: dict[KeyPath | str, str] = {}
+        self.ranges: dict[KeyPath, tuple[float, float]] = {}
+        """The least and the greatest value seen in each camera."""
+        self._cameras = {p.path for p in resolved.observations.parts if p.kind == "image"}
         self.fixes: dict[str, str] = {}
         self.times_s: dict[str, list[float]] = {"reset": [], "step": []}
         self.episode = self.steps = 0
         self.info: Any = {}
+        self.unchecked_return: Any = 0.0
         self.first_action = WatchedAction()
         self._watch = Watch(timeout_s)
+        FileGuard(resolved.snapshot, self._watch, lambda text: self.warnings.update(file=text))
         self._bare_results: list[Any] = []
         self._last_leaves: dict[KeyPath, tuple[np.ndarray, bytes]] = {}
 
@@ -55,17 +49,17 @@ class Probe:
                 self.env = self.resolved.make()
         except BaseException as error:
             self._watch.stop()
-            if is_env_fault(error) or isinstance(error, Hang):
+            if is_env_fault(error):
                 raise explain_build_error(error, self.request, self._watch.timeout_s) from error
             raise
         self.bare = self.env.unwrapped
         if self.bare is not self.env:
-            for name in _RESULT_CHECKS:
+            for name in ("reset", "step"):
                 setattr(self.bare, name, self._overheard(getattr(self.bare, name)))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        with suppress(Exception, Hang), self._watch.call():
+        with suppress(Exception, Interruption), self._watch.call():
             self.env.close()
         self._watch.stop()
 
@@ -99,18 +93,35 @@ class Probe:
             except Exception:
                 # A wrapper, such as the time limit, trips over what the env itself got wrong.
                 for bare_result in self._bare_results:
-                    _RESULT_CHECKS[name](bare_result)
+                    check_result(name, bare_result)
                 raise
-            _RESULT_CHECKS[name](result)
+            check_result(name, result)
             self._inspect(result[0], name)
             return self.resolved.observations.encode(result[0]), result[1:]
-        except Breach as breach:
-            place = self.place(name, return_line)
-            raise InputError(place, f"{breach.cause} ({self._when()}).", breach.remedy) from None
         except BaseException as error:
-            if is_env_fault(error) or isinstance(error, Hang):
-                raise self._explain(error, name, action) from error
-            raise
+            if not is_env_fault(error):
+                raise
+            raise self._explain(error, name, *action) from error
+
+    def run_on(self, actions: Iterable[Any]) -> bool:
+        """Whether the episode ends within these steps, taken unchecked and so at full speed."""
+        action = None
+        try:
+            for action in actions:
+                self.steps += 1
+                self._watch.ticks += 1
+                try:
+                    _, reward, terminated, truncated, self.info = self.env.step(action)
+                finally:
+                    self._watch.ticks += 1
+                self.unchecked_return += reward
+                if terminated or truncated:
+                    return True
+        except BaseException as error:
+            if not is_env_fault(error):
+                raise
+            raise self._explain(error, "step", action) from error
+        return False
 
     def _inspect(self, raw: Any, name: str) -> None:
         for path, leaf, value in checked_leaves(raw, self.env.observation_space):
@@ -123,6 +134,9 @@ class Probe:
                 fix = f"{key_name(path)} is one array, reused between steps; it is copied."
                 self.fixes.setdefault("reused", fix)
             self._last_leaves[path] = value, value.tobytes()
+            if path in self._cameras:
+                low, high = self.ranges.get(path, (np.inf, -np.inf))
+                self.ranges[path] = min(low, float(value.min())), max(high, float(value.max()))
             if isinstance(leaf, gym.spaces.Box) and path not in self.warnings:
                 self._check_bounds(path, leaf, value, name)
 
@@ -137,27 +151,13 @@ class Probe:
             remedy = "It is used as it is. Widen observation_space, or clip the value."
             self.warnings[path] = str(InputError(self.place(name, return_line), cause, remedy))
 
-    def _explain(self, error: BaseException, name: str, action: tuple[Any, ...]) -> InputError:
-        place = env_line(error) or self.place(name)
-        if isinstance(error, Hang):
-            cause = f"{name} did not return within {self._watch.timeout_s:g} s ({self._when()})."
-            return InputError(place, cause, HANG_REMEDY)
-        if isinstance(error, NotImplementedError) and not env_line(error):
-            line = definition_line(type(self.bare)) or place
-            return InputError(line, f"the env has no {name} method.", f"Define {name}.")
-        if name == "reset" and isinstance(error, TypeError) and "reset() got an" in str(error):
-            return InputError(
-                place,
-                f"reset does not take seed and options, as in the old Gym API ({error}).",
-                "Write `def reset(self, *, seed=None, options=None)`, begin it with "
-                "`super().reset(seed=seed)`, and end it with `return observation, {}`. "
-                "From step, return (observation, reward, terminated, truncated, info).",
-            )
-        call = f"step({brief(action[0])})" if action else name
-        cause = f"{call} raised {one_line(error)} ({self._when()})."
-        if action and action[0] is self.first_action:
-            self.first_action.refuse_strings(error, place, cause)
-        return InputError(place, cause, indented_traceback(error))
+    def _explain(self, error: BaseException, name: str, action: Any = None) -> InputError:
+        place, config = self.request.place("env"), self.request.config
+        call = Call(self.env, name, self._when(), place, config, self.timeout_s, action)
+        explained = call.explain(error)
+        if action is self.first_action and not self.times_s["step"]:
+            self.first_action.refuse_strings(error, explained.place, explained.cause)
+        return explained
 
     def _when(self) -> str:
         return f"episode {self.episode}, " + (f"step {self.steps}" if self.steps else "at reset")

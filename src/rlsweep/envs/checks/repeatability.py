@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from rlsweep.envs.checks.play import Episode, Play, state_of, trace_entry
+from rlsweep.envs.checks.play import Episode, Play, state_of_layers, trace_entry
 from rlsweep.envs.checks.probe import Probe
 from rlsweep.envs.faults import shown
 from rlsweep.envs.loading.snapshot import Snapshot
 from rlsweep.errors import InputError
 
 _COST = "It trains, but runs will not repeat exactly."
+_LOST = "That state reaches neither evaluation, which has its own env, nor the saved policy."
 _USE_THE_SEED = "Call `super().reset(seed=seed)` in reset, and draw only from self.np_random."
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _UNSEEDED = re.compile(
@@ -36,16 +37,19 @@ def replays(probe: Probe, episodes: Sequence[Episode], disturb: bool = False) ->
     return True
 
 
-def left_behind(probe: Probe, play: Play) -> str:
-    """Names the attributes that differ from what they were after the very first reset."""
+def left_behind(probe: Probe, play: Play) -> list[str]:
+    """The attributes that differ from what they were after the very first reset."""
     probe.reset(0)
-    first, now = play.first_state, state_of(probe.bare)
-    names = [name for name in first if name in now and first[name] != now[name]]
-    return f" ({', '.join(names[:4])} did not go back)" if names else ""
+    first, now = play.first_state, state_of_layers(probe.env)
+    return [name for name in first if name in now and first[name] != now[name]]
+
+
+def not_back(stale: list[str]) -> str:
+    return f" ({', '.join(stale[:4])} did not go back)" if stale else ""
 
 
 def diagnose(
-    probe: Probe, again: bool, fresh: bool, uses_globals: bool, stale: str
+    probe: Probe, again: bool, fresh: bool, uses_globals: bool, stale: list[str]
 ) -> InputError | None:
     """``again``: the same copy repeated its episodes. ``fresh``: a new copy repeated them."""
     if again and fresh:
@@ -55,9 +59,19 @@ def diagnose(
         isinstance(value, _GENERATORS) and name != "_np_random"
         for name, value in vars(probe.bare).items()
     )
+    wrappers = list(dict.fromkeys(n.partition(".")[0] for n in stale if not n.startswith("self.")))
+    if fresh and wrappers:
+        cause = f"{' and '.join(wrappers)} keeps state across episodes{not_back(stale)}. {_LOST}"
+        remedy = (
+            "For running statistics, remove the wrapper and set params.normalize_observations or "
+            "params.normalize_rewards: the policy then carries what it needs."
+        )
+        return InputError(probe.request.place("wrappers"), cause, remedy)
     if fresh and (stale or not has_own_generator):
-        cause = f"reset leaves state behind{stale}: an episode depends on those before it."
-        remedy = f"Set in reset everything that step changes. {_COST}"
+        cause = (
+            f"reset leaves state behind{not_back(stale)}: an episode depends on those before it."
+        )
+        remedy = f"Set in reset everything that step changes. {_LOST} {_COST}"
         return InputError(probe.place("reset"), cause, remedy)
     if uses_globals:
         cause = "the env's randomness ignores its seed: it uses the global random or np.random."
@@ -67,7 +81,8 @@ def diagnose(
         cause = (
             "the env's randomness ignores its seed: the same seed and actions gave two episodes."
         )
-    return InputError(line or probe.place("reset"), cause, f"{_USE_THE_SEED} {_COST}")
+    lost = f" Also, state is kept across episodes by {wrappers[0]}. {_LOST}" if wrappers else ""
+    return InputError(line or probe.place("reset"), cause, f"{_USE_THE_SEED} {_COST}{lost}")
 
 
 def touches_globals(action: Callable[[], Any]) -> tuple[Any, bool]:

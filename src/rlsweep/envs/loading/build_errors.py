@@ -1,16 +1,32 @@
 """Explains why an env could not be imported or built, or why its spaces will not do."""
 
+import errno
 import textwrap
 import traceback
+from bdb import BdbQuit
+from collections.abc import Mapping
+from typing import Any
 
 import gymnasium as gym
 
-from rlsweep.envs.faults import definition_line, env_line, env_traceback, one_line
-from rlsweep.envs.loading.creators import BuildError
+from rlsweep.envs.faults import (
+    BuildError,
+    Hang,
+    Interruption,
+    definition_line,
+    env_line,
+    env_traceback,
+    one_line,
+)
+from rlsweep.envs.loading.creators import EnvContext, factory_advice
 from rlsweep.envs.request import EnvRequest
 from rlsweep.envs.spaces.actions import ActionCodec
-from rlsweep.envs.spaces.observations import ObservationCodec, UnsupportedSpaceError, leaves
-from rlsweep.envs.watchdog import Hang
+from rlsweep.envs.spaces.observations import (
+    CamerasError,
+    ObservationCodec,
+    UnsupportedSpaceError,
+    leaves,
+)
 from rlsweep.errors import InputError
 
 _EXAMPLES = {
@@ -24,12 +40,15 @@ NUMBER_THE_MOVES = (
 )
 
 
-def check_spaces(env: gym.Env) -> tuple[ObservationCodec, ActionCodec]:
+def check_spaces(env: gym.Env, request: EnvRequest) -> tuple[ObservationCodec, ActionCodec]:
     line = definition_line(type(env.unwrapped))
     for name in _EXAMPLES:
         _check_is_space(env, name, line)
     try:
-        observations = ObservationCodec.from_space(env.observation_space)
+        observations = ObservationCodec.from_space(env.observation_space, request.cameras)
+    except CamerasError as error:
+        remedy = f"The observation space is {env.observation_space}."
+        raise BuildError("cameras", f"{error}.", remedy) from error
     except UnsupportedSpaceError as error:
         remedy = (
             "Use Box, Discrete, MultiDiscrete, MultiBinary, Dict or Tuple, or drop that key with "
@@ -71,6 +90,8 @@ def explain_build_error(error: BaseException, request: EnvRequest, timeout_s: fl
     if isinstance(error, Hang):
         cause = f"the env did not return within {timeout_s:g} s while it was being loaded."
         return InputError(place, cause, HANG_REMEDY)
+    if isinstance(error, Interruption):
+        return InputError(place, f"{error.args[0]} while it was being loaded.", error.args[1])
     if isinstance(error, ModuleNotFoundError) and error.name == "gym":
         remedy = "Use `import gymnasium as gym` and `from gymnasium import spaces`."
         return InputError(place, "the env imports the old gym package.", remedy)
@@ -84,8 +105,35 @@ def explain_build_error(error: BaseException, request: EnvRequest, timeout_s: fl
             "place of /. Bounds must match the shape."
         )
         return InputError(place, f"a space cannot be made as written. {one_line(error)}", remedy)
-    return InputError(place, f"loading the env raised {one_line(error)}", indented_traceback(error))
+    cause = f"loading the env raised {one_line(error)}"
+    return InputError(place, cause, remedy_for(error, request.config))
 
 
-def indented_traceback(error: BaseException) -> str:
-    return textwrap.indent(env_traceback(error), "  ").lstrip()
+def remedy_for(error: BaseException, config: Mapping[str, Any]) -> str:
+    """The env's own traceback, and advice if the cause is a common one."""
+    if isinstance(error, BdbQuit):
+        return "The debugger was quit, or has no terminal. Remove the breakpoint to go on."
+    advice = ""
+    if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
+        advice = (
+            "Give each copy a port of its own with rlsweep.instance_index(), or have only one: "
+            "`num_envs: 1`, `evaluation: false` and --max-concurrent 1."
+        )
+    elif key := _mistaken_for_an_object(error, config):
+        path = config[key] if isinstance(config[key], str) else "data.csv"
+        example = factory_advice("YourEnv", key, path)
+        advice = f"If {key} should be a table or another object, YAML cannot hold it: {example}"
+    elif isinstance(getattr(error, "obj", None), EnvContext):
+        advice = "env_config arrives as a dict. For an object, write a factory that builds it."
+    return textwrap.indent(f"{env_traceback(error)}\n{advice}", "  ").strip()
+
+
+def _mistaken_for_an_object(error: BaseException, config: Mapping[str, Any]) -> str | None:
+    """The key of a value that the env used as it would a DataFrame or an array."""
+    for key, value in config.items():
+        lacking = error.obj if isinstance(error, AttributeError) else None
+        if type(lacking) is type(value) and type(value) in (str, list, dict) and lacking == value:
+            return key
+        if "string indices" in str(error) and isinstance(value, str) and "." in value:
+            return key
+    return None

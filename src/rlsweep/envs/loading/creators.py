@@ -1,41 +1,58 @@
 """Calls an env's class or factory the way its signature asks."""
 
+import copy
 import inspect
 import sys
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import gymnasium as gym
 
-from rlsweep.envs.faults import definition_line
+from rlsweep.envs.adapters.single import adapt
+from rlsweep.envs.faults import BuildError
 from rlsweep.envs.instances import instance_index
 
 _CONFIG_NAMES = {"config", "env_config", "cfg", "conf", "env_context", "context", "ctx", "_"}
 
 
-class BuildError(Exception):
-    """The env cannot be built as asked. ``key`` is the experiment key to blame, ``line`` code."""
-
-    def __init__(self, key: str, cause: str, remedy: str, line: str | None = None) -> None:
-        super().__init__(f"{cause} {remedy}")
-        self.key, self.cause, self.remedy, self.line = key, cause, remedy, line
-
-
 class EnvContext(dict[str, Any]):
-    """The one argument of an RLlib-style env. Such envs choose a port from these two indexes."""
+    """The one argument of an RLlib-style env, with all that RLlib's has.
 
-    vector_index = 0
+    Such envs choose a port from ``worker_index``. The other figures are those of a run without
+    workers, since what is learned must not depend on them.
+    """
 
-    @property
+    vector_index = num_workers = 0
+    remote = recreated_worker = False
+
+    @cached_property
     def worker_index(self) -> int:
         return instance_index()
+
+    def copy_with_overrides(self, env_config: Any = None, *indexes: Any, **named: Any) -> Self:
+        twin = type(self)(self if env_config is None else copy.deepcopy(env_config))
+        names = ("worker_index", "vector_index", "remote", "num_workers", "recreated_worker")
+        given = dict(zip(names, indexes, strict=False)) | named
+        vars(twin).update(vars(self) | {k: v for k, v in given.items() if v is not None})
+        return twin
+
+    def set_defaults(self, defaults: Mapping[str, Any]) -> None:
+        self.update({key: value for key, value in defaults.items() if key not in self})
 
 
 def suggestion(name: str, known: list[str], otherwise: str) -> str:
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     close = get_close_matches(name.lower(), by_lower_case, n=1)
     return f"Did you mean {by_lower_case[close[0]]}?" if close else otherwise
+
+
+def factory_advice(env: str, argument: str, path: str = "data.csv") -> str:
+    return (
+        "build it in a factory, and write `env: FILE.py:make` with no such env_config key:\n"
+        f"    def make():\n        return {env}({argument}=pandas.read_csv({path!r}))"
+    )
 
 
 def tune_creator(name: str) -> Callable[..., Any] | None:
@@ -49,25 +66,35 @@ def tune_creator(name: str) -> Callable[..., Any] | None:
 def create(creator: Callable[..., Any], config: Mapping[str, Any], as_dict: bool) -> gym.Env:
     """Passes ``config`` as keyword arguments, or as one dict if the creator is RLlib-style."""
     parameters = inspect.signature(creator).parameters
-    first = next(iter(parameters), None)
-    options = dict(config)
-    takes_dict = as_dict or (first in _CONFIG_NAMES and first not in config)
+    first, options = next(iter(parameters), ""), dict(config)
     render_mode = options.get("render_mode")
-    if takes_dict:
-        extra = {"render_mode": options.pop("render_mode")} if render_mode else {}
-        if "render_mode" in parameters:
-            env = creator(EnvContext(options), **extra)
+    if as_dict or (first in _CONFIG_NAMES and first not in config):
+        named = render_mode and "render_mode" in parameters
+        extra = {"render_mode": options.pop("render_mode")} if named else {}
+        has_default = not as_dict and parameters[first].default is not inspect.Parameter.empty
+        if has_default and options.keys() <= {"render_mode"}:
+            made = _with_default(creator, EnvContext(options), extra)
         else:
-            env = creator(EnvContext(options | extra))
+            made = creator(EnvContext(options), **extra)
     else:
         if "render_mode" not in parameters and not _takes_any_keyword(parameters):
             options.pop("render_mode", None)
         check_arguments(creator, options, "env_config")
-        env = creator(**options)
-    _check_is_env(env, creator)
+        made = creator(**options)
+    env = adapt(made, creator)
     if render_mode and env.render_mode is None:
         env.unwrapped.render_mode = render_mode
     return env
+
+
+def _with_default(creator: Callable[..., Any], context: EnvContext, extra: dict[str, Any]) -> Any:
+    """With no env_config the default stands, unless the env counts on RLlib's always giving one."""
+    try:
+        return creator(**extra)
+    except (AttributeError, TypeError) as error:
+        if not any(word in str(error) for word in ("NoneType", "_index", "num_workers")):
+            raise
+    return creator(context, **extra)
 
 
 def check_arguments(
@@ -89,30 +116,11 @@ def check_arguments(
     for parameter in named:
         if parameter.default is parameter.empty and parameter.name not in given:
             cause = f"{name} needs the argument {parameter.name}."
-            raise BuildError(key, cause, f"Give it a value under {key}.")
+            remedy = f"If it is a number, text, list or mapping, give it under {key}."
+            if key == "env_config":
+                remedy += f" Otherwise {factory_advice(name, parameter.name)}"
+            raise BuildError(key, cause, remedy)
 
 
 def _takes_any_keyword(parameters: Mapping[str, inspect.Parameter]) -> bool:
     return any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-
-
-def _check_is_env(env: Any, creator: Callable[..., Any]) -> None:
-    if isinstance(env, gym.Env):
-        return
-    name, line = type(env).__name__, definition_line(creator)
-    if any(base.__module__.partition(".")[0] == "gym" for base in type(env).__mro__):
-        raise BuildError(
-            "env",
-            f"{name} is written for the old gym package.",
-            "Use `import gymnasium as gym`, return (observation, info) from reset, and "
-            "(observation, reward, terminated, truncated, info) from step.",
-            line,
-        )
-    if isinstance(env, gym.vector.VectorEnv):
-        remedy = "Return a single env; num_envs sets how many copies there are."
-        raise BuildError("env", f"{name} is a vector env.", remedy, line)
-    if inspect.isclass(creator):
-        remedy = "Subclass gymnasium.Env, with an observation_space, action_space, reset and step."
-        raise BuildError("env", f"{name} is not a gymnasium.Env.", remedy, line)
-    cause = f"the env's factory returned {name}, not a gymnasium.Env."
-    raise BuildError("env", cause, "Return an instance of the env.", line)

@@ -2,17 +2,21 @@
 
 import copy
 import pickle
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, registry
 
-from rlsweep.envs.loading.creators import BuildError, check_arguments, create, tune_creator
+from rlsweep.envs.adapters.single import adapt, layers
+from rlsweep.envs.faults import BuildError
+from rlsweep.envs.loading.creators import check_arguments, create, tune_creator
+from rlsweep.envs.loading.importer import entry_module
 
 # Unpickling a class in the process that defined it would overwrite the user's own class.
 _originals: dict[bytes, Any] = {}
@@ -26,12 +30,32 @@ def pickle_by_value(thing: Any) -> bytes:
     return pickled
 
 
+def _unpickled(pickled: bytes) -> Any:
+    return _originals.get(pickled) or pickle.loads(pickled)
+
+
+class OtherId(NamedTuple):
+    """An id that the user's process had registered. Its entry point is loaded only if used."""
+
+    bare_spec: bytes
+    entry: bytes
+    fingerprint: str
+
+    def spec(self) -> EnvSpec:
+        return replace(pickle.loads(self.bare_spec), entry_point=self._enter)
+
+    def _enter(self, **arguments: Any) -> Any:
+        entry = _unpickled(self.entry)
+        return (_named(entry) if isinstance(entry, str) else entry)(**arguments)
+
+
 @dataclass(frozen=True)
 class EnvFactory:
     """``target`` is a Gymnasium id, a ``module:name``, or a name in Tune's registry.
 
     What the user's script defined or registered cannot be imported elsewhere. It travels as
-    ``registration`` (an EnvSpec's JSON) or, failing that, as ``pickled``.
+    ``registration`` (an EnvSpec's JSON) or, failing that, as ``pickled``, described by
+    ``fingerprint``. ``other_ids`` are those that it may ask ``gym.make`` for.
     """
 
     kind: Literal["id", "callable", "tune"]
@@ -43,13 +67,15 @@ class EnvFactory:
     registration: str | None = None
     from_script: bool = False
     pickled: bytes | None = field(default=None, repr=False)
+    fingerprint: str = field(default="", repr=False)
+    other_ids: Mapping[str, OtherId] = field(default_factory=dict, repr=False, compare=False)
 
     def find(self) -> Any:
         """The EnvSpec or the creator."""
         for module in self.imports:
             import_module(module)
         if self.pickled:
-            return _originals.get(self.pickled) or pickle.loads(self.pickled)
+            return _unpickled(self.pickled)
         if self.registration:
             return EnvSpec.from_json(self.registration)
         if self.kind == "callable":
@@ -58,6 +84,10 @@ class EnvFactory:
 
     def build(self, render_mode: str | None = None) -> gym.Env:
         found = self.find()
+        for name, other in self.other_ids.items():
+            # One that an earlier env brought to this process may mean something else.
+            if name not in registry or entry_module(registry[name]) == __name__:
+                registry[name] = other.spec()
         config = copy.deepcopy(dict(self.config))
         if render_mode:
             config["render_mode"] = render_mode
@@ -67,6 +97,10 @@ class EnvFactory:
             env = create(found, config, as_dict=self.kind == "tune")
             if self.max_episode_steps:
                 env = gym.wrappers.TimeLimit(env, self.max_episode_steps)
+        if self.max_episode_steps:
+            # The experiment's limit, now outermost, replaces one that the factory brought along.
+            for inner in time_limits(env)[1:]:
+                inner._max_episode_steps = sys.maxsize
         try:
             if self.wrappers:
                 env = _OwnObservations(env)
@@ -77,7 +111,7 @@ class EnvFactory:
                 if not isinstance(wrapped, gym.Env):
                     cause = f"the wrapper {name} gave {type(wrapped).__name__}, not an env."
                     raise BuildError("wrappers", cause, "Subclass gymnasium.Wrapper.")
-                env = wrapped
+                env = adapt(wrapped, wrapper)
         except BaseException:
             with suppress(Exception):
                 env.close()
@@ -103,6 +137,10 @@ class _OwnObservations(gym.ObservationWrapper):
 
     def observation(self, observation: Any) -> Any:
         return copy.deepcopy(observation)
+
+
+def time_limits(env: gym.Env) -> list[gym.wrappers.TimeLimit]:
+    return [layer for layer in layers(env) if isinstance(layer, gym.wrappers.TimeLimit)]
 
 
 def _named(name: str) -> Any:

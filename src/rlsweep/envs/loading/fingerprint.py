@@ -33,9 +33,14 @@ def import_name(thing: Any) -> str | None:
 
 
 class Fingerprint:
-    """``text`` describes the value; ``modules`` are the user's modules that it refers to."""
+    """``text`` describes the value; ``modules`` are the user's modules that it refers to.
 
-    def __init__(self, value: Any) -> None:
+    Stored trial ids rest on the exact text. With ``by_value``, the user's classes and functions
+    are described in full even if they could be imported.
+    """
+
+    def __init__(self, value: Any, by_value: bool = False) -> None:
+        self._by_value = by_value
         self.modules: set[str] = set()
         self._seen: dict[int, Any] = {}
         self.text = self._describe(value)
@@ -46,7 +51,9 @@ class Fingerprint:
         if inspect.ismodule(value):
             return self._refer(value.__name__)
         if name := import_name(value):
-            return self._refer(name)
+            self._refer(name)
+            if not (self._by_value and name.partition(":")[0] in self.modules):
+                return name
         if isinstance(value, np.ndarray) and value.dtype != object:
             return f"{value.dtype}{value.shape}{digest(value.tobytes())}"
         if isinstance(value, set | frozenset):

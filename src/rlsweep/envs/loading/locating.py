@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from rlsweep.envs.faults import shown
-from rlsweep.envs.loading.creators import BuildError, suggestion
+from rlsweep.envs.faults import BuildError, shown
+from rlsweep.envs.loading.creators import suggestion
 from rlsweep.envs.loading.ownership import is_user_file
 
 

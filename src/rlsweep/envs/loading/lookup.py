@@ -1,7 +1,8 @@
 """Finds what an experiment's ``env`` and ``wrappers`` name, and writes it down as a factory."""
 
+import pickle
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
@@ -10,8 +11,9 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id, registry
 
-from rlsweep.envs.loading.creators import BuildError, suggestion, tune_creator
-from rlsweep.envs.loading.factory import EnvFactory, entry_point, pickle_by_value
+from rlsweep.envs.faults import BuildError
+from rlsweep.envs.loading.creators import suggestion, tune_creator
+from rlsweep.envs.loading.factory import EnvFactory, OtherId, entry_point, pickle_by_value
 from rlsweep.envs.loading.fingerprint import Fingerprint, import_name
 from rlsweep.envs.loading.importer import entry_module
 from rlsweep.envs.loading.locating import Locator
@@ -28,6 +30,7 @@ def draft(request: EnvRequest, locator: Locator) -> EnvFactory:
         config=dict(request.config),
         wrappers=tuple((_wrapper(name, locator), dict(kw)) for name, kw in request.wrappers),
         max_episode_steps=request.max_episode_steps,
+        other_ids={} if is_built_in(request) else dict(_other_ids()),
     )
     if not isinstance(request.env, str):
         return _for_callable(replace(factory, kind="callable"), request.env, locator)
@@ -81,6 +84,25 @@ def complete(factory: EnvFactory, known: EnvFactory | None, locator: Locator) ->
     )
 
 
+def is_built_in(request: EnvRequest) -> bool:
+    """Whether it is one of Gymnasium's own envs, with no code or options of the user's."""
+    spec = registry.get(request.env) if isinstance(request.env, str) else None
+    is_plain = not (request.imports or request.config or request.wrappers)
+    return is_plain and spec is not None and entry_module(spec).startswith("gymnasium.")
+
+
+def _other_ids() -> Iterator[tuple[str, OtherId]]:
+    """What this process has registered, since others may lack some of it."""
+    for name, spec in list(registry.items()):
+        if entry_module(spec) != EnvFactory.__module__:
+            with suppress(Exception):
+                entry = entry_point(spec) if entry_module(spec) == "__main__" else spec.entry_point
+                entry = import_name(entry) or entry
+                text = Fingerprint((entry, spec.kwargs, spec.max_episode_steps), by_value=True).text
+                bare = replace(spec, entry_point=None, vector_entry_point=None)
+                yield name, OtherId(pickle.dumps(bare), pickle_by_value(entry), text)
+
+
 def _registered(name: str) -> EnvSpec | None:
     with suppress(gym.error.Error):
         namespace, base, version = parse_env_id(name)
@@ -123,9 +145,12 @@ def _by_value(factory: EnvFactory, thing: Any, locator: Locator) -> EnvFactory:
             f"{factory.target} cannot be sent to other processes: {error}.",
             "Open files, sockets and locks inside __init__, or move the env to a file of its own.",
         ) from error
+    fingerprint = Fingerprint(identity(thing), by_value=True)
     modules = sorted(Fingerprint(identity(thing)).modules)
     imports = (*factory.imports, *(name for name in modules if locator.loaded_module(name)))
-    return replace(factory, imports=imports, pickled=pickled, from_script=True)
+    return replace(
+        factory, imports=imports, pickled=pickled, fingerprint=fingerprint.text, from_script=True
+    )
 
 
 def identity(found: Any) -> Any:

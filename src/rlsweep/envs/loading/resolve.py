@@ -1,144 +1,176 @@
-"""Resolves an env request: imports the user's code, builds the env once, and takes a snapshot."""
+"""Resolves an env request: imports the user's code, plays an episode, and takes a snapshot."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import chdir, contextmanager, redirect_stdout, suppress
+import time
+from bdb import BdbQuit
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import gymnasium as gym
 
+from rlsweep.envs.crashes import name_crashes
 from rlsweep.envs.faults import is_env_fault
-from rlsweep.envs.loading import lookup
+from rlsweep.envs.loading import lookup, tracking
+from rlsweep.envs.loading.adoption import format_1_key
 from rlsweep.envs.loading.build_errors import check_spaces, explain_build_error
-from rlsweep.envs.loading.factory import EnvFactory
+from rlsweep.envs.loading.factory import EnvFactory, time_limits
 from rlsweep.envs.loading.fingerprint import Fingerprint
 from rlsweep.envs.loading.importer import importing, unload
-from rlsweep.envs.loading.locating import Locator, import_folder
-from rlsweep.envs.loading.ownership import is_user_file, is_user_module, user_modules
-from rlsweep.envs.loading.reads import Reads, watching_reads
+from rlsweep.envs.loading.locating import Locator
+from rlsweep.envs.loading.ownership import is_user_module
+from rlsweep.envs.loading.reads import Reads, listen
 from rlsweep.envs.loading.resolved import ResolvedEnv, build_hosted
-from rlsweep.envs.loading.snapshot import Snapshot, digest
+from rlsweep.envs.loading.snapshot import digest, file_digest
+from rlsweep.envs.printing import cut_short
 from rlsweep.envs.request import EnvFacts, EnvRequest
 from rlsweep.envs.seeds import global_random_state_kept, seed_global_random_state
 from rlsweep.envs.spaces.actions import ActionCodec
 from rlsweep.envs.spaces.observations import ObservationCodec
-from rlsweep.envs.watchdog import Hang, Watch
+from rlsweep.envs.watchdog import Watch
 
 LOAD_TIMEOUT_S = 60.0
+_EPISODE_STEPS, _EPISODE_S = 2000, 2.0
 
 
 def resolve(request: EnvRequest, timeout_s: float | None = None) -> ResolvedEnv:
-    """The resolved for ``request``, or an InputError that says why there is none."""
-    watch = Watch(timeout_s or LOAD_TIMEOUT_S)
-    try:
-        # Standard output is for results, and envs print as they load.
-        with global_random_state_kept(), redirect_stdout(sys.stderr):
-            return _resolve_where_its_files_are(request, watch)
-    except BaseException as error:
-        if not (is_env_fault(error) or isinstance(error, Hang)):
-            raise
-        raise explain_build_error(error, request, watch.timeout_s) from error
-    finally:
-        watch.stop()
-        unload()
+    """The env for ``request``, or an InputError that says why there is none."""
+    return resolver(request, timeout_s)()
 
 
-def _resolve_where_its_files_are(request: EnvRequest, watch: Watch) -> ResolvedEnv:
-    """An env may name a file relative to the current folder, the experiment or its own code."""
-    locator = Locator(request.base_dir.absolute())
-    try:
-        return _resolve_in(Path.cwd(), request, locator, watch)
-    except FileNotFoundError as error:
-        # NumPy gives no file name, only "x.txt not found."
-        name = error.filename or str(error).removesuffix(" not found.")
-        for folder in (locator.base_dir, *locator.folders):
-            if (folder / name).exists():
-                return _resolve_in(folder.resolve(), request, locator, watch)
-        raise
-
-
-def _resolve_in(folder: Path, request: EnvRequest, locator: Locator, watch: Watch) -> ResolvedEnv:
+def resolver(request: EnvRequest, timeout_s: float | None = None) -> Callable[[], ResolvedEnv]:
+    """Gathers what only this process knows. The call that is left may be sent to another."""
+    timeout_s, locator = timeout_s or LOAD_TIMEOUT_S, Locator(request.base_dir.absolute())
     unload()
-    factory = lookup.draft(request, locator)
-    known = lookup.fallback(factory, locator)
-    seed_global_random_state(0)
-    with (
-        importing(locator.folders, locator.files) as loaded,
-        chdir(folder),
-        watching_reads() as reads,
-    ):
-        with watch.call():
-            factory = lookup.complete(factory, known, locator)
-            found = factory.find()
-            identity = Fingerprint(lookup.identity(found)).text
-        with _built(factory, watch) as env:
-            observations, actions = check_spaces(env)
-            if user_modules() or factory.from_script:
-                _play_one_step(env, watch)
-    snapshot = _snapshot(loaded, reads, locator, folder)
-    source_hash = digest((identity + snapshot.content_hash()).encode())[:16]
-    facts = _facts(factory, source_hash, env, observations, actions)
-    record_info, limit = tuple(request.record_info), _time_limit(env)
-    return ResolvedEnv(facts, observations, actions, record_info, factory, snapshot, limit)
-
-
-def _time_limit(env: gym.Env) -> int | None:
-    if isinstance(env, gym.wrappers.TimeLimit):
-        return int(env._max_episode_steps)
-    return _time_limit(env.env) if isinstance(env, gym.Wrapper) else None
+    with _explained(request, timeout_s):
+        factory = lookup.draft(request, locator)
+        known = lookup.fallback(factory, locator)
+    return partial(_resolve, request.portable(), factory, known, locator, timeout_s)
 
 
 @contextmanager
-def _built(factory: EnvFactory, watch: Watch) -> Iterator[gym.Env]:
-    with watch.call():
-        env = build_hosted(factory, None, None)
+def _explained(request: EnvRequest, timeout_s: float) -> Iterator[None]:
     try:
-        yield env
+        yield
+    except BaseException as error:
+        if not is_env_fault(error):
+            raise
+        raise explain_build_error(error, request, timeout_s) from error
+
+
+def _resolve(
+    request: EnvRequest,
+    draft: EnvFactory,
+    known: EnvFactory | None,
+    locator: Locator,
+    timeout_s: float,
+) -> ResolvedEnv:
+    """An env may name a file relative to the current folder, the experiment or its own code."""
+    name_crashes()
+    watch, settings = Watch(timeout_s), (request.config, [kw for _, kw in request.wrappers])
+    folders = [Path.cwd(), *(folder.resolve() for folder in (locator.base_dir, *locator.folders))]
+
+    def attempt(folder: Path) -> ResolvedEnv:
+        try:
+            return _resolve_in(folder, request, draft, known, locator, watch)
+        finally:
+            unload()
+
+    def files_named(folder: Path) -> int:
+        return sum((folder / name).is_file() for name in tracking.named_paths(settings, folder))
+
+    try:
+        with _explained(request, timeout_s), global_random_state_kept(), cut_short():
+            try:
+                return attempt(max(folders, key=files_named))
+            except FileNotFoundError as error:
+                # NumPy gives no file name, only "x.txt not found."
+                name = error.filename or str(error).removesuffix(" not found.")
+                for folder in folders[1:]:
+                    if (folder / name).exists():
+                        return attempt(folder)
+                raise
     finally:
-        with suppress(Exception), watch.call():
-            env.close()
+        watch.stop()
 
 
-def _play_one_step(env: gym.Env, watch: Watch) -> None:
-    """Many envs read their data, or import a neighbour, only once an episode is under way."""
+def _resolve_in(
+    folder: Path,
+    request: EnvRequest,
+    draft: EnvFactory,
+    known: EnvFactory | None,
+    locator: Locator,
+    watch: Watch,
+) -> ResolvedEnv:
+    seed_global_random_state(0)
+    listen(watch, (reads := Reads()).note)
+    with importing(locator.folders, locator.files), chdir(folder):
+        with watch.call():
+            factory = lookup.complete(draft, known, locator)
+            found = factory.find()
+            identity = factory.fingerprint or Fingerprint(lookup.identity(found)).text
+            env = build_hosted(factory, None, None)
+        try:
+            observations, actions = check_spaces(env, request)
+            is_users = _modules() or factory.from_script
+            play = _play(env, watch) if is_users else iter(())
+            next(play, None)
+            first_modules, first_reads = _modules(), replace(reads, read=set(reads.read))
+            list(play)
+        finally:
+            with suppress(Exception), watch.call():
+                env.close()
+        modules = _modules()
+    settings = (getattr(found, "kwargs", {}), factory.config, [kw for _, kw in factory.wrappers])
+    named = list(tracking.named_paths(settings, folder))
+    snapshot = tracking.take_snapshot(modules, reads, named, locator, folder)
+    made = factory.other_ids.get(getattr(env.unwrapped.spec, "id", ""))
+    # A script's factory that calls gym.make depends on what the script registered.
+    registered = made.fingerprint if made and factory.pickled and factory.kind != "id" else ""
+    source_hash = digest((identity + registered + snapshot.content_hash()).encode())[:16]
+    first_files = (
+        first_modules.values(),
+        tracking.format_1_data(first_modules, first_reads, locator, folder),
+    )
+    first_digests = ({str(path): file_digest(path) or "" for path in f} for f in first_files)
+    return ResolvedEnv(
+        _facts(factory, source_hash, env, observations, actions),
+        observations,
+        actions,
+        tuple(request.record_info),
+        factory,
+        snapshot,
+        time_limit=min((int(limit._max_episode_steps) for limit in time_limits(env)), default=None),
+        content_hash=source_hash,
+        format_1_key=format_1_key(identity, *first_digests),
+        warnings=tuple(tracking.unseen_folders(named, reads, folder)),
+    )
+
+
+def _modules() -> dict[str, Path]:
+    modules = sorted(sys.modules.copy().items())
+    return {name: Path(vars(m)["__file__"]) for name, m in modules if is_user_module(m)}
+
+
+def _play(env: gym.Env, watch: Watch) -> Iterator[None]:
+    """Many envs read data, or import a neighbour, only in an episode. Yields after each step."""
     try:
         with watch.call():
             env.reset(seed=0)
-        with watch.call():
-            env.action_space.seed(0)
-            env.step(env.action_space.sample())
-    except FileNotFoundError:
+        env.action_space.seed(0)
+        deadline = time.monotonic() + _EPISODE_S
+        for _ in range(_EPISODE_STEPS):
+            with watch.call():
+                ended = any(env.step(env.action_space.sample())[2:4])
+            yield
+            if ended or time.monotonic() > deadline:
+                break
+    except (FileNotFoundError, BdbQuit):
         raise
-    except Exception:
+    except (Exception, SystemExit):
         pass  # The check meets the same fault, and explains it better.
-
-
-def _snapshot(loaded: dict[str, Any], reads: Reads, locator: Locator, cwd: Path) -> Snapshot:
-    paths = {name: Path(m.__file__) for name, m in sorted(loaded.items()) if is_user_module(m)}
-    modules = {name: (path, path.read_bytes()) for name, path in paths.items()}
-    base_dir, folders = locator.base_dir, list(locator.folders)
-    folders += [import_folder(name, file) or file.parent for name, (file, _) in modules.items()]
-    nearby = [base_dir, *folders, *(folder.parent for folder in folders if folder.parent.name)]
-
-    def is_data(path: Path) -> bool:
-        inside = [path.relative_to(f).parts for f in nearby if path.is_relative_to(f)]
-        visible = any(not any(part.startswith(".") for part in parts) for parts in inside)
-        return (
-            (visible or path in reads.relative)
-            and path.suffix not in (".py", ".pyc")
-            and is_user_file(str(path))
-            and path.is_file()
-        )
-
-    data = {path for path in reads.read - reads.written if is_data(path)}
-    working_dir = cwd if data & reads.relative else None
-    for path in list(data):
-        # An env that picks one of levels/*.txt for each episode depends on them all.
-        if path.parent not in (*nearby, cwd) and not any(path.parent.glob("*.py")):
-            alike = path.parent.glob(f"*{path.suffix}")
-            data.update(other for other in alike if is_data(other) and other not in reads.written)
-    return Snapshot.take(folders, modules, data, working_dir)
 
 
 def _facts(

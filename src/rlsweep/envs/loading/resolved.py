@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from contextlib import chdir, nullcontext
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 import gymnasium as gym
 
+from rlsweep.envs.adapters.cutting import LEAST_PATIENCE
 from rlsweep.envs.instances import Claim, claiming
 from rlsweep.envs.loading.factory import EnvFactory
 from rlsweep.envs.loading.snapshot import Snapshot
@@ -29,6 +30,12 @@ class ResolvedEnv:
     snapshot: Snapshot
     time_limit: int | None
     """The steps after which a wrapper ends an episode. The env may also have its own limit."""
+    patience: int = LEAST_PATIENCE
+    """With no time limit, the steps before an evaluation episode can be cut."""
+    content_hash: str = ""
+    """``facts.source_hash``, unless that was taken over from a results folder."""
+    format_1_key: str = field(default="", compare=False)
+    warnings: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def sources(self) -> Mapping[str, bytes]:
@@ -51,9 +58,11 @@ class ResolvedEnv:
             "observations": self.observations.to_json(),
             "actions": self.actions.to_json(),
             "record_info": list(self.record_info),
-            "blueprint": asdict(replace(self.factory, pickled=None)),
+            "blueprint": asdict(replace(self.factory, pickled=None, fingerprint="", other_ids={})),
             "snapshot": snapshot,
             "time_limit": self.time_limit,
+            "patience": self.patience,
+            "content_hash": self.content_hash,
         }
 
     @classmethod
@@ -79,6 +88,8 @@ class ResolvedEnv:
             replace(factory, imports=tuple(factory.imports), wrappers=wrappers),
             replace(snapshot, folders=tuple(snapshot.folders)),
             data["time_limit"],
+            data.get("patience", LEAST_PATIENCE),
+            data.get("content_hash", ""),
         )
 
 

@@ -1,0 +1,95 @@
+"""Names an env that ends the interpreter, and keeps it from ending the user's."""
+
+import faulthandler
+import os
+import pickle
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, NoReturn
+
+from rlsweep.envs import watchdog
+from rlsweep.envs.faults import Interruption, shown
+from rlsweep.envs.loading.ownership import is_user_file
+from rlsweep.envs.request import EnvRequest
+from rlsweep.errors import InputError, RlsweepError
+
+_EXIT_PATIENCE_S = 5.0
+
+
+@cache
+def name_crashes() -> None:
+    """From now on ``os._exit`` in an env's call is a fault, and a segfault shows its line."""
+    real_exit, pid = os._exit, os.getpid()
+
+    def guarded_exit(status: int) -> NoReturn:
+        # A process that the env forks ends in this way, and so may a signal handler of ours.
+        by_user = is_user_file(sys._getframe(1).f_code.co_filename)
+        if os.getpid() == pid and by_user and watchdog.busy_watch():
+            raise Interruption(f"the env called os._exit({status})", "Raise an exception instead.")
+        real_exit(status)
+
+    os._exit = guarded_exit
+    if not faulthandler.is_enabled():
+        faulthandler.enable(2)
+
+
+def run_apart(calls: Sequence[tuple[EnvRequest, Callable[[], Any]]]) -> list[Any]:
+    """The calls' results, from one child process that has this one's terminal."""
+    if not calls:
+        return []
+    with tempfile.TemporaryDirectory(prefix="rlsweep-") as name:
+        folder = Path(name)
+        (folder / "calls").write_bytes(pickle.dumps(sys.path) + pickle.dumps([c for _, c in calls]))
+        status = subprocess.run([sys.executable, "-P", "-m", __name__, name], stdout=2).returncode
+        results = []
+        for number, (request, _) in enumerate(calls):
+            if not (path := folder / str(number)).exists():
+                raise _crash(request, status, folder / "stack")
+            if isinstance(result := pickle.loads(path.read_bytes()), BaseException):
+                raise result
+            results.append(result)
+        return results
+
+
+def _crash(request: EnvRequest, status: int, dump: Path) -> InputError:
+    stack = dump.read_text(errors="replace") if dump.exists() else ""
+    frames = re.findall(r'File "(.+)", line (\d+)', stack.rpartition("Current thread")[2])
+    lines = [f"{shown(file)}:{line}" for file, line in frames if is_user_file(file)]
+    place = lines[0] if lines else request.place("env")
+    if stack.startswith("Timeout"):
+        cause = f"{request.name} did not return from native code, which cannot be interrupted."
+        return InputError(place, cause, "If it is only slow, raise recovery.env_timeout.")
+    how = f"signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"status {status}"
+    remedy = "Look for a fault in native code, a call of exit, or a lack of memory."
+    return InputError(place, f"{request.name} crashed the interpreter, with {how}.", remedy)
+
+
+def _serve(folder: Path) -> None:
+    with (folder / "calls").open("rb") as file:
+        sys.path[:] = pickle.load(file)
+        calls = pickle.load(file)
+    stack = os.open(folder / "stack", os.O_WRONLY | os.O_CREAT)
+    faulthandler.enable(stack)
+    watchdog.may_end_process(stack)
+    for number, call in enumerate(calls):
+        try:
+            result = call()
+        except (RlsweepError, KeyboardInterrupt) as error:
+            result = error
+        (folder / str(number)).write_bytes(pickle.dumps(result))
+        if isinstance(result, BaseException):
+            break
+    # A thread that the env left running would keep the user waiting.
+    faulthandler.dump_traceback_later(_EXIT_PATIENCE_S, file=stack, exit=True)
+
+
+if __name__ == "__main__":
+    with suppress(KeyboardInterrupt):
+        _serve(Path(sys.argv[1]))

@@ -1,0 +1,1 @@
+<gravity>9.8</gravity>
