@@ -120,10 +120,15 @@ def workers_advice(
 def _sweep_time(plan: "Plan", trials: int, machine: "Machine") -> str:
     from rlsweep.analysis.wording import counted, duration
     from rlsweep.cli.forecast import sweep_s
+    from rlsweep.sweep.procedure import at_most
 
+    most = at_most(plan)
     low, high = sweep_s(plan, machine)
+    high = high if most is plan else sweep_s(most, machine)[1]
     span = duration(high) if high < 1.2 * low else f"{duration(low)} to {duration(high)}"
     what = counted(trials, "trial")
+    if most is not plan:
+        what = f"{trials} to {sum(len(v.settings.seeds) for v in most.variants)} trials"
     if plan.experiment.search is not None:
         what = f"One candidate of the search, trained in full ({what}),"
     return (
