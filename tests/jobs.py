@@ -3,10 +3,13 @@
 import time
 from pathlib import Path
 
+import pandas as pd
+
 from rlsweep.envs.loading.resolve import resolve
 from rlsweep.planning.trials import plan_variant
 from rlsweep.results.store import Store
 from rlsweep.spec.experiment import read_experiment
+from rlsweep.training.build import EngineBuilder
 from rlsweep.training.job import Job
 
 TOYS = Path(__file__).parent / "data" / "toys.py"
@@ -26,6 +29,16 @@ def policy_of(job, which="last"):
     return store.trial_file(job.trial, store.manifest(job.trial).policies[which])
 
 
+def assert_same_trial(first, second):
+    pd.testing.assert_frame_equal(episodes_of(first), episodes_of(second), check_exact=True)
+    for kind in ("evaluations", "iterations"):
+        frames = [Store(job.location).rows(job.trial, kind) for job in (first, second)]
+        untimed = [frame[[name for name in frame if not name.endswith("_s")]] for frame in frames]
+        pd.testing.assert_frame_equal(*untimed, check_exact=True)
+    assert policy_of(first) == policy_of(second)
+    assert policy_of(first, "best") == policy_of(second, "best")
+
+
 def make_job(folder, settings, *, seed=0, trial="trial", stop_at=None, **fields):
     [variant] = read_experiment({"env": "CartPole-v1", "steps": 1000, **settings}).variants()
     resolved = resolve(variant.request)
@@ -38,15 +51,13 @@ def make_job(folder, settings, *, seed=0, trial="trial", stop_at=None, **fields)
 class Trainer:
     """Trains jobs one after another, reusing worker processes as Tune's actor does."""
 
-    def __init__(self):
-        self.algorithm = None
+    def __init__(self, *, in_process):
+        self.engine, self._builder = None, EngineBuilder(in_process=in_process)
 
     def build(self, job):
-        from rlsweep.training.build import build_algorithm
-
-        earlier, self.algorithm = self.algorithm, None
-        self.algorithm = build_algorithm(job, earlier)
-        return self.algorithm
+        self._close_engine()
+        self.engine = self._builder.build(job)
+        return self.engine
 
     def open(self, job):
         from rlsweep.training.trial import TrialRun
@@ -60,5 +71,10 @@ class Trainer:
         return Store(job.location).manifest(job.trial)
 
     def close(self):
-        if self.algorithm is not None:
-            self.algorithm.stop()
+        self._close_engine()
+        self._builder.close()
+
+    def _close_engine(self):
+        engine, self.engine = self.engine, None
+        if engine is not None:
+            engine.close()

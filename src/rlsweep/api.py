@@ -13,7 +13,7 @@ from rlsweep.results.store import Store
 from rlsweep.spec.experiment import Overrides, Source, read_experiment
 
 if TYPE_CHECKING:
-    from rlsweep.evaluation.policy import Policy
+    from rlsweep.networks.policy import Policy
     from rlsweep.sweep.options import RunOptions
     from rlsweep.sweep.plan import Plan
     from rlsweep.sweep.progress import Display
@@ -29,18 +29,25 @@ def run(
     out: Location | None = None,
     overrides: Mapping[str, Any] | None = None,
     address: str | None = None,
+    in_process: bool = False,
+    max_concurrent: int | None = None,
 ) -> "Results":
     """Train whatever ``out`` is missing of an experiment, given as a file or a dict.
 
-    ``overrides`` maps dotted keys to values, and ``address`` names a Ray cluster to join. Failed
-    trials are in the results; bad input raises InputError before anything is trained.
+    ``overrides`` maps dotted keys to values, and ``address`` names a Ray cluster to join. With
+    ``in_process`` no Ray is started: trials run here, one after another, where ``print`` and
+    ``breakpoint()`` work. Failed trials are in the results; bad input raises InputError before
+    anything is trained.
     """
     from rlsweep.sweep.options import RunOptions
     from rlsweep.sweep.progress import Display
 
-    display = Display()
-    plan, store = prepare(experiment, overrides, out)
-    outcome = execute(checked(plan, display), store, RunOptions(address), display)
+    if max_concurrent is not None and (type(max_concurrent) is not int or max_concurrent < 1):
+        cause = f"max_concurrent cannot be {max_concurrent!r}."
+        raise InputError("rlsweep.run", cause, "Give a whole number of trials, 1 or more.")
+    display, options = Display(), RunOptions(address, max_concurrent, in_process=in_process)
+    plan, store = prepare(experiment, overrides, out, in_process=in_process)
+    outcome = execute(checked(plan, display), store, options, display)
     if outcome.signalled:
         raise KeyboardInterrupt("The trials are saved. Run the same experiment again to go on.")
     return load(store.folder.location)
@@ -67,7 +74,7 @@ def load_policy(
 def stored_policy(store: Store, trial: str | None, checkpoint: str) -> tuple[str, "Policy"]:
     """A trial's id, and its policy."""
     from rlsweep.analysis.ranking import top_trial
-    from rlsweep.evaluation.policy import Policy
+    from rlsweep.networks.policy_file import read_policy
     from rlsweep.results.frames import StoredSweep
 
     place, sweep = store.folder.location, store.sweep()
@@ -83,13 +90,12 @@ def stored_policy(store: Store, trial: str | None, checkpoint: str) -> tuple[str
     if checkpoint not in manifest.policies:
         cause = f"trial {trial} has saved no policy yet; it is {manifest.status}."
         raise InputError(place, cause, "Run the experiment again, or choose another trial.")
-    name = manifest.policies[checkpoint]
-    data = store.trial_file(trial, name)
-    return trial, Policy.from_bytes(data, store.folder.place(f"trials/{trial}/{name}"))
+    name, data = store.policy(trial, checkpoint)
+    return trial, read_policy(data, store.folder.place(f"trials/{trial}/{name}"))
 
 
 def prepare(
-    source: Source, overrides: Overrides | None, out: Location | None
+    source: Source, overrides: Overrides | None, out: Location | None, *, in_process: bool = False
 ) -> tuple["Plan", Store]:
     """Read the experiment, load its envs and plan it for its folder, without writing anything."""
     experiment = read_experiment(source, overrides)
@@ -97,7 +103,7 @@ def prepare(
     from rlsweep.sweep.plan import default_folder, make_plan
 
     store = Store(default_folder(experiment.name) if out is None else out)
-    return make_plan(experiment, store.find_sweep()), store
+    return make_plan(experiment, store.find_sweep(), in_process=in_process), store
 
 
 def checked(plan: "Plan", display: "Display") -> "Plan":
@@ -115,6 +121,8 @@ def execute(plan: "Plan", store: Store, options: "RunOptions", display: "Display
     from rlsweep.sweep.options import require_local_fit
     from rlsweep.sweep.run import run_sweep
 
+    if options.in_process:
+        _require_runs_in_process(plan, options)
     if options.address is None:
         require_local_fit(plan)
     with _shipped(plan, store, options) as options:
@@ -125,6 +133,19 @@ def execute(plan: "Plan", store: Store, options: "RunOptions", display: "Display
         except InputError as error:
             display.note(f"The report was not written. {error}")
     return outcome
+
+
+def _require_runs_in_process(plan: "Plan", options: "RunOptions") -> None:
+    if options.address is not None:
+        cause = "a run in this process cannot also join a cluster."
+        raise InputError("--in-process and --address", cause, "Give one of them.")
+    for planned in plan.variants:
+        if planned.engine == "stock":
+            raise InputError(
+                planned.variant.place("engine", "rllib"),
+                "the stock engine is RLlib's whole Algorithm, which cannot run without Ray.",
+                "Leave out --in-process, or debug with --set engine=fast and another --out.",
+            )
 
 
 @contextmanager

@@ -110,6 +110,10 @@ def value_at(setting: float | Points, env_steps: int) -> float:
     return first + (second - first) * (env_steps - start) / (end - start)
 
 
+def levels(setting: float | Points) -> list[float]:
+    return [level for _, level in setting] if isinstance(setting, tuple) else [setting]
+
+
 def listed(value: Any) -> list[Any]:
     """A single value may stand for a list of one."""
     if isinstance(value, list | tuple | range):

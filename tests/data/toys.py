@@ -80,3 +80,26 @@ class Homely(Drift):
     def step(self, action):
         *rest, info = super().step(action)
         return *rest, {**info, "home": os.path.expanduser("~")}  # noqa: PTH111
+
+
+class Watched(Drift):
+    """Seen through a camera, alone or beside the vector."""
+
+    def __init__(self, vector=False, actions="discrete"):
+        super().__init__(actions)
+        self.vector, camera = vector, gym.spaces.Box(0, 255, (9, 11, 3), np.uint8)
+        both = gym.spaces.Dict(camera=camera, state=self.observation_space)
+        self.observation_space = both if vector else camera
+
+    def observe(self):
+        camera = np.resize(np.clip(128 + 40 * self.state, 0, 255), (9, 11, 3)).astype(np.uint8)
+        return {"camera": camera, "state": super().observe()} if self.vector else camera
+
+
+class Rounded(Drift):
+    def __init__(self):
+        super().__init__()
+        self.observation_space = gym.spaces.MultiDiscrete([7] * 5, start=[-3] * 5)
+
+    def observe(self):
+        return np.clip(np.rint(self.state), -3, 3).astype(np.int64)

@@ -5,6 +5,7 @@ import pytest
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 
 from rlsweep.envs.spaces import ActionCodec
+from rlsweep.networks.heads import Head
 
 SPACES = [
     Discrete(3, start=-1),
@@ -22,12 +23,12 @@ def test_every_output_becomes_an_action_of_the_space(space):
     text = json.dumps(ActionCodec.from_space(space).to_json(), allow_nan=False)
     codec = ActionCodec.from_json(json.loads(text))
     for outputs in np.random.default_rng(0).normal(0, 3, (30, codec.outputs)):
-        assert space.contains(codec.decode(codec.greedy(outputs)))
+        assert space.contains(codec.decode(Head(codec).act(outputs[None], None)[0]))
 
 
 def test_each_component_takes_its_own_best_choice_from_its_own_start():
     codec = ActionCodec.from_space(MultiDiscrete([2, 3], start=[10, -1]))
-    assert codec.decode(codec.greedy(np.array([9, 1, 0, 2, 3]))).tolist() == [10, 1]
+    assert codec.decode(Head(codec).act(np.array([[9, 1, 0, 2, 3]]), None)[0]).tolist() == [10, 1]
 
 
 def test_boxes_are_stretched_over_two_bounds_and_open_where_there_is_none():

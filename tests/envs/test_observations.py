@@ -24,16 +24,35 @@ def test_nested_spaces_give_the_vector_part_and_then_the_image():
         "c": {"board": [[1, 2], [3, 4]], "speed": 7.5},
     }
     codec = ObservationCodec.from_space(NESTED)
-    flat = codec.encode(raw, np.full(codec.size, np.nan, np.float32))
+    rows = codec.encode(raw)[None]
 
     assert (codec.vector_size, codec.images) == (15, ((3, 8, 9),))
-    assert flat[:15].tolist() == [0, 0, 1, 1, 0, 0, 0, 1, 1, 0, 1, 2, 3, 4, 7.5]
-    image = flat[15:].reshape(3, 8, 9)
-    assert image[2, 1, 2] == image.sum() == pytest.approx(0.2)
-    assert codec.describe(15 + image.argmax()) == "observation['a_camera'][1, 2, 2]"
-    assert codec.describe(6) == "observation['b'][1][1]"
-    assert codec.describe(12) == "observation['c']['board'][1, 0]"
-    assert codec.describe(14) == "observation['c']['speed']"
+    assert codec.vector(rows)[0].tolist() == [0, 0, 1, 1, 0, 0, 0, 1, 1, 0, 1, 2, 3, 4, 7.5]
+    [[image]] = codec.pixels(rows)
+    assert image[2, 1, 2] == image.sum() == 51
+    assert codec.row_bytes == 4 * (1 + 2 + 2 + 4 + 1) + 8 * 9 * 3
+    assert codec.not_finite(rows[0]) is None
+    raw["c"]["board"] = [[1, 2], [np.inf, 4]]
+    assert codec.not_finite(codec.encode(raw)) == "observation['c']['board'][1, 0] is inf"
+
+
+def test_a_discrete_observation_is_stored_as_its_index():
+    codec = ObservationCodec.from_space(Discrete(100_000, start=5))
+    assert codec.encode(77_777).tolist() == [77_772]
+    assert codec.vector(codec.encode(77_777)[None]).argmax() == 77_772
+
+
+@pytest.mark.parametrize(
+    ("cameras", "images"),
+    [
+        (None, ((3, 8, 9),)),
+        (False, ()),
+        (True, ((3, 8, 9), (1, 2, 2))),
+        (("c.board",), ((1, 2, 2),)),
+    ],
+)
+def test_the_user_can_say_which_box_is_a_camera(cameras, images):
+    assert ObservationCodec.from_space(NESTED, cameras).images == images
 
 
 @pytest.mark.parametrize(
@@ -61,13 +80,14 @@ def test_what_counts_as_a_camera(space, image):
 )
 def test_float_images_are_scaled_by_their_bounds(low, high, pixel, expected):
     codec = ObservationCodec.from_space(Box(low, high, (8, 8, 1), np.float32))
-    assert codec.encode(np.full((8, 8, 1), pixel, np.float32)) == pytest.approx(expected)
+    [part], [pixels] = codec.cameras, codec.pixels(codec.encode(np.full((8, 8, 1), pixel))[None])
+    assert (pixels - part.low) * part.scale == pytest.approx(expected)
 
 
 def test_a_flat_observation_is_copied_and_never_broadcast():
     codec, raw = ObservationCodec.from_space(Box(0, 1, (3,))), np.zeros(3, np.float32)
     assert not np.shares_memory(codec.encode(raw), raw)
-    with pytest.raises(ValueError, match="size 1"):
+    with pytest.raises(ValueError, match=r"shape \(1,\), not \(3,\)"):
         codec.encode(raw[:1])
 
 

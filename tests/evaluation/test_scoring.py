@@ -11,13 +11,14 @@ from rlsweep.envs.loading.resolve import resolve
 from rlsweep.envs.request import EnvRequest
 from rlsweep.envs.seeds import Stream
 from rlsweep.errors import InputError, TrialError
-from rlsweep.evaluation import scoring
-from rlsweep.evaluation.policy import Dense, Policy
 from rlsweep.evaluation.scoring import score
 from rlsweep.evaluation.video import film
+from rlsweep.networks.description import Dense, Network
+from rlsweep.networks.heads import Head
+from rlsweep.networks.policy import Policy
 
 
-def slot_for(env, render_mode=None, **settings):
+def seeded(env, render_mode=None, **settings):
     resolved = resolve(EnvRequest(env, Path(__file__).parents[2], **settings))
     return SeededEnv(resolved, 0, Stream.FINAL, 0, render_mode=render_mode)
 
@@ -25,7 +26,8 @@ def slot_for(env, render_mode=None, **settings):
 def linear(slot, weight=None):
     observations, actions = slot.resolved.observations, slot.resolved.actions
     weight = np.zeros((actions.outputs, observations.size)) if weight is None else weight
-    return Policy(observations, actions, (Dense(weight, np.zeros(actions.outputs)),), "tanh")
+    layer = Dense(weight, np.zeros(actions.outputs))
+    return Policy(Network(observations, (layer,), "tanh"), Head(actions))
 
 
 def toy(step):
@@ -50,16 +52,16 @@ def toy(step):
 
 
 def test_a_policy_that_always_lasts_scores_500_on_every_episode():
-    slot = slot_for("CartPole-v1")
+    slot = seeded("CartPole-v1")
     balance = linear(slot, np.array([[0, 0, 0, 0], [0.1, 0.5, 10, 2]]))
     assert score(balance, slot, range(5)) == [{"episode_return": 500, "episode_length": 500}] * 5
 
 
 def test_splitting_the_episodes_changes_nothing_even_with_global_randomness():
     env = toy(lambda t: (np.zeros(2), random.random() + np.random.rand(), t == 3))
-    policy = linear(slot_for(env))
-    whole = score(policy, slot_for(env), range(4))
-    assert whole[1::2] == score(policy, slot_for(env), [1, 3])
+    policy = linear(seeded(env))
+    whole = score(policy, seeded(env), range(4))
+    assert whole[1::2] == score(policy, seeded(env), [1, 3])
     assert len({row["episode_return"] for row in whole}) == 4
 
 
@@ -67,29 +69,22 @@ def test_scoring_leaves_the_global_generators_alone():
     def draws(evaluate):
         random.seed(1), np.random.seed(1)
         if evaluate:
-            slot = slot_for(toy(lambda t: (np.random.rand(2), random.random(), True)))
+            slot = seeded(toy(lambda t: (np.random.rand(2), random.random(), True)))
             score(linear(slot), slot, range(2))
         return random.random(), np.random.rand()
 
     assert draws(evaluate=True) == draws(evaluate=False)
 
 
-@pytest.mark.parametrize(("limit", "length"), [(None, 20), (30, 30)])
-def test_only_an_env_with_no_time_limit_is_capped(monkeypatch, limit, length):
-    monkeypatch.setattr(scoring, "UNLIMITED_EPISODE_CAP", 20)
-    slot = slot_for(toy(lambda t: (np.zeros(2), 1, False)), max_episode_steps=limit)
-    assert score(linear(slot), slot, [0])[0]["episode_length"] == length
-
-
 def test_nan_in_an_observation_is_named():
-    slot = slot_for(toy(lambda t: (np.array([0, np.nan if t == 2 else 0]), 1, False)))
-    with pytest.raises(TrialError, match=r"nan in observation\[1\] .*episode 4, step 2"):
+    slot = seeded(toy(lambda t: (np.array([0, np.nan if t == 2 else 0]), 1, False)))
+    with pytest.raises(TrialError, match=r"observation\[1\] is nan .*episode 4, step 2"):
         score(linear(slot), slot, [4])
 
 
 @pytest.mark.parametrize("name", ["play.gif", "play.mp4"])
 def test_a_video_holds_every_frame_in_order(tmp_path, name):
-    slot = slot_for(toy(lambda t: (np.zeros(2), 1, t == 3)), render_mode="rgb_array")
+    slot = seeded(toy(lambda t: (np.zeros(2), 1, t == 3)), render_mode="rgb_array")
     film(linear(slot), slot, range(2), tmp_path / "new" / name)
     shades = [frame[4, 4, 0] for frame in imageio.mimread(tmp_path / "new" / name)]
     np.testing.assert_allclose(shades, [0, 50, 100, 150] * 2, atol=4)
@@ -98,7 +93,7 @@ def test_a_video_holds_every_frame_in_order(tmp_path, name):
 def test_an_env_that_cannot_render_is_told_how(tmp_path):
     env = toy(lambda t: (np.zeros(2), 1, True))
     env.metadata = {}
-    slot = slot_for(env, render_mode="rgb_array")
+    slot = seeded(env, render_mode="rgb_array")
     with pytest.raises(InputError, match="rgb_array"):
         film(linear(slot), slot, [0], tmp_path / "play.gif")
     assert not (tmp_path / "play.gif").exists()

@@ -43,8 +43,8 @@ def test_the_three_groups_of_the_workers_question():
 def test_a_round_is_rounded_up_and_envs_are_shared_unevenly():
     [variant] = planned(num_envs=7, params={"steps_per_round": 100})
     assert (variant.batch.steps_per_round, variant.batch.minibatch_size) == (105, 100)
-    assert variant.batch.shares(3) == [range(3), range(3, 5), range(5, 7)]
-    assert variant.batch.shares(0) == [range(7)]
+    assert variant.batch.split_by_worker(3) == [range(3), range(3, 5), range(5, 7)]
+    assert variant.batch.split_by_worker(0) == [range(7)]
 
 
 def test_dqns_updates_do_not_drift():

@@ -1,8 +1,10 @@
 """What a release stored opens, whole, in every later one. Never regenerate these folders."""
 
 import shutil
+import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import rlsweep
@@ -12,7 +14,9 @@ from rlsweep.envs.seeds import Stream
 from rlsweep.evaluation.scoring import score
 from rlsweep.planning.trials import trials_of
 from rlsweep.results.records import FORMAT_VERSION
-from rlsweep.sweep.missing import standings
+from rlsweep.sweep.missing import find_stored
+from rlsweep.training.job import Job
+from rlsweep.training.pickled_checkpoint import _Unpickler
 
 DATA = Path(__file__).parents[1] / "data"
 
@@ -39,7 +43,7 @@ def test_every_record_opens(folder):
 
 def test_its_trials_are_still_recognised_and_its_policies_score_as_recorded(folder):
     plan, store = api.prepare(folder / "experiment.yaml", None, folder)
-    found = standings(store, trials_of(plan.variants))
+    found = find_stored(store, trials_of(plan.variants))
     assert [standing.state for standing in found] == ["kept"] * 4
     for standing in found:
         trial = standing.trial
@@ -48,3 +52,68 @@ def test_its_trials_are_still_recognised_and_its_policies_score_as_recorded(fold
         slot.close()
         mean = sum(row["episode_return"] for row in rows) / 3
         assert mean == pytest.approx(standing.manifest.summary.final_return)
+
+
+@pytest.mark.parametrize(
+    ("name", "engine"),
+    [
+        ("format-1", "fast"),
+        ("format-1-engines", "fast"),
+        pytest.param("format-1-engines", "stock", marks=pytest.mark.ray),
+    ],
+)
+def test_its_trials_go_on_from_their_pickled_checkpoints(trainer, tmp_path, name, engine):
+    folder = shutil.copytree(DATA / name, tmp_path / "results")
+    plan, store = api.prepare(folder / "experiment.yaml", None, folder)
+    trials = [trial for trial in trials_of(plan.variants) if trial.planned.engine == engine]
+    assert {trial.planned.settings.algorithm for trial in trials} == {"ppo", "dqn"}
+    for trial in trials:
+        planned, before = trial.planned, store.manifest(trial.id).summary
+        episodes, stored = (
+            store.rows(trial.id, "episodes"),
+            rlsweep.load_policy(folder, trial.id, "last"),
+        )
+        parts = planned.settings, planned.batch, engine, plan.resolved(planned)
+        job = Job(str(folder), trial.id, planned.name, trial.seed, *parts, 2 * before.env_steps)
+
+        run = trainer.open(job)
+        agent, policy = run.engine.agent, run.engine.policy()
+        for ours, theirs in zip(policy.network.layers, stored.network.layers, strict=True):
+            np.testing.assert_array_equal(ours.weight[: len(theirs.weight)], theirs.weight)
+        np.testing.assert_equal(policy.network.scale, stored.network.scale)
+        moments = agent.learner.save_arrays()["adam"].values()
+        assert {moment["steps"] for moment in moments} == {before.gradient_steps}
+        # Adam's mean gradient is bounded by its root mean square, unless the two were mixed up.
+        assert all((m["mean"] ** 2 <= 100 * m["square"] + 1e-20).all() for m in moments)
+
+        while not run.advance(60):
+            pass
+        after = store.manifest(trial.id)
+        assert after.summary.env_steps >= job.stop_at
+        assert (after.summary.resumed, after.summary.exact) == (True, engine == "fast")
+        assert store.rows(trial.id, "episodes")[: len(episodes)].equals(episodes)
+        with tarfile.open(folder / "trials" / trial.id / after.checkpoint.file) as archive:
+            assert {Path(name).suffix for name in archive.getnames()} == {".json", ".npy"}
+            assert b"rlsweep" not in archive.extractfile("state.json").read()
+
+
+def test_a_pickled_replay_buffer_gives_the_transitions_that_it_held(trainer, tmp_path):
+    folder = shutil.copytree(DATA / "format-1-engines", tmp_path / "results")
+    plan, store = api.prepare(folder / "experiment.yaml", None, folder)
+    [trial] = [t for t in trials_of(plan.variants) if t.planned.name == "dqn engine=fast"]
+    planned = trial.planned
+    parts = planned.settings, planned.batch, "fast", plan.resolved(planned)
+    replay = trainer.open(Job(str(folder), trial.id, "", 0, *parts, 400)).engine.agent.replay
+    replay._n_step = 1
+    rows, batch = replay.sample(np.random.default_rng(0), 5000)
+
+    with (folder / "trials" / trial.id / store.manifest(trial.id).checkpoint.file).open(
+        "rb"
+    ) as file:
+        held = _Unpickler(file).load()["algorithm"]["replay"]["arrays"]
+    alive = batch.alive == 1
+    assert len(set(rows)) > 50 and (~held["_goes_on"][rows] & alive).any()
+    assert (batch.observations[:, 0] == held["_observations"][rows].argmax(1)).all()
+    assert (batch.next_observations[:, 0] == held["_next_observations"][rows].argmax(1))[
+        alive
+    ].all()

@@ -7,12 +7,12 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
+from rlsweep.algorithms.dqn import DQNParams
 from rlsweep.envs.checks.check import CheckReport
 from rlsweep.planning.cpus import fair_concurrency, local_cores, wanted_cpus
 from rlsweep.planning.order import running_order, shape
 from rlsweep.planning.report_schedule import evaluation_steps
 from rlsweep.planning.trials import PlannedVariant, trials_of
-from rlsweep.spec.params import DQNParams
 from rlsweep.sweep.plan import Plan
 
 _WORTH_WORKERS = 1.5  # a smaller gain is within the error of these forecasts

@@ -42,7 +42,7 @@ def evaluate(
     video_episodes: Annotated[int, typer.Option(min=1, metavar="N", help="How many to film.")] = 3,
     format: Formatted = Format.text,
 ) -> None:
-    """Score a saved policy on fresh episodes."""
+    """Score a saved policy on fresh episodes. This runs the env's code as stored in DIR."""
     from rlsweep import api
     from rlsweep.envs.adapters.seeded import SeededEnv
     from rlsweep.envs.loading.resolved import ResolvedEnv
@@ -61,7 +61,7 @@ def evaluate(
     resolved = ResolvedEnv.from_json(sweep.envs[variant.env_key].recipe, sources)
     timeout_s = variant.settings.get("recovery", {}).get("env_timeout")
 
-    def slot(render_mode: str | None) -> "closing[SeededEnv]":
+    def opened(render_mode: str | None) -> "closing[SeededEnv]":
         try:
             return closing(
                 SeededEnv(resolved, trial_seed, Stream.FRESH, seed, timeout_s, render_mode)
@@ -74,10 +74,10 @@ def evaluate(
 
     with redirect_stdout(sys.stderr):
         if video:
-            with slot("rgb_array") as filmed, _writing(video):
+            with opened("rgb_array") as filmed, _writing(video):
                 frames = film(policy, filmed, range(min(video_episodes, episodes)), video)
             print(printable(f"Wrote {frames:,} frames to {video}."))
-        with slot(None) as played:
+        with opened(None) as played:
             rows = score(policy, played, range(episodes))
     summary = store.manifest(trial).summary
     recorded = summary.best_return if checkpoint == Checkpoint.best else summary.final_return
@@ -98,7 +98,7 @@ def export(
     if find_spec("onnx") is None:
         raise InputError("export", "this needs onnx.", "Run: pip install 'rlsweep[export]'")
     from rlsweep import api
-    from rlsweep.evaluation.onnx_export import input_name, to_onnx
+    from rlsweep.networks.onnx_graph import input_name, to_onnx
     from rlsweep.results.store import Store
 
     trial, policy = api.stored_policy(Store(folder), trial, checkpoint.value)

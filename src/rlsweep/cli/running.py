@@ -23,19 +23,28 @@ def run(
     ] = None,
     max_concurrent: MaxConcurrent = None,
     time_limit: TimeLimit = None,
+    in_process: Annotated[
+        bool,
+        typer.Option(
+            "--in-process",
+            help="Start no Ray: train here, one trial after another. print and breakpoint() work.",
+        ),
+    ] = False,
     format: Formatted = Format.text,
 ) -> None:
     """Check the env, train what is missing, and print the table."""
     from rlsweep import api
 
     limit = time_limit_s(time_limit)
-    plan, store = api.prepare(file, sets, out)
+    plan, store = api.prepare(file, sets, out, in_process=in_process)
 
     from rlsweep.cli.live import display_for_stderr
     from rlsweep.sweep.options import RunOptions
+    from rlsweep.sweep.progress import Display
 
-    display = display_for_stderr()
-    options = RunOptions(address, max_concurrent, limit)
+    # A display that redraws itself would write over the env's prints and a debugger's prompt.
+    display = Display() if in_process else display_for_stderr()
+    options = RunOptions(address, max_concurrent, limit, in_process=in_process)
     raise typer.Exit(run_and_show(api.checked(plan, display), store, options, display, format))
 
 

@@ -1,1 +1,1 @@
-"""Policy files and scoring episodes."""
+"""Scoring and filming a policy's episodes."""

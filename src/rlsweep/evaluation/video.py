@@ -9,8 +9,8 @@ import numpy as np
 
 from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.errors import InputError
-from rlsweep.evaluation.policy import Policy
 from rlsweep.evaluation.scoring import score
+from rlsweep.networks.policy import Policy
 
 DEFAULT_FPS = 30
 MAX_GIF_FPS = 50  # Viewers slow down anything faster.
@@ -25,12 +25,12 @@ def check_video_path(path: Path) -> None:
         raise InputError(str(path), "writing a video needs imageio.", remedy)
 
 
-def film(policy: Policy, slot: SeededEnv, episodes: Iterable[int], path: Path) -> int:
-    """Plays the episodes in a slot made with ``render_mode="rgb_array"``; returns the frames."""
+def film(policy: Policy, env: SeededEnv, episodes: Iterable[int], path: Path) -> int:
+    """Plays the episodes in an env made with ``render_mode="rgb_array"``; returns the frames."""
     import imageio.v2 as imageio
 
     check_video_path(path)
-    fps = slot.env.metadata.get("render_fps") or DEFAULT_FPS
+    fps = env.env.metadata.get("render_fps") or DEFAULT_FPS
     options: dict[str, Any] = {"fps": fps, "macro_block_size": 1}
     if path.suffix.lower() == ".gif":
         options = {"duration": 1000 / min(fps, MAX_GIF_FPS), "loop": 0}
@@ -43,7 +43,7 @@ def film(policy: Policy, slot: SeededEnv, episodes: Iterable[int], path: Path) -
 
     def shoot() -> None:
         nonlocal writer, frames
-        frame = _frame(slot)
+        frame = _frame(env)
         if writer is None:
             path.parent.mkdir(parents=True, exist_ok=True)
             writer = imageio.get_writer(path, **options)
@@ -51,19 +51,19 @@ def film(policy: Policy, slot: SeededEnv, episodes: Iterable[int], path: Path) -
         frames += 1
 
     try:
-        score(policy, slot, episodes, after_step=shoot)
+        score(policy, env, episodes, after_step=shoot)
     finally:
         if writer is not None:
             writer.close()
     return frames
 
 
-def _frame(slot: SeededEnv) -> np.ndarray:
-    declared = "rgb_array" in slot.env.metadata.get("render_modes", ())
-    frame = slot.render() if declared else None
+def _frame(env: SeededEnv) -> np.ndarray:
+    declared = "rgb_array" in env.env.metadata.get("render_modes", ())
+    frame = env.render() if declared else None
     if not (isinstance(frame, np.ndarray) and frame.ndim == 3 and frame.dtype == np.uint8):
         raise InputError(
-            slot.resolved.facts.name,
+            env.resolved.facts.name,
             "this env does not render pictures, so there is nothing to film.",
             'List "rgb_array" in its metadata["render_modes"], and return a uint8 array of shape '
             "(height, width, 3) from render.",

@@ -36,10 +36,11 @@ def choose_engine(
 ) -> tuple[str, str]:
     """What ``auto`` means for this experiment, and why. A folder keeps what it ``began_with``."""
     blockers = []
-    for variant, facts in variants:
+    for variant, _ in variants:
         _check_rllib_keys(variant)
-        if (blocker := _needs_stock(variant, facts)) is None:
+        if not variant.settings.rllib:
             continue
+        blocker = "the rllib settings need the stock engine"
         if variant.settings.engine == "fast":
             cause = f"the fast engine cannot train this: {blocker}."
             raise InputError(variant.place("engine"), cause, "Set engine to auto or stock.")
@@ -54,14 +55,6 @@ def choose_engine(
     if began_with == "stock":
         return "stock", "this results folder began with it"
     return "fast", "it covers every trial"
-
-
-def _needs_stock(variant: Variant, facts: EnvFacts) -> str | None:
-    if variant.settings.rllib:
-        return "the rllib settings need the stock engine"
-    if facts.has_images:
-        return f"{facts.name} has camera images, which need the stock engine's CNN"
-    return None
 
 
 def _check_rllib_keys(variant: Variant) -> None:

@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
 
 from rlsweep import values
-from rlsweep.spec.params import Params
+from rlsweep.algorithms.base import Params
 from rlsweep.values import Count, Listed, Model, Number, Positive, Seconds, Word
 
 MAX_TRIALS = 100_000
-_COLUMNS = {"trial", "kind", "terminated", "env_steps", "env_index", "wall_time_s"}
+_COLUMNS = {"trial", "kind", "terminated", "env_steps", "env_index", "wall_time_s", "cut"}
 
 
 def seed_list(value: Any) -> tuple[int, ...]:
@@ -119,7 +119,7 @@ class Settings(Model):
     cameras: Annotated[bool | tuple[str, ...] | None, BeforeValidator(_camera_choice)] = None
     """Which Box observations are images: all that can be, none, or these keys. None guesses."""
     record_info: Annotated[tuple[Annotated[str, AfterValidator(_not_a_column)], ...], Listed] = ()
-    algorithm: Annotated[Literal["ppo", "dqn"], Word]
+    algorithm: Annotated[str, Word]
     steps: Positive
     seeds: Annotated[tuple[int, ...], BeforeValidator(seed_list)] = (0, 1, 2)
     workers: Annotated[Count, Field(ge=0, le=10_000)] = 0

@@ -3,8 +3,9 @@
 import difflib
 from collections.abc import Iterable
 
-from rlsweep.spec.params import PARAMS, Model
+from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.spec.settings import Evaluation, Recovery, Resources, Settings
+from rlsweep.values import Model
 
 # Stable-Baselines3's, CleanRL's and RLlib's names, old and new.
 _OTHER_NAMES = {
@@ -73,7 +74,7 @@ def for_unknown_key(section: str, name: str, algorithm: str) -> str:
     if ours := our_name(name, algorithm):
         total = " It is a total over all envs and workers." if name in _TOTALS else ""
         return f"Did you mean {ours}?{total}"
-    for other in PARAMS:
+    for other in ALGORITHMS:
         if ours := our_name(name, other):
             return (
                 f"{ours} is a {other.upper()} setting. Use groups to give each algorithm its own."
@@ -94,6 +95,6 @@ def closest(name: str, choices: Iterable[str]) -> str:
 
 
 def _keys(algorithm: str) -> list[str]:
-    sections: dict[str, type[Model]] = {"params": PARAMS[algorithm], **_SECTIONS}
+    sections: dict[str, type[Model]] = {"params": ALGORITHMS[algorithm].params, **_SECTIONS}
     nested = [f"{name}.{key}" for name, model in sections.items() for key in model.model_fields]
     return [*Settings.model_fields, *FILE_KEYS, *nested]

@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from rlsweep import values
+from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.errors import InputError
 from rlsweep.spec import suggestions
 from rlsweep.spec.document import Document, KeyPath
 from rlsweep.spec.layers import merged
-from rlsweep.spec.params import PARAMS
 from rlsweep.spec.settings import Settings
 
 M = TypeVar("M", bound=BaseModel)
@@ -29,7 +29,7 @@ _SHAPES = {
 def settings_from(document: Document, defaults: Mapping[str, Any]) -> Settings:
     data = document.data
     algorithm = values.word(data.get("algorithm"))
-    known = isinstance(algorithm, str) and algorithm in PARAMS
+    known = isinstance(algorithm, str) and algorithm in ALGORITHMS
 
     def unknown(path: KeyPath) -> tuple[str, str]:
         section = ".".join(map(str, path[:-1]))
@@ -47,15 +47,15 @@ def settings_from(document: Document, defaults: Mapping[str, Any]) -> Settings:
             remedy = f"Add a line such as `{key}: {example}`."
             raise InputError(document.place(key), f"{key} is missing.", remedy)
     if not known:
-        cause = f"algorithm must be ppo or dqn, not {values.shown(data['algorithm'])}."
-        remedy = "To run both, list them under sweep. Double DQN is dqn with params.double_q."
+        cause = f"algorithm cannot be {values.shown(data['algorithm'])}."
+        remedy = f"Choose from {', '.join(ALGORITHMS)}. Double DQN is dqn with params.double_q."
+        if isinstance(data["algorithm"], list):
+            remedy = "To try several, list them under sweep."
         raise InputError(document.place("algorithm"), cause, remedy)
 
-    full = merged(defaults[algorithm], data)
-    params = validated(PARAMS[algorithm], full["params"], document, unknown, ("params",))
-    if algorithm == "ppo" and "minibatch_size" not in data.get("params", {}):
-        size = min(params.minibatch_size, params.steps_per_round)
-        params = params.model_copy(update={"minibatch_size": size})
+    full, model = merged(defaults[algorithm], data), ALGORITHMS[algorithm].params
+    params = validated(model, full["params"], document, unknown, ("params",))
+    params = params.fitted(data.get("params", {}))
     return validated(Settings, {**full, "params": params}, document, unknown)
 
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from rlsweep.algorithms.base import Batch, Task
 from rlsweep.envs.loading.resolved import ResolvedEnv
-from rlsweep.planning.batch import Batch
-from rlsweep.planning.cpus import Bundles
+from rlsweep.planning.cpus import Bundles, gpus_used
 from rlsweep.planning.memory import TrialMemory
 from rlsweep.spec.settings import Settings
 
@@ -27,20 +27,21 @@ class Job:
     oversubscribed: bool = False
     obeys_seed: bool = True
     autograd: bool = False
-    """Whether the fast engine hands its arrays to RLlib's torch Learner, as it does on a GPU."""
+    """Whether the fast engine takes torch's gradient step even where NumPy's would serve."""
     memory: TrialMemory = field(default_factory=TrialMemory)
     generation: tuple[int, ...] | None = None
     """Ranks this attempt among the trial's writers."""
+
+    @property
+    def task(self) -> Task:
+        settings, env = self.settings, self.resolved
+        autograd, gpus = self.autograd or self.engine == "stock", gpus_used(settings.resources.gpus)
+        spaces = env.observations, env.actions
+        return Task(settings.params, self.batch, *spaces, self.seed, gpus, autograd, settings.rllib)
 
     def __repr__(self) -> str:
         return f"Job({self.trial})"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Job":
-        # RLlib and Tune copy their configs many times over.
+        # Tune copies its configs many times over.
         return self
-
-
-def evaluation_record(settings: Settings) -> dict[str, Any]:
-    """The settings that shape a trial's scores but not its training."""
-    written = settings.as_written()
-    return {"evaluation": written["evaluation"], "record_info": written["record_info"]}

@@ -1,12 +1,11 @@
-"""Preparing a Ray worker process for a trial."""
+"""Preparing a process for a trial."""
 
 import os
-from functools import cache
+import sys
 
 from threadpoolctl import threadpool_limits
 
 from rlsweep.envs.seeds import Stream, generator, seed_global_random_state
-from rlsweep.importing import uncollected
 
 REAL_HOME = "RLSWEEP_REAL_HOME"
 
@@ -20,23 +19,15 @@ def restore_home() -> None:
             del os.environ["HOME"]
 
 
-@cache
-def load_rllib() -> None:
-    with uncollected():
-        import rlsweep.training.build  # noqa: F401
-
-
 def prepare_process(seed: int, worker_index: int, env_steps: int) -> None:
     """One thread, since sums round differently across more, and nothing left by the last trial."""
-    import torch
-
-    load_rllib()
     restore_home()
     threadpool_limits(1)
-    torch.set_num_threads(1)
     # A resumed trial must not draw the numbers that it began with again.
-    process_seed = (
-        int(generator(seed, Stream.PROCESS, worker_index).integers(2**31)) + env_steps
-    ) % 2**32
+    first = int(generator(seed, Stream.PROCESS, worker_index).integers(2**31))
+    process_seed = (first + env_steps) % 2**32
     seed_global_random_state(process_seed)
-    torch.manual_seed(process_seed)
+    # A rollout worker has torch only if the env imports it.
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
+        torch.manual_seed(process_seed)

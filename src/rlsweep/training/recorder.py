@@ -30,7 +30,7 @@ class Tally:
     reported_at: int = 0
     evaluated_at: int = 0
     best_policy: bytes | None = None
-    best_score: float = -np.inf
+    best_score: float = 0.0
     best_env_steps: int | None = None
     resumed: bool = False
     exact: bool = True

@@ -1,20 +1,24 @@
 """One trial from its checkpoint to its stop: training, evaluation and saving."""
 
-import pickle
 import time
-from typing import Any
+from typing import Any, BinaryIO
 
+from rlsweep.algorithms.adam import DivergedError
 from rlsweep.envs.seeds import Stream
 from rlsweep.errors import TrialError
-from rlsweep.evaluation.policy import Policy
+from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy_file import read_policy, write_policy
+from rlsweep.planning.identity import evaluation_record
 from rlsweep.planning.report_schedule import next_evaluation, next_report
-from rlsweep.results.records import Status, Summary
+from rlsweep.results.records import Manifest, Status, Summary
 from rlsweep.results.store import Store
 from rlsweep.results.summary import mean_return, score_figures
 from rlsweep.results.writer import TrialWriter
-from rlsweep.training.job import Job, evaluation_record
+from rlsweep.training.checkpoint import read_checkpoint, write_checkpoint
+from rlsweep.training.engine import Engine
+from rlsweep.training.job import Job
+from rlsweep.training.pickled_checkpoint import read_pickled_checkpoint
 from rlsweep.training.recorder import TIMES, Recorder, Tally
-from rlsweep.training.rounds import Rounds
 from rlsweep.training.tensorboard import write_events
 
 # However short `checkpoint_every` is, saving takes no more than about a tenth of the time.
@@ -22,42 +26,42 @@ _WORK_PER_SAVE = 10
 
 
 class TrialRun:
-    def __init__(self, job: Job, algorithm: Rounds, began: float) -> None:
+    def __init__(self, job: Job, engine: Engine, began: float) -> None:
         """``began`` is when, on ``time.perf_counter``, the trial's start-up began."""
-        self.job, self.algorithm = job, algorithm
-        self._store = Store(job.location)
+        self.job, self.engine = job, engine
+        self._store = Store(job.location, job.generation)
         self._writer = TrialWriter(self._store, job.trial)
         with self._writer.checkpoint() as file:
-            saved = None if file is None else pickle.load(file)
+            saved = None if file is None else self._read(file)
+            engine.start(saved and saved["engine"])
         self._tally = tally = Tally() if saved is None else Tally(**saved["tally"])
         self._recorder = Recorder(job, self._writer, tally)
-        algorithm.start(saved and saved["algorithm"])
         for name in TIMES:
-            setattr(algorithm, name, tally.times[name])
-        if algorithm.env_steps < job.stop_at:
+            setattr(engine, name, tally.times[name])
+        if engine.env_steps < job.stop_at:
             tally.startup_time_s += time.perf_counter() - began
             tally.oversubscribed |= job.oversubscribed
             if saved is not None:
                 tally.resumed = True
-                tally.exact &= algorithm.exact and job.obeys_seed
+                tally.exact &= engine.exact and job.obeys_seed
         self._save_due = time.perf_counter() + job.settings.recovery.checkpoint_every
-        self._commit("running", hosts=algorithm.hosts)
+        self._commit("running", hosts=engine.hosts())
 
     def advance(self, seconds: float) -> bool:
         """Train for about this long. Returns whether the trial reached its stop and was closed."""
-        algorithm, tally, evaluation = self.algorithm, self._tally, self.job.settings.evaluation
+        engine, tally, evaluation = self.engine, self._tally, self.job.settings.evaluation
         deadline = time.perf_counter() + seconds
-        while algorithm.env_steps < self.job.stop_at:
+        while engine.env_steps < self.job.stop_at:
             report_at = next_report(tally.reported_at)
             evaluate_at = next_evaluation(tally.evaluated_at, evaluation) if evaluation else 1 << 62
             self._train(
                 min(report_at, evaluate_at, self.job.stop_at), min(deadline, self._save_due)
             )
-            if algorithm.env_steps >= report_at:
+            if engine.env_steps >= report_at:
                 self._report()
-            if algorithm.env_steps >= evaluate_at:
+            if engine.env_steps >= evaluate_at:
                 self._evaluate()
-            if algorithm.env_steps < self.job.stop_at:
+            if engine.env_steps < self.job.stop_at:
                 if time.perf_counter() >= self._save_due:
                     self.save("running")
                 if time.perf_counter() >= deadline:
@@ -65,16 +69,18 @@ class TrialRun:
         self._close()
         return True
 
+    @property
+    def manifest(self) -> Manifest:
+        return self._writer.manifest
+
     def recent_return(self) -> float | None:
         return self._recorder.recent_return()
 
     def save(self, status: Status) -> None:
         started = time.perf_counter()
-        state = {"algorithm": self.algorithm.get_state(), "tally": vars(self._tally)}
-        checkpoint = self.algorithm.env_steps, [pickle.dumps(state, protocol=5)]
-        self._commit(
-            status, checkpoint=checkpoint, policies=self._policies(self.algorithm.policy())
-        )
+        state = {"engine": self.engine.checkpoint_state(), "tally": vars(self._tally)}
+        checkpoint = self.engine.env_steps, write_checkpoint(state)
+        self._commit(status, checkpoint=checkpoint, policies=self._policies(self.engine.policy()))
         now = time.perf_counter()
         gap = max(self.job.settings.recovery.checkpoint_every, _WORK_PER_SAVE * (now - started))
         self._save_due = now + gap
@@ -82,66 +88,81 @@ class TrialRun:
     def fail(self, error: TrialError) -> str:
         """Keep what led up to the fault, to be dropped if the trial is tried again."""
         first, _, rest = str(error).partition("\n")
-        message = f"After {self.algorithm.env_steps:,} env steps, {first}\n{rest}".strip()
+        message = f"After {self.engine.env_steps:,} env steps, {first}\n{rest}".strip()
         self._commit("failed", error=message)
         return message
 
+    def _read(self, file: BinaryIO) -> dict[str, Any]:
+        saved = self._writer.manifest.checkpoint
+        if saved and saved.file.endswith(".pkl"):
+            return read_pickled_checkpoint(file, self.job)
+        return read_checkpoint(file, self._store.folder.place(f"trials/{self.job.trial}"))
+
     def _train(self, until_env_steps: int, until_time: float) -> None:
         """At least one round."""
-        algorithm, tally, clock = self.algorithm, self._tally, time.perf_counter
+        engine, tally, clock = self.engine, self._tally, time.perf_counter
         origin = clock() - tally.train_time_s
         while True:
-            algorithm.training_step()
+            try:
+                engine.run_round()
+            except DivergedError:
+                step = engine.agent.gradient_steps + 1
+                raise TrialError(
+                    f"the loss became NaN or infinite at gradient step {step:,}.\n"
+                    "Lower params.lr, or scale down the env's rewards and observations."
+                ) from None
             now = clock()
             tally.train_time_s = now - origin
-            if algorithm.episodes:
-                self._recorder.add_episodes(algorithm.episodes)
-                algorithm.episodes = []
-            if algorithm.env_steps >= until_env_steps or now >= until_time:
+            if engine.episodes:
+                self._recorder.add_episodes(engine.episodes)
+                engine.episodes = []
+            if engine.env_steps >= until_env_steps or now >= until_time:
                 break
-        tally.times = {name: getattr(algorithm, name) for name in TIMES}
+        tally.times = {name: getattr(engine, name) for name in TIMES}
 
     def _report(self) -> None:
-        algorithm = self.algorithm
-        self._recorder.add_report(algorithm.env_steps, algorithm.gradient_steps, algorithm.losses())
+        engine = self.engine
+        self._recorder.add_report(
+            engine.env_steps, engine.agent.gradient_steps, engine.agent.losses()
+        )
 
     def _evaluate(self) -> None:
         tally, evaluation, policy = (
             self._tally,
             self.job.settings.evaluation,
-            self.algorithm.policy(),
+            self.engine.policy(),
         )
         assert evaluation is not None
         score = mean_return(self._play(policy, Stream.SELECT, "periodic", evaluation.episodes))
-        tally.evaluated_at = self.algorithm.env_steps
+        tally.evaluated_at = self.engine.env_steps
         # On a tie the later policy wins: it has had more training.
-        if score >= tally.best_score:
-            tally.best_score, tally.best_env_steps = score, self.algorithm.env_steps
-            tally.best_policy = policy.to_bytes()
+        if tally.best_policy is None or score >= tally.best_score:
+            tally.best_score, tally.best_env_steps = score, self.engine.env_steps
+            tally.best_policy = write_policy(policy)
 
     def _play(
         self, policy: Policy, stream: Stream, kind: str, episodes: int
     ) -> list[dict[str, Any]]:
         started = time.perf_counter()
-        rows = self.algorithm.score(policy, stream, episodes)
+        rows = self.engine.score(policy, stream, episodes)
         self._tally.eval_time_s += time.perf_counter() - started
         at = self._tally.best_env_steps if kind == "best" else None
-        self._recorder.add_evaluation(at or self.algorithm.env_steps, kind, rows, mean_return(rows))
+        self._recorder.add_evaluation(at or self.engine.env_steps, kind, rows, mean_return(rows))
         return rows
 
     def _close(self) -> None:
         """Save first: what follows belongs to this stop alone, and a longer run would not do it."""
         self.save("running")
-        job, tally, env_steps = self.job, self._tally, self.algorithm.env_steps
+        job, tally, env_steps = self.job, self._tally, self.engine.env_steps
         if tally.reported_at < env_steps:
             self._report()
-        last, scores = self.algorithm.policy(), {}
+        last, scores = self.engine.policy(), {}
         if evaluation := job.settings.evaluation:
             if tally.evaluated_at < env_steps:
                 self._evaluate()
             final = best = self._play(last, Stream.FINAL, "final", evaluation.final_episodes)
             if tally.best_policy is not None and tally.best_env_steps != env_steps:
-                policy = Policy.from_bytes(tally.best_policy)
+                policy = read_policy(tally.best_policy)
                 best = self._play(policy, Stream.FINAL, "best", evaluation.final_episodes)
             else:
                 self._recorder.add_evaluation(env_steps, "best", best, mean_return(best))
@@ -160,17 +181,17 @@ class TrialRun:
         )
 
     def _policies(self, last: Policy) -> dict[str, bytes]:
-        data = last.to_bytes()
+        data = write_policy(last)
         return {"last": data, "best": self._tally.best_policy or data}
 
     def _summary(self, **scores: Any) -> Summary:
-        algorithm = self.algorithm
-        return self._recorder.summary(algorithm.env_steps, algorithm.gradient_steps, **scores)
+        engine = self.engine
+        return self._recorder.summary(engine.env_steps, engine.agent.gradient_steps, **scores)
 
     def _commit(self, status: Status, summary: Summary | None = None, **fields: Any) -> None:
         checkpoint = self._writer.manifest.checkpoint
         first_step = checkpoint.env_steps if checkpoint else 0
-        write_events(self._store.folder, self.job, first_step, self._recorder.points)
-        self._recorder.points = []
         fields = {"error": None, "evaluation": None, "steps": self.job.settings.steps, **fields}
         self._writer.commit(status=status, summary=summary or self._summary(), **fields)
+        write_events(self._store.folder, self.job, first_step, self._recorder.points)
+        self._recorder.points = []

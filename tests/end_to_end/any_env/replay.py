@@ -12,7 +12,7 @@ from signals import Negated, Signal
 
 import rlsweep
 from rlsweep.envs.seeds import Stream, episode_seed
-from rlsweep.evaluation.onnx_export import input_name, to_onnx
+from rlsweep.networks.onnx_graph import input_name, to_onnx
 
 
 def refuse_pickle(event, arguments):

@@ -116,11 +116,9 @@ class SeededEnv:
 
     def require_finite(self, row: np.ndarray) -> None:
         """Raises TrialError if this env's latest observation, encoded as ``row``, is not finite."""
-        if not (finite := np.isfinite(row)).all():
-            index = int(finite.argmin())
-            value, name = row[index], self.resolved.observations.describe(index)
+        if found := self.resolved.observations.not_finite(row):
             call = "step" if self.episode_length else "reset"
-            raise self._explain(Breach(f"{name} is {value}", NAN_REMEDY), call)
+            raise self._explain(Breach(found, NAN_REMEDY), call)
 
     def render(self) -> Any:
         try:

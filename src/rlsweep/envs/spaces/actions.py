@@ -76,6 +76,11 @@ class ActionCodec:
         return self.width if self.kind == "box" else sum(self.sizes)
 
     @cached_property
+    def choices(self) -> list[slice]:
+        """Which of a network's outputs score each discrete component's choices."""
+        return [slice(*edges) for edges in pairwise(accumulate(self.sizes, initial=0))]
+
+    @cached_property
     def is_integer(self) -> bool:
         return np.dtype(self.dtype).kind != "f"
 
@@ -104,15 +109,6 @@ class ActionCodec:
         if self.is_integer:
             action = np.rint(action)
         return np.minimum(np.maximum(action, low), high).astype(self.dtype).reshape(self.shape)
-
-    def greedy(self, outputs: np.ndarray) -> Any:
-        """The best internal action for one row ``[outputs]`` of logits, Q-values or means."""
-        if self.kind == "discrete":
-            return int(outputs.argmax())
-        if self.kind == "box":
-            return outputs.astype(np.float32)
-        edges = pairwise(accumulate(self.sizes, initial=0))
-        return np.array([outputs[first:last].argmax() for first, last in edges], np.int64)
 
 
 def _bounds(bounds: np.ndarray) -> tuple[float | None, ...]:

@@ -1,9 +1,10 @@
-"""Any observation as one flat float32 vector: the vector part, then each camera as C,H,W."""
+"""Any observation as one compact row, and such rows as a network's inputs."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,6 +13,8 @@ from gymnasium import spaces
 from rlsweep.envs.spaces.cameras import camera_axes, image_shape, pixel_range
 
 KeyPath = tuple[str | int, ...]
+# The most network inputs to hold at once, since an index may stand for very many.
+_CHUNK_INPUTS = 2**22
 
 
 class UnsupportedSpaceError(ValueError):
@@ -33,6 +36,10 @@ def key_name(path: KeyPath, index: tuple[int, ...] = ()) -> str:
     return "observation" + "".join(f"[{key!r}]" for key in path) + position
 
 
+def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(length for length in shape if length != 1)
+
+
 def leaves(space: spaces.Space, path: KeyPath = ()) -> Iterator[tuple[KeyPath, spaces.Space]]:
     """The spaces inside any nesting of Dict and Tuple."""
     if isinstance(space, spaces.Dict):
@@ -47,7 +54,7 @@ def leaves(space: spaces.Space, path: KeyPath = ()) -> Iterator[tuple[KeyPath, s
 
 @dataclass(frozen=True)
 class Part:
-    """One leaf of the observation, and where it lands in the flat vector."""
+    """One leaf of the observation, and where it lands among the network's inputs."""
 
     path: KeyPath
     kind: Literal["values", "one_hot", "image"]
@@ -80,39 +87,34 @@ class Part:
     def size(self) -> int:
         return sum(self.sizes) if self.kind == "one_hot" else math.prod(self.shape)
 
-    def write(self, raw: Any, flat: np.ndarray) -> None:
+    @cached_property
+    def is_bytes(self) -> bool:
+        return self.kind == "image" and self.dtype == "uint8"
+
+    def read(self, raw: Any) -> np.ndarray:
+        """This part of a raw observation as one axis, with discrete values counted from 0."""
         for key in self.path:
             raw = raw[key]
-        target = flat[self.offset : self.offset + self.size]
-        if self.kind == "values":
-            target[:] = np.asarray(raw).reshape(self.size)
-        elif self.kind == "image":
-            target[:] = np.asarray(raw).transpose(self.axes).reshape(self.size)
-            if self.low:
-                target -= np.float32(self.low)
-            target *= np.float32(self.scale)
-        else:
-            target[:] = 0.0
-            values, first = np.asarray(raw).ravel().tolist(), 0
-            for value, start, size in zip(values, self.starts, self.sizes, strict=True):
-                if not start <= value < start + size:
-                    last = start + size - 1
-                    raise ValueError(f"{key_name(self.path)} is {value}, outside {start}..{last}")
-                target[first + int(value) - start] = 1.0
-                first += size
-
-    def raw_index(self, position: int) -> tuple[int, ...]:
-        """The index into the raw leaf of a position in this part."""
-        if self.kind == "one_hot":
-            position = int(np.searchsorted(np.cumsum(self.sizes), position, side="right"))
-        axes = self.axes or tuple(range(len(self.shape)))
-        index = np.unravel_index(position, [self.shape[axis] for axis in axes]) if axes else ()
-        return tuple(int(index[axes.index(axis)]) for axis in range(len(axes)))
+        values = np.asarray(raw)
+        if values.shape != self.shape and values.squeeze().shape != _squeezed(self.shape):
+            raise ValueError(f"{key_name(self.path)} has shape {values.shape}, not {self.shape}")
+        values = values.ravel()
+        if self.kind != "one_hot":
+            return values
+        for value, start, size in zip(values.tolist(), self.starts, self.sizes, strict=True):
+            if not start <= value < start + size or value % 1:
+                last = start + size - 1
+                raise ValueError(f"{key_name(self.path)} is {value}, outside {start}..{last}")
+        return values - self.starts
 
 
 @dataclass(frozen=True)
 class ObservationCodec:
-    """Turns a raw observation into float32 ``[size]``, whose first ``vector_size`` are no image."""
+    """Samples and replay hold an observation as a row: a float32 for each value, be it a quantity
+    or the index of a choice. A row with uint8 pixels is bytes, and has those after the floats.
+
+    A network's inputs are a vector ``[vector_size]``, with choices one-hot, and the images.
+    """
 
     parts: tuple[Part, ...]
 
@@ -157,27 +159,105 @@ class ObservationCodec:
         return sum(part.size for part in self.parts if part.kind != "image")
 
     @cached_property
-    def images(self) -> tuple[tuple[int, int, int], ...]:
-        return tuple(image_shape(p.shape, p.axes) for p in self.parts if p.kind == "image")
+    def cameras(self) -> tuple[Part, ...]:
+        return tuple(part for part in self.parts if part.kind == "image")
 
     @cached_property
-    def is_flat(self) -> bool:
-        """Whether the raw observation is already the flat vector, but for its dtype."""
-        first = self.parts[0]
-        return not first.path and first.kind == "values" and len(first.shape) == 1
+    def images(self) -> tuple[tuple[int, int, int], ...]:
+        return tuple(image_shape(p.shape, p.axes) for p in self.cameras)
+
+    @cached_property
+    def row_bytes(self) -> int:
+        return self.empty().nbytes
+
+    def empty(self, *shape: int) -> np.ndarray:
+        """Room for rows, which takes up memory only as it is filled."""
+        floats, pixels = self._widths
+        if not pixels:
+            return np.zeros((*shape, floats), np.float32)
+        return np.zeros((*shape, 4 * (floats + math.ceil(pixels / 4))), np.uint8)
 
     def encode(self, raw: Any, out: np.ndarray | None = None) -> np.ndarray:
-        """A copy of ``raw`` as float32 ``[size]``, written into ``out`` if that is given."""
+        """A copy of ``raw`` as a row, written into ``out`` if that is given."""
         if out is None:
-            out = np.empty(self.size, np.float32)
-        if self.is_flat and len(raw) == self.size:
+            out = self.empty()
+        if self._is_plain and type(raw) is np.ndarray and raw.shape == out.shape:
             out[...] = raw
         else:
-            for part in self.parts:
-                part.write(raw, out)
+            for part, stored in self._stored(out):
+                stored[...] = part.read(raw)
         return out
 
-    def describe(self, flat_index: int) -> str:
-        """The key and index in the raw observation of a position in the flat vector."""
-        part = next(p for p in self.parts if flat_index < p.offset + p.size)
-        return key_name(part.path, part.raw_index(int(flat_index) - part.offset))
+    def floats(self, rows: np.ndarray) -> np.ndarray:
+        """A view of all but the uint8 pixels."""
+        floats, pixels = self._widths
+        return rows[..., : 4 * floats].view(np.float32) if pixels else rows
+
+    def vector(self, rows: np.ndarray) -> np.ndarray:
+        """``[rows, vector_size]``, which may be a view."""
+        if self._is_plain:
+            return rows
+        if not any(self._one_hot):
+            return self.floats(rows)[:, : self.vector_size]
+        vector = np.zeros((len(rows), self.vector_size), np.float32)
+        for (part, stored), ones in zip(self._stored(rows), self._one_hot, strict=True):
+            if ones:
+                vector[np.arange(len(rows))[:, None], stored.astype(np.intp) + ones] = 1
+            elif part.kind == "values":
+                vector[:, part.offset : part.offset + part.size] = stored
+        return vector
+
+    def pixels(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Each camera as ``[rows, C, H, W]``, not yet scaled."""
+        return [
+            stored.reshape(-1, *part.shape)
+            .transpose(0, *(axis + 1 for axis in part.axes))
+            .reshape(-1, *image_shape(part.shape, part.axes))
+            for part, stored in self._stored(rows)
+            if part.kind == "image"
+        ]
+
+    def chunks(self, count: int) -> list[slice]:
+        """Slices of ``count`` rows, each small enough to be turned into network inputs."""
+        step = max(1, _CHUNK_INPUTS // self.size)
+        return [slice(start, start + step) for start in range(0, count, step)]
+
+    def not_finite(self, row: np.ndarray) -> str | None:
+        """The first such value and its place in the raw observation, if there is one."""
+        for part, stored in self._stored(row):
+            if not part.is_bytes and not (finite := np.isfinite(stored)).all():
+                index = np.unravel_index(finite.argmin(), part.shape)
+                return f"{key_name(part.path, tuple(map(int, index)))} is {stored[finite.argmin()]}"
+        return None
+
+    def _stored(self, rows: np.ndarray) -> Iterator[tuple[Part, np.ndarray]]:
+        floats = self.floats(rows)
+        for part, place in zip(self.parts, self._places, strict=True):
+            yield part, (rows if part.is_bytes else floats)[..., place]
+
+    @cached_property
+    def _widths(self) -> tuple[int, int]:
+        """How many floats, and how many uint8 pixels."""
+        pixels = sum(part.size for part in self.parts if part.is_bytes)
+        return sum(math.prod(part.shape) for part in self.parts) - pixels, pixels
+
+    @cached_property
+    def _places(self) -> list[slice]:
+        """Where each part lies among a row's floats, or else among its bytes."""
+        places, starts = [], {False: 0, True: 4 * self._widths[0]}
+        for part in self.parts:
+            start = starts[part.is_bytes]
+            starts[part.is_bytes] += math.prod(part.shape)
+            places.append(slice(start, starts[part.is_bytes]))
+        return places
+
+    @cached_property
+    def _one_hot(self) -> list[list[int]]:
+        """For each part, where each of its discrete components begins in the vector."""
+        return [list(accumulate(part.sizes, initial=part.offset))[:-1] for part in self.parts]
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        """Whether the raw observation is already the row, but for its dtype."""
+        first = self.parts[0]
+        return not first.path and first.kind == "values" and len(first.shape) == 1

@@ -1,0 +1,131 @@
+"""An agent: an algorithm as the round loop sees it. It gives a policy and learns from rollouts."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rlsweep.algorithms.base import Task
+from rlsweep.envs.seeds import Stream, generator
+from rlsweep.networks.description import normalize_obs
+from rlsweep.networks.policy import Policy
+from rlsweep.sampling.normalizers import ObservationNormalizer
+from rlsweep.sampling.replay import ReplayBuffer
+from rlsweep.sampling.rollout import Rollout
+
+Inputs = tuple[np.ndarray, ...]
+
+
+class Agent:
+    learner_class: Any
+
+    def __init__(self, task: Task, learner: Any = None) -> None:
+        """The stock engine brings its own ``learner``."""
+        self.task, self.params = task, task.params
+        self.learner = learner or self.learner_class.configure(task).build_learner()
+        self.gradient_steps = 0
+        self.rng = generator(task.seed, Stream.LEARNER)
+        self.action_rng = generator(task.seed, Stream.ACTIONS)
+        size = task.observations.vector_size
+        wanted = self.params.normalize_observations and size
+        self.normalizer = ObservationNormalizer(size) if wanted else None
+        self.parts: dict[str, Any] = {"normalizer": self.normalizer} if wanted else {}
+        """What else a checkpoint holds. Each has ``get_state`` and ``set_state``."""
+        self._policy: Policy | None = None
+        self._losses: dict[str, float] = {}
+        self._has_new_losses = False
+
+    def policy(self, env_steps: int) -> Policy:
+        """Beside the NumPy step it is made of views of the weights, and so is made only once."""
+        if self._policy is None or self.task.autograd:
+            self._policy = policy = self.learner.network.as_policy()
+            if found := self.normalizer:
+                network = replace(policy.network, mean=found.shift, scale=found.scale)
+                self._policy = replace(policy, network=network)
+        return self._policy
+
+    def noise(self, policy: Policy) -> np.ndarray:
+        """A round's unit noise, ``[time, env, ...]``."""
+        batch = self.task.batch
+        return policy.head.noise(self.action_rng, batch.steps_per_env, batch.num_envs)
+
+    def learn(self, rollout: Rollout, round_start: int) -> None:
+        self.learner.begin_round(round_start, round_start + rollout.rewards.size)
+        self.update(rollout)
+        if self.normalizer:
+            rows = rollout.observations[:-1].reshape(rollout.rewards.size, -1)
+            for chunk in self.task.observations.chunks(len(rows)):
+                self.normalizer.add(self.task.observations.vector(rows[chunk]))
+
+    def update(self, rollout: Rollout) -> None:
+        """Take the round's gradient steps, and count each with ``stepped``."""
+        raise NotImplementedError
+
+    def stepped(self, count: int = 1) -> None:
+        self.gradient_steps += count
+        self._has_new_losses = True
+
+    def inputs(self, rows: np.ndarray) -> Inputs:
+        """Encoded observations as the normalised vector, and then each camera's pixels."""
+        codec, found = self.task.observations, self.normalizer
+        vector = codec.vector(rows)
+        if found:
+            vector = normalize_obs(vector, found.shift, found.scale)
+        return (vector, *codec.pixels(rows)) if codec.cameras else (vector,)
+
+    def losses(self) -> dict[str, float]:
+        """Those of the last gradient step, worked out only when they are asked for."""
+        if self._has_new_losses:
+            self._losses, self._has_new_losses = self.learner.losses(), False
+        return self._losses
+
+    def episode_lost(self, env_index: int) -> None:
+        """An env's open episode could not go on after a resume."""
+
+    def get_state(self) -> dict[str, Any]:
+        return {
+            "learner": self.learner.save_arrays(),
+            "gradient_steps": self.gradient_steps,
+            "losses": self.losses(),
+            "rng": self.rng.bit_generator.state,
+            "action_rng": self.action_rng.bit_generator.state,
+            **{name: part.get_state() for name, part in self.parts.items()},
+        }
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.learner.load_arrays(state["learner"])
+        self.gradient_steps, self._losses = state["gradient_steps"], state["losses"]
+        self.rng.bit_generator.state = state["rng"]
+        self.action_rng.bit_generator.state = state["action_rng"]
+        for name, part in self.parts.items():
+            part.set_state(state[name])
+
+
+class OffPolicyAgent(Agent):
+    """Keeps every step in a replay buffer, and takes ``updates_per_step`` gradient steps."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        params = self.params
+        self.replay = self.parts["replay"] = ReplayBuffer(
+            params.buffer_size,
+            task.batch.num_envs,
+            task.observations,
+            task.actions,
+            params.gamma,
+            params.n_step,
+            params.prioritized,
+        )
+
+    def update(self, rollout: Rollout) -> None:
+        self.replay.add(rollout)
+        batch, learner = self.task.batch, self.learner
+        due = batch.updates_due(learner.env_steps, self.params.learning_starts)
+        while self.gradient_steps < due:
+            rows, drawn = self.replay.sample(self.rng, batch.minibatch_size)
+            before, after = self.inputs(drawn.observations), self.inputs(drawn.next_observations)
+            self.replay.reprioritize(rows, learner.learn(drawn, before, after, self.rng))
+            self.stepped()
+
+    def episode_lost(self, env_index: int) -> None:
+        self.replay.cut(env_index)

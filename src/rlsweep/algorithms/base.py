@@ -1,0 +1,102 @@
+"""What an algorithm declares, and what it is given to learn."""
+
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from rlsweep.envs.spaces import ActionCodec, ObservationCodec
+from rlsweep.values import Listed, Model, Number, Positive, Schedule, Word, levels
+
+Share = Annotated[Number, Field(ge=0, le=1)]
+
+
+class BatchError(ValueError):
+    """Settings that do not fit together. Its arguments: the cause, the remedy, and the keys."""
+
+
+def _learns(setting: Any) -> Any:
+    if max(levels(setting)) == 0:
+        raise ValueError("is 0, so nothing would be learned.\nTry 3e-4.")
+    return setting
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The totals after ``batch_scaling``, with the round a whole number of steps an env."""
+
+    num_envs: int
+    steps_per_round: int
+    minibatch_size: int
+    gradient_steps_per_round: Fraction
+
+    @property
+    def steps_per_env(self) -> int:
+        return self.steps_per_round // self.num_envs
+
+    def split_by_worker(self, workers: int) -> list[range]:
+        """The env indexes of each process that samples. The first ones take the remainder."""
+        size, extra = divmod(self.num_envs, max(1, workers))
+        edges = [n * size + min(n, extra) for n in range(max(1, workers) + 1)]
+        return [range(edges[n], edges[n + 1]) for n in range(max(1, workers))]
+
+    def updates_due(self, env_steps: int, learning_starts: int) -> int:
+        """The gradient steps so far. Counting from the total lets no rounding add up."""
+        rate, steps = self.gradient_steps_per_round, max(0, env_steps - learning_starts)
+        return steps * rate.numerator // (rate.denominator * self.steps_per_round)
+
+
+class Params(Model):
+    """A key means the same maths for every algorithm that has it, and on both engines."""
+
+    steps_per_round: Annotated[Positive, Field(le=100_000_000)]
+    minibatch_size: Positive
+    lr: Annotated[Schedule, AfterValidator(_learns)]
+    gamma: Share
+    grad_clip: Annotated[Number, Field(gt=0)] | None
+    hiddens: Annotated[tuple[Annotated[Positive, Field(le=16_384)], ...], Listed]
+    activation: Annotated[Literal["tanh", "relu"], Word]
+    normalize_observations: bool
+
+    def batch(self, num_envs: int, steps: int, scale: int) -> Batch:
+        """For a round of ``steps``, both then multiplied by ``scale`` workers."""
+        raise NotImplementedError
+
+    def fitted(self, written: Any) -> "Params":
+        """With defaults adjusted to the keys that the user has ``written``."""
+        return self
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    params: type[Params]
+    defaults: dict[str, Any]
+    """A results folder stores those that it began with, so a change spares existing sweeps."""
+    actions: tuple[str, ...]
+    """The kinds of ActionCodec that it takes."""
+    agent: str
+    """``module:Class`` of its Agent, which is imported only to train."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that an Agent, its Learner and its RLModule are built from."""
+
+    params: Any
+    batch: Batch
+    observations: ObservationCodec
+    actions: ActionCodec
+    seed: int
+    gpus: float = 0.0
+    force_autograd: bool = False
+    rllib: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def autograd(self) -> bool:
+        """Whether the gradient step is torch's. Plain MLPs on a CPU take the NumPy one."""
+        return bool(self.force_autograd or self.gpus or self.observations.cameras)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Task":
+        # RLlib copies its configs many times over.
+        return self

@@ -1,0 +1,51 @@
+"""Deep Q-learning (Mnih et al. 2015), with double Q, dueling heads and n-step returns."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
+
+from rlsweep.algorithms.base import Algorithm
+from rlsweep.algorithms.replay_params import ReplayParams
+from rlsweep.values import Positive, Schedule, levels
+
+
+def _probability(setting: Any) -> Any:
+    if max(levels(setting)) > 1:
+        raise ValueError("is a probability, so it cannot be over 1.\nGive values from 0 to 1.")
+    return setting
+
+
+class DQNParams(ReplayParams):
+    target_update_steps: Positive
+    epsilon: Annotated[Schedule, AfterValidator(_probability)]
+    double_q: bool
+    dueling: bool
+
+
+DQN = Algorithm(
+    DQNParams,
+    defaults={
+        "num_envs": 16,
+        "params": {
+            "steps_per_round": 64,
+            "minibatch_size": 128,
+            "lr": [[0, 4e-3], [30_000, 4e-3], [100_000, 5e-4]],
+            "gamma": 0.99,
+            "grad_clip": 10.0,
+            "hiddens": [64, 64],
+            "activation": "relu",
+            "normalize_observations": False,
+            "updates_per_step": 0.125,
+            "buffer_size": 100_000,
+            "learning_starts": 1000,
+            "target_update_steps": 500,
+            "epsilon": [[0, 1.0], [10_000, 0.05]],
+            "double_q": True,
+            "dueling": True,
+            "n_step": 10,
+            "prioritized": False,
+        },
+    },
+    actions=("discrete",),
+    agent="rlsweep.algorithms.dqn.agent:DQNAgent",
+)

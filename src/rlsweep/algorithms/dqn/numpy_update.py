@@ -1,0 +1,49 @@
+"""DQN's gradient step, written out. Tests hold it to RLlib's loss and to torch's autograd."""
+
+import numpy as np
+
+from rlsweep.algorithms.adam import Adam
+from rlsweep.algorithms.dqn.module import DQNModule
+from rlsweep.algorithms.mlp import Mlp
+from rlsweep.algorithms.replay_learner import huber, huber_slope
+from rlsweep.sampling.replay import Transitions
+
+
+class DQNUpdate:
+    def __init__(self, module: DQNModule, adam: Adam) -> None:
+        self._adam, self._params = adam, module.params
+        self.online, self.target = Mlp(module.online[1], adam), Mlp(module.target[1])
+        self._choices = choices = module.task.actions.outputs
+        # Q = V + A - mean(A) is linear in the outputs: column a of this matrix gives Q(a).
+        self._mix = np.eye(choices, dtype=np.float32)
+        if self._params.dueling:
+            self._mix = np.vstack([self._mix - 1 / choices, np.ones(choices, np.float32)])
+
+    def step(
+        self, batch: Transitions, before: np.ndarray, after: np.ndarray, lr: float
+    ) -> np.ndarray:
+        """Descend the Huber loss of Q(s, a) - (r + gamma^n Q_target(s', a')). Returns that error.
+
+        a' is the target net's best action or, for Double DQN, the online net's.
+        """
+        params, ahead = self._params, self.target.forward(after)
+        if params.double_q:
+            best = self.online.forward(after)[: self._choices].argmax(axis=0)
+            future = np.add.reduce(ahead * self._mix.take(best, axis=1))
+        else:
+            future = np.maximum.reduce(self._mix.T @ ahead if params.dueling else ahead)
+        delta = self._mix.take(batch.actions, axis=1)
+        q = np.add.reduce(self.online.forward(before) * delta)
+        future *= batch.alive
+        future *= params.gamma**batch.steps
+        error = q - batch.rewards
+        error -= future
+        delta *= huber_slope(error, batch.weights)
+        self.online.backward(delta)
+        self._adam.step(lr)
+        self._last = q, error, batch.weights
+        return error
+
+    def losses(self) -> dict[str, float]:
+        q, error, weights = self._last
+        return {"td_loss": huber(error, weights), "q_mean": float(q.mean())}

@@ -1,0 +1,62 @@
+"""Proximal policy optimisation (Schulman et al. 2017)."""
+
+import math
+from fractions import Fraction
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from rlsweep.algorithms.base import Algorithm, Batch, BatchError, Params, Share
+from rlsweep.values import Number, Positive, Schedule
+
+
+class PPOParams(Params):
+    num_epochs: Positive
+    gae_lambda: Share
+    clip_param: Annotated[Number, Field(gt=0)]
+    entropy_coeff: Schedule
+    vf_loss_coeff: Annotated[Number, Field(ge=0)]
+    normalize_rewards: bool
+
+    def batch(self, num_envs: int, steps: int, scale: int) -> Batch:
+        if self.minibatch_size > steps:
+            raise BatchError(
+                f"params.minibatch_size is {self.minibatch_size}, more than the {steps} steps "
+                "of a round.",
+                f"Lower it to {steps} or less, or raise params.steps_per_round.",
+                ("minibatch_size", "steps_per_round"),
+            )
+        updates = Fraction(math.ceil(self.num_epochs * steps / self.minibatch_size))
+        return Batch(num_envs * scale, steps * scale, self.minibatch_size * scale, updates)
+
+    def fitted(self, written: Any) -> Params:
+        size = min(self.minibatch_size, self.steps_per_round)
+        return self.model_copy(
+            update={} if "minibatch_size" in written else {"minibatch_size": size}
+        )
+
+
+PPO = Algorithm(
+    PPOParams,
+    defaults={
+        "num_envs": 16,
+        "params": {
+            "steps_per_round": 2048,
+            "minibatch_size": 128,
+            "lr": 1e-3,
+            "gamma": 0.99,
+            "grad_clip": 0.5,
+            "hiddens": [64, 64],
+            "activation": "tanh",
+            "normalize_observations": True,
+            "num_epochs": 10,
+            "gae_lambda": 0.95,
+            "clip_param": 0.2,
+            "entropy_coeff": 0.0,
+            "vf_loss_coeff": 0.5,
+            "normalize_rewards": True,
+        },
+    },
+    actions=("discrete", "multi_discrete", "box"),
+    agent="rlsweep.algorithms.ppo.agent:PPOAgent",
+)

@@ -1,0 +1,69 @@
+"""What the Learners that take transitions from a replay buffer share."""
+
+from typing import Any
+
+import numpy as np
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.columns import Columns
+from ray.rllib.utils.numpy import convert_to_numpy
+
+from rlsweep.algorithms.agent import Inputs
+from rlsweep.algorithms.learner import Learner
+from rlsweep.sampling.replay import Transitions
+
+
+class ReplayLearner(Learner):
+    metrics: Any
+    last_update_ts_by_mid: dict[str, int]
+
+    def learn(
+        self, batch: Transitions, before: Inputs, after: Inputs, rng: np.random.Generator
+    ) -> np.ndarray:
+        """One gradient step, and any move of the target nets. Returns the TD errors."""
+        raise NotImplementedError
+
+    def learn_by_autograd(
+        self, batch: Transitions, before: Inputs, after: Inputs, **columns: np.ndarray
+    ) -> np.ndarray:
+        ones = np.ones_like(batch.rewards)
+        self.update_from(
+            {
+                Columns.OBS: before,
+                Columns.NEXT_OBS: after,
+                Columns.ACTIONS: batch.actions,
+                Columns.REWARDS: batch.rewards,
+                Columns.TERMINATEDS: batch.alive == 0,
+                "n_step": (ones * batch.steps).astype(np.float32),
+                "weights": ones if batch.weights is None else batch.weights,
+                **columns,
+            }
+        )
+        return self.td_errors
+
+    def compute_loss_for_module(self, **arguments: Any) -> Any:
+        loss = super().compute_loss_for_module(**arguments)  # type: ignore[misc]
+        logged = self.metrics.peek((DEFAULT_MODULE_ID, "td_error"), compile=False)[-1]
+        self.td_errors = np.asarray(convert_to_numpy(logged))
+        return loss
+
+    def save_arrays(self) -> dict[str, Any]:
+        return super().save_arrays() | {
+            "target_copy": self.last_update_ts_by_mid[DEFAULT_MODULE_ID]
+        }
+
+    def load_arrays(self, state: dict[str, Any]) -> None:
+        super().load_arrays(state)
+        self.last_update_ts_by_mid[DEFAULT_MODULE_ID] = state["target_copy"]
+
+
+def huber(errors: np.ndarray, weights: np.ndarray | None) -> float:
+    size = np.abs(errors)
+    losses = np.where(size < 1, 0.5 * size**2, size - 0.5)
+    return float(np.mean(losses if weights is None else weights * losses))
+
+
+def huber_slope(errors: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """The derivative of ``huber``, whose last axis is the rows."""
+    slope = np.minimum(np.maximum(errors, -1), 1)
+    slope *= 1 / errors.shape[-1] if weights is None else weights / errors.shape[-1]
+    return slope

@@ -1,1 +1,0 @@
-"""The array sampler, replay and updates. No Ray."""

@@ -1,0 +1,126 @@
+"""The layers of a network with their weights, and its forward pass in NumPy.
+
+The forward pass takes a product for each row. One product over all rows may round differently
+with their number, and then the way that envs are split among workers would change the actions.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from rlsweep.envs.spaces import ObservationCodec
+
+OBSERVATION_CLIP = 10.0
+_CHANNELS, _SMALLEST_MAP = (16, 32, 64), 6
+_ZERO = np.float32(0)
+
+ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "tanh": lambda x: np.tanh(x, out=x),
+    "relu": lambda x: np.maximum(x, _ZERO, out=x),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Dense:
+    weight: np.ndarray  # [out, in]
+    bias: np.ndarray  # [out]
+
+    def __post_init__(self) -> None:
+        # One layout, so that a saved policy rounds exactly as the live one did.
+        object.__setattr__(self, "weight", np.asfortranarray(self.weight))
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        x = x @ self.weight.T
+        x += self.bias
+        return x
+
+
+@dataclass(frozen=True, eq=False)
+class Conv:
+    weight: np.ndarray  # [out, in, kh, kw]
+    bias: np.ndarray  # [out]
+    stride: int
+    padding: int
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        """``[rows, H, W, in]`` to ``[rows, H', W', out]``, with zero padding."""
+        (rows, height, width, channels), pad = images.shape, self.padding
+        padded = np.zeros((rows, height + 2 * pad, width + 2 * pad, channels), np.float32)
+        padded[:, pad : pad + height, pad : pad + width] = images
+        windows = sliding_window_view(padded, (*self.weight.shape[2:], channels), axis=(1, 2, 3))
+        windows = windows[:, :: self.stride, :: self.stride]
+        patches = windows.reshape(rows, -1, self.weight[0].size)
+        return self._on_patches(patches).reshape(*windows.shape[:3], -1)
+
+    @cached_property
+    def _on_patches(self) -> Dense:
+        return Dense(self.weight.transpose(0, 2, 3, 1).reshape(len(self.bias), -1), self.bias)
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """The normalised vector and each camera's convolutions, joined, and then dense layers."""
+
+    observations: ObservationCodec
+    layers: tuple[Dense, ...]
+    activation: str
+    cameras: tuple[tuple[Conv, ...], ...] = ()
+    mean: np.ndarray | None = None  # [vector_size]
+    scale: np.ndarray | None = None  # [vector_size]
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        """Encoded observations to ``[rows, outputs]``."""
+        x, activate = self._features(rows)[:, None], ACTIVATIONS[self.activation]
+        for layer in self.layers[:-1]:
+            x = activate(layer(x))
+        return self.layers[-1](x)[:, 0]
+
+    def _features(self, rows: np.ndarray) -> np.ndarray:
+        codec = self.observations
+        vector = normalize_obs(codec.vector(rows), self.mean, self.scale)
+        if not self.cameras:
+            return vector
+        features = [vector]
+        for part, pixels, convs in zip(
+            codec.cameras, codec.pixels(rows), self.cameras, strict=True
+        ):
+            x = (pixels.transpose(0, 2, 3, 1) - np.float32(part.low)) * np.float32(part.scale)
+            for conv in convs:
+                x = ACTIVATIONS["relu"](conv(x))
+            features.append(x.transpose(0, 3, 1, 2).reshape(len(rows), -1))
+        return np.concatenate(features, axis=1)
+
+
+def new_network(
+    observations: ObservationCodec, hiddens: Sequence[int], activation: str, outputs: int
+) -> Network:
+    """The network for these spaces, with weights of zero. Each camera is halved down to 6 by 6."""
+    cameras, features = [], observations.vector_size
+    for channels, *sides in observations.images:
+        convs: list[Conv] = []
+        while not convs or max(sides) > _SMALLEST_MAP:
+            wider = _CHANNELS[min(len(convs), len(_CHANNELS) - 1)]
+            convs.append(Conv(*_zeros(wider, channels, 3, 3), stride=2, padding=1))
+            channels, sides = wider, [(side + 1) // 2 for side in sides]
+        cameras.append(tuple(convs))
+        features += channels * math.prod(sides)
+    sizes = pairwise([features, *hiddens, outputs])
+    layers = tuple(Dense(*_zeros(width, inputs)) for inputs, width in sizes)
+    return Network(observations, layers, activation, tuple(cameras))
+
+
+def normalize_obs(x: np.ndarray, mean: np.ndarray | None, scale: np.ndarray | None) -> np.ndarray:
+    if mean is None or scale is None:
+        return x
+    x = x - mean
+    x *= scale
+    return np.minimum(np.maximum(x, -OBSERVATION_CLIP, out=x), OBSERVATION_CLIP, out=x)
+
+
+def _zeros(*shape: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.zeros(shape, np.float32, order="F"), np.zeros(shape[0], np.float32)

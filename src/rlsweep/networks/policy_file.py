@@ -1,0 +1,79 @@
+"""A policy as a zip of ``policy.json`` and ``.npy`` arrays. docs/policies.md has the format."""
+
+import io
+import json
+import zipfile
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from rlsweep.envs.spaces import ActionCodec, ObservationCodec
+from rlsweep.errors import StorageError
+from rlsweep.networks.description import Conv, Dense, Network
+from rlsweep.networks.heads import HEADS
+from rlsweep.networks.policy import Policy
+
+FORMAT_VERSION = 2
+
+_MANIFEST = "policy.json"
+_DAMAGE = (zipfile.BadZipFile, EOFError, LookupError, RuntimeError, TypeError, ValueError)
+
+
+def write_policy(policy: Policy) -> bytes:
+    """The same policy gives the same bytes."""
+    network, head = policy.network, policy.head
+    arrays: list[np.ndarray] = []
+
+    def plain(value: Any) -> Any:
+        if not isinstance(value, np.ndarray):
+            return {field.name: getattr(value, field.name) for field in fields(value)}
+        arrays.append(np.ascontiguousarray(value))
+        return f"{len(arrays) - 1}.npy"
+
+    kind = next(name for name, known in HEADS.items() if type(head) is known)
+    shape = {"kind": kind, **plain(head)}
+    manifest = {"format_version": FORMAT_VERSION, "actions": shape.pop("actions"), "head": shape}
+    text, buffer = json.dumps(manifest | plain(network), default=plain), io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), text)
+        for index, array in enumerate(arrays):
+            with archive.open(zipfile.ZipInfo(f"{index}.npy"), "w") as file:
+                np.save(file, array, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def read_policy(data: bytes, place: str = "policy file") -> Policy:
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            return _from_archive(archive, place)
+    except _DAMAGE as error:
+        cause = f"the policy is damaged or cut off ({error})."
+        raise StorageError(place, cause, "Copy it again, or use the other checkpoint.") from error
+
+
+def _from_archive(archive: zipfile.ZipFile, place: str) -> Policy:
+    manifest = json.loads(archive.read(_MANIFEST))
+    if (version := manifest["format_version"]) > FORMAT_VERSION:
+        cause = f"the policy has format {version}, and this rlsweep reads {FORMAT_VERSION}."
+        raise StorageError(place, cause, "Upgrade rlsweep.")
+
+    def loaded(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: loaded(inner) for key, inner in value.items()}
+        if isinstance(value, str) and value.endswith(".npy"):
+            return np.load(io.BytesIO(archive.read(value)), allow_pickle=False)
+        return value
+
+    network = Network(
+        ObservationCodec.from_json(manifest["observations"]),
+        tuple(Dense(**loaded(layer)) for layer in manifest["layers"]),
+        manifest["activation"],
+        tuple(tuple(Conv(**loaded(conv)) for conv in convs) for convs in manifest["cameras"]),
+        loaded(manifest["mean"]),
+        loaded(manifest["scale"]),
+    )
+    head = loaded(manifest.get("head", {"kind": "greedy"}))
+    return Policy(
+        network, HEADS[head.pop("kind")](ActionCodec.from_json(manifest["actions"]), **head)
+    )

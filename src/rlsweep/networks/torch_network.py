@@ -1,0 +1,88 @@
+"""A network's description as torch modules, and their weights back in that description."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from rlsweep.networks.description import Conv, Dense, Network
+
+_ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU}
+
+
+class Encoder(nn.Module):
+    """Takes the normalised vector and then each camera's scaled image, and joins their features."""
+
+    def __init__(self, network: Network, generator: torch.Generator) -> None:
+        super().__init__()
+        self._network = network
+        self.cameras = nn.ModuleList()
+        for convs in network.cameras:
+            layers: list[nn.Module] = []
+            for conv in convs:
+                outputs, inputs, height, width = conv.weight.shape
+                layer = nn.Conv2d(inputs, outputs, (height, width), conv.stride, conv.padding)
+                layers += [_orthogonal(layer, math.sqrt(2), generator), nn.ReLU(inplace=True)]
+            self.cameras.append(nn.Sequential(*layers))
+
+    def forward(self, inputs: Sequence[torch.Tensor]) -> torch.Tensor:
+        vector, *images = inputs
+        features = [
+            vector,
+            *(cnn(x).flatten(1) for cnn, x in zip(self.cameras, images, strict=True)),
+        ]
+        return torch.cat(features, dim=1) if images else vector
+
+    def describe(self, layers: Sequence[Dense]) -> Network:
+        """The network that has this encoder's weights and then ``layers``."""
+        cameras = tuple(
+            tuple(
+                Conv(*_arrays(layer), conv.stride, conv.padding)
+                for layer, conv in zip(list(camera.children())[::2], convs, strict=True)
+            )
+            for camera, convs in zip(self.cameras, self._network.cameras, strict=True)
+        )
+        return replace(self._network, cameras=cameras, layers=tuple(layers))
+
+
+class Perceptron(nn.Sequential):
+    """With ``output_gain`` the weights start orthogonal, as is usual for PPO; else uniform."""
+
+    def __init__(
+        self, network: Network, generator: torch.Generator, output_gain: float | None = None
+    ) -> None:
+        layers: list[nn.Module] = []
+        for dense in network.layers:
+            outputs, inputs = dense.weight.shape
+            layer = nn.Linear(inputs, outputs)
+            if output_gain is None:
+                for parameter in layer.parameters():
+                    nn.init.uniform_(parameter, -(inputs**-0.5), inputs**-0.5, generator)
+            else:
+                is_last = dense is network.layers[-1]
+                _orthogonal(layer, output_gain if is_last else math.sqrt(2), generator)
+            layers += [layer, _ACTIVATIONS[network.activation]()]
+        super().__init__(*layers[:-1])
+        self.activation = network.activation
+
+    def describe(self) -> list[Dense]:
+        return [Dense(*_arrays(layer)) for layer in self if isinstance(layer, nn.Linear)]
+
+
+def to_numpy(tensor: torch.Tensor) -> np.ndarray:
+    """On a CPU this is a view."""
+    return tensor.detach().cpu().numpy()
+
+
+def _orthogonal(layer: Any, gain: float, generator: torch.Generator) -> nn.Module:
+    nn.init.orthogonal_(layer.weight, gain, generator)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def _arrays(layer: Any) -> tuple[np.ndarray, np.ndarray]:
+    return to_numpy(layer.weight), to_numpy(layer.bias)

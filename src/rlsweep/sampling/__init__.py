@@ -1,0 +1,1 @@
+"""The sampler, rollouts and replay, as arrays. No Ray and no torch."""

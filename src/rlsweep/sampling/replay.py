@@ -1,0 +1,159 @@
+"""A replay buffer of arrays: uniform or prioritised, with n-step returns."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlsweep.envs.spaces import ActionCodec, ObservationCodec
+from rlsweep.sampling.priorities import Priorities
+from rlsweep.sampling.rollout import Rollout
+
+_BLOCK_BYTES = 2**24
+
+
+class Transitions(NamedTuple):
+    """``rewards`` is summed over ``steps`` steps, and ``alive`` is 0 after a termination."""
+
+    observations: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    next_observations: np.ndarray
+    alive: np.ndarray
+    steps: np.ndarray | int
+    weights: np.ndarray | None
+
+
+class ReplayBuffer:
+    """A ring in which an env's next step lies ``num_envs`` rows further on.
+
+    Each observation is kept once. A step's next one is in the following row, or for the newest
+    steps in spare rows past the ring. The last one of a truncated episode is kept apart, and that
+    of a terminated one is never needed.
+    """
+
+    def __init__(
+        self,
+        capacity: int,
+        num_envs: int,
+        observations: ObservationCodec,
+        actions: ActionCodec,
+        gamma: float,
+        n_step: int,
+        prioritized: bool,
+    ) -> None:
+        self._capacity = capacity = -(-capacity // num_envs) * num_envs
+        self._num_envs, self._gamma, self._n_step = num_envs, gamma, n_step
+        self._observations = observations.empty(capacity + num_envs)
+        self._spare = np.arange(capacity, capacity + num_envs)
+        self._following = (np.arange(capacity) + num_envs) % capacity
+        self._truncated_on: dict[int, np.ndarray] = {}
+        self._actions = np.zeros(capacity, np.intp)
+        self._rewards, self._alive = np.zeros((2, capacity), np.float32)
+        self._goes_on, self._truncated = np.zeros((2, capacity), bool)
+        self._priorities = Priorities(capacity) if prioritized else None
+        self._added = 0
+
+    def __len__(self) -> int:
+        return min(self._added, self._capacity)
+
+    def add(self, rollout: Rollout) -> None:
+        count, start = rollout.rewards.size, self._added % self._capacity
+        rows: Any = slice(start, start + count)
+        if start + count > self._capacity or self._priorities is not None:
+            rows = np.arange(start, start + count) % self._capacity
+        for offset in self._truncated[rows].nonzero()[0].tolist():
+            self._truncated[row := (start + offset) % self._capacity] = False
+            del self._truncated_on[row]
+        self._observations[rows] = rollout.observations[:-1].reshape(count, -1)
+        self._observations[self._capacity :] = rollout.observations[-1]
+        self._actions[rows] = rollout.actions.reshape(count, *self._actions.shape[1:])
+        self._rewards[rows] = rollout.rewards.ravel()
+        self._alive[rows] = 1
+        self._goes_on[rows] = True
+        for ending in rollout.endings:
+            row = (start + ending.t * self._num_envs + ending.env_index) % self._capacity
+            self._end(row, None if ending.terminated else ending.observation)
+        if self._priorities is not None:
+            self._priorities.add(rows)
+        self._following[self._newest()] = self._spare - (self._capacity - start)
+        self._added += count
+        self._following[self._newest()] = self._spare
+
+    def cut(self, env_index: int) -> None:
+        """End an env's open episode as a truncation, because its next step will not follow on."""
+        if self._goes_on[row := self._newest().start + env_index]:
+            self._end(row, self._observations[self._capacity + env_index].copy())
+
+    def sample(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, Transitions]:
+        """Rows, and their transitions. Near an episode's end or the newest step, n is shorter."""
+        if self._priorities is None:
+            rows, weights = (rng.random(count) * len(self)).astype(np.intp), None
+        else:
+            rows, weights = self._priorities.sample(rng, count)
+        rewards, last = self._rewards[rows], rows
+        steps: Any = 1
+        for ahead in range(1, self._n_step):
+            following = self._following[last]
+            going = self._goes_on[last] & (following < self._capacity)
+            last = np.where(going, following, last)
+            rewards += self._gamma**ahead * self._rewards[last] * going
+            steps = steps + going
+        after = self._observations.take(self._following[last], axis=0)
+        if self._truncated_on:
+            for index in self._truncated[last].nonzero()[0].tolist():
+                after[index] = self._truncated_on[last[index]]
+        before = self._observations.take(rows, axis=0)
+        return rows, Transitions(
+            before, self._actions[rows], rewards, after, self._alive[last], steps, weights
+        )
+
+    def reprioritize(self, rows: np.ndarray, td_errors: np.ndarray) -> None:
+        if self._priorities is not None:
+            self._priorities.update(rows, td_errors)
+
+    def get_state(self) -> dict[str, Any]:
+        """Only the rows in use, with observations in blocks so that they are never held twice."""
+        return {
+            **{name: array[: len(self)] for name, array in self._columns().items()},
+            "added": self._added,
+            "priorities": self._priorities and self._priorities.get_state(),
+            "observations": self._blocks(self._observations[: len(self)]),
+            "newest": self._observations[self._capacity :],
+            "truncated_rows": np.array(list(self._truncated_on), np.intp),
+            "truncated_on": self._blocks(list(self._truncated_on.values())),
+        }
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self._added, start = state["added"], 0
+        for name, array in self._columns().items():
+            array[: len(self)] = state[name]
+        if self._priorities is not None:
+            self._priorities.set_state(state["priorities"])
+        for block in state["observations"]:
+            self._observations[start : start + len(block)] = block
+            start += len(block)
+        self._observations[self._capacity :] = state["newest"]
+        self._following[self._newest()] = self._spare
+        finals = (row.copy() for block in state["truncated_on"] for row in block)
+        for row, observation in zip(state["truncated_rows"].tolist(), finals, strict=True):
+            self._end(row, observation)
+
+    def _end(self, row: int, truncated_on: np.ndarray | None) -> None:
+        self._goes_on[row] = False
+        if truncated_on is None:
+            self._alive[row] = 0
+        else:
+            self._truncated[row], self._truncated_on[row] = True, truncated_on
+
+    def _newest(self) -> slice:
+        start = (self._added - self._num_envs) % self._capacity
+        return slice(start, start + self._num_envs)
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        names = ("actions", "rewards", "alive", "goes_on")
+        return {name: getattr(self, f"_{name}") for name in names}
+
+    def _blocks(self, rows: Sequence[np.ndarray] | np.ndarray) -> Iterator[np.ndarray]:
+        step = max(1, _BLOCK_BYTES // self._observations[0].nbytes)
+        return (np.asarray(rows[start : start + step]) for start in range(0, len(rows), step))

@@ -1,0 +1,43 @@
+"""One round's samples, as arrays shaped [time, env]."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Ending(NamedTuple):
+    """An episode that ended at step ``t`` of the round, and the observation that it ended on."""
+
+    t: int
+    env_index: int
+    terminated: bool
+    observation: np.ndarray
+    record: dict[str, Any]
+
+
+class Rollout(NamedTuple):
+    """``observations`` has one more step than the rest. After an ending it holds the reset."""
+
+    endings: list[Ending]
+    observations: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    log_probs: np.ndarray | None = None
+
+    def flags(self) -> tuple[np.ndarray, np.ndarray]:
+        """Which steps terminated an episode, and which ended one in either way."""
+        terminated, done = np.zeros((2, *self.rewards.shape), bool)
+        for ending in self.endings:
+            done[ending.t, ending.env_index] = True
+            terminated[ending.t, ending.env_index] = ending.terminated
+        return terminated, done
+
+
+def join(parts: list[Rollout]) -> Rollout:
+    """The workers' shares, in env order, as one process would have sampled them."""
+    if len(parts) == 1:
+        return parts[0]
+    endings = sorted((e for part in parts for e in part.endings), key=lambda e: e[:2])
+    _, *columns = zip(*parts, strict=True)
+    arrays: list[Any] = [None if c[0] is None else np.concatenate(c, axis=1) for c in columns]
+    return Rollout(endings, *arrays)

@@ -1,0 +1,78 @@
+"""What a trial asks of either engine: rounds, scores and a state to save."""
+
+import time
+from typing import Any
+
+from rlsweep.algorithms.agent import Agent
+from rlsweep.envs.seeds import Stream
+from rlsweep.networks.policy import Policy
+from rlsweep.training.job import Job
+from rlsweep.training.pool import WorkerPool
+from rlsweep.training.process import prepare_process
+from rlsweep.training.worker import Assignment
+
+Row = dict[str, Any]
+
+
+class Engine:
+    def __init__(self, job: Job, agent: Agent, pool: WorkerPool) -> None:
+        self.job, self.agent, self.pool = job, agent, pool
+        self.shares = job.batch.split_by_worker(pool.size)
+        self.env_steps = 0
+        self.sample_time_s = self.learn_time_s = self.sync_time_s = 0.0
+        self.episodes: list[Row] = []
+        """Those that have ended since the trial last took them."""
+        self.exact = True
+
+    def run_round(self) -> None:
+        raise NotImplementedError
+
+    def start(self, state: dict[str, Any] | None) -> None:
+        """Open the envs, afresh or as ``checkpoint_state`` left them."""
+        job = self.job
+        if state is not None:
+            self.env_steps = state["env_steps"]
+            self.agent.set_state(state["agent"])
+        prepare_process(job.seed, 0, self.env_steps)
+        common = job.resolved, job.seed, job.settings.recovery.env_timeout
+        assignments = []
+        for index, share in enumerate(self.shares, self.pool.is_remote):
+            saved = None if state is None else state["envs"][share.start : share.stop]
+            assignments.append((Assignment(*common, index, share, self.env_steps, saved),))
+        for lost in self.pool.call_workers("start", assignments)[0]:
+            for env_index in lost:
+                self.exact = False
+                self.agent.episode_lost(env_index)
+
+    def checkpoint_state(self) -> dict[str, Any]:
+        envs = [env for part in self.pool.call_workers("save_episodes")[0] for env in part]
+        return {"env_steps": self.env_steps, "agent": self.agent.get_state(), "envs": envs}
+
+    def policy(self) -> Policy:
+        return self.agent.policy(self.env_steps)
+
+    def score(self, policy: Policy, stream: Stream, episodes: int) -> list[Row]:
+        """Evaluation episodes, split among the workers and put back in order."""
+        count = self.pool.size
+        requests = [(policy, stream, range(n, episodes, count)) for n in range(count)]
+        parts, _ = self.pool.call_workers("score", requests)
+        return [parts[index % count][index // count] for index in range(episodes)]
+
+    def hosts(self) -> list[str]:
+        """The address of the learner's node, then that of each worker's."""
+        import ray
+
+        own = ray.util.get_node_ip_address() if ray.is_initialized() else "127.0.0.1"
+        return [own, *(self.pool.call_workers("host")[0] if self.pool.is_remote else ())]
+
+    def close(self) -> None:
+        """End the trial's envs. The pool can go on to another trial."""
+        self.pool.call_workers("close_envs")
+
+    def _add_times(self, started: float, sampled: float, sample_time_s: float) -> None:
+        """For a round that ends now. What the slowest worker did not spend sampling was sync."""
+        if not self.pool.is_remote:
+            sample_time_s = sampled - started
+        self.sample_time_s += sample_time_s
+        self.sync_time_s += sampled - started - sample_time_s
+        self.learn_time_s += time.perf_counter() - sampled

@@ -1,0 +1,109 @@
+"""RLlib's PPO and DQN Algorithms, with a ``training_step`` that is one of our rounds."""
+
+import tempfile
+from time import perf_counter
+from typing import Any
+
+from ray.rllib.algorithms.dqn import DQN
+from ray.rllib.algorithms.ppo import PPO
+
+from rlsweep.sampling.priorities import ALPHA, BETA
+from rlsweep.training.engine import Engine
+from rlsweep.training.job import Job
+from rlsweep.training.pool import LocalWorker, RemoteWorkers, WorkerPool
+from rlsweep.training.stock.agents import StockAgent, StockDQNAgent, StockPPOAgent
+from rlsweep.training.stock.runner import StockRunner
+from rlsweep.values import value_at
+
+
+class StockEngine(Engine):
+    agent: StockAgent
+    agent_class: Any
+    # RLlib's Algorithm has these.
+    env_runner_group: Any
+    learner_group: Any
+    train: Any
+    stop: Any
+
+    def __init__(self, job: Job) -> None:
+        config = (
+            self.agent_class.learner_class.configure(job.task)
+            .env_runners(
+                env_runner_cls=StockRunner,
+                num_env_runners=job.settings.workers,
+                num_cpus_per_env_runner=job.bundles[-1]["CPU"] if len(job.bundles) > 1 else 0,
+                create_local_env_runner=True,
+            )
+            .reporting(min_sample_timesteps_per_iteration=0)
+            .debugging(log_sys_usage=False)
+            # A lost worker rolls the trial back to its checkpoint instead.
+            .fault_tolerance(restart_failed_env_runners=False)
+        )
+        super(Engine, self).__init__(config=self._with_buffer(config, job))  # type: ignore[call-arg]
+        group = self.env_runner_group
+        pool: WorkerPool = LocalWorker(group.local_env_runner)
+        if job.settings.workers:
+            # Called directly, since the group only logs a runner's fault and carries on.
+            ask = {"local_env_runner": False, "healthy_only": False}
+            pool = RemoteWorkers(group.foreach_env_runner("handle", **ask))
+        [learner] = [found.get() for found in self.learner_group.foreach_learner(lambda own: own)]
+        super().__init__(job, self.agent_class(job.task, learner, self), pool)
+
+    def run_round(self) -> None:
+        self.train()
+
+    def training_step(self) -> None:
+        started, round_start = perf_counter(), self.env_steps
+        state = self.agent.learner.network.get_state()
+        weights = {name: array for name, array in state.items() if not name.startswith("target.")}
+        epsilon = value_at(getattr(self.agent.params, "epsilon", 0.0), round_start)
+        requests = [(weights, epsilon, self.job.batch.steps_per_env)] * self.pool.size
+        parts, sample_time_s = self.pool.call_workers("collect", requests)
+        sampled = perf_counter()
+
+        chunks = [chunk for part, _ in parts for chunk in part]
+        logs = [log for _, part in parts for log in part]
+        steps = sum(len(log.rewards) for log in logs)
+        self.env_steps += steps
+        self.agent.learn_from_episodes(chunks, logs, round_start, self.env_steps)
+
+        # Envs do not step in lockstep here, so an ending is placed by its share of its env's steps.
+        rows = [
+            {**row, "env_steps": round_start + steps * step // len(log.rewards)}
+            for log in logs
+            for step, row in log.endings
+        ]
+        self.episodes += sorted(rows, key=lambda row: row["env_steps"])
+        self._add_times(started, sampled, sample_time_s)
+
+    def close(self) -> None:
+        try:
+            super().close()
+        finally:
+            self.stop()
+
+    def _with_buffer(self, config: Any, job: Job) -> Any:
+        return config
+
+    def _setup_logdir(self) -> None:
+        # RLlib would make a folder in ~/ray_results. Nothing is written to this one.
+        self._logdir = tempfile.gettempdir()
+
+
+class StockPPO(StockEngine, PPO):
+    agent_class = StockPPOAgent
+
+
+class StockDQN(StockEngine, DQN):
+    agent_class = StockDQNAgent
+
+    def _with_buffer(self, config: Any, job: Job) -> Any:
+        params = job.task.params
+        buffer: dict[str, Any] = {"type": "EpisodeReplayBuffer", "capacity": params.buffer_size}
+        if params.prioritized:
+            buffer |= {"type": "PrioritizedEpisodeReplayBuffer", "alpha": ALPHA, "beta": BETA}
+        return config.training(replay_buffer_config=buffer)
+
+
+def build_stock(job: Job) -> StockEngine:
+    return {"ppo": StockPPO, "dqn": StockDQN}[job.settings.algorithm](job)

@@ -1,0 +1,43 @@
+"""n-step transitions from RLlib's episode buffers, with the same maths as the fast engine's.
+
+The buffers' own n-step sampling goes wrong within n steps of an episode's end. The prioritised
+one never draws those steps. The uniform one miscounts them, so that it returns too many rows, or
+never returns if episodes are short. So single steps are drawn, and then lengthened here.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+
+from rlsweep.algorithms.dqn import DQNParams
+from rlsweep.sampling.priorities import BETA
+
+
+def sample_transitions(buffer: Any, count: int, params: DQNParams) -> list[SingleAgentEpisode]:
+    rows: list[SingleAgentEpisode] = buffer.sample(
+        num_items=count, n_step=1, batch_length_T=0, lookback=0, beta=BETA, sample_episodes=True
+    )
+    if params.n_step > 1:
+        discounts = params.gamma ** np.arange(params.n_step)
+        for row, episode in zip(rows, _sources(buffer, rows, params.prioritized), strict=True):
+            start, end = row.t_started, min(row.t_started + params.n_step, len(episode))
+            row.rewards.data[0] = episode.get_rewards(slice(start, end)) @ discounts[: end - start]
+            row.observations.data[1] = episode.get_observations(end)
+            row.extra_model_outputs["n_step"].data[0] = end - start
+            row.is_terminated = episode.is_terminated and end == len(episode)
+    return rows
+
+
+def _sources(
+    buffer: Any, rows: list[SingleAgentEpisode], prioritized: bool
+) -> Iterator[SingleAgentEpisode]:
+    """The stored episode that each row was drawn from."""
+    for position, row in enumerate(rows):
+        if prioritized:
+            leaf = buffer._last_sampled_indices[position]
+            index = buffer._indices[buffer._tree_idx_to_sample_idx[leaf]][0]
+        else:
+            index = buffer.episode_id_to_index[row.id_]
+        yield buffer.episodes[index - buffer._num_episodes_evicted]

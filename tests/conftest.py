@@ -1,0 +1,40 @@
+import os
+import tempfile
+from contextlib import closing
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+# Ray reads this when it is imported, which a test may do long before it starts one.
+os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+
+
+@pytest.fixture
+def trainer(request, monkeypatch):
+    """Trains in this process. For a test marked `ray`, workers and the stock engine are real."""
+    from jobs import Trainer
+
+    monkeypatch.setenv("PYTEST_TRAINS_HERE", "1")
+    if request.node.get_closest_marker("ray"):
+        yield request.getfixturevalue("ray_trainer")
+        return
+    with closing(Trainer(in_process=True)) as own:
+        yield own
+
+
+@pytest.fixture(scope="session")
+def ray_trainer():
+    """On one Ray instance, as private as a local run's. A process can know only one token."""
+    from jobs import Trainer
+
+    from rlsweep.sweep.local_ray import driver_environment
+
+    with tempfile.TemporaryDirectory(prefix="rl") as scratch:
+        with mock.patch.dict(os.environ, driver_environment(Path(scratch), local=True)):
+            import ray
+
+            ray.init(address="local", num_cpus=2, include_dashboard=False, log_to_driver=False)
+        with closing(Trainer(in_process=False)) as shared:
+            yield shared
+        ray.shutdown()
