@@ -1,5 +1,6 @@
 """What every algorithm's RLModule shares. For one seed, both engines start from its weights."""
 
+import logging
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +16,9 @@ from rlsweep.networks.description import OBSERVATION_CLIP, Network, new_network
 from rlsweep.networks.policy import Policy
 
 Tensors = dict[str, Any]
+
+# RLlib warns of a deprecated argument whenever a module is built, though we do not pass it.
+logging.getLogger("ray._common.deprecation").setLevel(logging.ERROR)
 
 
 class Module(TorchRLModule):
