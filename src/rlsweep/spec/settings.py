@@ -118,6 +118,7 @@ class Settings(Model):
     max_episode_steps: Positive | None = None
     cameras: Annotated[bool | tuple[str, ...] | None, BeforeValidator(_camera_choice)] = None
     """Which Box observations are images: all that can be, none, or these keys. None guesses."""
+    action_mask: bool = False
     record_info: Annotated[tuple[Annotated[str, AfterValidator(_not_a_column)], ...], Listed] = ()
     algorithm: Annotated[str, Word]
     steps: Positive

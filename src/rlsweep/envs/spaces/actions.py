@@ -3,7 +3,7 @@
 import math
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, count, islice, pairwise
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -32,15 +32,19 @@ class ActionCodec:
     or a float32 array ``[width]`` (box). A box component with two bounds has [-1, 1] stretched
     over them. One with a single bound starts there at -1 or 1 and is open at the other end, and
     one with none is passed as it is. Integer boxes are rounded, giving each value an equal share.
+
+    For a Dict or a Tuple (mixed) it is a float32 array: every choice, then every Box component.
     """
 
-    kind: Literal["discrete", "multi_discrete", "box"]
+    kind: Literal["discrete", "multi_discrete", "box", "mixed"]
     shape: tuple[int, ...]
     dtype: str
     sizes: tuple[int, ...] = ()
     starts: tuple[int, ...] = ()
     low: tuple[float | None, ...] = ()
     high: tuple[float | None, ...] = ()
+    children: tuple["ActionCodec", ...] = ()
+    keys: tuple[str, ...] | None = None  # None for a Tuple
 
     @classmethod
     def from_space(cls, space: spaces.Space) -> Self:
@@ -55,6 +59,12 @@ class ActionCodec:
             return cls("multi_discrete", shape, dtype, (2,) * width, (0,) * width)
         if isinstance(space, spaces.Box) and 0 not in shape:
             return cls("box", shape, dtype, low=_bounds(space.low), high=_bounds(space.high))
+        if isinstance(space, spaces.Dict | spaces.Tuple) and space.spaces:
+            keys = tuple(space.spaces) if isinstance(space, spaces.Dict) else None
+            children = tuple(cls.from_space(space[key]) for key in keys or range(len(space)))  # type: ignore[index]
+            sizes = tuple(size for child in children for size in child.sizes)
+            width = sum(child.width for child in children)
+            return cls("mixed", (width,), "float32", sizes, children=children, keys=keys)
         raise UnsupportedSpaceError(f"the action space is {space}, which a network cannot produce")
 
     def to_json(self) -> dict[str, Any]:
@@ -65,7 +75,7 @@ class ActionCodec:
         fields: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value for key, value in data.items()
         }
-        return cls(**fields)
+        return cls(**fields | {"children": tuple(map(cls.from_json, data.get("children", ())))})
 
     @cached_property
     def width(self) -> int:
@@ -73,7 +83,16 @@ class ActionCodec:
 
     @cached_property
     def outputs(self) -> int:
-        return self.width if self.kind == "box" else sum(self.sizes)
+        """A score for each choice, and then a value for each Box component."""
+        return sum(self.sizes) + self.continuous
+
+    @cached_property
+    def continuous(self) -> int:
+        return self.width - len(self.sizes)
+
+    @cached_property
+    def is_bounded(self) -> bool:
+        return None not in (*self.low, *self.high) and all(c.is_bounded for c in self.children)
 
     @cached_property
     def choices(self) -> list[slice]:
@@ -104,11 +123,36 @@ class ActionCodec:
             return int(internal) + self.starts[0]
         if self.kind == "multi_discrete":
             return np.add(internal, self.starts).astype(self.dtype).reshape(self.shape)
+        if self.kind == "mixed":
+            parts = [child.decode(child._own(internal[at])) for child, at in self.placed]
+            return tuple(parts) if self.keys is None else dict(zip(self.keys, parts, strict=True))
         centre, gain, low, high = self.box_map
         action = centre + gain * internal
         if self.is_integer:
             action = np.rint(action)
         return np.minimum(np.maximum(action, low), high).astype(self.dtype).reshape(self.shape)
+
+    def random(self, rng: np.random.Generator, mask: np.ndarray | None = None) -> Any:
+        """A uniformly random internal action, among those that ``mask`` allows."""
+        if mask is None:
+            chosen = rng.integers(self.sizes) if self.sizes else np.zeros(0, int)
+        else:
+            chosen = np.array([rng.choice(np.flatnonzero(mask[part])) for part in self.choices])
+        return self._own(np.concatenate([chosen, rng.uniform(-1, 1, self.continuous)]))
+
+    @cached_property
+    def placed(self) -> list[tuple["ActionCodec", list[int]]]:
+        """Each child, and where its components lie in the internal action."""
+        choices, values = count(), count(len(self.sizes))
+        return [
+            (child, [*islice(choices, len(child.sizes)), *islice(values, child.continuous)])
+            for child in self.children
+        ]
+
+    def _own(self, components: np.ndarray) -> Any:
+        if self.kind == "discrete":
+            return int(components[0])
+        return components.astype(np.int64 if self.kind == "multi_discrete" else np.float32)
 
 
 def _bounds(bounds: np.ndarray) -> tuple[float | None, ...]:

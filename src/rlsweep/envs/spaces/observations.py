@@ -117,6 +117,8 @@ class ObservationCodec:
     """
 
     parts: tuple[Part, ...]
+    mask_size: int = 0
+    """With action masks, a row's last floats say which choices are legal there."""
 
     @classmethod
     def from_space(cls, space: spaces.Space, cameras: bool | tuple[str, ...] | None = None) -> Self:
@@ -141,14 +143,16 @@ class ObservationCodec:
         return cls(tuple(parts))
 
     def to_json(self) -> dict[str, Any]:
-        return {"parts": [asdict(part) for part in self.parts]}
+        return {"parts": [asdict(part) for part in self.parts], "mask_size": self.mask_size}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         def frozen(fields: dict[str, Any]) -> dict[str, Any]:
             return {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
 
-        return cls(tuple(Part(**frozen(fields)) for fields in data["parts"]))
+        return cls(
+            tuple(Part(**frozen(fields)) for fields in data["parts"]), data.get("mask_size", 0)
+        )
 
     @cached_property
     def size(self) -> int:
@@ -181,8 +185,8 @@ class ObservationCodec:
         """A copy of ``raw`` as a row, written into ``out`` if that is given."""
         if out is None:
             out = self.empty()
-        if self._is_plain and type(raw) is np.ndarray and raw.shape == out.shape:
-            out[...] = raw
+        if type(raw) is np.ndarray and raw.shape == self._plain_shape:
+            out[: self.size] = raw
         else:
             for part, stored in self._stored(out):
                 stored[...] = part.read(raw)
@@ -195,7 +199,7 @@ class ObservationCodec:
 
     def vector(self, rows: np.ndarray) -> np.ndarray:
         """``[rows, vector_size]``, which may be a view."""
-        if self._is_plain:
+        if self._plain_shape and not self.mask_size:
             return rows
         if not any(self._one_hot):
             return self.floats(rows)[:, : self.vector_size]
@@ -206,6 +210,10 @@ class ObservationCodec:
             elif part.kind == "values":
                 vector[:, part.offset : part.offset + part.size] = stored
         return vector
+
+    def masks(self, rows: np.ndarray) -> np.ndarray:
+        """A view ``[..., mask_size]``, with 1 for a legal choice and 0 for another."""
+        return self.floats(rows)[..., -self.mask_size :]
 
     def pixels(self, rows: np.ndarray) -> list[np.ndarray]:
         """Each camera as ``[rows, C, H, W]``, not yet scaled."""
@@ -239,7 +247,7 @@ class ObservationCodec:
     def _widths(self) -> tuple[int, int]:
         """How many floats, and how many uint8 pixels."""
         pixels = sum(part.size for part in self.parts if part.is_bytes)
-        return sum(math.prod(part.shape) for part in self.parts) - pixels, pixels
+        return sum(math.prod(part.shape) for part in self.parts) - pixels + self.mask_size, pixels
 
     @cached_property
     def _places(self) -> list[slice]:
@@ -257,7 +265,8 @@ class ObservationCodec:
         return [list(accumulate(part.sizes, initial=part.offset))[:-1] for part in self.parts]
 
     @cached_property
-    def _is_plain(self) -> bool:
-        """Whether the raw observation is already the row, but for its dtype."""
+    def _plain_shape(self) -> tuple[int, ...] | None:
+        """That of a raw observation which is already the vector, but for its dtype."""
         first = self.parts[0]
-        return not first.path and first.kind == "values" and len(first.shape) == 1
+        is_plain = not first.path and first.kind == "values" and len(first.shape) == 1
+        return first.shape if is_plain else None
