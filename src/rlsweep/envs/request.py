@@ -26,7 +26,8 @@ class EnvRequest:
 
     @property
     def name(self) -> str:
-        return self.env if isinstance(self.env, str) else getattr(self.env, "__name__", "the env")
+        name = self.env if isinstance(self.env, str) else getattr(self.env, "__name__", "the env")
+        return name.rpartition(":")[2]
 
     def portable(self) -> "EnvRequest":
         """Enough for messages in another process, to which a script's class cannot be pickled."""

@@ -80,7 +80,7 @@ def state_of(owner: Any, prefix: str = "self", depth: int = 2) -> dict[str, str]
     for name, value in getattr(owner, "__dict__", {}).items():
         key = f"{prefix}.{name}"
         if isinstance(value, np.ndarray):
-            found[key] = repr(value.tobytes())
+            found[key] = str(hash(value.tobytes()))
         elif isinstance(value, int | float | str | list | tuple | dict | set | np.generic):
             found[key] = repr(value)
         elif depth > 1 and name != "env" and _may_hold_state(value):

@@ -28,6 +28,7 @@ class _Code(MetaPathFinder, SourceLoader):
     def __init__(self, folders: list[str], files: Files) -> None:
         self.folders, self.files = folders, files
         self.added = [folder for folder in folders if folder not in sys.path]
+        self.earlier = set(sys.modules)
         self.modules: dict[str, Any] = {}
         self.specs: dict[str, EnvSpec] = {}
 
@@ -44,11 +45,8 @@ class _Code(MetaPathFinder, SourceLoader):
 
 
 @contextmanager
-def importing(folders: Sequence[Path], files: Files) -> Iterator[dict[str, Any]]:
-    """Inside, ``import`` and Gymnasium's registry see this env's code and no other of the user's.
-
-    Yields the user's modules that were imported, filled in at the end.
-    """
+def importing(folders: Sequence[Path], files: Files) -> Iterator[None]:
+    """Inside, ``import`` and Gymnasium's registry see this env's code, and no other env's."""
     global _loaded
     paths = [str(folder) for folder in folders]
     if _loaded is None or (_loaded.folders, _loaded.files) != (paths, files):
@@ -69,7 +67,7 @@ def importing(folders: Sequence[Path], files: Files) -> Iterator[dict[str, Any]]
         sys.modules.update(code.modules)
         registry.update(code.specs)
         try:
-            yield code.modules
+            yield
         finally:
             code.modules.update({name: sys.modules[name] for name in user_modules()})
             # An installed package registers its ids once only, so those have to stay.
@@ -89,7 +87,11 @@ def unload() -> None:
         sys.meta_path.remove(code)
         sys.path[:] = [path for path in sys.path if path not in code.added]
         for name in user_modules():
-            if (module := sys.modules[name]) is code.modules.get(name) or module.__loader__ is code:
+            module = sys.modules[name]
+            # What a step imported later was found through the folders that we added.
+            file = Path(vars(module).get("__file__") or "")
+            late = name not in code.earlier and any(map(file.is_relative_to, code.added))
+            if late or module is code.modules.get(name) or module.__loader__ is code:
                 del sys.modules[name]
         for name, spec in code.specs.items():
             if registry.get(name) is spec:

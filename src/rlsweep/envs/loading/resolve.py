@@ -79,7 +79,7 @@ def _resolve(
             unload()
 
     def files_named(folder: Path) -> int:
-        return sum((folder / name).is_file() for name in tracking.named_paths(settings, folder))
+        return len(list(tracking.named_paths(settings, folder)))
 
     try:
         with _explained(request, timeout_s), global_random_state_kept(), cut_short():

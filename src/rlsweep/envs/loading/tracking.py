@@ -36,7 +36,7 @@ def take_snapshot(
     relative = {path for path, name in files.items() if not name.is_absolute()}
     data |= {path for path in relative if not is_hidden(Path(path.name))}
     outside = {*files, *(path for path in used if is_users_data(path, nearby))} - data
-    working_dir = cwd if relative or data & reads.relative else None
+    working_dir = cwd if relative or data & reads.relative or cwd != Path.cwd() else None
     unseen = {path: name for path, name in files.items() if path not in reads.read}
     return Snapshot.take(folders, modules, data, working_dir, outside, unseen)
 

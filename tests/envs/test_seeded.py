@@ -1,15 +1,23 @@
+import gc
+import pickle
+import re
+import signal
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from rlsweep.envs.adapters.seeded import SeededEnv
+from rlsweep.envs.checks.check import check_env
 from rlsweep.envs.loading.resolve import resolve
 from rlsweep.envs.seeds import Stream
-from rlsweep.errors import EnvTimeoutError, TrialError
+from rlsweep.errors import EnvTimeoutError, InputError, TrialError
+from rlsweep.results.summary import score_figures
 
 
 # Loading plays an episode with the seed 0, which the faults below spare.
@@ -73,7 +81,8 @@ def test_close_reaches_the_env_once_and_never_raises(project):
     "hang",
     [
         "if self.t == 2 and self.np_random_seed: time.sleep(60)",
-        "while self.t == 2 and self.np_random_seed:\n            try: time.sleep(60)\n            except Exception: pass",
+        "while self.t == 2 and self.np_random_seed:\n"
+        "            try: time.sleep(60)\n            except Exception: pass",
     ],
 )
 def test_a_hang_is_stopped_and_its_line_named(project, hang):
@@ -116,3 +125,91 @@ if __name__ == "__main__":
     done = subprocess.run(command, cwd=project.folder, capture_output=True, text=True, timeout=60)
     assert done.returncode == 1
     assert f"line {project.line('sum(').partition(':')[2]} in step" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "obs = obs[:1]",
+        "obs = 'north'",
+        "reward = None",
+        "obs[1] = np.nan",
+        "return obs, 0, 0, {}",
+        "1 / 0",
+    ],
+)
+def test_a_fault_in_training_gets_the_words_of_the_check(project, fault):
+    request = project.walk(step=f"if self.t == 2: {fault}")
+    with pytest.raises(InputError) as checked:
+        check_env(request)
+    slot = slot_for(request)
+    slot.reset(7)
+    slot.step(0)
+    with pytest.raises(TrialError) as trained:
+        slot.require_finite(slot.step(0)[0])
+    expected = re.sub(r"step\(1\)", "step(0)", str(checked.value))
+    assert str(trained.value) == expected.replace("episode 0", "env 3, episode 7")
+
+
+def test_os_exit_is_a_fault_with_its_line(project):
+    step = "if self.t == 2 and self.np_random_seed: os._exit(0)"
+    with pytest.raises(TrialError, match=r"walk.py:\d+: the env called os._exit\(0\) \(env 3"):
+        play(slot_for(project.walk(top="import os", step=step)))
+
+
+def final_episode(resolved, action, stream=Stream.FINAL):
+    with closing(SeededEnv(resolved, 0, stream, 0)) as slot:
+        slot.reset(0)
+        while not any(slot.step(action)[2:]):
+            pass
+        return slot.episode_length, slot.recorded()
+
+
+@pytest.mark.parametrize(
+    ("step", "stream", "expected"),
+    [
+        ("done = False", Stream.FINAL, (100, {"cut": True})),
+        ("done = self.t == 350", Stream.TRAIN, (350, {})),
+        ("obs[0], done = self.t / 1000, self.t == 350", Stream.FINAL, (350, {})),
+        ("reward, done = self.t / 7, self.t == 350", Stream.SELECT, (350, {})),
+        ("obs[0], done = self.t / 1000, False", Stream.FINAL, (1000, {"cut": True})),
+    ],
+)
+def test_evaluation_cuts_an_episode_that_circles_or_never_ends(project, step, stream, expected):
+    resolved = replace(resolve(project.walk(step=step)), patience=100)
+    assert final_episode(resolved, 1, stream) == expected
+
+
+def test_a_year_with_nothing_new_in_it_is_neither_refused_nor_cut(project, monkeypatch):
+    monkeypatch.setattr("rlsweep.envs.checks.play._BUDGET_WITHOUT_AN_END_S", 60)
+    report = check_env(project.walk(step="done = self.t == 35_040"))
+    assert (report.warnings, report.random_return) == ([], 35_040)
+    assert final_episode(report.resolved, 1) == (35_040, {})
+
+
+def test_the_share_of_cut_episodes_is_summed_up():
+    rows = [{"episode_return": 0, "cut": True}, *[{"episode_return": 1}] * 3]
+    assert score_figures(rows, ())["cut_rate"] == 0.25
+
+
+def test_the_users_signal_handler_is_put_back(project):
+    def mine(*arguments):
+        pass
+
+    gc.collect()  # Envs that other tests left open are still watched until then.
+    before = signal.signal(signal.SIGUSR2, mine)
+    try:
+        check_env(project.walk())
+        assert signal.getsignal(signal.SIGUSR2) is mine
+    finally:
+        signal.signal(signal.SIGUSR2, before)
+
+
+def test_a_worker_needs_no_heavy_library(project, tmp_path):
+    (tmp_path / "env").write_bytes(pickle.dumps(resolve(project.walk())))
+    code = (
+        "import pickle, sys; from rlsweep.envs.adapters.seeded import SeededEnv;"
+        "SeededEnv(pickle.load(open('env', 'rb')), 0, 1, 0, 5).reset(0);"
+        "assert not {'pandas', 'scipy', 'torch', 'pydantic', 'ray'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
