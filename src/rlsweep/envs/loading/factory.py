@@ -40,6 +40,7 @@ class OtherId(NamedTuple):
     bare_spec: bytes
     entry: bytes
     fingerprint: str
+    modules: tuple[str, ...]
 
     def spec(self) -> EnvSpec:
         return replace(pickle.loads(self.bare_spec), entry_point=self._enter)

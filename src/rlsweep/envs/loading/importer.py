@@ -22,7 +22,7 @@ Files = Mapping[str, tuple[Path, bytes]]
 _loaded: "_Code | None" = None
 
 
-class _Code(MetaPathFinder, SourceLoader):
+class _Code(MetaPathFinder, SourceLoader):  # type: ignore[misc]
     """Runs ``files`` as they were read, under their real paths. Python imports all the rest."""
 
     def __init__(self, folders: list[str], files: Files) -> None:

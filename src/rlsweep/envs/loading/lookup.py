@@ -91,6 +91,16 @@ def is_built_in(request: EnvRequest) -> bool:
     return is_plain and spec is not None and entry_module(spec).startswith("gymnasium.")
 
 
+def made_from(factory: EnvFactory, env: gym.Env) -> str:
+    """Describes the id that a script's factory gave ``gym.make``, and imports its modules."""
+    other = factory.other_ids.get(getattr(env.unwrapped.spec, "id", ""))
+    if other is None or not factory.pickled or factory.kind == "id":
+        return ""
+    for module in other.modules:
+        import_module(module)
+    return other.fingerprint
+
+
 def _other_ids() -> Iterator[tuple[str, OtherId]]:
     """What this process has registered, since others may lack some of it."""
     for name, spec in list(registry.items()):
@@ -98,9 +108,10 @@ def _other_ids() -> Iterator[tuple[str, OtherId]]:
             with suppress(Exception):
                 entry = entry_point(spec) if entry_module(spec) == "__main__" else spec.entry_point
                 entry = import_name(entry) or entry
-                text = Fingerprint((entry, spec.kwargs, spec.max_episode_steps), by_value=True).text
+                found = Fingerprint((entry, spec.kwargs, spec.max_episode_steps), by_value=True)
                 bare = replace(spec, entry_point=None, vector_entry_point=None)
-                yield name, OtherId(pickle.dumps(bare), pickle_by_value(entry), text)
+                pickled = pickle.dumps(bare), pickle_by_value(entry)
+                yield name, OtherId(*pickled, found.text, tuple(sorted(found.modules)))
 
 
 def _registered(name: str) -> EnvSpec | None:

@@ -112,6 +112,7 @@ def _resolve_in(
             found = factory.find()
             identity = factory.fingerprint or Fingerprint(lookup.identity(found)).text
             env = build_hosted(factory, None, None)
+            registered = lookup.made_from(factory, env)
         try:
             observations, actions = check_spaces(env, request)
             is_users = _modules() or factory.from_script
@@ -126,9 +127,6 @@ def _resolve_in(
     settings = (getattr(found, "kwargs", {}), factory.config, [kw for _, kw in factory.wrappers])
     named = list(tracking.named_paths(settings, folder))
     snapshot = tracking.take_snapshot(modules, reads, named, locator, folder)
-    made = factory.other_ids.get(getattr(env.unwrapped.spec, "id", ""))
-    # A script's factory that calls gym.make depends on what the script registered.
-    registered = made.fingerprint if made and factory.pickled and factory.kind != "id" else ""
     source_hash = digest((identity + registered + snapshot.content_hash()).encode())[:16]
     first_files = (
         first_modules.values(),

@@ -40,7 +40,7 @@ def _digest_at(path: Path, *status: int) -> str:
 
 def short_names(digests: Mapping[str, str]) -> list[tuple[str, str]]:
     """With paths from the deepest folder that holds them all, so that moving it changes none."""
-    top = os.path.commonpath([PurePath(path).parent for path in digests] or [""])
+    top = os.path.commonpath([PurePath(path).parent for path in digests] or [PurePath()])
     return sorted((PurePath(path).relative_to(top).as_posix(), d) for path, d in digests.items())
 
 
@@ -70,7 +70,7 @@ class Snapshot:
         """``unseen`` gives each file as its setting names it."""
         folders, data = list(dict.fromkeys(folders)), sorted(data)
         places = [*folders, *(path.parent for path in data), *filter(None, [working_dir])]
-        root = Path(os.path.commonpath(places or [""]))
+        root = Path(os.path.commonpath(places or [Path()]))
 
         def relative(path: Path) -> str:
             return path.relative_to(root).as_posix()
