@@ -88,10 +88,24 @@ def test_a_second_run_is_refused_until_the_first_ends(bucket):
     assert Folder(bucket).files() == []
 
 
-def test_of_runs_that_race_at_most_one_gets_the_lease(bucket):
-    with ThreadPoolExecutor(8) as pool:
-        waits = list(pool.map(lambda n: S3Lease(bucket, f"run-{n}").take(), range(8)))
-    assert waits.count(None) <= 1
+@pytest.mark.parametrize("rival_first", [True, False])
+def test_of_two_runs_that_race_exactly_one_gets_the_lease(bucket, monkeypatch, rival_first):
+    """The rival comes and goes just before, or just after, the first run writes its claim."""
+    first, rival, waits = S3Lease(bucket, "first"), S3Lease(bucket, "rival"), {}
+    write = first._folder.write
+
+    def raced(name, data):
+        if rival_first:
+            waits["rival"] = rival.take()
+        write(name, data)
+        if not rival_first:
+            waits["rival"] = rival.take()
+
+    monkeypatch.setattr(first._folder, "write", raced)
+    waits["first"] = first.take()
+    winner = "rival" if rival_first else "first"
+    assert [name for name, wait in waits.items() if wait is None] == [winner]
+    assert Folder(bucket).files() == [f"{s3_lease.CLAIMS}/{winner}"]
 
 
 def test_a_lease_is_renewed(bucket, monkeypatch):
