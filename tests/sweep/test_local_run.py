@@ -66,12 +66,13 @@ def first(tmp_path_factory):
         process = subprocess.Popen(
             command, stdout=out, stderr=err, env=os.environ | {"HOME": str(home)}
         )
-    seen, listeners, settings = set(), set(), {}
+    seen, listeners, settings, commands = set(), set(), {}, set()
 
     def watch():
         with suppress(psutil.Error):
             for child in set(psutil.Process(process.pid).children(recursive=True)):
                 seen.add(child)
+                commands.update(child.cmdline()[:3])
                 listeners.update(
                     c.laddr.ip for c in child.net_connections() if c.status == "LISTEN"
                 )
@@ -88,6 +89,7 @@ def first(tmp_path_factory):
         file=file,
         home=home,
         processes=seen,
+        commands=commands,
         listeners=listeners,
         ray_env=settings,
         status=process.returncode,
@@ -124,6 +126,10 @@ def test_none_of_rays_chatter_is_shown(first):
 def test_a_local_run_stays_local(first):
     addresses = [ipaddress.ip_address(ip) for ip in first.listeners]
     assert addresses and all((getattr(a, "ipv4_mapped", None) or a).is_loopback for a in addresses)
+    scripts = {os.path.split(word)[1] for word in first.commands}
+    assert "log_monitor.py" in scripts
+    assert not {"dashboard.py", "agent.py", "monitor.py"} & scripts
+    assert "What the env printed" not in first.stderr
     assert list(first.home.iterdir()) == []
     assert set(first.results.episodes["home"].dropna()) == {str(first.home)}
     token = first.ray_env["RAY_AUTH_TOKEN"].encode()

@@ -3,6 +3,8 @@
 import os
 import signal
 import subprocess
+import time
+from pathlib import Path
 
 import pandas as pd
 import psutil
@@ -60,3 +62,35 @@ def test_no_way_of_stopping_loses_or_doubles_anything(tmp_path):
     assert results.trials["fingerprint"].nunique() == 1
     rows = [r.drop(columns=["trial", "wall_time_s"]) for _, r in results.episodes.groupby("trial")]
     pd.testing.assert_frame_equal(*(frame.reset_index(drop=True) for frame in rows))
+
+
+@pytest.mark.parametrize("how", ["two Ctrl-Cs", "kill the run", "kill the driver"])
+def test_a_stalled_env_and_its_daemon_end_with_the_run(tmp_path, how):
+    env = f"{Path(__file__).with_name('stalling.py')}:Stalling"
+    settings = {"env": env, "algorithm": "ppo", "steps": 100, "seeds": 1, "num_envs": 1}
+    file, pid = write_experiment(tmp_path / "e.yaml", **settings), tmp_path / "pid"
+    run = subprocess.Popen(
+        [*RLSWEEP, "run", file, "--out", tmp_path / "out"],
+        env=os.environ | {"SIMULATOR_PID": str(pid)},
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+    daemon = psutil.Process(int(wait_for(lambda: pid.exists() and pid.read_text(), "the stall")))
+    # The run learns of a daemon within a second.
+    time.sleep(1.5)
+    [driver] = [p for p in psutil.Process(run.pid).children() if "sweep.driver" in str(p.cmdline())]
+    processes = [driver, daemon, *driver.children(recursive=True)]
+    if how == "kill the driver":
+        driver.kill()
+    elif how == "kill the run":
+        run.kill()
+    else:
+        run.send_signal(signal.SIGINT)
+        if how == "two Ctrl-Cs":
+            next(line for line in run.stderr if line.startswith("Stopping"))
+            run.send_signal(signal.SIGINT)
+    # Ray alone would leave them for a minute or for good.
+    wait_for(lambda: not alive(processes), "the run's processes to end", 15)
+    said = run.stderr.read()
+    run.communicate()
+    assert how == "kill the run" or "What the env printed is in" in said

@@ -16,7 +16,6 @@ from rlsweep.results.writer import copy_trial
 from rlsweep.spec.experiment import text_of
 from rlsweep.sweep.missing import StoredTrial
 from rlsweep.sweep.plan import Plan
-from rlsweep.sweep.run_record import commit_of as commit_of
 from rlsweep.sweep.run_record import this_run
 
 

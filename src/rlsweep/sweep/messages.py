@@ -1,12 +1,12 @@
-"""What a run and its Ray driver process say to each other, over a pair of pipes."""
+"""What a run and its Ray driver process say to each other."""
 
-import pickle
 import queue
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import IO, Any
+from multiprocessing.connection import Connection
+from typing import Any
 
 from rlsweep.errors import RlsweepError
 from rlsweep.results.records import Manifest
@@ -35,7 +35,7 @@ class Work:
 
 @dataclass(frozen=True)
 class Stop:
-    """Save and end. A closed pipe says the same, so a killed run leaves nothing behind."""
+    """Save and end. A closed connection says the same, so a killed run leaves nothing behind."""
 
 
 @dataclass(frozen=True)
@@ -71,22 +71,26 @@ class Aborted:
 
 
 class Channel:
-    """Messages arrive in ``inbox``, followed by a Stop when the other side is gone."""
+    """The driver's end. Messages arrive in ``inbox``, and a Stop also sets ``stopped``."""
 
-    def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
+    def __init__(self, connection: Connection) -> None:
         self.inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._outgoing, self._sending = outgoing, threading.Lock()
-        threading.Thread(target=self._read, args=(incoming,), daemon=True).start()
+        self.stopped = threading.Event()
+        self._connection, self._sending = connection, threading.Lock()
+        threading.Thread(target=self._read, daemon=True).start()
 
     def send(self, message: Any) -> None:
         with self._sending, suppress(OSError):
-            self._outgoing.write(pickle.dumps(message))
-            self._outgoing.flush()
+            self._connection.send(message)
 
-    def _read(self, incoming: IO[bytes]) -> None:
+    def stop(self, *signal_arguments: Any) -> None:
+        self.inbox.put(Stop())
+        self.stopped.set()
+
+    def _read(self) -> None:
         try:
-            with incoming, suppress(EOFError, OSError, pickle.UnpicklingError):
-                while True:
-                    self.inbox.put(pickle.load(incoming))
+            with suppress(EOFError, OSError):
+                while not isinstance(message := self._connection.recv(), Stop):
+                    self.inbox.put(message)
         finally:
-            self.inbox.put(Stop())
+            self.stop()

@@ -126,4 +126,4 @@ def _choices(
     return choices
 
 
-Standing, standings = StoredTrial, find_stored
+standings = find_stored

@@ -1,23 +1,28 @@
 """Running jobs through the Ray driver process, until they end or the run is told to stop."""
 
-import os
-import queue
-import signal
+import secrets
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from multiprocessing.connection import Connection, Listener
 from pathlib import Path
 from typing import Any
 
-from rlsweep.errors import RlsweepError, StorageError
+from rlsweep.errors import RlsweepError
 from rlsweep.results.store import Store
 from rlsweep.sweep.local_ray import driver_environment
-from rlsweep.sweep.messages import Aborted, Channel, Ended, Launch, Note, Stop, Work
+from rlsweep.sweep.messages import Aborted, Ended, Launch, Note, Stop, Work
+from rlsweep.sweep.processes import GRACE_S, Descendants
 from rlsweep.sweep.progress import Display
+from rlsweep.sweep.run_log import RunLog
 from rlsweep.sweep.session import Session
 from rlsweep.training.job import Job
+
+_POLL_S = 0.05
+_LOOK_EVERY_S = 1.0
 
 
 class RaySession(Session):
@@ -27,76 +32,105 @@ class RaySession(Session):
         self, store: Store, display: Display, time_limit_s: float | None, launch: Launch
     ) -> None:
         super().__init__(store, display, time_limit_s)
-        self._launch, self._folder = launch, store.folder
-        self._log_name = f"logs/run-{time.strftime('%Y%m%d-%H%M%S')}.log"
+        self._launch = launch
         self._driver: subprocess.Popen[bytes] | None = None
-
-    def __exit__(self, *exception: Any) -> None:
-        with self._exit:
-            if self._driver is not None:
-                self._shut_down(self._driver)
+        self._connection: Connection | None = None
+        self._looked_at = 0.0
 
     def train(self, jobs: Sequence[Job]) -> None:
         if self._driver is None:
             self._start()
-        self._channel.send(Work(list(jobs)))
+        self._send(Work(list(jobs)))
         remaining = {job.trial for job in jobs}
         while remaining:
-            self.stop_if_due()
-            message = self._receive()
-            if isinstance(message, Stop):
-                raise RlsweepError(
-                    f"{self._folder.place(self._log_name)}: Ray ended unexpectedly; this log may "
-                    "say why.\n  Run the same command again to go on from the last checkpoints."
-                )
+            message = self._wait()
             if isinstance(message, Aborted):
                 raise message.error
             if isinstance(message, Ended):
                 remaining.discard(message.trial)
 
     def _start(self) -> None:
-        scratch = Path(self._launch.scratch)
-        self._folder.write(self._log_name, b"")
-        log = (self._folder.path / self._log_name) if self._folder.path else scratch / "run.log"
-        self._log = self._exit.enter_context(log.open("ab+"))
-        self._driver = subprocess.Popen(
-            [sys.executable, "-P", "-m", "rlsweep.sweep.driver"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=driver_environment(scratch, local=self._launch.address is None),
-            # A terminal's Ctrl-C must reach only this process, which then stops the rest in order.
-            start_new_session=True,
-        )
-        assert self._driver.stdin and self._driver.stdout
-        self._channel = Channel(self._driver.stdout, self._driver.stdin)
-        self._channel.send(self._launch)
+        scratch, key = Path(self._launch.scratch), secrets.token_bytes(32)
+        self._log = RunLog(self.store.folder, scratch)
+        # Windows has no such sockets, and gets a named pipe.
+        address = None if sys.platform == "win32" else str(scratch / "driver")
+        listener = Listener(address, authkey=key)
+        with self._log.path.open("ab") as log:
+            self._driver = driver = subprocess.Popen(
+                [sys.executable, "-P", "-m", "rlsweep.sweep.driver", listener.address],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                env=driver_environment(scratch, local=self._launch.address is None),
+                # A terminal's Ctrl-C must reach only this process, which stops the rest in order.
+                start_new_session=True,
+            )
+        self._descendants = Descendants(driver.pid)
+        self._exit.callback(self._shut_down, driver)
+        assert driver.stdin
+        with suppress(OSError), driver.stdin:
+            driver.stdin.write(key)
+
+        def accept() -> None:
+            with suppress(OSError, EOFError), listener:
+                self._connection = listener.accept()
+
+        # The driver may die before it connects.
+        accepting = threading.Thread(target=accept, daemon=True)
+        accepting.start()
+        while self._connection is None:
+            self._wait()
+        self._send(self._launch)
+
+    def _wait(self) -> Any:
+        assert self._driver
+        self.stop_if_due()
+        ended, message = self._driver.poll() is not None, self._receive()
+        if ended and message is None:
+            raise RlsweepError(
+                f"{self._log.place}: Ray ended unexpectedly; this log may say why.\n"
+                "  Run the same command again to go on from the last checkpoints."
+            )
+        return message
+
+    def _send(self, message: Any) -> None:
+        if self._connection is not None:
+            with suppress(OSError):
+                self._connection.send(message)
 
     def _receive(self) -> Any:
+        """None if nothing came for a moment."""
+        if time.monotonic() - self._looked_at > _LOOK_EVERY_S:
+            self._looked_at = time.monotonic()
+            self._descendants.look()
+        if self._connection is None:
+            return time.sleep(_POLL_S)
         try:
-            message = self._channel.inbox.get(timeout=0.2)
-        except queue.Empty:
-            return None
+            message = self._connection.recv() if self._connection.poll(_POLL_S) else None
+        except (EOFError, OSError):
+            self._connection = message = None
         if isinstance(message, Note):
             self.display.note(message.text)
-        elif not isinstance(message, Stop | Aborted):
+        elif message is not None and not isinstance(message, Aborted):
             self.report(message)
         return message
 
     def _shut_down(self, driver: "subprocess.Popen[bytes]") -> None:
-        assert driver.stdin
-        with suppress(OSError):
-            driver.stdin.close()
+        deadline = time.monotonic() + GRACE_S
         try:
-            while driver.poll() is None and self.signals < 2:
-                if isinstance(self._receive(), Stop):
-                    driver.wait()
+            self._send(Stop())
+            while self._connection and self.signals < 2 and time.monotonic() < deadline:
+                if self._receive() is None and driver.poll() is not None:
+                    break
         finally:
-            # The driver leads a process group that holds Ray's processes and no others.
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(driver.pid, signal.SIGKILL) if hasattr(os, "killpg") else driver.kill()
+            self._descendants.kill()
+            driver.kill()
             driver.wait()
-        if self._folder.path is None:
-            self._log.seek(0)
-            with suppress(StorageError):
-                self._folder.write(self._log_name, self._log.read())
+            if self._connection is not None:
+                self._connection.close()
+        if self.display.running and time.monotonic() >= deadline:
+            self.display.note(
+                f"Trials that took over {GRACE_S:g} s to stop keep their last checkpoint."
+            )
+        for note in self._log.close():
+            self.display.note(note)

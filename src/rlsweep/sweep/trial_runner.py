@@ -61,6 +61,7 @@ class TrialRunner:
             stop_at=stop_at or planned.settings.steps,
             target_return=planned.target_return,
             bundles=bundles(planned.settings, cores, memory),
+            memory=memory,
             oversubscribed=cores is not None and is_oversubscribed(planned.settings, cores),
             obeys_seed=check is None or check.obeys_seed,
             autograd=planned.settings.resources.gpus > 0,
