@@ -108,22 +108,20 @@ def _choices(
     listed: dict[str, tuple[VariantRecord, int]], trials: Sequence[Trial]
 ) -> list[list[str]]:
     """For each trial, the ids under which one that trains alike may be stored."""
-    alike = defaultdict(list)
-    identities = {trial.planned.identity for trial in trials}
+    own = [
+        [t.id, *possible_ids(t.planned.identity, t.seed, t.planned.name, t.planned.settings.steps)]
+        for t in trials
+    ]
+    owners = {key: t.planned.identity for t, keys in zip(trials, own, strict=True) for key in keys}
+    identities, alike = set(owners.values()), defaultdict(list)
     for key, (variant, seed) in listed.items():
-        if variant.identity is not None:
-            alike[variant.identity, seed].append(key)
-            continue
         # Format 1 did not store the identity, so it is the one that gives this id.
-        for identity in identities:
-            if key in possible_ids(identity, seed, variant.name, variant.steps):
-                alike[identity, seed].append(key)
-    choices = []
-    for trial in trials:
-        planned = trial.planned
-        own = possible_ids(planned.identity, trial.seed, planned.name, planned.settings.steps)
-        choices.append(list(dict.fromkeys([trial.id, *own, *alike[planned.identity, trial.seed]])))
-    return choices
+        giving = (i for i in identities if key in possible_ids(i, seed, variant.name, variant.steps))
+        alike[variant.identity or owners.get(key) or next(giving, None), seed].append(key)
+    return [
+        list(dict.fromkeys([*keys, *alike[trial.planned.identity, trial.seed]]))
+        for trial, keys in zip(trials, own, strict=True)
+    ]
 
 
 standings = find_stored
