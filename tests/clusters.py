@@ -63,9 +63,10 @@ def kill_tree(process):
 
 
 class Cluster:
-    """A head with two CPUs and a `licence`, and a second node with ``second_cpus``."""
+    """A head with ``head_cpus`` and a `licence`, and a second node with ``second_cpus``."""
 
-    def __init__(self, folder, variables, second_cpus):
+    def __init__(self, folder, variables, second_cpus, head_cpus):
+        self._head_cpus = head_cpus
         self.folder, self.token, self._second_cpus = folder, secrets.token_hex(32), second_cpus
         self._port, self._dashboard = free_ports(2)
         self.address, self.url = f"{HEAD}:{self._port}", f"http://127.0.0.1:{self._dashboard}"
@@ -98,7 +99,7 @@ class Cluster:
             f"--port={self._port}",
             f"--dashboard-port={self._dashboard}",
             f"--ray-client-server-port={free_ports(1)[0]}",
-            "--num-cpus=2",
+            f"--num-cpus={self._head_cpus}",
             '--resources={"licence": 1}',
             # Ray otherwise takes about 20 s to give up on a dead node.
             RAY_health_check_initial_delay_ms="0",
@@ -181,10 +182,10 @@ def finished(command):
 
 
 @contextmanager
-def two_nodes(variables=None, second_cpus=1):
+def two_nodes(variables=None, second_cpus=1, head_cpus=2):
     # Ray's socket paths are limited to about 100 characters.
     with tempfile.TemporaryDirectory(prefix="rl", dir="/tmp", ignore_cleanup_errors=True) as folder:
-        cluster = Cluster(Path(folder), variables or {}, second_cpus)
+        cluster = Cluster(Path(folder), variables or {}, second_cpus, head_cpus)
         try:
             cluster.start()
             yield cluster

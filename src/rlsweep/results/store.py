@@ -48,6 +48,10 @@ class Store:
         self.generation = (max(latest + 1, time.time_ns() // 1_000_000),)
         index.fence(self.generation)
 
+    def require_latest_run(self) -> None:
+        if self.generation is not None:
+            FencedFile(self.folder, SWEEP_FILE).require_latest(self.generation)
+
     def read_document(self, name: str, model: type[R], remedy: str) -> R | None:
         data = FencedFile(self.folder, name).read()
         try:

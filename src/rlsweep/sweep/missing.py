@@ -116,7 +116,9 @@ def _choices(
     identities, alike = set(owners.values()), defaultdict(list)
     for key, (variant, seed) in listed.items():
         # Format 1 did not store the identity, so it is the one that gives this id.
-        giving = (i for i in identities if key in possible_ids(i, seed, variant.name, variant.steps))
+        giving = (
+            i for i in identities if key in possible_ids(i, seed, variant.name, variant.steps)
+        )
         alike[variant.identity or owners.get(key) or next(giving, None), seed].append(key)
     return [
         list(dict.fromkeys([*keys, *alike[trial.planned.identity, trial.seed]]))

@@ -5,9 +5,10 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any, Self
 
+from rlsweep.errors import StorageError
 from rlsweep.results.store import Store
 from rlsweep.sweep.messages import Ended, Progress, Restarting
 from rlsweep.sweep.progress import Display
@@ -52,6 +53,9 @@ class Session(ABC):
 
     def report(self, message: Progress | Restarting | Ended) -> None:
         if isinstance(message, Ended) and message.error:
+            # If a later run took the trial, it has the rest of the folder too.
+            with suppress(StorageError):
+                self.store.require_latest_run()
             self.errors[message.trial] = message.error
             if message.storage_failed:
                 self.storage_failures.add(message.trial)
