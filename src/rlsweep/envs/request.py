@@ -23,6 +23,7 @@ class EnvRequest:
     record_info: tuple[str, ...] = ()
     cameras: bool | tuple[str, ...] | None = None
     places: Mapping[str, str] = field(default_factory=dict, compare=False)
+    action_mask: bool = False
 
     @property
     def name(self) -> str:
@@ -48,8 +49,9 @@ class EnvFacts:
 
     name: str
     source_hash: str
-    action_kind: Literal["discrete", "multi_discrete", "box"]
+    action_kind: Literal["discrete", "multi_discrete", "box", "mixed"]
     action_space: str
     observation_size: int
     has_images: bool
     reward_threshold: float | None
+    bounded_actions: bool = True

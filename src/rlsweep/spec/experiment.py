@@ -34,6 +34,7 @@ _ENV_KEYS = (
     "max_episode_steps",
     "record_info",
     "cameras",
+    "action_mask",
 )
 
 
@@ -105,6 +106,7 @@ class Experiment:
             settings.record_info,
             settings.cameras,
             {key: document.place(key) for key in _ENV_KEYS if key in document.data},
+            settings.action_mask,
         )
         name = " ".join(filter(None, [group.name, _describe(swept)])) or settings.algorithm
         return Variant(name, group.name, swept, settings, request, document)

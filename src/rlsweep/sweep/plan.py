@@ -93,7 +93,7 @@ def env_key(variant: Variant) -> str:
     request = variant.request
     env = request.env if isinstance(request.env, str) else id(request.env)
     options = (request.config, request.wrappers, request.max_episode_steps, request.record_info)
-    return repr((env, request.imports, request.cameras, *options))
+    return repr((env, request.imports, request.cameras, request.action_mask, *options))
 
 
 def default_folder(name: str) -> str:

@@ -187,4 +187,5 @@ def _facts(
         observation_size=observations.size,
         has_images=bool(observations.images),
         reward_threshold=None if threshold is None else float(threshold),
+        bounded_actions=actions.is_bounded,
     )
