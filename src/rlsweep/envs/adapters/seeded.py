@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rlsweep.envs.adapters.cutting import Cutter
+from rlsweep.envs.adapters.masks import MaskReader, ignored_mask
 from rlsweep.envs.checks.contract import NAN_REMEDY, Breach
 from rlsweep.envs.checks.diagnosis import Call
 from rlsweep.envs.crashes import name_crashes
@@ -70,6 +71,10 @@ class SeededEnv:
         self._cutter = Cutter(self.env.step, self._encode, resolved.patience)
         may_cut = stream != Stream.TRAIN and not resolved.time_limit
         self._step = self._cutter.step if may_cut else self.env.step
+        self._masks = None
+        if resolved.observations.mask_size:
+            self._masks = MaskReader(self.env, resolved.observations, resolved.actions)
+            self._step, self._encode = self._masks.after(self._step), self._masks.encode
 
     def seed(self, episode_index: int) -> int:
         return episode_seed(self.trial_seed, self.stream, self.env_index, episode_index)
@@ -85,6 +90,8 @@ class SeededEnv:
         watch.ticks += 1
         try:
             result = raw, self._info = self.env.reset(seed=seed)
+            if self._masks:
+                self._masks.read(result)
             return self._encode(raw, out)
         except BaseException as error:
             raise self._explain(error, "reset", result) from None
@@ -158,8 +165,10 @@ class SeededEnv:
     ) -> BaseException:
         if not is_env_fault(error):
             return error
-        place, config = self.resolved.facts.name, self.resolved.factory.config
-        call = Call(self.env, name, self.position(), place, config, self._watch.timeout_s, action)
+        resolved, timeout_s = self.resolved, self._watch.timeout_s
+        place, config = resolved.facts.name, resolved.factory.config
+        mask = ignored_mask(self.env, self._info, resolved.observations, resolved.actions)
+        call = Call(self.env, name, self.position(), place, config, timeout_s, action, mask)
         breach = None if result is _NO_RESULT else call.breach_in(result)
         return _fault(error, call.explain(breach or error))
 

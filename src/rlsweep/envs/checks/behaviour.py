@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from gymnasium.utils.passive_env_checker import check_action_space
 
 from rlsweep.envs.adapters.cutting import HARD_LIMIT_FACTOR, patience_for
-from rlsweep.envs.checks.play import ENDLESS_STEPS, Play, random_action
+from rlsweep.envs.checks.play import ENDLESS_STEPS, Play
 from rlsweep.envs.checks.probe import Probe
 from rlsweep.envs.checks.repeatability import not_back, replays
 from rlsweep.envs.loading.creators import suggestion
@@ -53,7 +52,7 @@ def check_reset_restarts(probe: Probe, play: Play, stale: list[str]) -> None:
 def check_actions_matter(probe: Probe, play: Play) -> list[InputError]:
     rng, actions = generator(1, Stream.CHECK), probe.resolved.actions
     shuffled = [
-        replace(episode, actions=[random_action(actions, rng) for _ in episode.actions])
+        replace(episode, actions=[actions.random(rng, mask) for mask in episode.masks])
         for episode in play.episodes
     ]
     steps = sum(len(episode.actions) for episode in shuffled)
@@ -87,10 +86,17 @@ def check_action_bounds(probe: Probe) -> list[InputError]:
         check_action_space(probe.env.action_space)
     texts = [re.sub(r"\x1b\[\d+m|WARN: ", "", str(warning.message)) for warning in caught]
     found = [InputError(place, f"Gymnasium's checker says: {text}") for text in texts]
-    if actions.kind == "box" and not np.isfinite(actions.box_map[2:]).all():
+    if not actions.is_bounded:
         cause = "the action space is unbounded, so exploration starts at a scale of about 1."
         found.append(InputError(place, cause, "Give it bounds if useful actions are far larger."))
     return found
+
+
+def check_mask_is_used(probe: Probe, play: Play) -> Iterator[InputError]:
+    if "action_mask" not in probe.request.places and (source := play.ignored_mask):
+        cause = f"the env offers a mask in {source}, which rlsweep ignores: any action is taken."
+        remedy = "Set `action_mask: true` to take only legal ones, or false to go on without."
+        yield InputError(probe.request.place("env"), cause, remedy)
 
 
 def check_cameras(probe: Probe) -> Iterator[InputError]:

@@ -67,6 +67,7 @@ def _examine(
             *behaviour.check_recorded_keys(first, play),
             *behaviour.check_action_bounds(first),
             *behaviour.check_cameras(first),
+            *behaviour.check_mask_is_used(first, play),
         ]
         again = repeatability.replays(first, play.episodes)
         stale = [] if again else repeatability.left_behind(first, play)

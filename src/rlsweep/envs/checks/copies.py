@@ -7,6 +7,7 @@ import psutil
 
 from rlsweep.envs.checks.play import Play, trace_entry
 from rlsweep.envs.checks.probe import Probe
+from rlsweep.envs.seeds import Stream, generator
 from rlsweep.errors import InputError
 
 
@@ -46,11 +47,11 @@ def second_copy(first: Probe) -> Iterator[Probe]:
 
 def shared_state(first: Probe, second: Probe, play: Play) -> InputError | None:
     """For an env that repeats its episodes when alone: whether a neighbour's steps disturb it."""
-    episode = play.episodes[0]
+    episode, rng = play.episodes[0], generator(2, Stream.CHECK)
     first.reset(0)
     second.reset(1)
     for action, expected in zip(episode.actions, episode.trace[1:], strict=True):
-        if second.step(action)[2]:
+        if second.step(second.resolved.actions.random(rng, second.mask))[2]:
             second.reset(1)
         if trace_entry(*first.step(action)) != expected:
             return InputError(

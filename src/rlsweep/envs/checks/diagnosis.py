@@ -30,6 +30,7 @@ class Call:
     config: Mapping[str, Any]
     timeout_s: float
     action: Any = None
+    ignored_mask: str | None = None
 
     def explain(self, error: BaseException) -> InputError:
         name, kind = self.name, type(self.env.unwrapped)
@@ -56,7 +57,13 @@ class Call:
             )
         call = name if self.action is None else f"step({brief(self.action)})"
         cause = f"{call} raised {one_line(error)} ({self.when})."
-        return InputError(place, cause, remedy_for(error, self.config))
+        remedy = remedy_for(error, self.config)
+        if self.ignored_mask and name == "step":
+            remedy += (
+                f"\n  The env offers a mask in {self.ignored_mask}, which rlsweep ignores, so this "
+                "action may have been a masked one. Set `action_mask: true`."
+            )
+        return InputError(place, cause, remedy)
 
     def breach_in(self, result: Any) -> Breach | None:
         """What is wrong with a result that could not be used."""

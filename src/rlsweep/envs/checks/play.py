@@ -12,7 +12,6 @@ from rlsweep.envs.adapters.single import layers
 from rlsweep.envs.checks.probe import Probe
 from rlsweep.envs.loading.ownership import is_user_file
 from rlsweep.envs.seeds import Stream, generator
-from rlsweep.envs.spaces.actions import ActionCodec
 
 ENDLESS_STEPS = 1_000_000
 _CHECKED_STEPS, _UNCHECKED_RUN = 2000, 100
@@ -27,6 +26,7 @@ class Episode:
     """``trace`` has an entry for the reset and each step, for as long as replaying is cheap."""
 
     actions: list[Any] = field(default_factory=list)
+    masks: list[np.ndarray | None] = field(default_factory=list)
     trace: list[tuple[int, float, bool]] = field(default_factory=list)
     total: float = 0.0
     length: int = 0
@@ -40,6 +40,7 @@ class Play:
     first_state: dict[str, str]
     step_cost_s: float
     step_waits: bool
+    ignored_mask: str | None
 
     @property
     def ended(self) -> list[Episode]:
@@ -48,13 +49,6 @@ class Play:
     @property
     def steps(self) -> int:
         return sum(episode.length for episode in self.episodes)
-
-
-def random_action(actions: ActionCodec, rng: np.random.Generator) -> Any:
-    if actions.kind == "box":
-        return rng.uniform(-1, 1, actions.width).astype(np.float32)
-    choice = rng.integers(actions.sizes)
-    return int(choice[0]) if actions.kind == "discrete" else choice
 
 
 def trace_entry(
@@ -98,7 +92,7 @@ def _may_hold_state(value: Any) -> bool:
 def play_randomly(probe: Probe) -> Play:
     rng, process = generator(0, Stream.CHECK), psutil.Process()
     episodes = [Episode(trace=[trace_entry(probe.reset(0))])]
-    first_state = state_of_layers(probe.env)
+    first_state, ignored_mask = state_of_layers(probe.env), probe.ignored_mask()
     start, cpu_start = time.perf_counter(), time.process_time()
     sleeps_before = process.num_ctx_switches().voluntary
     steps = 0
@@ -110,12 +104,13 @@ def play_randomly(probe: Probe) -> Play:
         if episode.ended:
             entry = trace_entry(probe.reset(len(episodes)))
             episodes.append(episode := Episode(trace=[entry] if traced else []))
-        action = random_action(probe.resolved.actions, rng)
+        action = probe.resolved.actions.random(rng, mask := probe.mask)
         flat, reward, episode.ended = probe.step(action)
         steps, episode.length, episode.total = steps + 1, probe.steps, episode.total + reward
         episode.info_keys = tuple(probe.info)
         if traced:
             episode.actions.append(action)
+            episode.masks.append(mask)
             episode.trace.append(trace_entry(flat, reward, episode.ended))
     busy_share = (time.process_time() - cpu_start) / (time.perf_counter() - start)
     # On a loaded machine a busy env also gets a low share, but it does not sleep.
@@ -123,7 +118,7 @@ def play_randomly(probe: Probe) -> Play:
     cost_s = _cost_s(probe, episodes) * (1.0 if waits else min(1.0, busy_share))
     if not episodes[0].ended:
         _play_to_the_end(probe, episodes[0], rng, start)
-    return Play(episodes, first_state, cost_s, waits)
+    return Play(episodes, first_state, cost_s, waits, ignored_mask)
 
 
 def _play_to_the_end(
@@ -132,7 +127,7 @@ def _play_to_the_end(
     """A long episode gets a few seconds, or longer if that can show that it never ends."""
     codec, cpu_start, first = probe.resolved.actions, time.process_time(), probe.steps
     # Drawing an action can cost more than a step, so each is used many times over.
-    pool = [random_action(codec, rng) for _ in range(1000)]
+    pool = [codec.random(rng) for _ in range(1000)]
     while not episode.ended and probe.steps < ENDLESS_STEPS:
         if time.perf_counter() - start > _BUDGET_WITHOUT_AN_END_S:
             in_all = ENDLESS_STEPS / max(1, probe.steps - first)
@@ -141,7 +136,8 @@ def _play_to_the_end(
             if late or slow or probe.steps - first < _CHECKED_STEPS or probe.resolved.time_limit:
                 break
         run = rng.integers(len(pool), size=_UNCHECKED_RUN).tolist()
-        episode.ended = probe.run_on(codec.decode(pool[index]) for index in run)
+        chosen = (pool[i] if probe.mask is None else codec.random(rng, probe.mask) for i in run)
+        episode.ended = probe.run_on(map(codec.decode, chosen))
     episode.length, episode.info_keys = probe.steps, tuple(probe.info)
     episode.total += float(np.sum(probe.unchecked_return))
 

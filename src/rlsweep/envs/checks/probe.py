@@ -9,6 +9,7 @@ from typing import Any, Self
 import gymnasium as gym
 import numpy as np
 
+from rlsweep.envs.adapters.masks import MaskReader, ignored_mask
 from rlsweep.envs.checks.contract import check_result, checked_leaves, first_index
 from rlsweep.envs.checks.diagnosis import Call
 from rlsweep.envs.checks.moves import WatchedAction
@@ -52,7 +53,8 @@ class Probe:
             if is_env_fault(error):
                 raise explain_build_error(error, self.request, self._watch.timeout_s) from error
             raise
-        self.bare = self.env.unwrapped
+        self.bare, codecs = self.env.unwrapped, (self.resolved.observations, self.resolved.actions)
+        self._masks = MaskReader(self.env, *codecs) if codecs[0].mask_size else None
         if self.bare is not self.env:
             for name in ("reset", "step"):
                 setattr(self.bare, name, self._overheard(getattr(self.bare, name)))
@@ -65,6 +67,13 @@ class Probe:
 
     def place(self, method: str, find: Callable[[Any], str | None] = definition_line) -> str:
         return find(getattr(type(self.bare), method)) or self.request.place("env")
+
+    @property
+    def mask(self) -> np.ndarray | None:
+        return self._masks.mask if self._masks else None
+
+    def ignored_mask(self) -> str | None:
+        return ignored_mask(self.env, self.info, self.resolved.observations, self.resolved.actions)
 
     def reset(self, episode: int) -> np.ndarray:
         self.episode, self.steps = episode, 0
@@ -97,7 +106,10 @@ class Probe:
                 raise
             check_result(name, result)
             self._inspect(result[0], name)
-            return self.resolved.observations.encode(result[0]), result[1:]
+            if self._masks:
+                with self._watch.call():
+                    self._masks.read(result)
+            return (self._masks or self.resolved.observations).encode(result[0]), result[1:]
         except BaseException as error:
             if not is_env_fault(error):
                 raise
@@ -105,13 +117,13 @@ class Probe:
 
     def run_on(self, actions: Iterable[Any]) -> bool:
         """Whether the episode ends within these steps, taken unchecked and so at full speed."""
-        action = None
+        action, step = None, self._masks.after(self.env.step) if self._masks else self.env.step
         try:
             for action in actions:
                 self.steps += 1
                 self._watch.ticks += 1
                 try:
-                    _, reward, terminated, truncated, self.info = self.env.step(action)
+                    _, reward, terminated, truncated, self.info = step(action)
                 finally:
                     self._watch.ticks += 1
                 self.unchecked_return += reward
@@ -153,9 +165,10 @@ class Probe:
 
     def _explain(self, error: BaseException, name: str, action: Any = None) -> InputError:
         place, config = self.request.place("env"), self.request.config
-        call = Call(self.env, name, self._when(), place, config, self.timeout_s, action)
+        mask = self.ignored_mask()
+        call = Call(self.env, name, self._when(), place, config, self.timeout_s, action, mask)
         explained = call.explain(error)
-        if action is self.first_action and not self.times_s["step"]:
+        if action is self.first_action and not (self.times_s["step"] or mask):
             self.first_action.refuse_strings(error, explained.place, explained.cause)
         return explained
 

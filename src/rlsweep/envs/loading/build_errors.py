@@ -5,6 +5,7 @@ import textwrap
 import traceback
 from bdb import BdbQuit
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -56,13 +57,19 @@ def check_spaces(env: gym.Env, request: EnvRequest) -> tuple[ObservationCodec, A
         )
         raise BuildError("env", f"{error}.", remedy, line) from error
     try:
-        return observations, ActionCodec.from_space(env.action_space)
+        actions = ActionCodec.from_space(env.action_space)
     except UnsupportedSpaceError as error:
-        remedy = "Use one Discrete, MultiDiscrete, MultiBinary or Box, and unpack it in step."
+        remedy = "Use Discrete, MultiDiscrete, MultiBinary, Box, or a Dict or Tuple of them."
         is_text = isinstance(env.action_space, gym.spaces.Text)
         raise BuildError(
             "env", f"{error}.", NUMBER_THE_MOVES if is_text else remedy, line
         ) from error
+    if not request.action_mask:
+        return observations, actions
+    if actions.kind not in ("discrete", "multi_discrete"):
+        cause = f"action_mask needs Discrete or MultiDiscrete actions, not {env.action_space}."
+        raise BuildError("action_mask", cause, "Remove action_mask, or change the action space.")
+    return replace(observations, mask_size=sum(actions.sizes)), actions
 
 
 def _check_is_space(env: gym.Env, name: str, line: str | None) -> None:

@@ -1,8 +1,6 @@
 """Resolves an env request: imports the user's code, plays an episode, and takes a snapshot."""
 
 import sys
-import time
-from bdb import BdbQuit
 from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager, suppress
 from dataclasses import replace
@@ -18,6 +16,7 @@ from rlsweep.envs.loading.adoption import format_1_key
 from rlsweep.envs.loading.build_errors import check_spaces, explain_build_error
 from rlsweep.envs.loading.factory import EnvFactory, time_limits
 from rlsweep.envs.loading.fingerprint import Fingerprint
+from rlsweep.envs.loading.first_episode import play_an_episode
 from rlsweep.envs.loading.importer import importing, unload
 from rlsweep.envs.loading.locating import Locator
 from rlsweep.envs.loading.ownership import is_user_module
@@ -32,7 +31,6 @@ from rlsweep.envs.spaces.observations import ObservationCodec
 from rlsweep.envs.watchdog import Watch
 
 LOAD_TIMEOUT_S = 60.0
-_EPISODE_STEPS, _EPISODE_S = 2000, 2.0
 
 
 def resolve(request: EnvRequest, timeout_s: float | None = None) -> ResolvedEnv:
@@ -116,7 +114,7 @@ def _resolve_in(
         try:
             observations, actions = check_spaces(env, request)
             is_users = _modules() or factory.from_script
-            play = _play(env, watch) if is_users else iter(())
+            play = play_an_episode(env, watch, observations, actions) if is_users else iter(())
             next(play, None)
             first_modules, first_reads = _modules(), replace(reads, read=set(reads.read))
             list(play)
@@ -150,25 +148,6 @@ def _resolve_in(
 def _modules() -> dict[str, Path]:
     modules = sorted(sys.modules.copy().items())
     return {name: Path(vars(m)["__file__"]) for name, m in modules if is_user_module(m)}
-
-
-def _play(env: gym.Env, watch: Watch) -> Iterator[None]:
-    """Many envs read data, or import a neighbour, only in an episode. Yields after each step."""
-    try:
-        with watch.call():
-            env.reset(seed=0)
-        env.action_space.seed(0)
-        deadline = time.monotonic() + _EPISODE_S
-        for _ in range(_EPISODE_STEPS):
-            with watch.call():
-                ended = any(env.step(env.action_space.sample())[2:4])
-            yield
-            if ended or time.monotonic() > deadline:
-                break
-    except (FileNotFoundError, BdbQuit):
-        raise
-    except (Exception, SystemExit):
-        pass  # The check meets the same fault, and explains it better.
 
 
 def _facts(

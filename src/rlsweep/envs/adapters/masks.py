@@ -1,0 +1,103 @@
+"""Reads which actions are legal, and writes that into an observation's row."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rlsweep.envs.adapters.single import layers
+from rlsweep.envs.checks.contract import Breach, brief
+from rlsweep.envs.spaces.actions import ActionCodec
+from rlsweep.envs.spaces.observations import ObservationCodec
+
+_KEY = "action_mask"
+
+
+def ignored_mask(
+    env: gym.Env, info: Any, observations: ObservationCodec, actions: ActionCodec
+) -> str | None:
+    """Where the env offers a mask that is not being used, as the user would write it."""
+    if observations.mask_size or actions.kind not in ("discrete", "multi_discrete"):
+        return None
+    offers = {
+        "action_masks()": _method(env) is not None,
+        f'info["{_KEY}"]': isinstance(info, Mapping) and _KEY in info,
+        f'observation["{_KEY}"]': any(part.path[:1] == (_KEY,) for part in observations.parts),
+    }
+    return " and ".join(source for source, offered in offers.items() if offered) or None
+
+
+class MaskReader:
+    """``mask`` is that of the latest result given to ``read``, with 1 for each legal choice."""
+
+    def __init__(self, env: gym.Env, observations: ObservationCodec, actions: ActionCodec) -> None:
+        self._method, self._observations, self._actions = _method(env), observations, actions
+        self._firsts = [part.start for part in actions.choices]
+        self.mask = self._everything = np.ones(observations.mask_size, np.float32)
+
+    def read(self, result: Any) -> Any:
+        """Takes what ``reset`` or ``step`` returned, and gives it back. Raises Breach."""
+        if not isinstance(result, tuple | list) or len(result) not in (2, 5):
+            return result  # Whoever unpacks it has the words for that.
+        terminated, truncated = result[2:4] if len(result) == 5 else (False, False)
+        # Nothing is chosen in an episode's last state, but a truncated one is still valued.
+        self.mask = self._everything
+        if terminated:
+            return result
+        mask = self._checked(self._offered(result[0], result[-1]))
+        if (any_legal := np.maximum.reduceat(mask, self._firsts)).all():
+            self.mask = mask
+        elif not truncated:
+            which = f" for component {any_legal.argmin()}" if len(self._firsts) > 1 else ""
+            remedy = "End the episode with terminated=True, or add an action that passes."
+            raise Breach(f"the action mask leaves no legal action{which}", remedy)
+        return result
+
+    def after(self, step: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        return lambda action: self.read(step(action))
+
+    def encode(self, raw: Any, out: np.ndarray | None = None) -> np.ndarray:
+        row = self._observations.encode(raw, out)
+        self._observations.masks(row)[...] = self.mask
+        return row
+
+    def _offered(self, observation: Any, info: Any) -> Any:
+        if self._method is not None:
+            return self._method()
+        for holder in (info, observation):
+            if isinstance(holder, Mapping) and _KEY in holder:
+                return holder[_KEY]
+        raise Breach(
+            "action_mask is true, but the env offers no mask",
+            f'Define action_masks(), or put "{_KEY}" in the info or the observation of every '
+            "reset and step.",
+        )
+
+    def _checked(self, given: Any) -> np.ndarray:
+        sizes, total = self._actions.sizes, len(self._everything)
+        remedy = f"Give {total} values, with 1 or True for each legal choice and 0 for the others."
+        try:
+            nested = isinstance(given, list | tuple) and given and np.ndim(given[0])
+            mask = np.array(np.concatenate(given, axis=None) if nested else given, np.float32)
+        except (TypeError, ValueError):
+            raise Breach(f"the action mask is {brief(given)}", remedy) from None
+        if nested and len(given) == len(sizes) and (got := tuple(map(np.size, given))) != sizes:
+            raise Breach(f"the action mask has sizes {got}, but the actions have {sizes}", remedy)
+        if mask.size != total:
+            raise Breach(f"the action mask has {mask.size} values, but should have {total}", remedy)
+        if (mask != (mask != 0)).any():
+            raise Breach(f"the action mask is {brief(given)}, not only 0 and 1", remedy)
+        return mask.ravel()
+
+
+def _method(env: gym.Env) -> Callable[[], Any] | None:
+    """That of the outermost layer with one, since a wrapper may add or change the mask."""
+    names = ((layer, {*dir(type(layer)), *vars(layer)}) for layer in layers(env))
+    owner: Any = next((layer for layer, known in names if "action_masks" in known), None)
+
+    def read() -> Any:
+        found = owner.action_masks
+        return found() if callable(found) else found
+
+    return None if owner is None else read
