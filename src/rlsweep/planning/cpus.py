@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import psutil
 
-from rlsweep.planning.machine import local_cores as local_cores
 from rlsweep.planning.memory import TrialMemory
 from rlsweep.planning.trials import PlannedVariant
 from rlsweep.spec.settings import Settings

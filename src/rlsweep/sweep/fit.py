@@ -3,10 +3,13 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from rlsweep.errors import InputError
 from rlsweep.planning.cpus import gpus_used, wanted_cpus
 from rlsweep.planning.machine import free_memory, local_cores, total_memory
-from rlsweep.planning.memory import TrialMemory, size_text, trial_memory
+from rlsweep.planning.memory import TrialMemory, size_text
+from rlsweep.planning.memory_estimate import trial_memory
 from rlsweep.planning.trials import PlannedVariant
 from rlsweep.sweep.plan import Plan
 
@@ -16,8 +19,8 @@ RUN_BYTES = 600_000_000
 
 def memory_of(plan: Plan, planned: PlannedVariant) -> TrialMemory:
     """Without the envs' own memory, unless the plan has been checked."""
-    env_bytes = getattr(plan.check(planned), "env_bytes", 0)
-    return trial_memory(planned, plan.resolved(planned), env_bytes)
+    check = plan.check(planned)
+    return trial_memory(planned, plan.resolved(planned), check.env_bytes if check else 0)
 
 
 def memory_findings(plan: Plan, planned: PlannedVariant) -> tuple[str, dict[str, int], list[str]]:
@@ -39,7 +42,8 @@ def memory_findings(plan: Plan, planned: PlannedVariant) -> tuple[str, dict[str,
 
 def require_fit(plan: Plan, planned: PlannedVariant) -> None:
     """Raises InputError if a trial could not run on this machine even alone."""
-    if (memory := memory_of(plan, planned)).total > total_memory():
+    memory = memory_of(plan, planned)
+    if memory.total > total_memory() or not _is_granted(memory.allocated):
         raise _shortage(planned, memory)
     if planned.settings.resources.gpus and not _has_gpu():
         raise InputError(
@@ -52,7 +56,7 @@ def require_fit(plan: Plan, planned: PlannedVariant) -> None:
 
 def trials_in_memory(memory: TrialMemory) -> int:
     """How many such trials this machine has room for now."""
-    return max(0, (free_memory() - RUN_BYTES) // memory.total)
+    return max(0, (free_memory() - RUN_BYTES) // memory.total) * _is_granted(memory.allocated)
 
 
 def memory_notes(plan: Plan, most_at_once: int | None) -> list[str]:
@@ -87,6 +91,13 @@ def _largest(plan: Plan, variants: Sequence[PlannedVariant]) -> PlannedVariant:
 
 
 def _shortage(planned: PlannedVariant, memory: TrialMemory) -> InputError:
+    if memory.total <= total_memory() and not _is_granted(memory.allocated):
+        return InputError(
+            planned.variant.place("params.buffer_size", "algorithm"),
+            f"the replay buffer of {planned.name} would set aside {size_text(memory.allocated)}, "
+            "which this machine does not grant, so no trial could start.",
+            f"Its steps fill less: --set params.buffer_size={planned.settings.steps} holds them.",
+        )
     state = f"only {size_text(free_memory())} is free, so it will run alone and may still run out"
     if memory.total > (total := total_memory()):
         state = f"this machine allows {size_text(total)}, so no trial could start"
@@ -105,6 +116,15 @@ def _remedy(memory: TrialMemory) -> str:
         digits = 10 ** math.floor(math.log10(count))
         return f"Lower it with --set {use.setting}={int(count // digits * digits)}"
     return f"Lower {use.setting}"
+
+
+def _is_granted(size: int) -> bool:
+    """Asking costs nothing, as no page is touched."""
+    try:
+        np.empty(size, np.uint8)
+    except (MemoryError, ValueError):
+        return False
+    return True
 
 
 def _has_gpu() -> bool:
