@@ -58,6 +58,7 @@ def plan(
 
 def headline(plan: "Plan") -> str:
     from rlsweep.analysis.wording import counted
+    from rlsweep.sweep.procedure import at_most
 
     engines = {variant.engine for variant in plan.variants}
     engine = "on both engines" if len(engines) > 1 else f"on the {engines.pop()} engine"
@@ -70,16 +71,20 @@ def headline(plan: "Plan") -> str:
         return f"{name}: {describe(search, plan.variants[0].settings)}, {engine}."
     trials = sum(len(variant.settings.seeds) for variant in plan.variants)
     size = f"{counted(len(plan.variants), 'variant')}, {counted(trials, 'trial')}"
+    if (most := sum(len(variant.settings.seeds) for variant in at_most(plan).variants)) > trials:
+        size = f"{counted(len(plan.variants), 'variant')}, {trials:,} to {most:,} trials in waves"
     return f"{name}: {size}, {engine}."
 
 
 def _readable(row: Row) -> Row:
     from rlsweep.planning.memory import size_text
 
+    if "most_seeds" in row:
+        row = row | {"seeds": f"{row['seeds']} to {row['most_seeds']}"}
     return {
         _HEADINGS.get(key, key): size_text(value) if key.endswith("_bytes") else value
         for key, value in row.items()
-        if key not in ("algorithm", "engine", "oversubscribed")
+        if key not in ("algorithm", "engine", "oversubscribed", "most_seeds")
     }
 
 
@@ -100,6 +105,7 @@ def _variant_row(plan: "Plan", planned: "PlannedVariant") -> Row:
         "algorithm": settings.algorithm,
         "engine": planned.engine,
         "seeds": len(settings.seeds),
+        **({"most_seeds": auto.max} if (auto := plan.experiment.auto_seeds) else {}),
         "workers": settings.workers,
         "num_envs": batch.num_envs,
         "steps_per_round": batch.steps_per_round,
@@ -139,11 +145,14 @@ def _rounding_notes(plan: "Plan") -> list[str]:
 def _trial_rows(plan: "Plan", store: "Store") -> list[Row]:
     from rlsweep.planning.trials import trials_of
     from rlsweep.sweep.index import stored_trials
-    from rlsweep.sweep.missing import standings
+    from rlsweep.sweep.missing import find_stored
+    from rlsweep.sweep.procedure import at_most
 
+    first_wave = {trial.id for trial in trials_of(plan.variants)}
     rows = [
         _trial_row(s.trial.id, s.trial.planned.name, s.trial.seed, s.state, s.saved_at)
-        for s in standings(store, trials_of(plan.variants))
+        for s in find_stored(store, trials_of(at_most(plan).variants))
+        if s.state != "new" or s.trial.id in first_wave
     ]
     sweep, wanted = store.find_sweep(), {row["trial"] for row in rows}
     gone = [t for t in (stored_trials(store, sweep) if sweep else []) if t.id not in wanted]
