@@ -9,7 +9,8 @@ import numpy as np
 
 from rlsweep.algorithms.dqn import DQNParams
 from rlsweep.envs.checks.check import CheckReport
-from rlsweep.planning.cpus import fair_concurrency, local_cores, wanted_cpus
+from rlsweep.planning.cpus import fair_concurrency, wanted_cpus
+from rlsweep.planning.machine import local_cores
 from rlsweep.planning.order import running_order, shape
 from rlsweep.planning.report_schedule import evaluation_steps
 from rlsweep.planning.trials import PlannedVariant, trials_of

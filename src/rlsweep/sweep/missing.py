@@ -124,6 +124,3 @@ def _choices(
         list(dict.fromkeys([*keys, *alike[trial.planned.identity, trial.seed]]))
         for trial, keys in zip(trials, own, strict=True)
     ]
-
-
-standings = find_stored
