@@ -74,7 +74,7 @@ def start_ray(cores: int, resources: Mapping[str, float], workers: int) -> None:
     import ray
     from ray._private import services
     from ray._private.node import Node
-    from ray._raylet import persist_port
+    from ray._raylet import persist_port  # type: ignore[attr-defined]
 
     start_process = services.start_ray_process
 

@@ -27,7 +27,8 @@ class RunLog:
 
     def close(self) -> list[str]:
         """Returns what the user should hear of it."""
-        warnings, printed = {}, False
+        warnings: dict[str, None] = {}
+        printed = False
         with self._file as file:
             file.seek(0)
             for line in (data.decode(errors="replace") for data in file):
