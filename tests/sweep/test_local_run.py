@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 from contextlib import suppress
+from pathlib import Path
 from types import SimpleNamespace
 
 import pandas as pd
@@ -35,12 +36,11 @@ def first(tmp_path_factory):
     folder = tmp_path_factory.mktemp("local run é")
     shutil.copy(TOYS, folder)
     (home := folder / "home").mkdir()
-    flags = {name: folder / f"{name}.flag" for name in ("raise", "die", "hang")}
-    for flag in flags.values():
-        flag.write_text("1")
+    shutil.copy(Path(__file__).with_name("once.py"), folder)
+    variables = {"HOME": str(home), "FAULTS_SEEN": str(tmp_path_factory.mktemp("faults"))}
 
     def faulty(fault, **more):
-        return {"env_config": {"fault": fault, "after": 400, "flag": str(flags[fault])}, **more}
+        return {"env": "once.py:Once", "env_config": {"fault": fault, "after": 400}, **more}
 
     groups = {
         "plain": {},
@@ -63,9 +63,7 @@ def first(tmp_path_factory):
         "2",
     ]
     with (folder / "stdout").open("w") as out, (folder / "stderr").open("w") as err:
-        process = subprocess.Popen(
-            command, stdout=out, stderr=err, env=os.environ | {"HOME": str(home)}
-        )
+        process = subprocess.Popen(command, stdout=out, stderr=err, env=os.environ | variables)
     seen, listeners, settings, commands = set(), set(), {}, set()
 
     def watch():

@@ -1,27 +1,14 @@
 """Preparing a process for a trial."""
 
-import os
 import sys
 
 from threadpoolctl import threadpool_limits
 
 from rlsweep.envs.seeds import Stream, generator, seed_global_random_state
 
-REAL_HOME = "RLSWEEP_REAL_HOME"
-
-
-def restore_home() -> None:
-    """A local Ray starts under a private HOME (sweep/local_ray.py). Envs get the user's own."""
-    if REAL_HOME in os.environ:
-        if home := os.environ.pop(REAL_HOME):
-            os.environ["HOME"] = home
-        else:
-            del os.environ["HOME"]
-
 
 def prepare_process(seed: int, worker_index: int, env_steps: int) -> None:
     """One thread, since sums round differently across more, and nothing left by the last trial."""
-    restore_home()
     threadpool_limits(1)
     # A resumed trial must not draw the numbers that it began with again.
     first = int(generator(seed, Stream.PROCESS, worker_index).integers(2**31))
