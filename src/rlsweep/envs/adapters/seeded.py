@@ -1,7 +1,7 @@
 """One seeded copy of an env, as training and evaluation see it."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from math import isfinite
 from pathlib import Path
@@ -70,7 +70,7 @@ class SeededEnv:
             raise _fault(error, explain_build_error(error, request, timeout_s or 0)) from None
         self._cutter = Cutter(self.env.step, self._encode, resolved.patience)
         may_cut = stream != Stream.TRAIN and not resolved.time_limit
-        self._step = self._cutter.step if may_cut else self.env.step
+        self._step: Callable[[Any], Any] = self._cutter.step if may_cut else self.env.step
         self._masks = None
         if resolved.observations.mask_size:
             self._masks = MaskReader(self.env, resolved.observations, resolved.actions)
