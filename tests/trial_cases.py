@@ -20,6 +20,12 @@ def dqn(env=None, **params):
     return SMALL | (env or toy()) | {"algorithm": "dqn", "params": _DQN | params}
 
 
+def actor_critic(algorithm, env=None, **params):
+    env = env or toy(actions="box")
+    return SMALL | env | {"algorithm": algorithm, "params": _REPLAY | params}
+
+
+MASKED = {"action_mask": True}
 CASES = {
     "ppo box": ppo(toy(actions="box")),
     "ppo multi": ppo(toy(actions="multi"), hiddens=[33]),
@@ -27,4 +33,12 @@ CASES = {
     "dqn": dqn(),
     "dqn camera": dqn(toy("Watched"), prioritized=False),
     "dqn discrete observations": dqn(toy("Rounded"), n_step=1),
+    "ppo masks": ppo(toy("Fenced", actions="multi")) | MASKED,
+    "ppo memory and masks": ppo(toy("Fenced"), lstm_size=6, target_kl=1e-5) | MASKED,
+    "ppo mixed": ppo(toy("Geared"), init_std=0.5, activation="silu"),
+    "dqn masks": dqn(toy("Fenced")) | MASKED,
+    "sac": actor_critic("sac", noise_correlation=0.5),
+    "sac camera": actor_critic("sac", toy("Watched", actions="box"), updates_per_step=0.01),
+    "td3": actor_critic("td3", noise_correlation=0.9, policy_delay=3, activation="elu"),
+    "ddpg": actor_critic("ddpg", exploration_noise=[[0, 0.5], [1000, 0.1]]),
 }

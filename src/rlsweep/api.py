@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +13,7 @@ from rlsweep.results.store import Store
 from rlsweep.spec.experiment import Overrides, Source, read_experiment
 
 if TYPE_CHECKING:
+    from rlsweep.networks.loaded import LoadedPolicy
     from rlsweep.networks.policy import Policy
     from rlsweep.sweep.options import RunOptions
     from rlsweep.sweep.plan import Plan
@@ -63,12 +64,14 @@ def load(folder: Location) -> "Results":
 
 def load_policy(
     folder: Location, trial: str | None = None, checkpoint: Literal["best", "last"] = "best"
-) -> Callable[[Any], Any]:
-    """A function from the env's raw observation to its greedy action.
+) -> "LoadedPolicy":
+    """A function from the env's raw observation to its action. It also takes batches.
 
     ``trial`` is an id from the trials table, by default the top one.
     """
-    return stored_policy(Store(folder), trial, checkpoint)[1]
+    from rlsweep.networks.loaded import LoadedPolicy
+
+    return LoadedPolicy(stored_policy(Store(folder), trial, checkpoint)[1])
 
 
 def stored_policy(store: Store, trial: str | None, checkpoint: str) -> tuple[str, "Policy"]:

@@ -10,7 +10,7 @@ from decimal import Decimal
 from numbers import Real
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
 MAX_COUNT = 10**15
 _NUMBER = r"[-+]?(?:\d[\d_]*\.?\d*|\.\d+)(?:e[-+]?\d{1,3})?"
@@ -80,7 +80,12 @@ def size_in_bytes(value: Any) -> int:
     return int(float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " "))
 
 
-def schedule(value: Any) -> float | Points:
+def schedule(value: Any, info: ValidationInfo) -> float | Points:
+    """The context of the validation is the trial's ``steps``, of which a step may be a share."""
+    if isinstance(value, str) and value.lower().startswith("lin_"):
+        raise ValueError(
+            f"is {value}, a name from the RL Zoo.\nWrite [[0, {value[4:]}], [100%, 0]]."
+        )
     if not isinstance(value, list | tuple):
         return _not_negative(number(value))
     if not value or not all(isinstance(p, list | tuple) and len(p) == 2 for p in value):
@@ -88,13 +93,25 @@ def schedule(value: Any) -> float | Points:
             f"must be a number or a schedule, not {shown(value)}.\n"
             "A schedule is [[step, value], ...]. To try several values, list them under sweep."
         )
-    points = tuple((count(step), _not_negative(number(level))) for step, level in value)
+    if len(value) > 1 and all(_is_real(step) and 0 <= step <= 1 for step, _ in value):
+        meant = ", ".join(f"[{step * 100:g}%, {level}]" for step, level in value)
+        raise ValueError(
+            f"counts env steps, so this schedule would be over after the first one.\n"
+            f"For shares of steps, write [{meant}]."
+        )
+    points = tuple((_step(step, info.context), _not_negative(number(v))) for step, v in value)
     steps = [step for step, _ in points]
     if steps[0] < 0 or steps != sorted(set(steps)):
         raise ValueError(
             "has steps that do not rise.\nA schedule is [[step, value], ...], in order."
         )
     return points
+
+
+def _step(value: Any, total: int | None) -> int:
+    if isinstance(value, str) and value.strip().endswith("%") and total:
+        return round(number(value.strip().removesuffix("%")) * total / 100)
+    return count(value)
 
 
 def value_at(setting: float | Points, env_steps: int) -> float:

@@ -4,13 +4,29 @@ import numpy as np
 import pytest
 import torch
 from jobs import make_job, toy
+from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 
-from rlsweep.algorithms.mlp import Tanh
-from rlsweep.algorithms.ppo.agent import minibatches
+from rlsweep.algorithms.mlp import Tanh, legal
+from rlsweep.algorithms.ppo.agent import shuffled
 from rlsweep.algorithms.ppo.numpy_update import PPOBatch
+from rlsweep.algorithms.ppo.stretches import Stretches
 from rlsweep.sampling.replay import Transitions
 
 ROWS = 48
+ACTIONS = {name: toy(actions=name) for name in ("discrete", "multi", "box")}
+ACTIONS |= {
+    "mixed": toy("Geared"),
+    "masked": toy("Fenced", actions="multi") | {"action_mask": True},
+}
+
+
+def random_rows(rng, codec):
+    rows = codec.empty(ROWS)
+    rows[:, :5] = rng.normal(size=(ROWS, 5))
+    if codec.mask_size:
+        # In every component, the last two choices are never both forbidden.
+        codec.masks(rows)[:] = np.arange(codec.mask_size) % 2 == rng.integers(2, size=(ROWS, 1))
+    return rows
 
 
 def agents(trainer, folder, settings):
@@ -33,9 +49,11 @@ def flat(tensors):
 
 
 def assert_same_step(ours, theirs):
-    assert ours.learner.losses() == pytest.approx(theirs.learner.losses(), rel=1e-3, abs=1e-5)
+    assert ours.learner.health() == pytest.approx(theirs.learner.health(), rel=1e-3, abs=1e-5)
     grad_clip = ours.params.grad_clip
     for name, parameters in theirs.learner.network.trained().items():
+        if parameters[0].grad is None:  # TD3's actor waits its turn.
+            continue
         gradients, expected = ours.learner.adams[name].gradients, flat(p.grad for p in parameters)
         scale = 1 if grad_clip is None else min(1, grad_clip / np.linalg.norm(gradients))
         assert np.abs(expected).max() > 1e-3
@@ -43,20 +61,23 @@ def assert_same_step(ours, theirs):
     weights = [flat(agent.learner.network.parameters()) for agent in (ours, theirs)]
     np.testing.assert_allclose(*weights, atol=2e-5)
     # The NumPy step's policy was made once, from views of the weights.
-    rows = np.float32(np.random.default_rng(0).normal(size=(4, 5)))
+    rows = random_rows(np.random.default_rng(0), ours.task.observations)
     outputs = [agent.policy(0).act(rows).outputs for agent in (ours, theirs)]
     np.testing.assert_allclose(*outputs, atol=1e-3)
 
 
-@pytest.mark.parametrize("actions", ["discrete", "multi", "box"])
-@pytest.mark.parametrize(("activation", "grad_clip"), [("tanh", 0.5), ("relu", None)])
+@pytest.mark.parametrize("actions", ACTIONS)
+@pytest.mark.parametrize(
+    ("activation", "grad_clip"), [("tanh", 0.5), ("relu", None), ("elu", 0.5), ("silu", None)]
+)
 def test_ppo(trainer, tmp_path, actions, activation, grad_clip):
     params = {"activation": activation, "grad_clip": grad_clip, "hiddens": [16, 8]}
     params |= {"entropy_coeff": [[0, 0.3], [100, 0.1]], "lr": [[0, 3e-3], [100, 1e-3]]}
-    pair = agents(trainer, tmp_path, {**toy(actions=actions), "algorithm": "ppo", "params": params})
+    params["clip_param"] = [[0, 0.3], [100, 0.1]]
+    pair = agents(trainer, tmp_path, {**ACTIONS[actions], "algorithm": "ppo", "params": params})
     rng, policy = np.random.default_rng(0), pair[0].policy(0)
     for env_steps in (0, 30, 200):
-        rows = rng.normal(size=(ROWS, 5)).astype(np.float32)
+        rows = random_rows(rng, policy.observations)
         decision = policy.act(rows, policy.head.noise(rng, ROWS))
         logp = policy.head.log_probs([decision.outputs], decision.actions).ravel()
         # Far enough from the policy that the clip holds for some rows and not for others.
@@ -69,10 +90,10 @@ def test_ppo(trainer, tmp_path, actions, activation, grad_clip):
         assert_same_step(*pair)
 
 
-@pytest.mark.parametrize("actions", ["discrete", "multi", "box"])
+@pytest.mark.parametrize("actions", ACTIONS)
 def test_ppo_over_whole_rounds_with_normalisation(trainer, tmp_path, actions):
     params = {"steps_per_round": 96, "minibatch_size": 32, "num_epochs": 2, "hiddens": [16]}
-    settings = {**toy(actions=actions), "algorithm": "ppo", "params": params}
+    settings = {**ACTIONS[actions], "algorithm": "ppo", "params": params}
     engines = [trainer.build(make_job(tmp_path, settings, autograd=flag)) for flag in (True, False)]
     theirs, ours = (engine.agent for engine in engines)
     engines[1].start(None)
@@ -85,21 +106,26 @@ def test_ppo_over_whole_rounds_with_normalisation(trainer, tmp_path, actions):
     assert ours.normalizer.scale.min() < 0.1
 
 
-@pytest.mark.parametrize("actions", ["discrete", "multi", "box"])
+@pytest.mark.parametrize("actions", ACTIONS)
 def test_a_rollouts_log_probs_are_those_that_the_learner_finds(trainer, tmp_path, actions):
-    engine = trainer.build(make_job(tmp_path, {**toy(actions=actions), "algorithm": "ppo"}))
+    engine = trainer.build(make_job(tmp_path, {**ACTIONS[actions], "algorithm": "ppo"}))
     engine.start(None)
     engine.run_round()
     agent, policy = engine.agent, engine.policy()
     batch = agent.batch_from(engine.pool.worker.sample(policy, agent.noise(policy)))
     update = agent.learner.numpy_update
-    outputs = update.policy.forward(agent.inputs(batch.observations)[0]).T
+    codec = policy.observations
+    masks = codec.masks(batch.observations) if codec.mask_size else None
+    outputs = legal(update.policy.forward(agent.inputs(batch.observations)[0]), masks).T
     found, _ = update.distribution.evaluate(outputs, batch.actions)
     np.testing.assert_allclose(batch.log_probs, found, atol=1e-4)
 
 
-def transitions(rng, actions, params):
-    before, after = rng.normal(size=(2, ROWS, 5)).astype(np.float32)
+def transitions(rng, actions, agent):
+    params, before, after = (
+        agent.params,
+        *(random_rows(rng, agent.task.observations) for _ in range(2)),
+    )
     return Transitions(
         before,
         actions,
@@ -118,7 +144,8 @@ def learn_from(pair, batch, env_steps):
         inputs = agent.inputs(batch.observations), agent.inputs(batch.next_observations)
         errors.append(agent.learner.learn(batch, *inputs, agent.rng))
     assert (errors[1] > 1).any() and (errors[1] < 1).any(), "both sides of the Huber loss"
-    np.testing.assert_allclose(np.abs(errors[0]), errors[1], atol=1e-4)
+    if batch.weights is not None:
+        np.testing.assert_allclose(np.abs(errors[0]), errors[1], atol=1e-4)
     assert_same_step(*pair)
 
 
@@ -132,13 +159,39 @@ def learn_from(pair, batch, env_steps):
         {"double_q": True, "dueling": True, "n_step": 3, "prioritized": True},
     ],
 )
-def test_dqn(trainer, tmp_path, params):
+@pytest.mark.parametrize("env", [toy(), toy("Fenced") | {"action_mask": True}], ids=["", "masks"])
+def test_dqn(trainer, tmp_path, params, env):
     params = {"hiddens": [16, 8], "target_update_steps": 100, "gamma": 0.9, **params}
-    pair = agents(trainer, tmp_path, {**toy(), "algorithm": "dqn", "params": params})
+    pair = agents(trainer, tmp_path, {**env, "algorithm": "dqn", "params": params})
     rng = np.random.default_rng(0)
     for env_steps in (50, 120, 150, 230):
-        learn_from(pair, transitions(rng, rng.integers(3, size=ROWS), pair[0].params), env_steps)
+        learn_from(pair, transitions(rng, rng.integers(3, size=ROWS), pair[0]), env_steps)
     assert [agent.learner.save_arrays()["target_copy"] for agent in pair] == [230, 230]
+
+
+@pytest.mark.parametrize("algorithm", ["sac", "td3", "ddpg"])
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"n_step": 1},
+        {
+            "prioritized": True,
+            "activation": "silu",
+            "grad_clip": 0.1,
+            "normalize_observations": True,
+        },
+    ],
+)
+def test_actor_critics(trainer, tmp_path, algorithm, params):
+    params = {"hiddens": [16, 8], "gamma": 0.9, "tau": 0.1, **params}
+    pair = agents(trainer, tmp_path, {**ACTIONS["box"], "algorithm": algorithm, "params": params})
+    rng = np.random.default_rng(0)
+    for env_steps in range(1, 5):
+        actions = rng.uniform(-1, 1, (ROWS, 3)).astype(np.float32)
+        learn_from(pair, transitions(rng, actions, pair[0]), env_steps)
+    steps = {name: adam.steps for name, adam in pair[0].learner.adams.items()}
+    assert (steps["critic"], steps["actor"]) == (4, 2 if algorithm == "td3" else 4)
+    assert len(pair[0].learner.network.critics) == (1 if algorithm == "ddpg" else 2)
 
 
 @pytest.mark.parametrize("by_sigmoid", [False, True])
@@ -150,12 +203,32 @@ def test_both_ways_to_tanh(monkeypatch, by_sigmoid):
     np.testing.assert_allclose(values, expected, rtol=0, atol=3e-7)
 
 
-def test_minibatches_are_full_and_use_rows_equally():
-    batch = PPOBatch(*[np.arange(10)] * 5)
-    parts = [part.actions for part in minibatches(batch, 4, 5, np.random.default_rng(0))]
-    assert [len(part) for part in parts] == [4] * 5
-    assert np.bincount(np.concatenate(parts)).tolist() == [2] * 10
-    assert np.concatenate(parts)[:10].tolist() != list(range(10))
+def test_minibatches_use_rows_equally():
+    order = shuffled(10, 20, np.random.default_rng(0).permutation)
+    assert np.bincount(order).tolist() == [2] * 10
+    assert order[:10].tolist() != list(range(10))
+
+
+def test_memory_unrolled_by_torch_gives_what_numpy_gave_step_by_step(trainer, tmp_path):
+    params = {"lstm_size": 5, "steps_per_round": 200, "minibatch_size": 70}
+    engine = trainer.build(
+        make_job(tmp_path, {**toy(), "algorithm": "ppo", "num_envs": 4, "params": params})
+    )
+    engine.start(None)
+    engine.run_round()
+    agent, policy = engine.agent, engine.policy()
+    rollout = engine.pool.worker.sample(policy, agent.noise(policy))
+    assert rollout.states[0].any(), "state is carried across rounds"
+    assert not any(rollout.states[e.t + 1, e.env_index].any() for e in rollout.endings)
+    batch, stretches = agent.batch_from(rollout), Stretches(rollout)
+    order = stretches.permutation(agent.rng, 200)
+    assert sorted(order) == list(range(200))
+    for rows in order[:70], order[70:]:
+        columns = {"obs": agent.inputs(batch.observations[rows]), **stretches.memory(rows)}
+        outputs = agent.learner.network.forward_train(convert_to_torch_tensor(columns))
+        logp = outputs["action_dist_inputs"].detach().log_softmax(1).numpy()
+        taken = logp[np.arange(len(rows)), batch.actions[rows, 0]]
+        np.testing.assert_allclose(taken, batch.log_probs[rows], atol=1e-5)
 
 
 def test_numpy_and_torch_read_a_camera_network_alike(trainer, tmp_path):

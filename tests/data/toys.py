@@ -103,3 +103,34 @@ class Rounded(Drift):
 
     def observe(self):
         return np.clip(np.rint(self.state), -3, 3).astype(np.int64)
+
+
+class Fenced(Drift):
+    """Each step forbids one choice of each component, and raises if that is taken."""
+
+    def action_masks(self):
+        sizes = np.ravel(getattr(self.action_space, "nvec", 3))
+        self.forbidden = [(self.age + int(self.state[2] > 0)) % size for size in sizes]
+        return np.concatenate(
+            [np.arange(n) != no for n, no in zip(sizes, self.forbidden, strict=True)]
+        )
+
+    def step(self, action):
+        self.action_masks()
+        assert (np.ravel(action) != self.forbidden).all(), "a masked action was taken"
+        return super().step(action)
+
+
+class Geared(Drift):
+    """Takes choices and quantities together."""
+
+    def __init__(self):
+        super().__init__()
+        pedals = gym.spaces.Tuple([gym.spaces.MultiBinary(2), gym.spaces.Box(0, 1, (1,))])
+        self.action_space = gym.spaces.Dict(
+            aim=gym.spaces.Box(-2, 2, (2,)), gear=gym.spaces.Discrete(3, start=1), pedals=pedals
+        )
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        return super().step(np.hstack([action["aim"], action["gear"] - 2, *action["pedals"]]))

@@ -7,6 +7,7 @@ import onnxruntime
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
+from rlsweep.networks.loaded import LoadedPolicy
 from rlsweep.networks.onnx_graph import input_name, to_onnx
 
 CAMERAS = Dict(
@@ -42,7 +43,7 @@ def test_onnxruntime_gives_the_policys_actions(random_policy, observations, acti
         for part in policy.observations.parts
     }
     [found] = onnxruntime.InferenceSession(to_onnx(policy)).run(["action"], inputs)
-    expected = np.array([policy(raw) for raw in batch], actions.dtype)
+    expected = np.array([LoadedPolicy(policy)(raw) for raw in batch], actions.dtype)
     assert len(np.unique(expected, axis=0)) > 1
     np.testing.assert_allclose(found, expected, atol=1e-4, strict=True)
 

@@ -10,6 +10,7 @@ from rlsweep.errors import StorageError
 from rlsweep.networks import policy_file
 from rlsweep.networks.description import Conv, Dense, Network
 from rlsweep.networks.heads import EpsilonGreedy, Head, Stochastic
+from rlsweep.networks.loaded import LoadedPolicy
 from rlsweep.networks.policy import Policy
 from rlsweep.networks.policy_file import read_policy, write_policy
 
@@ -22,7 +23,7 @@ def test_the_forward_pass_by_hand():
     network = Network(ObservationCodec.from_space(Box(-99, 99, (2,))), layers, "relu", **statistics)
     policy = Policy(network, Head(ActionCodec.from_space(Box(0, 10, (1,)))))
     # Normalised (98, -5), clipped (10, -5), hidden (10, 0), output 0.5, stretched over 0..10.
-    assert policy(np.array([50, -3])).tolist() == [7.5]
+    assert LoadedPolicy(policy)(np.array([50, -3])).tolist() == [7.5]
 
 
 def test_a_convolution_matches_scipy():
@@ -40,7 +41,7 @@ def test_a_saved_policy_gives_the_same_bits_and_holds_no_pickle(random_policy, t
     policy = random_policy(CAMERA, Box(-2, 2, (3,)))
     loaded = read_policy(write_policy(policy))
     for raw in (CAMERA.sample() for _ in range(5)):
-        assert np.array_equal(loaded(raw), policy(raw))
+        assert np.array_equal(LoadedPolicy(loaded)(raw), LoadedPolicy(policy)(raw))
     assert write_policy(loaded) == write_policy(policy)
     (tmp_path / "policy").write_bytes(write_policy(policy))
     names = zipfile.ZipFile(tmp_path / "policy").namelist()
@@ -71,7 +72,7 @@ def test_a_newer_format_asks_for_an_upgrade(random_policy, monkeypatch):
 
 def test_passing_the_pair_from_reset_is_explained(random_policy):
     with pytest.raises(ValueError, match="observation alone"):
-        random_policy(Box(0, 1, (2,)), Discrete(2))((np.zeros(2), {}))
+        LoadedPolicy(random_policy(Box(0, 1, (2,)), Discrete(2)))((np.zeros(2), {}))
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def test_its_trials_are_still_recognised_and_its_policies_score_as_recorded(fold
     for standing in found:
         trial = standing.trial
         slot = SeededEnv(plan.resolved(trial.planned), trial.seed, Stream.FINAL, 0)
-        rows = score(rlsweep.load_policy(folder, trial.id, "last"), slot, range(3))
+        rows = score(api.stored_policy(store, trial.id, "last")[1], slot, range(3))
         slot.close()
         mean = sum(row["episode_return"] for row in rows) / 3
         assert mean == pytest.approx(standing.manifest.summary.final_return)
@@ -71,7 +71,7 @@ def test_its_trials_go_on_from_their_pickled_checkpoints(trainer, tmp_path, name
         planned, before = trial.planned, store.manifest(trial.id).summary
         episodes, stored = (
             store.rows(trial.id, "episodes"),
-            rlsweep.load_policy(folder, trial.id, "last"),
+            api.stored_policy(store, trial.id, "last")[1],
         )
         parts = planned.settings, planned.batch, engine, plan.resolved(planned)
         job = Job(str(folder), trial.id, planned.name, trial.seed, *parts, 2 * before.env_steps)

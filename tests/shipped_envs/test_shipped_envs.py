@@ -11,11 +11,13 @@ from rlsweep.envs.request import EnvRequest
 
 ENVS = Path(__file__).parents[2] / "envs"
 FILES = {"SixAxisArm": "arm", "Dungeon": "dungeon", "SlowSim": "slow_sim", "Beacons": "beacons"}
+FILES |= {"Scheduler": "scheduler", "TMaze": "t_maze"}
 UP, RIGHT, DOWN, LEFT = range(4)
 
 
 def request(name, **config):
-    return EnvRequest(f"{name}-v0", ENVS, (f"{FILES[name]}.py",), config)
+    masked = name == "Scheduler"
+    return EnvRequest(f"{name}-v0", ENVS, (f"{FILES[name]}.py",), config, action_mask=masked)
 
 
 def make(name, **config):
@@ -39,6 +41,8 @@ def episode(env, choose, seed=0):
         ("Dungeon", {"n": 5}),
         ("SlowSim", {"cost_ms": 0}),
         ("Beacons", {}),
+        ("Scheduler", {}),
+        ("TMaze", {}),
         ("Beacons", {"continuous": True}),
     ],
 )

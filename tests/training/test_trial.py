@@ -16,7 +16,8 @@ ENGINES = ["fast", pytest.param("stock", marks=pytest.mark.ray)]
 
 
 @pytest.mark.parametrize(
-    ("name", "autograd"), [*((name, False) for name in CASES), ("ppo box", True), ("dqn", True)]
+    ("name", "autograd"),
+    [*((name, False) for name in CASES), *((name, True) for name in ("ppo box", "dqn", "td3"))],
 )
 def test_a_killed_trial_ends_as_an_unbroken_one(trainer, tmp_path, name, autograd):
     whole, broken = (make_job(tmp_path, CASES[name], trial=t, autograd=autograd) for t in "ab")

@@ -37,7 +37,7 @@ class Adam:
         self.gradients, self.mean, self.square, self._work = (
             np.zeros_like(self.weights) for _ in range(4)
         )
-        self.steps = 0
+        self.steps, self.grad_norm = 0, 0.0
         self._grad_clip = grad_clip
 
     def part(self, *parameters: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
@@ -49,7 +49,7 @@ class Adam:
 
     def step(self, lr: float) -> None:
         gradients, mean, square, work = self.gradients, self.mean, self.square, self._work
-        norm = math.sqrt(np.dot(gradients, gradients))
+        self.grad_norm = norm = math.sqrt(np.dot(gradients, gradients))
         if not math.isfinite(norm):
             raise DivergedError
         clip = 1.0 if self._grad_clip is None else min(1.0, self._grad_clip / (norm + 1e-6))

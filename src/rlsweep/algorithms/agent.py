@@ -74,9 +74,9 @@ class Agent:
         return (vector, *codec.pixels(rows)) if codec.cameras else (vector,)
 
     def losses(self) -> dict[str, float]:
-        """Those of the last gradient step, worked out only when they are asked for."""
+        """Losses and health at the last gradient step, worked out only when they are asked for."""
         if self._has_new_losses:
-            self._losses, self._has_new_losses = self.learner.losses(), False
+            self._losses, self._has_new_losses = self.learner.health(), False
         return self._losses
 
     def episode_lost(self, env_index: int) -> None:

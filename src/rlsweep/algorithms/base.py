@@ -16,9 +16,11 @@ class BatchError(ValueError):
     """Settings that do not fit together. Its arguments: the cause, the remedy, and the keys."""
 
 
-def _learns(setting: Any) -> Any:
+def above_zero(setting: Any) -> Any:
     if max(levels(setting)) == 0:
-        raise ValueError("is 0, so nothing would be learned.\nTry 3e-4.")
+        raise ValueError(
+            "is 0, so nothing would be learned.\nGive a value above 0, such as the default."
+        )
     return setting
 
 
@@ -52,11 +54,11 @@ class Params(Model):
 
     steps_per_round: Annotated[Positive, Field(le=100_000_000)]
     minibatch_size: Positive
-    lr: Annotated[Schedule, AfterValidator(_learns)]
+    lr: Annotated[Schedule, AfterValidator(above_zero)]
     gamma: Share
     grad_clip: Annotated[Number, Field(gt=0)] | None
     hiddens: Annotated[tuple[Annotated[Positive, Field(le=16_384)], ...], Listed]
-    activation: Annotated[Literal["tanh", "relu"], Word]
+    activation: Annotated[Literal["tanh", "relu", "elu", "silu"], Word]
     normalize_observations: bool
 
     def batch(self, num_envs: int, steps: int, scale: int) -> Batch:
@@ -77,6 +79,8 @@ class Algorithm:
     """The kinds of ActionCodec that it takes."""
     agent: str
     """``module:Class`` of its Agent, which is imported only to train."""
+    needs_bounds: bool = False
+    """Whether its actions come out of a tanh, which cannot cover an unbounded Box."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +99,8 @@ class Task:
     @property
     def autograd(self) -> bool:
         """Whether the gradient step is torch's. Plain MLPs on a CPU take the NumPy one."""
-        return bool(self.force_autograd or self.gpus or self.observations.cameras)
+        is_plain = not (self.observations.cameras or getattr(self.params, "lstm_size", None))
+        return bool(self.force_autograd or self.gpus or not is_plain)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Task":
         # RLlib copies its configs many times over.

@@ -50,6 +50,7 @@ class Learner:
             .learners(learner_class=cls, num_gpus_per_learner=task.gpus)
             .rl_module(rl_module_spec=spec)
             .training(gamma=params.gamma, grad_clip=params.grad_clip, grad_clip_by="global_norm")
+            .reporting(log_gradients=True)
             .update_from_dict(task.rllib)
         )
 
@@ -74,7 +75,8 @@ class Learner:
 
     def begin_round(self, round_start: int, env_steps: int) -> None:
         """Read the schedules. RLlib's own lag an update, and reset on a restore."""
-        self.lr, self.env_steps = value_at(self.task.params.lr, round_start), env_steps
+        self.round_start, self.env_steps = round_start, env_steps
+        self.lr = value_at(self.task.params.lr, round_start)
         if not self.adams:
             for name in self.network.trained():
                 self.get_optimizer(optimizer_name=name).param_groups[0]["lr"] = self.lr
@@ -90,6 +92,17 @@ class Learner:
     def logged(self, **keys: str) -> dict[str, float]:
         """Figures of RLlib's last update, under our names."""
         return {ours: float(self._results[key].peek()) for ours, key in keys.items()}
+
+    def health(self) -> dict[str, float]:
+        """The losses of the last gradient step, and whatever else shows how training goes."""
+        name = next(iter(self.network.trained()))
+        if self.adams:
+            return {**self.losses(), "grad_norm": self.adams[name].grad_norm, "lr": self.lr}
+        norm = self.logged(grad_norm=f"gradients_{name}_global_norm")
+        return {**self.losses(), **norm, "lr": self.lr}
+
+    def losses(self) -> dict[str, float]:
+        raise NotImplementedError
 
     def compute_losses(self, *, fwd_out: dict[str, Any], batch: dict[str, Any]) -> dict[str, Any]:
         # RLlib would replace the NaN gradients with zeros and carry on.
@@ -138,7 +151,7 @@ class Learner:
 
 def _action_space(codec: ActionCodec) -> gym.Space:
     """The codec maps these to the env's own actions."""
-    if codec.kind == "box":
+    if codec.kind in ("box", "mixed"):
         return gym.spaces.Box(-1, 1, (codec.width,), np.float32)
     if codec.kind == "discrete":
         return gym.spaces.Discrete(codec.sizes[0])

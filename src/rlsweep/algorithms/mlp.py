@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from rlsweep.algorithms.adam import Adam, flatten
+from rlsweep.networks.heads import ILLEGAL
 from rlsweep.networks.torch_network import Perceptron
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
@@ -44,7 +45,25 @@ class Tanh(Relu):
         return np.subtract(1, np.square(self.values, out=self.values), out=self.values)
 
 
-ACTIVATIONS = {"relu": Relu, "tanh": Tanh}
+class Elu(Relu):
+    def forward(self) -> None:
+        np.expm1(np.minimum(self.values, _ZERO, out=self.spare), out=self.spare)
+        np.maximum(self.values, self.spare, out=self.values)
+
+    def slope(self) -> np.ndarray:
+        return np.add(self.spare, _ONE, out=self.spare)
+
+
+class Silu(Relu):
+    def forward(self) -> None:
+        torch.sigmoid(torch.from_numpy(self.values), out=torch.from_numpy(self.spare))
+        self.values *= self.spare
+
+    def slope(self) -> np.ndarray:
+        return self.spare + self.values * (1 - self.spare)
+
+
+ACTIVATIONS = {"relu": Relu, "tanh": Tanh, "elu": Elu, "silu": Silu}
 
 
 class Mlp:
@@ -78,6 +97,13 @@ class Mlp:
                 delta = np.dot(self._layers[index][:-1], delta)
                 delta *= self._hidden[index - 1][2].slope()
 
+    def input_gradient(self, delta: np.ndarray, last: int) -> np.ndarray:
+        """As ``backward``, but only the derivative ``[last, rows]`` for the ``last`` inputs."""
+        for index in range(len(self._layers) - 1, 0, -1):
+            delta = np.dot(self._layers[index][:-1], delta)
+            delta *= self._hidden[index - 1][2].slope()
+        return np.dot(self._layers[0][-1 - last : -1], delta)
+
     def _make_room(self, rows: int) -> None:
         """A layer's input is ``[in + 1, rows]``. Its last row of ones makes a layer one product."""
         self._rows = rows
@@ -87,6 +113,11 @@ class Mlp:
             (layer.T, below, self._activation(above[:-1]))
             for layer, (below, above) in zip(self._layers, pairwise(self._inputs), strict=False)
         ]
+
+
+def legal(scores: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
+    """``[choices, rows]``, with the scores of illegal choices out of reach."""
+    return scores if masks is None else np.where(masks.T, scores, ILLEGAL)
 
 
 def _split(flat: np.ndarray, shapes: list[tuple[int, int]]) -> list[np.ndarray]:

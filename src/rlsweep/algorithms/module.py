@@ -13,6 +13,7 @@ from rlsweep.algorithms.base import Task
 from rlsweep.envs.seeds import Stream, generator
 from rlsweep.envs.spaces.observations import Part
 from rlsweep.networks.description import OBSERVATION_CLIP, Network, new_network
+from rlsweep.networks.heads import ILLEGAL
 from rlsweep.networks.policy import Policy
 
 Tensors = dict[str, Any]
@@ -41,9 +42,15 @@ class Module(TorchRLModule):
         """Without the normaliser's statistics."""
         raise NotImplementedError
 
-    def describe(self, outputs: int) -> Network:
+    def describe(self, outputs: int, **more: Any) -> Network:
         params = self.params
-        return new_network(self.task.observations, params.hiddens, params.activation, outputs)
+        return new_network(
+            self.task.observations, params.hiddens, params.activation, outputs, **more
+        )
+
+    def legal(self, scores: torch.Tensor, batch: Tensors, column: str) -> torch.Tensor:
+        """With the scores of illegal choices out of reach, if the batch has such masks."""
+        return scores.masked_fill(batch[column] == 0, ILLEGAL) if column in batch else scores
 
     def inputs(self, observations: Any) -> Sequence[torch.Tensor]:
         """What an Encoder takes, from the fast engine's arrays or the stock one's flat tensor."""

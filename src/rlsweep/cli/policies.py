@@ -98,21 +98,16 @@ def export(
     if find_spec("onnx") is None:
         raise InputError("export", "this needs onnx.", "Run: pip install 'rlsweep[export]'")
     from rlsweep import api
-    from rlsweep.networks.onnx_graph import input_name, to_onnx
+    from rlsweep.networks.onnx_graph import signature, to_onnx
     from rlsweep.results.store import Store
 
     trial, policy = api.stored_policy(Store(folder), trial, checkpoint.value)
     with _writing(output):
         output.parent.mkdir(parents=True, exist_ok=True)
-        output.write_bytes(to_onnx(policy))
-    ends = [(f"input {input_name(p)}", p.dtype, p.shape) for p in policy.observations.parts]
+        output.write_bytes(model := to_onnx(policy))
     print(f"The {checkpoint.value} policy of trial {trial}:", file=sys.stderr)
-    for name, dtype, shape in [
-        *ends,
-        ("output action", policy.actions.dtype, policy.actions.shape),
-    ]:
-        axes = ", ".join(map(str, ["batch", *shape]))
-        print(printable(f"  {name}: {dtype} [{axes}]"), file=sys.stderr)
+    for line in signature(model):
+        print(printable(f"  {line}"), file=sys.stderr)
     print(output)
 
 

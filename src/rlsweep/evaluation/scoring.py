@@ -32,6 +32,7 @@ def _play(
     codec = env.resolved.observations
     rows = codec.empty(1)
     row, floats, done = env.reset(index, rows[0]), codec.floats(rows[0]), False
+    state = policy.initial_state(1)
     while True:
         if after_step:
             after_step()
@@ -40,4 +41,5 @@ def _play(
             return env.recorded() | totals
         if not math.isfinite(floats @ floats):
             env.require_finite(row)
-        done = any(env.step(policy.act(rows).actions[0], row)[2:])
+        actions, _, state = policy.act(rows, None, state)
+        done = any(env.step(actions[0], row)[2:])

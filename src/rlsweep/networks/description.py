@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -22,6 +23,8 @@ _ZERO = np.float32(0)
 ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "tanh": lambda x: np.tanh(x, out=x),
     "relu": lambda x: np.maximum(x, _ZERO, out=x),
+    "elu": lambda x: np.maximum(x, np.expm1(np.minimum(x, _ZERO)), out=x),
+    "silu": lambda x: np.multiply(x, sigmoid(x), out=x),
 }
 
 
@@ -63,8 +66,31 @@ class Conv:
 
 
 @dataclass(frozen=True, eq=False)
+class LSTM:
+    """Its state is the output and then the cell. The gates are in torch's order."""
+
+    on_input: Dense  # [4 size, in]
+    on_output: Dense  # [4 size, size]
+
+    @property
+    def size(self) -> int:
+        return self.on_output.weight.shape[1]
+
+    def __call__(self, x: np.ndarray, state: np.ndarray) -> np.ndarray:
+        """The next state, for ``[rows, 1, in]`` and ``[rows, 1, 2 size]``."""
+        size = self.size
+        gates = self.on_input(x) + self.on_output(np.ascontiguousarray(state[..., :size]))
+        shares, new = sigmoid(gates), np.tanh(gates[..., 2 * size : 3 * size])
+        cell = shares[..., size : 2 * size] * state[..., size:] + shares[..., :size] * new
+        return np.concatenate([shares[..., 3 * size :] * np.tanh(cell), cell], axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
 class Network:
-    """The normalised vector and each camera's convolutions, joined, and then dense layers."""
+    """The normalised vector and each camera's convolutions, joined, and then dense layers.
+
+    With memory, the dense layers get its output after those features.
+    """
 
     observations: ObservationCodec
     layers: tuple[Dense, ...]
@@ -72,13 +98,17 @@ class Network:
     cameras: tuple[tuple[Conv, ...], ...] = ()
     mean: np.ndarray | None = None  # [vector_size]
     scale: np.ndarray | None = None  # [vector_size]
+    memory: LSTM | None = None
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        """Encoded observations to ``[rows, outputs]``."""
+    def __call__(self, rows: np.ndarray, state: Any = None) -> tuple[np.ndarray, Any]:
+        """Encoded observations to ``[rows, outputs]``, and the memory's next state."""
         x, activate = self._features(rows)[:, None], ACTIVATIONS[self.activation]
+        if self.memory:
+            state = self.memory(x, state[:, None])[:, 0]
+            x = np.concatenate([x, state[:, None, : self.memory.size]], axis=-1)
         for layer in self.layers[:-1]:
             x = activate(layer(x))
-        return self.layers[-1](x)[:, 0]
+        return self.layers[-1](x)[:, 0], state
 
     def _features(self, rows: np.ndarray) -> np.ndarray:
         codec = self.observations
@@ -97,9 +127,17 @@ class Network:
 
 
 def new_network(
-    observations: ObservationCodec, hiddens: Sequence[int], activation: str, outputs: int
+    observations: ObservationCodec,
+    hiddens: Sequence[int],
+    activation: str,
+    outputs: int,
+    lstm_size: int | None = None,
+    extra_inputs: int = 0,
 ) -> Network:
-    """The network for these spaces, with weights of zero. Each camera is halved down to 6 by 6."""
+    """The network for these spaces, with weights of zero. Each camera is halved down to 6 by 6.
+
+    ``extra_inputs`` reach the dense layers after the features, as an action does in a critic.
+    """
     cameras, features = [], observations.vector_size
     for channels, *sides in observations.images:
         convs: list[Conv] = []
@@ -109,9 +147,17 @@ def new_network(
             channels, sides = wider, [(side + 1) // 2 for side in sides]
         cameras.append(tuple(convs))
         features += channels * math.prod(sides)
-    sizes = pairwise([features, *hiddens, outputs])
+    memory = None
+    if lstm_size:
+        memory = LSTM(*(Dense(*_zeros(4 * lstm_size, inputs)) for inputs in (features, lstm_size)))
+        features += lstm_size
+    sizes = pairwise([features + extra_inputs, *hiddens, outputs])
     layers = tuple(Dense(*_zeros(width, inputs)) for inputs, width in sizes)
-    return Network(observations, layers, activation, tuple(cameras))
+    return Network(observations, layers, activation, tuple(cameras), memory=memory)
+
+
+def sigmoid(x: np.ndarray) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(0.5 * x)
 
 
 def normalize_obs(x: np.ndarray, mean: np.ndarray | None, scale: np.ndarray | None) -> np.ndarray:

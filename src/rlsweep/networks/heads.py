@@ -5,13 +5,16 @@ an env. The head gives it its shape. Without noise, a head acts greedily.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from rlsweep.envs.spaces import ActionCodec
 
 HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+LOG_STD_RANGE = (-20.0, 2.0)
+# An illegal choice's score. It is finite, so that its probability times its logarithm is 0.
+ILLEGAL = np.float32(-1e30)
 
 
 @dataclass(eq=False)
@@ -19,17 +22,24 @@ class Head:
     """Takes the best of each component's choices, and continuous outputs as they are."""
 
     actions: ActionCodec
+    # How much of each step's noise is the last step's.
+    correlation: float = field(default=0.0, kw_only=True)
 
     def noise(self, rng: np.random.Generator, *shape: int) -> np.ndarray:
         raise ValueError("This policy was saved without its exploration, so it cannot sample.")
 
     def act(self, outputs: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
         """Internal actions, as ActionCodec defines them, for ``[rows, outputs]``."""
-        if self.actions.kind == "discrete":
+        codec = self.actions
+        if codec.kind == "discrete":
             return outputs.argmax(axis=1)
-        if self.actions.kind == "box":
+        if codec.kind == "box":
             return outputs
-        return np.stack([outputs[:, part].argmax(axis=1) for part in self.actions.choices], axis=1)
+        best = np.array([outputs[:, part].argmax(axis=1) for part in codec.choices], np.int64)
+        best = best.reshape(-1, len(outputs)).T
+        if codec.kind == "multi_discrete":
+            return best
+        return np.concatenate([best, outputs[:, sum(codec.sizes) :]], axis=1, dtype=np.float32)
 
     def log_probs(self, steps: list[np.ndarray], actions: np.ndarray) -> np.ndarray | None:
         """``[time, env]``, for actions drawn from each step's outputs, if learning needs them."""
@@ -38,19 +48,22 @@ class Head:
 
 @dataclass(eq=False)
 class Stochastic(Head):
-    """A softmax for each discrete component, or a Gaussian with the same spread in every state."""
+    """A softmax for each discrete component, and Gaussians with the same spread in every state."""
 
     log_std: np.ndarray | None = None
 
     def noise(self, rng: np.random.Generator, *shape: int) -> np.ndarray:
-        if self.log_std is not None:
-            return rng.standard_normal((*shape, len(self.log_std)), np.float32)
         # The argmax of logits plus Gumbel noise is a draw from their softmax.
-        return rng.gumbel(size=(*shape, self.actions.outputs)).astype(np.float32)
+        gumbel = rng.gumbel(size=(*shape, sum(self.actions.sizes)))
+        normal = rng.standard_normal((*shape, self.actions.continuous), np.float32)
+        return np.concatenate([gumbel, normal], axis=-1, dtype=np.float32)
 
     def act(self, outputs: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
         if noise is not None:
-            outputs = outputs + (noise if self.log_std is None else noise * np.exp(self.log_std))
+            if self.log_std is not None:
+                noise = noise.copy()
+                noise[:, -len(self.log_std) :] *= np.exp(self.log_std)
+            outputs = outputs + noise
         return super().act(outputs, None)
 
     def log_probs(self, steps: list[np.ndarray], actions: np.ndarray) -> np.ndarray:
@@ -59,9 +72,11 @@ class Stochastic(Head):
         actions, total = actions.reshape(len(outputs), -1), np.zeros(len(outputs), np.float32)
         for part, taken in zip(self.actions.choices, actions.T, strict=False):
             logits = outputs[:, part] - outputs[:, part].max(axis=1, keepdims=True)
-            total += logits[np.arange(len(logits)), taken] - np.log(np.exp(logits).sum(axis=1))
+            total += logits[np.arange(len(logits)), taken.astype(np.intp)]
+            total -= np.log(np.exp(logits).sum(axis=1))
         if self.log_std is not None:
-            z = (actions - outputs) * np.exp(-self.log_std)
+            last = slice(-len(self.log_std), None)
+            z = (actions[:, last] - outputs[:, last]) * np.exp(-self.log_std)
             total -= (0.5 * np.square(z) + self.log_std + HALF_LOG_2PI).sum(axis=1)
         return total.reshape(len(steps), -1)
 
@@ -75,14 +90,45 @@ class EpsilonGreedy(Head):
 
     def act(self, outputs: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
         # A dueling net's last output is the state's value, which changes no choice.
-        count = self.actions.outputs
-        actions = outputs[:, :count].argmax(axis=1)
+        outputs = outputs[:, : self.actions.outputs]
+        actions = outputs.argmax(axis=1)
         if noise is not None:
             # A draw below epsilon is uniform there, and so also says which action to take.
             for row, draw in enumerate(noise.tolist()):
                 if draw < self.epsilon:
-                    actions[row] = draw / self.epsilon * count
+                    [legal] = (outputs[row] != ILLEGAL).nonzero()
+                    actions[row] = legal[int(draw / self.epsilon * len(legal))]
         return actions
+
+
+@dataclass(eq=False)
+class Squashed(Head):
+    """The tanh of the outputs, with Gaussian noise of spread ``std`` added afterwards."""
+
+    std: float = 0.0
+    warming_up: bool = False
+    """Whether it explores the whole range, as the network has learned nothing yet."""
+
+    def noise(self, rng: np.random.Generator, *shape: int) -> np.ndarray:
+        return rng.standard_normal((*shape, self.actions.width), np.float32)
+
+    def act(self, outputs: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
+        if noise is None:
+            return np.tanh(outputs[:, : self.actions.width])
+        return np.tanh(noise) if self.warming_up else self._explore(outputs, noise)
+
+    def _explore(self, outputs: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        return np.minimum(np.maximum(np.tanh(outputs) + self.std * noise, -1), 1)
+
+
+@dataclass(eq=False)
+class SquashedGaussian(Squashed):
+    """The tanh of a Gaussian. The outputs are its means and then its log standard deviations."""
+
+    def _explore(self, outputs: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        width, (low, high) = self.actions.width, LOG_STD_RANGE
+        log_std = np.minimum(np.maximum(outputs[:, width:], low), high)
+        return np.tanh(outputs[:, :width] + np.exp(log_std) * noise)
 
 
 # By the names that policy files use.
@@ -90,4 +136,6 @@ HEADS: dict[str, type[Head]] = {
     "greedy": Head,
     "stochastic": Stochastic,
     "epsilon_greedy": EpsilonGreedy,
+    "squashed": Squashed,
+    "squashed_gaussian": SquashedGaussian,
 }

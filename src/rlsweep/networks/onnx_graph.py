@@ -1,15 +1,18 @@
 """A policy as an ONNX graph from the env's raw observation to the env's action."""
 
+from collections.abc import Sequence
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from rlsweep.envs.spaces import ActionCodec
+from rlsweep.envs.spaces import ActionCodec, ObservationCodec
 from rlsweep.envs.spaces.cameras import image_shape
 from rlsweep.envs.spaces.observations import Part, dotted
-from rlsweep.networks.description import OBSERVATION_CLIP, Conv, Network
+from rlsweep.networks.description import LSTM, OBSERVATION_CLIP, Conv, Dense, Network
+from rlsweep.networks.heads import ILLEGAL, Squashed
 from rlsweep.networks.policy import Policy
 
 # Unity Sentis 2.1 reads no later operator set.
@@ -17,29 +20,37 @@ OPSET, IR_VERSION = 15, 8
 
 
 def input_name(part: Part) -> str:
-    """The part's dotted key, unless that is the output's name."""
+    """The part's dotted key, unless the graph has another use for that name."""
     name = dotted(part.path)
-    return f"observation.{name}" if name == "action" else name
+    is_taken = name.partition(".")[0] in ("action", "lstm_state", "next_lstm_state")
+    return f"observation.{name}" if is_taken else name
 
 
 def to_onnx(policy: Policy) -> bytes:
-    """Inputs and the output ``action`` have their space's dtype, and a batch axis in front."""
-    graph, network, actions = _Graph(), policy.network, policy.actions
+    """Observations and actions have their space's dtype, and a batch axis in front."""
+    graph, network = _Graph(), policy.network
     codec = network.observations
+    for part in codec.parts:
+        graph.input(input_name(part), part.dtype, part.shape)
     features = [_vector(graph, network)] if codec.vector_size else []
     features += [_camera(graph, *pair) for pair in zip(codec.cameras, network.cameras, strict=True)]
     x = graph.add("Concat", *features, axis=1)
-    for layer in network.layers:
-        x = graph.add("Gemm", x, layer.weight, layer.bias, transB=1)
-        if layer is not network.layers[-1]:
-            x = graph.add(network.activation.capitalize(), x)
-    x = _box(graph, x, actions) if actions.kind == "box" else _choices(graph, x, actions)
-    x = graph.reshape(x, actions.shape)
-    graph.nodes.append(helper.make_node("Cast", [x], ["action"], to=_type(actions.dtype)))
-    inputs = [_batch(input_name(part), part.dtype, part.shape) for part in codec.parts]
-    output = _batch("action", actions.dtype, actions.shape)
+    if network.memory:
+        remembered, state = _lstm(graph, x, network.memory)
+        x = graph.add("Concat", x, remembered, axis=1)
+    for layer in network.layers[:-1]:
+        x = _activation(graph, graph.dense(x, layer), network.activation)
+    x = graph.columns(graph.dense(x, network.layers[-1]), range(policy.actions.outputs))
+    if isinstance(policy.head, Squashed):
+        x = graph.add("Tanh", x)
+    if codec.mask_size:
+        x = _masked(graph, x, codec)
+    _action(graph, x, policy.actions, "action")
+    if network.memory:
+        graph.output("next_lstm_state", state, "float32", (2 * network.memory.size,))
+    inputs = list(graph.inputs.values())
     model = helper.make_model(
-        helper.make_graph(graph.nodes, "policy", inputs, [output], graph.constants),
+        helper.make_graph(graph.nodes, "policy", inputs, graph.outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
         producer_name="rlsweep",
@@ -52,6 +63,18 @@ class _Graph:
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
+        self.inputs: dict[str, onnx.ValueInfoProto] = {}
+        self.outputs: list[onnx.ValueInfoProto] = []
+
+    def input(self, name: str, dtype: str, shape: tuple[int, ...]) -> str:
+        """An input that is already there stays as it is."""
+        self.inputs.setdefault(name, _batch(name, dtype, shape))
+        return name
+
+    def output(self, name: str, x: str, dtype: str, shape: tuple[int, ...]) -> None:
+        x = self.reshape(x, shape)
+        self.nodes.append(helper.make_node("Cast", [x], [name], to=_type(dtype)))
+        self.outputs.append(_batch(name, dtype, shape))
 
     def add(self, operator: str, *inputs: Any, **attributes: Any) -> str:
         """Inputs are names or NumPy constants. Returns the name of the result."""
@@ -62,6 +85,12 @@ class _Graph:
 
     def reshape(self, x: str, shape: tuple[int, ...]) -> str:
         return self.add("Reshape", x, np.array([-1, *shape], np.int64))
+
+    def dense(self, x: str, layer: Dense) -> str:
+        return self.add("Gemm", x, layer.weight, layer.bias, transB=1)
+
+    def columns(self, x: str, indexes: Sequence[int]) -> str:
+        return self.add("Gather", x, np.array(indexes, np.int64), axis=1)
 
     def _constant(self, value: Any) -> str:
         name = f"/constant_{len(self.constants)}"
@@ -105,10 +134,49 @@ def _camera(graph: _Graph, part: Part, convs: tuple[Conv, ...]) -> str:
     return graph.add("Flatten", x, axis=1)
 
 
+def _activation(graph: _Graph, x: str, name: str) -> str:
+    if name == "silu":
+        return graph.add("Mul", x, graph.add("Sigmoid", x))
+    return graph.add(name.capitalize(), x)
+
+
+def _lstm(graph: _Graph, x: str, memory: LSTM) -> tuple[str, str]:
+    """One step's output, and the next state."""
+    size = memory.size
+    state = graph.input("lstm_state", "float32", (2 * size,))
+    output, cell = (graph.columns(state, range(n * size, (n + 1) * size)) for n in range(2))
+    gates = graph.add("Add", graph.dense(x, memory.on_input), graph.dense(output, memory.on_output))
+    enter, keep, new, show = (
+        graph.add(operator, graph.columns(gates, range(n * size, (n + 1) * size)))
+        for n, operator in enumerate(["Sigmoid", "Sigmoid", "Tanh", "Sigmoid"])
+    )
+    cell = graph.add("Add", graph.add("Mul", keep, cell), graph.add("Mul", enter, new))
+    output = graph.add("Mul", show, graph.add("Tanh", cell))
+    return output, graph.add("Concat", output, cell, axis=1)
+
+
+def _masked(graph: _Graph, outputs: str, codec: ObservationCodec) -> str:
+    mask = graph.input("action_mask", "bool", (codec.mask_size,))
+    legal = graph.add("Cast", graph.reshape(mask, (codec.mask_size,)), to=TensorProto.BOOL)
+    return graph.add("Where", legal, outputs, ILLEGAL)
+
+
+def _action(graph: _Graph, outputs: str, actions: ActionCodec, name: str) -> None:
+    """An output for each leaf of a Dict or Tuple, named by its keys."""
+    if actions.kind != "mixed":
+        x = (_box if actions.kind == "box" else _choices)(graph, outputs, actions)
+        graph.output(name, x, actions.dtype, actions.shape)
+        return
+    scores, values = count(), count(sum(actions.sizes))
+    for key, child in zip(actions.keys or count(), actions.children, strict=False):
+        own = [*islice(scores, sum(child.sizes)), *islice(values, child.continuous)]
+        _action(graph, graph.columns(outputs, own), child, f"{name}.{key}")
+
+
 def _choices(graph: _Graph, outputs: str, actions: ActionCodec) -> str:
     best = []
     for part in actions.choices:
-        own = graph.add("Gather", outputs, np.arange(part.start, part.stop, dtype=np.int64), axis=1)
+        own = graph.columns(outputs, range(part.start, part.stop))
         best.append(graph.add("ArgMax", own, axis=1, keepdims=1))
     return graph.add("Add", graph.add("Concat", *best, axis=1), np.array(actions.starts, np.int64))
 
@@ -131,3 +199,15 @@ def _type(dtype: str) -> int:
 
 def _batch(name: str, dtype: str, shape: tuple[int, ...]) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, _type(dtype), ["batch", *shape])
+
+
+def signature(model: bytes) -> list[str]:
+    """A line for each input and output."""
+    graph, lines = onnx.load_from_string(model).graph, []
+    for role, ends in ("input", graph.input), ("output", graph.output):
+        for end in ends:
+            tensor = end.type.tensor_type
+            axes = ", ".join(str(axis.dim_param or axis.dim_value) for axis in tensor.shape.dim)
+            dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+            lines.append(f"{role} {end.name}: {dtype} [{axes}]")
+    return lines

@@ -1,5 +1,6 @@
 """A policy: the one way to act, for sampling, evaluation and ``load_policy``."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -7,12 +8,13 @@ import numpy as np
 
 from rlsweep.envs.spaces import ActionCodec, ObservationCodec
 from rlsweep.networks.description import Network
-from rlsweep.networks.heads import Head
+from rlsweep.networks.heads import ILLEGAL, Head
 
 
 class Decision(NamedTuple):
     actions: np.ndarray
     outputs: np.ndarray
+    state: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,18 +32,22 @@ class Policy:
     def actions(self) -> ActionCodec:
         return self.head.actions
 
-    def act(self, rows: np.ndarray, noise: np.ndarray | None = None) -> Decision:
-        """Internal actions for encoded observations. Greedy without ``noise`` from the head."""
-        outputs = self.network(rows)
-        return Decision(self.head.act(outputs, noise), outputs)
+    def initial_state(self, count: int) -> np.ndarray | None:
+        """What it carries through an episode: its memory, or else its last correlated noise."""
+        if memory := self.network.memory:
+            return np.zeros((count, 2 * memory.size), np.float32)
+        return np.zeros((count, self.actions.width), np.float32) if self.head.correlation else None
 
-    def __call__(self, observation: Any) -> Any:
-        """The env's greedy action for its raw observation."""
-        try:
-            row = self.observations.encode(observation)
-        except (ValueError, TypeError, LookupError) as error:
-            raise ValueError(
-                f"This is not one observation of the policy's env ({error}). Pass the observation "
-                "alone, not a batch or the (observation, info) pair from reset."
-            ) from error
-        return self.actions.decode(self.act(row[None]).actions[0])
+    def act(self, rows: np.ndarray, noise: np.ndarray | None = None, state: Any = None) -> Decision:
+        """Internal actions for encoded observations, which hold any masks.
+
+        It is greedy without ``noise`` from the head.
+        """
+        codec, head = self.network.observations, self.head
+        outputs, state = self.network(rows, state)
+        if codec.mask_size:
+            np.copyto(outputs[:, : codec.mask_size], ILLEGAL, where=codec.masks(rows) == 0)
+        if head.correlation and noise is not None:
+            # An Ornstein-Uhlenbeck process whose spread is 1.
+            state = noise = head.correlation * state + math.sqrt(1 - head.correlation**2) * noise
+        return Decision(head.act(outputs, noise), outputs, state)

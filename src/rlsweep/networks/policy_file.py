@@ -10,7 +10,7 @@ import numpy as np
 
 from rlsweep.envs.spaces import ActionCodec, ObservationCodec
 from rlsweep.errors import StorageError
-from rlsweep.networks.description import Conv, Dense, Network
+from rlsweep.networks.description import LSTM, Conv, Dense, Network
 from rlsweep.networks.heads import HEADS
 from rlsweep.networks.policy import Policy
 
@@ -65,6 +65,7 @@ def _from_archive(archive: zipfile.ZipFile, place: str) -> Policy:
             return np.load(io.BytesIO(archive.read(value)), allow_pickle=False)
         return value
 
+    memory = loaded(manifest.get("memory"))
     network = Network(
         ObservationCodec.from_json(manifest["observations"]),
         tuple(Dense(**loaded(layer)) for layer in manifest["layers"]),
@@ -72,6 +73,7 @@ def _from_archive(archive: zipfile.ZipFile, place: str) -> Policy:
         tuple(tuple(Conv(**loaded(conv)) for conv in convs) for convs in manifest["cameras"]),
         loaded(manifest["mean"]),
         loaded(manifest["scale"]),
+        LSTM(**{name: Dense(**part) for name, part in memory.items()}) if memory else None,
     )
     head = loaded(manifest.get("head", {"kind": "greedy"}))
     return Policy(

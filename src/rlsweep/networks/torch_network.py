@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from rlsweep.networks.description import Conv, Dense, Network
+from rlsweep.networks.description import LSTM, Conv, Dense, Network
 
-_ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU}
+_ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "elu": nn.ELU, "silu": nn.SiLU}
 
 
 class Encoder(nn.Module):
@@ -47,6 +47,33 @@ class Encoder(nn.Module):
             for camera, convs in zip(self.cameras, self._network.cameras, strict=True)
         )
         return replace(self._network, cameras=cameras, layers=tuple(layers))
+
+
+class Memory(nn.LSTM):
+    def __init__(self, memory: LSTM, generator: torch.Generator) -> None:
+        super().__init__(memory.on_input.weight.shape[1], memory.size)
+        for name, parameter in self.named_parameters():
+            if name.startswith("weight"):
+                nn.init.orthogonal_(parameter, 1, generator)
+            else:
+                nn.init.zeros_(parameter)
+
+    def remember(self, features: Any, states: Any, starts: Any) -> torch.Tensor:
+        """Features with the memory's output after them.
+
+        The rows are stretches of episodes, end to end. Each begins where ``starts`` is true, from
+        the state in that row of ``states``.
+        """
+        stretch, first = starts.cumsum(0) - 1, starts.nonzero()[:, 0]
+        step = torch.arange(len(starts), device=starts.device) - first[stretch]
+        padded = features.new_zeros(int(step.max()) + 1, len(first), features.shape[1])
+        output, cell = (part.contiguous() for part in states[first][None].chunk(2, dim=2))
+        outputs, _ = self(padded.index_put((step, stretch), features), (output, cell))
+        return torch.cat([features, outputs[step, stretch]], dim=1)
+
+    def describe(self) -> LSTM:
+        on_input, on_output, *biases = map(to_numpy, self.parameters())
+        return LSTM(Dense(on_input, biases[0]), Dense(on_output, biases[1]))
 
 
 class Perceptron(nn.Sequential):

@@ -9,6 +9,7 @@ from rlsweep.envs.request import EnvFacts
 from rlsweep.errors import InputError
 from rlsweep.spec import suggestions
 from rlsweep.spec.experiment import Variant
+from rlsweep.spec.layers import lookup
 
 _Amount = Annotated[float, Field(ge=0, strict=True)]
 # RLlib accepts any name, and silently ignores many. These are the ones that take effect in the
@@ -29,6 +30,7 @@ RLLIB_SETTINGS: dict[str, dict[str, Any]] = {
     },
     "dqn": {"tau": _Amount, "td_error_loss_fn": Literal["huber", "mse"], **_SHARED},
 }
+_FAST_ONLY = ("action_mask", "params.lstm_size", "params.target_kl")
 
 
 def choose_engine(
@@ -57,9 +59,26 @@ def choose_engine(
     return "fast", "it covers every trial"
 
 
+def engine_for(variant: Variant, facts: EnvFacts, auto: str) -> str:
+    """The engine of one variant, where the experiment's ``auto`` is as given."""
+    settings, written = variant.settings, variant.settings.as_written()
+    lacking = {
+        f"algorithm: {settings.algorithm}": settings.algorithm not in RLLIB_SETTINGS,
+        "Dict or Tuple actions": facts.action_kind == "mixed",
+        **{key: lookup(written, key) for key in _FAST_ONLY},
+    }
+    lacks = next((what for what, wanted in lacking.items() if wanted), None)
+    if lacks and (settings.engine == "stock" or settings.rllib):
+        key = "rllib" if settings.rllib else "engine"
+        cause = f"this selects the stock engine, which has no {lacks}."
+        raise InputError(variant.place(key), cause, f"Remove {key}, to train on the fast engine.")
+    return "fast" if lacks else auto if settings.engine == "auto" else settings.engine
+
+
 def _check_rllib_keys(variant: Variant) -> None:
     algorithm = variant.settings.algorithm
-    known = RLLIB_SETTINGS[algorithm]
+    if (known := RLLIB_SETTINGS.get(algorithm)) is None:
+        return  # engine_for refuses them.
     for key, value in variant.settings.rllib.items():
         place = variant.place(f"rllib.{key}")
         if key not in known:

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
+from rlsweep.algorithms.base import Batch
 from rlsweep.envs.request import EnvFacts
-from rlsweep.errors import InputError
-from rlsweep.planning.batch import Batch, batch_for
+from rlsweep.planning.batch import batch_for
+from rlsweep.planning.engines import engine_for
 from rlsweep.planning.identity import training_record
+from rlsweep.planning.spaces import require_actions
 from rlsweep.spec.experiment import Variant
 from rlsweep.spec.settings import Settings
 
@@ -61,14 +63,8 @@ class Trial:
 def plan_variant(
     variant: Variant, facts: EnvFacts, auto: str, phase: Phase = "sweep"
 ) -> PlannedVariant:
-    settings = variant.settings
-    if settings.algorithm == "dqn" and facts.action_kind != "discrete":
-        raise InputError(
-            variant.place("algorithm"),
-            f"DQN needs Discrete actions, but those of {facts.name} are {facts.action_space}.",
-            "Use `algorithm: ppo`, or give the env a Discrete action space.",
-        )
-    engine = auto if settings.engine == "auto" else settings.engine
+    require_actions(variant, facts)
+    engine = engine_for(variant, facts, auto)
     return PlannedVariant(variant, facts, engine, batch_for(variant), phase)
 
 

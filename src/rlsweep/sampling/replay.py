@@ -48,7 +48,9 @@ class ReplayBuffer:
         self._spare = np.arange(capacity, capacity + num_envs)
         self._following = (np.arange(capacity) + num_envs) % capacity
         self._truncated_on: dict[int, np.ndarray] = {}
-        self._actions = np.zeros(capacity, np.intp)
+        is_box = actions.kind == "box"
+        shape, dtype = ((capacity, actions.width), np.float32) if is_box else (capacity, np.intp)
+        self._actions = np.zeros(shape, dtype)
         self._rewards, self._alive = np.zeros((2, capacity), np.float32)
         self._goes_on, self._truncated = np.zeros((2, capacity), bool)
         self._priorities = Priorities(capacity) if prioritized else None

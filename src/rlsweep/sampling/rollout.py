@@ -13,6 +13,8 @@ class Ending(NamedTuple):
     terminated: bool
     observation: np.ndarray
     record: dict[str, Any]
+    state: np.ndarray | None = None
+    """The policy's, on meeting that observation."""
 
 
 class Rollout(NamedTuple):
@@ -23,6 +25,8 @@ class Rollout(NamedTuple):
     actions: np.ndarray
     rewards: np.ndarray
     log_probs: np.ndarray | None = None
+    states: np.ndarray | None = None
+    """The policy's, on meeting each observation."""
 
     def flags(self) -> tuple[np.ndarray, np.ndarray]:
         """Which steps terminated an episode, and which ended one in either way."""

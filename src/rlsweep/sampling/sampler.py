@@ -10,31 +10,47 @@ from rlsweep.sampling.rollout import Ending, Rollout
 
 
 class Sampler:
-    def __init__(self, envs: EnvBatch, rows: np.ndarray) -> None:
-        """``rows`` has room for each env's observation."""
-        self._envs, self._current = envs, rows
+    def __init__(self, envs: EnvBatch, rows: np.ndarray, first_env: int) -> None:
+        """``rows`` has room for each env's observation. Their indexes begin at ``first_env``."""
+        self._envs, self._current, self._first_env = envs, rows, first_env
+        self._state: np.ndarray | None = None
 
     def start(self, saved: Sequence[Saved] | None) -> list[int]:
         """Returns the envs whose saved episode could not go on."""
-        return self._envs.reset(self._current, saved)
+        lost = self._envs.reset(self._current, saved)
+        if saved and "policy_state" in saved[0]:
+            self._state = np.array([episode["policy_state"] for episode in saved])
+            self._state[[env_index - self._first_env for env_index in lost]] = 0
+        return lost
 
     def save(self) -> list[Saved]:
-        return self._envs.save(self._current)
+        saved = self._envs.save(self._current)
+        if self._state is None:
+            return saved
+        return [s | {"policy_state": own} for s, own in zip(saved, self._state, strict=True)]
 
     def sample(self, policy: Policy, noise: np.ndarray) -> Rollout:
         """Take one step in every env for each row of ``noise``, which is [time, env, ...]."""
         steps, current = len(noise), self._current
         observations = np.zeros((steps + 1, *current.shape), current.dtype)
         observations[0] = current
-        actions, outputs, rewards, endings = [], [], [], []
+        state = policy.initial_state(len(current)) if self._state is None else self._state
+        actions, outputs, rewards, endings, states = [], [], [], [], [state]
         for t in range(steps):
-            decision = policy.act(observations[t], noise[t])
-            paid, ends = self._envs.step(decision.actions, observations[t + 1])
-            actions.append(decision.actions)
-            outputs.append(decision.outputs)
-            rewards.append(paid)
+            chosen, scores, state = policy.act(observations[t], noise[t], state)
+            paid, ends = self._envs.step(chosen, observations[t + 1])
             for end in ends:
-                endings.append(Ending(t, *end))
-        self._current, taken = observations[-1], np.array(actions)
+                if state is None:
+                    endings.append(Ending(t, *end))
+                else:
+                    own = state[end.env_index - self._first_env]
+                    endings.append(Ending(t, *end, own.copy()))
+                    own[:] = 0
+            actions.append(chosen)
+            outputs.append(scores)
+            rewards.append(paid)
+            states.append(state)
+        self._current, self._state, taken = observations[-1], state, np.array(actions)
         log_probs = policy.head.log_probs(outputs, taken)
-        return Rollout(endings, observations, taken, np.array(rewards), log_probs)
+        memory = np.array(states) if policy.network.memory else None
+        return Rollout(endings, observations, taken, np.array(rewards), log_probs, memory)

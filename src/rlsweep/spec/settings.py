@@ -127,6 +127,9 @@ class Settings(Model):
     num_envs: Annotated[Positive, Field(le=100_000)]
     batch_scaling: Annotated[Literal["fixed", "per_worker"], Word] = "fixed"
     engine: Annotated[Literal["auto", "fast", "stock"], Word] = "auto"
+    overlap: bool = False
+    vectorize: bool = False
+    env_python: str | None = None
     target_return: Number | None = None
     params: SerializeAsAny[Params]
     evaluation: Annotated[Evaluation | None, BeforeValidator(_switch)] = Evaluation()

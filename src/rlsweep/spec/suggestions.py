@@ -45,6 +45,16 @@ _OTHER_NAMES = {
     "params.target_update_steps": "target_update_interval target_network_update_freq",
     "params.epsilon": "exploration_fraction exploration_initial_eps exploration_final_eps "
     "exploration_config",
+    "params.init_std": "log_std_init std",
+    "params.lstm_size": "use_lstm lstm_hidden_size lstm_cell_size recurrent",
+    "params.tau": "polyak",
+    "params.initial_temperature": "initial_alpha alpha",
+    "params.exploration_noise": "action_noise noise_std noise_type",
+    "params.noise_correlation": "use_sde ou_theta",
+    "params.target_noise": "target_policy_noise policy_noise",
+    "params.target_noise_clip": "noise_clip",
+    "params.policy_delay": "policy_frequency",
+    "action_mask": "action_masks action_masking use_masking",
     "params.prioritized": "prioritized_replay prioritised",
 }
 _OURS = {theirs: ours for ours, names in _OTHER_NAMES.items() for theirs in names.split()}

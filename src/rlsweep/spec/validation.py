@@ -14,7 +14,7 @@ from rlsweep.spec.layers import merged
 from rlsweep.spec.settings import Settings
 
 M = TypeVar("M", bound=BaseModel)
-_BOUNDS = {"ge": "at least", "gt": "above", "le": "at most"}
+_BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 _EXAMPLES = {"env": "CartPole-v1", "algorithm": "ppo", "steps": "100k"}
 _SHAPES = {
     "bool": ("true or false", "Write one of those."),
@@ -54,7 +54,11 @@ def settings_from(document: Document, defaults: Mapping[str, Any]) -> Settings:
         raise InputError(document.place("algorithm"), cause, remedy)
 
     full, model = merged(defaults[algorithm], data), ALGORITHMS[algorithm].params
-    params = validated(model, full["params"], document, unknown, ("params",))
+    try:
+        steps = max(values.count(data["steps"]), 0) or values.MAX_COUNT
+    except ValueError:
+        steps = values.MAX_COUNT  # It is reported below.
+    params = validated(model, full["params"], document, unknown, ("params",), context=steps)
     params = params.fitted(data.get("params", {}))
     return validated(Settings, {**full, "params": params}, document, unknown)
 
@@ -65,10 +69,11 @@ def validated(
     document: Document,
     unknown: Callable[[KeyPath], tuple[str, str]],
     under: KeyPath = (),
+    context: Any = None,
 ) -> M:
     """``unknown`` gives the cause and remedy for a key that ``model`` lacks."""
     try:
-        return model.model_validate(data)
+        return model.model_validate(data, context=context)
     except ValidationError as error:
         problem = min(error.errors(), key=lambda e: e["type"] != "extra_forbidden")
     path = (*under, *problem["loc"])

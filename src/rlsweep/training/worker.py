@@ -107,5 +107,5 @@ class RolloutWorker(Worker):
 
     def _start_episodes(self, assignment: Assignment) -> list[int]:
         rows = assignment.resolved.observations.empty(len(self.envs))
-        self._sampler = Sampler(Copies(self.envs), rows)
+        self._sampler = Sampler(Copies(self.envs), rows, assignment.share.start)
         return self._sampler.start(assignment.saved)

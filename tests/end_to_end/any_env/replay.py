@@ -11,8 +11,10 @@ import onnxruntime
 from signals import Negated, Signal
 
 import rlsweep
+from rlsweep.api import stored_policy
 from rlsweep.envs.seeds import Stream, episode_seed
 from rlsweep.networks.onnx_graph import input_name, to_onnx
+from rlsweep.results.store import Store
 
 
 def refuse_pickle(event, arguments):
@@ -50,7 +52,7 @@ for trial in rlsweep.load("out").trials.itertuples():
     if trial.group == "wrappers":
         env = gym.wrappers.FrameStackObservation(Negated(env), 2)
     policy = rlsweep.load_policy("out", trial.trial)
-    exported = through_onnx(policy)
+    exported = through_onnx(stored_policy(Store("out"), trial.trial, "best")[1])
     scores[trial.trial] = {"policy": mean_return(env, policy), "onnx": mean_return(env, exported)}
 assert not {"ray", "torch"} & set(sys.modules)
 print(json.dumps(scores))

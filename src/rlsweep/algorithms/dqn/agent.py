@@ -35,10 +35,12 @@ class DQNLearner(ReplayLearner, DQNTorchLearner):
     def learn(
         self, batch: Transitions, before: Inputs, after: Inputs, rng: np.random.Generator
     ) -> np.ndarray:
+        codec = self.task.observations
+        masks = {"next_mask": codec.masks(batch.next_observations)} if codec.mask_size else {}
         if (update := self.numpy_update) is None:
-            return self.learn_by_autograd(batch, before, after)
+            return self.learn_by_autograd(batch, before, after, **masks)
         errors, copied_at = (
-            update.step(batch, before[0], after[0], self.lr),
+            update.step(batch, before[0], after[0], self.lr, **masks),
             self.last_update_ts_by_mid,
         )
         if self.env_steps - copied_at[DEFAULT_MODULE_ID] >= self.task.params.target_update_steps:
@@ -47,9 +49,10 @@ class DQNLearner(ReplayLearner, DQNTorchLearner):
         return errors
 
     def losses(self) -> dict[str, float]:
+        epsilon = {"epsilon": value_at(self.task.params.epsilon, self.round_start)}
         if self.numpy_update:
-            return self.numpy_update.losses()
-        return self.logged(td_loss=QF_LOSS_KEY, q_mean=QF_MEAN_KEY)
+            return self.numpy_update.losses() | epsilon
+        return self.logged(td_loss=QF_LOSS_KEY, q_mean=QF_MEAN_KEY) | epsilon
 
 
 class DQNAgent(OffPolicyAgent):

@@ -61,6 +61,7 @@ class DQNModule(Module, QNetAPI, TargetNetworkAPI):
             ahead = {QF_TARGET_NEXT_PREDS: self._q(self.target, batch[Columns.NEXT_OBS])}
             if self.params.double_q:
                 ahead[QF_NEXT_PREDS] = self._q(self.online, batch[Columns.NEXT_OBS])
+        ahead = {name: self.legal(q, batch, "next_mask") for name, q in ahead.items()}
         return self.compute_q_values(batch) | ahead
 
     def _q(self, network: nn.Module, observations: Any) -> torch.Tensor:

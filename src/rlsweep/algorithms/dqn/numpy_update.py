@@ -4,7 +4,7 @@ import numpy as np
 
 from rlsweep.algorithms.adam import Adam
 from rlsweep.algorithms.dqn.module import DQNModule
-from rlsweep.algorithms.mlp import Mlp
+from rlsweep.algorithms.mlp import Mlp, legal
 from rlsweep.algorithms.replay_learner import huber, huber_slope
 from rlsweep.sampling.replay import Transitions
 
@@ -20,18 +20,24 @@ class DQNUpdate:
             self._mix = np.vstack([self._mix - 1 / choices, np.ones(choices, np.float32)])
 
     def step(
-        self, batch: Transitions, before: np.ndarray, after: np.ndarray, lr: float
+        self,
+        batch: Transitions,
+        before: np.ndarray,
+        after: np.ndarray,
+        lr: float,
+        next_mask: np.ndarray | None = None,
     ) -> np.ndarray:
         """Descend the Huber loss of Q(s, a) - (r + gamma^n Q_target(s', a')). Returns that error.
 
-        a' is the target net's best action or, for Double DQN, the online net's.
+        a' is the target net's best legal action or, for Double DQN, the online net's.
         """
         params, ahead = self._params, self.target.forward(after)
         if params.double_q:
-            best = self.online.forward(after)[: self._choices].argmax(axis=0)
+            best = legal(self.online.forward(after)[: self._choices], next_mask).argmax(axis=0)
             future = np.add.reduce(ahead * self._mix.take(best, axis=1))
         else:
-            future = np.maximum.reduce(self._mix.T @ ahead if params.dueling else ahead)
+            q_values = self._mix.T @ ahead if params.dueling else ahead
+            future = np.maximum.reduce(legal(q_values, next_mask))
         delta = self._mix.take(batch.actions, axis=1)
         q = np.add.reduce(self.online.forward(before) * delta)
         future *= batch.alive

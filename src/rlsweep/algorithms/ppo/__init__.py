@@ -4,19 +4,22 @@ import math
 from fractions import Fraction
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from rlsweep.algorithms.base import Algorithm, Batch, BatchError, Params, Share
+from rlsweep.algorithms.base import Algorithm, Batch, BatchError, Params, Share, above_zero
 from rlsweep.values import Number, Positive, Schedule
 
 
 class PPOParams(Params):
     num_epochs: Positive
     gae_lambda: Share
-    clip_param: Annotated[Number, Field(gt=0)]
+    clip_param: Annotated[Schedule, AfterValidator(above_zero)]
     entropy_coeff: Schedule
     vf_loss_coeff: Annotated[Number, Field(ge=0)]
     normalize_rewards: bool
+    init_std: Annotated[Number, Field(gt=0)] = 1.0
+    target_kl: Annotated[Number, Field(gt=0)] | None = None
+    lstm_size: Annotated[Positive, Field(le=4096)] | None = None
 
     def batch(self, num_envs: int, steps: int, scale: int) -> Batch:
         if self.minibatch_size > steps:
@@ -57,6 +60,6 @@ PPO = Algorithm(
             "normalize_rewards": True,
         },
     },
-    actions=("discrete", "multi_discrete", "box"),
+    actions=("discrete", "multi_discrete", "box", "mixed"),
     agent="rlsweep.algorithms.ppo.agent:PPOAgent",
 )

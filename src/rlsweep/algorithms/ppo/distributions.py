@@ -20,7 +20,7 @@ class Categorical:
             part -= part.max(axis=0)
             part -= np.log(np.exp(part).sum(axis=0))
         self._logp, self._p = logp, np.exp(logp)
-        self._taken = (actions.T + self._starts[:, None], np.arange(len(logits)))
+        self._taken = (actions.T.astype(np.intp) + self._starts[:, None], np.arange(len(logits)))
         self._plogp = self._p * logp
         return logp[self._taken].sum(axis=0), -self._plogp.sum(axis=0)
 
@@ -53,3 +53,20 @@ class Gaussian:
             dloss_dlogp
         )
         return dloss_dlogp[:, None] * self._z * self._inverse_std
+
+
+class Mixed:
+    """Choices and then Box components, drawn independently."""
+
+    def __init__(self, choices: list[slice], gaussian: Gaussian) -> None:
+        self._parts = Categorical(choices), gaussian
+        self._scores, self._count = choices[-1].stop, len(choices)
+
+    def evaluate(self, outputs: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        (categorical, gaussian), scores, count = self._parts, self._scores, self._count
+        first = categorical.evaluate(outputs[:, :scores], actions[:, :count])
+        second = gaussian.evaluate(outputs[:, scores:], actions[:, count:])
+        return first[0] + second[0], first[1] + second[1]
+
+    def backward(self, dloss_dlogp: np.ndarray, dloss_dentropy: float) -> np.ndarray:
+        return np.hstack([part.backward(dloss_dlogp, dloss_dentropy) for part in self._parts])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.algorithms.ppo.ppo import LEARNER_RESULTS_VF_EXPLAINED_VAR_KEY
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
@@ -29,7 +30,6 @@ class PPOLearner(Learner, PPOTorchLearner):
     def algorithm_config(cls, task: Task) -> Any:
         return PPOConfig().training(
             lambda_=task.params.gae_lambda,
-            clip_param=task.params.clip_param,
             vf_loss_coeff=task.params.vf_loss_coeff,
             vf_clip_param=math.inf,
             use_kl_loss=False,
@@ -42,36 +42,67 @@ class PPOLearner(Learner, PPOTorchLearner):
     def begin_round(self, round_start: int, env_steps: int) -> None:
         super().begin_round(round_start, env_steps)
         self._entropy_coeff = value_at(self.task.params.entropy_coeff, round_start)
+        self._clip = value_at(self.task.params.clip_param, round_start)
         if self.numpy_update is None:
+            self.config.clip_param = self._clip
             self.entropy_coeff_schedulers_per_module[DEFAULT_MODULE_ID] = Scheduler(
                 fixed_value_or_schedule=self._entropy_coeff, framework="torch"
             )
 
     @torch.no_grad()
-    def values(self, inputs: Inputs) -> np.ndarray:
-        batch = convert_to_torch_tensor({Columns.OBS: inputs}, self.device)
+    def values(self, inputs: Inputs, **memory: np.ndarray) -> np.ndarray:
+        batch = convert_to_torch_tensor({Columns.OBS: inputs, **memory}, self.device)
         return to_numpy(self.network.compute_values(batch))
 
-    def learn(self, batch: PPOBatch, inputs: Inputs) -> None:
-        """One gradient step."""
-        if self.numpy_update:
-            self.numpy_update.step(batch, inputs[0], self.lr, self._entropy_coeff)
+    def learn(self, batch: PPOBatch, inputs: Inputs, **memory: np.ndarray) -> None:
+        """One gradient step. ``memory`` is what a Memory needs besides the features."""
+        if update := self.numpy_update:
+            self._log_ratio = update.step(
+                batch, inputs[0], self.lr, self._clip, self._entropy_coeff
+            )
             return
-        codec = self.task.actions
-        width = codec.outputs * (2 if codec.kind == "box" else 1)
+        actions, observations = self.task.actions, self.task.observations
+        masks = {"mask": observations.masks(batch.observations)} if observations.mask_size else {}
+        width = actions.outputs + actions.continuous
         self.update_from(
             {
                 Columns.OBS: inputs,
-                Columns.ACTIONS: batch.actions[:, 0] if codec.kind == "discrete" else batch.actions,
+                Columns.ACTIONS: batch.actions[:, 0]
+                if actions.kind == "discrete"
+                else batch.actions,
                 Columns.ACTION_LOGP: batch.log_probs,
                 # Only the KL loss reads these, and it is off.
                 Columns.ACTION_DIST_INPUTS: np.zeros((len(batch.actions), width), np.float32),
                 Columns.ADVANTAGES: batch.advantages,
                 Columns.VALUE_TARGETS: batch.value_targets,
+                **masks,
+                **memory,
             }
         )
 
+    def compute_loss_for_module(self, *, batch: Any, fwd_out: Any, **others: Any) -> Any:
+        loss = super().compute_loss_for_module(batch=batch, fwd_out=fwd_out, **others)
+        outputs = fwd_out[Columns.ACTION_DIST_INPUTS].detach()
+        logp = self.network.get_train_action_dist_cls().from_logits(outputs).logp
+        self._log_ratio = to_numpy(logp(batch[Columns.ACTIONS]) - batch[Columns.ACTION_LOGP])
+        return loss
+
+    def approx_kl(self) -> float:
+        """From the policy that acted, at the last minibatch: the mean of r - 1 - log r."""
+        return float(np.mean(np.expm1(self._log_ratio) - self._log_ratio))
+
     def losses(self) -> dict[str, float]:
         if self.numpy_update:
-            return self.numpy_update.losses()
-        return self.logged(policy_loss=POLICY_LOSS_KEY, value_loss=VF_LOSS_KEY, entropy=ENTROPY_KEY)
+            found = self.numpy_update.losses()
+        else:
+            found = self.logged(
+                policy_loss=POLICY_LOSS_KEY,
+                value_loss=VF_LOSS_KEY,
+                entropy=ENTROPY_KEY,
+                explained_variance=LEARNER_RESULTS_VF_EXPLAINED_VAR_KEY,
+            )
+        found["approx_kl"] = self.approx_kl()
+        found["clip_fraction"] = float(np.mean(np.abs(np.expm1(self._log_ratio)) > self._clip))
+        if (log_std := self.network.log_std) is not None:
+            found["action_std"] = float(np.exp(to_numpy(log_std)).mean())
+        return found

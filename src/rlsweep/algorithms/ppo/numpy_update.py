@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rlsweep.algorithms.adam import Adam
-from rlsweep.algorithms.mlp import Mlp
-from rlsweep.algorithms.ppo.distributions import Categorical, Gaussian
+from rlsweep.algorithms.mlp import Mlp, legal
+from rlsweep.algorithms.ppo.distributions import Categorical, Gaussian, Mixed
 from rlsweep.algorithms.ppo.module import PPOModule
 
 
@@ -22,19 +22,25 @@ class PPOBatch(NamedTuple):
 
 class PPOUpdate:
     def __init__(self, module: PPOModule, adam: Adam) -> None:
-        self._adam, self._params = adam, module.params
+        self._adam, self._params, self._codec = adam, module.params, module.task.observations
         self.policy, self.value = Mlp(module.policy, adam), Mlp(module.value, adam)
-        self.distribution = (
-            Categorical(module.task.actions.choices)
-            if module.log_std is None
-            else Gaussian(*adam.part(module.log_std))
-        )
+        choices = module.task.actions.choices
+        self.distribution: Categorical | Gaussian | Mixed = Categorical(choices)
+        if module.log_std is not None:
+            gaussian = Gaussian(*adam.part(module.log_std))
+            self.distribution = Mixed(choices, gaussian) if choices else gaussian
 
-    def step(self, batch: PPOBatch, vector: np.ndarray, lr: float, entropy_coeff: float) -> None:
-        """Descend -min(r A, clip(r) A) + c_v (V - target)^2 - c_e H (Schulman et al. 2017)."""
-        rows, clip = len(vector), self._params.clip_param
-        logp, entropy = self.distribution.evaluate(self.policy.forward(vector).T, batch.actions)
-        ratio = np.exp(logp - batch.log_probs)
+    def step(
+        self, batch: PPOBatch, vector: np.ndarray, lr: float, clip: float, entropy_coeff: float
+    ) -> np.ndarray:
+        """Descend -min(r A, clip(r) A) + c_v (V - target)^2 - c_e H. Returns log r."""
+        rows, masks = (
+            len(vector),
+            self._codec.masks(batch.observations) if self._codec.mask_size else None,
+        )
+        outputs = legal(self.policy.forward(vector), masks)
+        logp, entropy = self.distribution.evaluate(outputs.T, batch.actions)
+        ratio = np.exp(log_ratio := logp - batch.log_probs)
         surrogate = ratio * batch.advantages
         clipped = np.minimum(np.maximum(ratio, 1 - clip), 1 + clip) * batch.advantages
         dloss_dlogp = surrogate * (surrogate <= clipped) * (-1 / rows)
@@ -42,12 +48,15 @@ class PPOUpdate:
         error = self.value.forward(vector)[0] - batch.value_targets
         self.value.backward(error[None] * (2 * self._params.vf_loss_coeff / rows))
         self._adam.step(lr)
-        self._last = surrogate, clipped, error, entropy
+        self._last = surrogate, clipped, error, entropy, batch.value_targets
+        return log_ratio
 
     def losses(self) -> dict[str, float]:
-        surrogate, clipped, error, entropy = self._last
+        surrogate, clipped, error, entropy, targets = self._last
         return {
             "policy_loss": -float(np.minimum(surrogate, clipped).mean()),
             "value_loss": float(error @ error) / len(error),
             "entropy": float(entropy.mean()),
+            # RLlib's formula, with its floor.
+            "explained_variance": max(-1.0, 1 - float(error.var() / (targets.var() + 1e-6))),
         }

@@ -1,0 +1,34 @@
+"""What SAC, TD3 and DDPG share: an actor, critics with slowly moving targets, and replay."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from rlsweep.algorithms.replay_params import ReplayParams
+from rlsweep.values import Number
+
+
+class ActorCriticParams(ReplayParams):
+    tau: Annotated[Number, Field(gt=0, le=1)]
+    noise_correlation: Annotated[Number, Field(ge=0, lt=1)]
+
+
+def defaults(**params: Any) -> dict[str, Any]:
+    shared = {
+        "steps_per_round": 64,
+        "minibatch_size": 256,
+        "lr": 1e-3,
+        "gamma": 0.99,
+        "grad_clip": None,
+        "hiddens": [64, 64],
+        "activation": "relu",
+        "normalize_observations": False,
+        "updates_per_step": 1.0,
+        "buffer_size": 1_000_000,
+        "learning_starts": 1000,
+        "n_step": 3,
+        "prioritized": False,
+        "tau": 0.01,
+        "noise_correlation": 0.0,
+    }
+    return {"num_envs": 16, "params": shared | params}

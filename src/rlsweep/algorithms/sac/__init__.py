@@ -1,0 +1,22 @@
+"""Soft actor-critic (Haarnoja et al. 2018), with a learned temperature."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from rlsweep.algorithms.actor_critic import ActorCriticParams, defaults
+from rlsweep.algorithms.base import Algorithm
+from rlsweep.values import Number
+
+
+class SACParams(ActorCriticParams):
+    initial_temperature: Annotated[Number, Field(gt=0)]
+
+
+SAC = Algorithm(
+    SACParams,
+    defaults(initial_temperature=1.0),
+    actions=("box",),
+    agent="rlsweep.algorithms.sac.agent:SACAgent",
+    needs_bounds=True,
+)
