@@ -1,11 +1,11 @@
-"""Plays greedy episodes and reports their returns."""
+"""Plays evaluation episodes and reports their returns."""
 
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from rlsweep.envs.adapters.seeded import SeededEnv
-from rlsweep.envs.seeds import global_random_state_kept, seed_global_random_state
+from rlsweep.envs.seeds import Stream, generator, global_random_state_kept, seed_global_random_state
 from rlsweep.networks.policy import Policy
 
 
@@ -14,18 +14,19 @@ def score(
     env: SeededEnv,
     episodes: Iterable[int],
     after_step: Callable[[], None] | None = None,
+    sample: bool = False,
 ) -> list[dict[str, Any]]:
     """A row for each episode index: its return, its length and the recorded info.
 
     An episode depends on its index alone, so the indexes may be split over processes in any way.
-    ``after_step`` is called after each reset and each step.
+    ``after_step`` is called after each reset and each step. Actions are greedy unless ``sample``.
     """
     with global_random_state_kept():
-        return [_play(policy, env, index, after_step) for index in episodes]
+        return [_play(policy, env, index, after_step, sample) for index in episodes]
 
 
 def _play(
-    policy: Policy, env: SeededEnv, index: int, after_step: Callable[[], None] | None
+    policy: Policy, env: SeededEnv, index: int, after_step: Callable[[], None] | None, sample: bool
 ) -> dict[str, Any]:
     # This makes scores repeatable even for an env that draws from the global generators.
     seed_global_random_state(env.seed(index))
@@ -33,6 +34,7 @@ def _play(
     rows = codec.empty(1)
     row, floats, done = env.reset(index, rows[0]), codec.floats(rows[0]), False
     state = policy.initial_state(1)
+    rng = generator(env.seed(index), Stream.ACTIONS) if sample else None
     while True:
         if after_step:
             after_step()
@@ -41,5 +43,5 @@ def _play(
             return env.recorded() | totals
         if not math.isfinite(floats @ floats):
             env.require_finite(row)
-        actions, _, state = policy.act(rows, None, state)
+        actions, _, state = policy.act(rows, rng and policy.head.noise(rng, 1), state)
         done = any(env.step(actions[0], row)[2:])

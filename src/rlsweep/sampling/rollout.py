@@ -12,7 +12,8 @@ class Ending(NamedTuple):
     env_index: int
     terminated: bool
     observation: np.ndarray
-    record: dict[str, Any]
+    record: dict[str, Any] | None
+    """None where only a stretch of one agent's steps ends, and there is no episode to record."""
     state: np.ndarray | None = None
     """The policy's, on meeting that observation."""
 

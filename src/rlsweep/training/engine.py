@@ -34,7 +34,12 @@ class Engine:
             self.env_steps = state["env_steps"]
             self.agent.set_state(state["agent"])
         prepare_process(job.seed, 0, self.env_steps)
-        common = job.resolved, job.seed, job.settings.recovery.env_timeout
+        common = (
+            job.resolved,
+            job.evaluation_env or job.resolved,
+            job.seed,
+            job.settings.recovery.env_timeout,
+        )
         assignments = []
         for index, share in enumerate(self.shares, self.pool.is_remote):
             saved = None if state is None else state["envs"][share.start : share.stop]
@@ -51,10 +56,12 @@ class Engine:
     def policy(self) -> Policy:
         return self.agent.policy(self.env_steps)
 
-    def score(self, policy: Policy, stream: Stream, episodes: int) -> list[Row]:
+    def score(
+        self, policy: Policy, stream: Stream, episodes: int, sample: bool = False
+    ) -> list[Row]:
         """Evaluation episodes, split among the workers and put back in order."""
         count = self.pool.size
-        requests = [(policy, stream, range(n, episodes, count)) for n in range(count)]
+        requests = [(policy, stream, range(n, episodes, count), sample) for n in range(count)]
         parts, _ = self.pool.call_workers("score", requests)
         return [parts[index % count][index // count] for index in range(episodes)]
 

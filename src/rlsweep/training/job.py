@@ -31,6 +31,8 @@ class Job:
     memory: TrialMemory = field(default_factory=TrialMemory)
     generation: tuple[int, ...] | None = None
     """Ranks this attempt among the trial's writers."""
+    evaluation_env: ResolvedEnv | None = None
+    """The env that scores policies, if it is not the one that trains them."""
 
     @property
     def task(self) -> Task:

@@ -22,6 +22,7 @@ class TrainingLoop(Engine):
 
         num_envs = self.job.batch.num_envs
         for ending in rollout.endings:
-            ending.record["env_steps"] = round_start + ending.t * num_envs + ending.env_index + 1
-            self.episodes.append(ending.record)
+            if ending.record is not None:
+                at = round_start + ending.t * num_envs + ending.env_index + 1
+                self.episodes.append({**ending.record, "env_steps": at})
         self._add_times(started, sampled, sample_time_s)

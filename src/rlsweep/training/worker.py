@@ -31,6 +31,7 @@ class Assignment:
     """One worker's part in a trial. ``index`` is 0 in the learner's own process."""
 
     resolved: ResolvedEnv
+    evaluation_env: ResolvedEnv
     seed: int
     timeout_s: float
     index: int
@@ -56,13 +57,15 @@ class Worker:
             self.envs += (self._open(Stream.TRAIN, index),)
         return self._start_episodes(assignment)
 
-    def score(self, policy: Policy, stream: Stream, episodes: range) -> list[dict[str, Any]]:
+    def score(
+        self, policy: Policy, stream: Stream, episodes: range, sample: bool
+    ) -> list[dict[str, Any]]:
         if not episodes:
             return []
         if self._evaluation_env is None:
             self._evaluation_env = self._open(stream, 0)
         self._evaluation_env.stream = stream
-        return score(policy, self._evaluation_env, episodes)
+        return score(policy, self._evaluation_env, episodes, sample=sample)
 
     def close_envs(self) -> None:
         for env in filter(None, (*self.envs, self._evaluation_env)):
@@ -95,7 +98,8 @@ class Worker:
 
     def _open(self, stream: Stream, index: int) -> SeededEnv:
         given = self._assignment
-        return SeededEnv(given.resolved, given.seed, stream, index, given.timeout_s)
+        resolved = given.resolved if stream == Stream.TRAIN else given.evaluation_env
+        return SeededEnv(resolved, given.seed, stream, index, given.timeout_s)
 
 
 class RolloutWorker(Worker):
