@@ -44,12 +44,13 @@ def _waves(name, draw):
 def fixed():
     for name, draw in SHAPES.items():
         _fixed(name, draw)
-    # Variants that really are worse must not make the equal ones look different.
+    # The hard case: on few seeds, an unlucky variant looks just like one that never learns.
     rng, rates = np.random.default_rng(0), []
     for seeds in SEEDS:
         equal, poor = two_humps(0.5)(rng, (2000, 6, seeds)), rng.normal(-40, 5, (2000, 3, seeds))
         rates.append(np.mean([beaten(s)[:6].any() for s in np.concatenate([equal, poor], axis=1)]))
-    _rates(f"false claims among 6 at 50% fail, beside 3 that never learn, {SEEDS} seeds", rates)
+    work = f"false claims among 6 at 50% fail, beside 3 that never learn, {SEEDS} seeds"
+    print(f"| {work} | {', '.join(f'{rate:.1%}' for rate in rates)} | | |", flush=True)
 
 
 def power():

@@ -83,7 +83,7 @@ def test_the_advised_seeds_decide_about_four_times_in_five():
 
 
 def test_all_looks_together_spend_no_more_than_the_error_rate():
-    assert 0.049 < sum(map(level_of, range(30))) <= 0.05
+    assert sum(map(level_of, range(40))) == pytest.approx(0.05)
 
 
 @pytest.mark.parametrize("shape", ["normal", "50% fail"])

@@ -106,6 +106,11 @@ def test_the_objective_decides_ties_and_when_a_training_return_is_missing():
 def searched(tmp_path_factory):
     folder = tmp_path_factory.mktemp("search")
     shutil.copy(TOYS, folder)
+    (folder / "note.txt").write_text("A file beside the experiment, which best.yaml must find too.")
+    (folder / "noted.py").write_text(
+        "import pathlib, toys\ndef make(note):\n    pathlib.Path(note).read_text()\n"
+        "    return toys.Drift()\n"
+    )
     space = {
         "params.lr": {"log_uniform": [1e-4, 1e-1]},
         "params.minibatch_size": {"choice": [25, 50, 9999]},
@@ -113,15 +118,15 @@ def searched(tmp_path_factory):
     }
     file = write_experiment(
         folder / "e.yaml",
-        **{"env": "toys:Drift", "algorithm": "ppo", "steps": 900, "seeds": 2, "num_envs": 2},
+        **{"env": "noted:make", "algorithm": "ppo", "steps": 900, "seeds": 2, "num_envs": 2},
+        env_config={"note": "note.txt"},
         params={"steps_per_round": 100, "num_epochs": 2},
         evaluation={"episodes": 1, "final_episodes": 4},
         search={"candidates": 11, "space": space, "confirm": {"top": 2, "seeds": 2}},
     )
-    return file, rlsweep.run(file, out=folder / "out")
+    return file, rlsweep.run(file, out=folder / "out", in_process=True)
 
 
-@pytest.mark.ray
 def test_candidates_are_stopped_together_and_confirmed_on_fresh_seeds(searched):
     _, results = searched
     search, trials = read_search(Store(results.path)), results.trials
@@ -139,21 +144,19 @@ def test_candidates_are_stopped_together_and_confirmed_on_fresh_seeds(searched):
     assert search.winner == means.idxmax()
 
 
-@pytest.mark.ray
 def test_best_yaml_reproduces_the_confirmed_result(searched, tmp_path):
     _, results = searched
-    again = rlsweep.run(f"{results.path}/best.yaml", out=tmp_path).trials
+    again = rlsweep.run(f"{results.path}/best.yaml", out=tmp_path, in_process=True).trials
     winner = results.trials[results.trials["variant"] == read_search(Store(results.path)).winner]
     for column in ("seed", "fingerprint", "final_return"):
         assert list(again[column]) == list(winner[column])
 
 
-@pytest.mark.ray
 def test_finalists_can_be_confirmed_in_waves(searched, tmp_path):
     file, results = searched
     shutil.copytree(results.path, tmp_path / "out")
     overrides = {"search.confirm.seeds": {"min": 2, "max": 3}}
-    again = rlsweep.run(file, out=tmp_path / "out", overrides=overrides)
+    again = rlsweep.run(file, out=tmp_path / "out", overrides=overrides, in_process=True)
     (race,) = read_seeds(Store(again.path)).races
     assert (race.seeds, race.left[0]) == (3, read_search(Store(again.path)).winner)
     assert set(results.trials["trial"]) < set(again.trials["trial"])
@@ -162,9 +165,14 @@ def test_finalists_can_be_confirmed_in_waves(searched, tmp_path):
 
 @pytest.mark.ray
 def test_a_search_that_is_cut_short_and_extended_is_the_same_search(searched, tmp_path):
-    """A shorter search, less one trial, stands for a kill; one at a time changes the order."""
+    """A shorter search, less one trial, stands for a kill; Ray then finishes it."""
     file, results = searched
-    rlsweep.run(file, out=tmp_path, overrides={"search.candidates": 5, "search.confirm.top": 1})
+    rlsweep.run(
+        file,
+        out=tmp_path,
+        overrides={"search.candidates": 5, "search.confirm.top": 1},
+        in_process=True,
+    )
     lost = rlsweep.load(tmp_path).trials.query("status == 'finished'")["trial"].iloc[0]
     shutil.rmtree(tmp_path / "trials" / lost)
     rlsweep_command("run", file, "--out", tmp_path, "--max-concurrent", "1")

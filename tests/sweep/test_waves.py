@@ -14,6 +14,7 @@ from rlsweep.results.records import Checkpoint, Manifest, Summary
 from rlsweep.results.seeds import read_seeds
 from rlsweep.results.store import Store
 from rlsweep.spec.experiment import read_experiment
+from rlsweep.sweep.plan import Plan
 from rlsweep.sweep.procedure import at_most
 from rlsweep.sweep.session import Session, StoppedError
 
@@ -56,6 +57,7 @@ def script(monkeypatch):
     found = Script()
     monkeypatch.setattr(Session, "run", lambda session, jobs: found.run(session, jobs))
     monkeypatch.setattr("rlsweep.report.page.write_report", lambda stored: "")
+    monkeypatch.setattr(Plan, "checked", lambda plan: plan)
     return found
 
 

@@ -8,7 +8,7 @@ from rlsweep.analysis.variants import VariantResults, distinct, grouped
 from rlsweep.analysis.wording import Finding, counted, listing, number, percent, quoted
 from rlsweep.spec.metrics import RETURNS, TIMINGS
 
-MOST_SPLITS = 3
+MOST_SPLITS = 2
 
 
 def caveats(table: Table) -> list[Finding]:

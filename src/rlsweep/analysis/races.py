@@ -12,13 +12,17 @@ from rlsweep.results.seeds import Drop, Race
 from rlsweep.spec.metrics import column_of
 
 Scores = Mapping[str, np.ndarray]
-SPENT_A_LOOK = 0.2
+# Shares of the error rate for the six looks of the default waves. Each later one halves the rest.
+LOOK_SHARES = (0.2, 0.14, 0.14, 0.14, 0.14, 0.14)
+SPEED_SHARE = 0.8
 CAPPED = ("final_return", "best_return", "train_return", "success_rate")
 
 
 def level_of(look: int) -> float:
-    """Each look spends a share of the error rate that is left, so no ``max`` can overspend it."""
-    return ALPHA * SPENT_A_LOOK * (1 - SPENT_A_LOOK) ** look
+    """The levels of all looks sum to ``ALPHA``, so no ``max`` can overspend it."""
+    if look < len(LOOK_SHARES):
+        return ALPHA * LOOK_SHARES[look]
+    return ALPHA * (1 - sum(LOOK_SHARES)) / 2 ** (look + 1 - len(LOOK_SHARES))
 
 
 def after_look(
@@ -42,26 +46,26 @@ def after_look(
     capped: list[str] = []
     if left and race.by in CAPPED and all(len(aucs[name]) > 1 for name in left):
         maximum, capped = _at_maximum(race, left, scores, solved_at)
-    if capped:
-        level /= 2
+    # At the maximum, scores differ little, so the speed of learning gets most of the level.
+    deciding, deciding_level = (aucs, level * SPEED_SHARE) if capped else (scores, level)
+    score_level = level - deciding_level if capped else level
 
     def drop(out: Any, by: str) -> list[str]:
         dropped.update({n: Drop(seeds=seeds, by=by) for n, o in zip(left, out, strict=True) if o})
         return [name for name in left if name not in dropped]
 
     if left:
-        left = drop(beaten([scores[name] for name in left], level), race.by)
+        left = drop(beaten([scores[name] for name in left], score_level), race.by)
     if capped and left:
         # Learning fast counts only for a variant that ends at the maximum.
-        wins = beats([aucs[name] for name in left], level)
+        wins = beats([aucs[name] for name in left], deciding_level)
         left = drop(wins[np.isin(left, capped)].any(axis=0), "auc")
-    deciding = aucs if capped else scores
     left.sort(key=lambda name: (name in capped, deciding[name].mean()), reverse=True)
 
     gap, ending = None, "winner" if left else "unscored"
     if len(left) > 1:
-        gap = widest_gap([deciding[name] for name in left], level)
-        close = gap <= margin and widest_gap([scores[name] for name in left], level) <= margin
+        gap = widest_gap([deciding[name] for name in left], deciding_level)
+        close = gap <= margin and widest_gap([scores[name] for name in left], score_level) <= margin
         ending = "close" if close else "max" if last else ""
     state: dict[str, Any] = {"left": left, "dropped": dropped, "maximum": maximum, "gap": gap}
     return race.model_copy(

@@ -42,6 +42,8 @@ def ranking(subject: Subject) -> list[Figure]:
         ]
         if rows:
             note = "Mean, 95% interval and single seeds." + MISSED * (metric in WHOLE_RUN)
+            if found.race and found.race.maximum is not None:
+                note += " Worse also stands for learning more slowly, by auc."
             if len(found.contenders) > len(shown):
                 note += f" These are the top {len(shown)} of {len(found.contenders)}."
             note += f" {flag_key(shown)}" if timed else ""

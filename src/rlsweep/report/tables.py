@@ -14,7 +14,7 @@ MARKS = {"oversubscribed": "*", "resumed": "+"}
 KEY = {
     "±": "± is a 95% interval over seeds.",
     "≥": "≥ and ≤ are bounds: a seed never reached the target.",
-    "*": "* Oversubscribed: more workers than cores.",
+    "*": "* Oversubscribed: more workers than cores, or run in process.",
     "+": "+ Resumed: timed over more than one run.",
 }
 HEADINGS = {

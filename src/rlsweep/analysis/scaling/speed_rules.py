@@ -79,12 +79,12 @@ def oversubscribed(family: Family) -> Iterator[Finding]:
         )
         yield Finding(
             "oversubscribed",
-            f"{_names(slowed)} ran more workers than there were cores{cost}. These timings do "
+            f"{_names(slowed)} had no core for each worker{cost}. These timings do "
             "not hold for a machine with a core per worker.",
-            "Lower workers, or run on a larger cluster with --address.",
+            "Lower workers, leave out --in-process, or run on a larger cluster with --address.",
         )
     if unharmed := [member for member in crowded if member not in slowed]:
-        text = f"{_names(unharmed)} ran more workers than there were cores, yet each env step took "
+        text = f"{_names(unharmed)} had no core for each worker, yet each env step took "
         yield Finding("waiting_env", text + "about as long as before, as when an env waits.")
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from rlsweep.envs.loading.snapshot import Snapshot
+from rlsweep.envs.loading.tracking import named_paths
 from rlsweep.planning.trials import PlannedVariant
 from rlsweep.spec.metrics import column_of
 from rlsweep.spec.settings import Settings
@@ -59,6 +60,19 @@ def _repointed(
 ) -> dict[str, Any]:
     """Paths are relative to the file that holds them, so they must now lead from ``start``."""
 
+    def from_start(path: Path) -> str:
+        return os.path.relpath(path, start.resolve()) if start else str(path)
+
+    def with_files_moved(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: with_files_moved(inner) for key, inner in value.items()}
+        if isinstance(value, list):
+            return [with_files_moved(inner) for inner in value]
+        # A file in the current folder is found there again, wherever the experiment is.
+        if any(named_paths(value, base_dir)) and not any(named_paths(value, Path.cwd())):
+            return from_start((base_dir / value).resolve())
+        return value
+
     def moved(reference: str) -> str:
         name, colon, attribute = (
             reference.rpartition(":") if ":" in reference else (reference, "", "")
@@ -70,14 +84,18 @@ def _repointed(
             path = (base_dir / Path(name).expanduser()).resolve()
         else:
             return reference
-        return f"{os.path.relpath(path, start.resolve()) if start else path}{colon}{attribute}"
+        return f"{from_start(path)}{colon}{attribute}"
 
     changed: dict[str, Any] = {"env": moved(written["env"])} if ":" in written["env"] else {}
+    if "env_config" in written:
+        changed["env_config"] = with_files_moved(written["env_config"])
     if "imports" in written:
         changed["imports"] = [moved(entry) for entry in written["imports"]]
     if "wrappers" in written:
         changed["wrappers"] = [
-            moved(entry) if isinstance(entry, str) else {moved(k): v for k, v in entry.items()}
+            moved(entry)
+            if isinstance(entry, str)
+            else {moved(k): with_files_moved(v) for k, v in entry.items()}
             for entry in written["wrappers"]
         ]
     return written | changed
