@@ -1,19 +1,25 @@
-"""The advice and the times that `check` gives, for step costs and machines that are made up."""
+"""The advice and the times that `check` gives, and the timing of the engine behind them."""
 
 from dataclasses import replace
 
 import pytest
+import ray
 from commands import write_experiment
 
 from rlsweep import api
+from rlsweep.cli import forecast
 from rlsweep.cli.checking import workers_advice
-from rlsweep.cli.forecast import Machine, best_workers, sweep_s
+from rlsweep.cli.forecast import Machine, sweep_s
+from rlsweep.training import pace
+from rlsweep.training.pace import Pace, pace_of
 
 CARTPOLE = {"env": "CartPole-v1", "algorithm": "ppo", "steps": "100k", "seeds": 1}
 
 
 @pytest.fixture
-def planned(tmp_path):
+def planned(tmp_path, monkeypatch):
+    monkeypatch.setattr(forecast, "trials_in_memory", lambda memory: 100)
+
     def plan(cost_s, waits=False, **settings):
         file = write_experiment(tmp_path / "e.yaml", **CARTPOLE | settings)
         found = api.prepare(file, None, tmp_path / "out")[0].checked()
@@ -26,39 +32,55 @@ def planned(tmp_path):
     return plan
 
 
-def first(plan):
-    return plan.variants[0], plan.check(plan.variants[0])
+def machine(plan, cores):
+    return Machine(cores, 4.0, {variant.name: Pace(5e-6, 3e-4, 2e-5) for variant in plan.variants})
 
 
 @pytest.mark.parametrize(
     ("cost_s", "waits", "settings", "trials", "cores", "advice"),
     [
-        (2e-6, False, {}, 1, 2, "unlikely to pay"),
-        (1e-3, False, {}, 1, 4, "likely to pay: 4 should"),
+        (2e-6, False, {}, 1, 2, "little speed-up"),
+        (1e-3, False, {}, 1, 4, "worth adding: 4 should"),
         (1e-3, False, {}, 4, 4, "4 should make a trial about"),
-        (1e-3, False, {}, 1, 1, "cannot pay on this machine's one core"),
-        (5e-3, True, {}, 4, 1, "likely to pay: 4 should"),
-        (5e-3, True, {"num_envs": 1}, 1, 4, "cannot pay with num_envs: 1"),
+        (1e-3, False, {}, 1, 1, "no speed-up on this machine's one core"),
+        (5e-3, True, {}, 4, 1, "worth adding: 4 should"),
+        (5e-3, True, {"num_envs": 1}, 1, 4, "no speed-up with num_envs: 1"),
     ],
 )
 def test_the_advice_on_workers(planned, cost_s, waits, settings, trials, cores, advice):
     plan = planned(cost_s, waits, **settings)
-    assert workers_advice(*first(plan), trials, Machine(cores, 1)).startswith(advice)
-
-
-def test_a_slower_machine_changes_the_time_and_not_the_advice(planned):
-    quick, slow = planned(1e-4), planned(4e-4)
-    assert best_workers(*first(slow), Machine(4, 4)) == pytest.approx(
-        best_workers(*first(quick), Machine(4, 1))
-    )
-    assert sweep_s(slow, Machine(4, 4))[0] == pytest.approx(4 * sweep_s(quick, Machine(4, 1))[0])
+    [variant] = plan.variants
+    found = workers_advice(variant, plan.check(variant), trials, machine(plan, cores))
+    assert found.startswith(advice)
 
 
 def test_trials_share_the_cores_unless_they_compare_workers(planned):
     def seconds(cores, **settings):
         plan = planned(10e-3, True, evaluation=False, **settings)
-        return sweep_s(plan, Machine(cores, 1))[0]
+        return sweep_s(plan, machine(plan, cores))[0]
 
     assert seconds(2, seeds=4) == pytest.approx(2000, rel=0.05)
     assert seconds(8, seeds=4) == pytest.approx(1000, rel=0.05)
     assert seconds(2, seeds=2, sweep={"workers": [0, 1]}) == pytest.approx(4000, rel=0.05)
+
+
+@pytest.mark.parametrize("engine", ["fast", "stock"])
+@pytest.mark.parametrize("algorithm", ["ppo", "dqn"])
+def test_either_engine_is_timed_without_ray_or_the_env(tmp_path, monkeypatch, engine, algorithm):
+    settings = {"env": "Blackjack-v1", "algorithm": algorithm, "engine": engine, "workers": 2}
+    plan = api.prepare(CARTPOLE | settings, None, tmp_path)[0]
+    [variant], had_ray = plan.variants, ray.is_initialized()
+    monkeypatch.setattr(pace, "_timed", {})
+    assert min(pace_of(variant, replace(plan.resolved(variant), factory=None))) > 0
+    assert ray.is_initialized() == had_ray
+
+
+def test_a_huge_round_is_timed_small_and_scaled(tmp_path, monkeypatch):
+    timed = []
+    monkeypatch.setattr(pace, "_timed", {})
+    monkeypatch.setattr(pace, "_time", lambda job: timed.append(job) or Pace(1, 1, 1))
+    params = {"steps_per_round": "10M", "minibatch_size": 51_200, "hiddens": [5120]}
+    plan = api.prepare(CARTPOLE | {"num_envs": 1000, "params": params}, None, tmp_path)[0]
+    [variant] = plan.variants
+    assert pace_of(variant, plan.resolved(variant)) == (10, 1000, 10)
+    assert (timed[0].batch.num_envs, timed[0].batch.steps_per_round) == (16, 512)

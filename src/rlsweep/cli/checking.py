@@ -29,7 +29,7 @@ def check(file: File, sets: Sets = None, format: Formatted = Format.text) -> Non
     warnings = {p.name: [*report.warnings, *memory[p.name][2]] for p, report in checked}
     for warning in dict.fromkeys(warning for found in warnings.values() for warning in found):
         say(f"Warning: {warning}")
-    machine = this_machine()
+    machine = this_machine(plan)
     trials = sum(len(planned.settings.seeds) for planned in plan.variants)
     if format != Format.text:
         rows = [
