@@ -7,6 +7,7 @@ import math
 from dataclasses import replace
 from itertools import pairwise
 
+from rlsweep.algorithms.base import Params
 from rlsweep.algorithms.replay_params import ReplayParams
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.networks.description import new_network
@@ -25,7 +26,7 @@ def trial_memory(planned: PlannedVariant, resolved: ResolvedEnv, env_bytes: int)
     settings, batch, params = planned.settings, planned.batch, planned.settings.params
     codec, stock, workers = resolved.observations, planned.engine == "stock", settings.workers
     row = 4 * codec.size if stock else codec.row_bytes
-    weights, activations = (4 * n for n in network_size(resolved, params.hiddens))
+    weights, activations = (4 * n for n in network_size(resolved, params))
 
     def sampled(size: int) -> tuple[int, int]:
         """For the learner and each worker, of what the sampling processes share."""
@@ -35,6 +36,10 @@ def trial_memory(planned: PlannedVariant, resolved: ResolvedEnv, env_bytes: int)
     replays = isinstance(params, ReplayParams)
     # A Q net has a target net beside it, and a policy has a value net, which is trained too.
     trained, targets = (1, 1) if replays else (2, 0)
+    if replays and resolved.actions.kind == "box":
+        # An actor, and critics with their targets.
+        targets = getattr(params, "critics", 2)
+        trained = 1 + targets
     # The weights with Adam's two averages, and the best policy so far.
     checkpoint = (3 * trained + targets + 1) * weights
     # Gradients, work space, and what saving copies.
@@ -75,7 +80,7 @@ def trial_memory(planned: PlannedVariant, resolved: ResolvedEnv, env_bytes: int)
     return TrialMemory(tuple(uses), workers, checkpoint, allocated)
 
 
-def network_size(resolved: ResolvedEnv, hiddens: tuple[int, ...]) -> tuple[int, int]:
+def network_size(resolved: ResolvedEnv, params: Params) -> tuple[int, int]:
     """One network's weights, and the values that its layers put out for one observation."""
     codec = resolved.observations
     network = new_network(codec, (), "relu", 0)
@@ -86,5 +91,7 @@ def network_size(resolved: ResolvedEnv, hiddens: tuple[int, ...]) -> tuple[int, 
             weights += conv.weight.size
             activations += len(conv.bias) * math.prod(sides)
     # Not built, since these may be far too large for that.
-    sizes = [network.layers[0].weight.shape[1], *hiddens, resolved.actions.outputs]
+    features, lstm = network.layers[0].weight.shape[1], getattr(params, "lstm_size", None) or 0
+    weights, activations = weights + 4 * lstm * (features + lstm), activations + 6 * lstm
+    sizes = [features + lstm, *params.hiddens, resolved.actions.outputs]
     return weights + sum(a * b for a, b in pairwise(sizes)), activations + sum(sizes)
