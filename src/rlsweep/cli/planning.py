@@ -148,11 +148,11 @@ def _trial_rows(plan: "Plan", store: "Store") -> list[Row]:
     from rlsweep.sweep.missing import find_stored
     from rlsweep.sweep.procedure import at_most
 
-    first_wave = {trial.id for trial in trials_of(plan.variants)}
+    first_wave = {(trial.planned.name, trial.seed) for trial in trials_of(plan.variants)}
     rows = [
         _trial_row(s.trial.id, s.trial.planned.name, s.trial.seed, s.state, s.saved_at)
         for s in find_stored(store, trials_of(at_most(plan).variants))
-        if s.state != "new" or s.trial.id in first_wave
+        if s.state != "new" or (s.trial.planned.name, s.trial.seed) in first_wave
     ]
     sweep, wanted = store.find_sweep(), {row["trial"] for row in rows}
     gone = [t for t in (stored_trials(store, sweep) if sweep else []) if t.id not in wanted]
