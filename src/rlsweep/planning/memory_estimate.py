@@ -46,8 +46,8 @@ def trial_memory(planned: PlannedVariant, resolved: ResolvedEnv, env_bytes: int)
     networks = checkpoint + (4 * trained + 2) * weights
     samples = (batch.steps_per_round + batch.num_envs) * (row + _ROUND_STEP[planned.engine])
     # Sampling holds the last round while it fills the next, and sending a round copies it.
-    in_learner, in_worker = sampled((3 if workers else 2) * samples)
-    in_learner += (3 * bool(workers) + 4 * stock) * samples
+    in_learner, in_worker = sampled(2 * samples)
+    in_learner += (3 * bool(workers) + 7 * stock) * samples
     minibatch = batch.minibatch_size * (8 * codec.size + 2 * activations) * (2 if replays else 1)
     # Each sampling process has one env more, for evaluation.
     envs = sampled((batch.num_envs + max(1, workers) * bool(settings.evaluation)) * env_bytes)

@@ -14,7 +14,7 @@ from rlsweep.planning.trials import PlannedVariant
 from rlsweep.sweep.plan import Plan
 
 # The command itself, Ray's driver and its services.
-RUN_BYTES = 600_000_000
+RUN_BYTES = 800_000_000
 
 
 def memory_of(plan: Plan, planned: PlannedVariant) -> TrialMemory:
