@@ -44,7 +44,9 @@ CASES = {
     "round-workers": case("ppo", FLOATS, 16_384, ONE_EPOCH | {"steps_per_round": 8192}, workers=2),
     "round-stock": case("ppo", FLOATS, 8192, ONE_EPOCH | {"steps_per_round": 4096}, engine="stock"),
     "minibatch": case("ppo", PIXELS, 4096, ONE_EPOCH | {"minibatch_size": 2048}),
-    "network": case("dqn", {"shape": [4]}, 1024, FEW_UPDATES | {"hiddens": [5000, 5000], "learning_starts": 0}),
+    "network": case(
+        "dqn", {"shape": [4]}, 1024, FEW_UPDATES | {"hiddens": [5000, 5000], "learning_starts": 0}
+    ),
     "envs": case("ppo", {"shape": [4], "megabytes": 80}, 8192, {}),
 }
 

@@ -66,7 +66,7 @@ def test_trials_share_the_cores_unless_they_compare_workers(planned):
 
 @pytest.mark.parametrize("engine", ["fast", "stock"])
 @pytest.mark.parametrize("algorithm", ["ppo", "dqn"])
-def test_either_engine_is_timed_without_ray_or_the_env(tmp_path, monkeypatch, engine, algorithm):
+def test_a_variant_is_timed_without_ray_or_the_env(tmp_path, monkeypatch, engine, algorithm):
     settings = {"env": "Blackjack-v1", "algorithm": algorithm, "engine": engine, "workers": 2}
     plan = api.prepare(CARTPOLE | settings, None, tmp_path)[0]
     [variant], had_ray = plan.variants, ray.is_initialized()

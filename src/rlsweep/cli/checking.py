@@ -134,4 +134,6 @@ def _sweep_time(plan: "Plan", trials: int, machine: "Machine") -> str:
     return (
         f"{what} should take roughly {span} on this machine's {counted(machine.cores, 'core')}, "
         "start-up and evaluation included."
+        + " The stock engine takes longer, as its sampling is not timed."
+        * any(planned.engine == "stock" for planned in plan.variants)
     )

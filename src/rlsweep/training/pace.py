@@ -54,7 +54,9 @@ def pace_of(planned: PlannedVariant, resolved: ResolvedEnv) -> Pace:
         changes = {"params": shrunk, "workers": 0, "resources": Resources()}
         settings = planned.settings.model_copy(update=changes)
         blanks = _Blanks(**vars(replace(resolved, observations=codec)))
-        _timed[key] = _time(Job("", "", "", 0, settings, small, planned.engine, blanks, 0))
+        job = Job("", "", "", 0, settings, small, "fast", blanks, 0)
+        # Building the stock engine would start Ray. Its gradient step is torch's.
+        _timed[key] = _time(replace(job, autograd=planned.engine == "stock"))
     wider = network_size(resolved, params)[0] / network_size(resolved, shrunk)[0]
     longer = batch.minibatch_size / small.minibatch_size
     return Pace(*(wider * np.multiply(_timed[key], (1, longer, 1))).tolist())
