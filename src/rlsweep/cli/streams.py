@@ -31,8 +31,12 @@ def harden_streams() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     if sys.stderr is None:
         sys.stderr = io.TextIOWrapper(_BestEffort(os.devnull, "w"), "utf-8", "backslashreplace")
-    elif sys.stderr is sys.__stderr__ and not sys.stderr.isatty():
-        raw = _BestEffort(sys.stderr.fileno(), "w", closefd=False)
+    elif (
+        isinstance(sys.stderr, io.TextIOWrapper)
+        and sys.stderr is sys.__stderr__
+        and not os.isatty(2)
+    ):
+        raw = _BestEffort(2, "w", closefd=False)
         sys.stderr = io.TextIOWrapper(
             io.BufferedWriter(raw), sys.stderr.encoding, "backslashreplace", line_buffering=True
         )

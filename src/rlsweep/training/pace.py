@@ -74,7 +74,7 @@ def _time(job: Job) -> Pace:
         engine.score(policy, Stream.SELECT, 1)
         return Pace(
             engine.sample_time_s / (rounds * job.batch.steps_per_round),
-            engine.learn_time_s / (rounds * job.batch.gradient_steps_per_round),
+            engine.learn_time_s / (rounds * int(job.batch.gradient_steps_per_round)),
             (time.perf_counter() - started) / _EPISODE_STEPS,
         )
 
