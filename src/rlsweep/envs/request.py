@@ -24,6 +24,11 @@ class EnvRequest:
     cameras: bool | tuple[str, ...] | None = None
     places: Mapping[str, str] = field(default_factory=dict, compare=False)
     action_mask: bool = False
+    info_reductions: Mapping[str, str] = field(default_factory=dict)
+    """``sum`` or ``mean`` for those keys of ``record_info`` whose last value is not wanted."""
+    vectorize: bool = False
+    env_python: str | None = None
+    """The absolute path of the interpreter that runs the env, if it is not this one."""
 
     @property
     def name(self) -> str:

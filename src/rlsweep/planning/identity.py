@@ -13,7 +13,7 @@ from rlsweep.spec.settings import Settings
 
 _NOT_TRAINING = {
     *("steps", "seeds", "target_return", "evaluation", "record_info"),
-    *("resources", "recovery", "track"),
+    *("resources", "recovery", "track", "env_python"),
     # These count as what they resolve to.
     *("env", "imports", "engine"),
 }

@@ -1,9 +1,11 @@
 """The JSON documents of a results folder. docs/results.md describes the layout."""
 
+import hashlib
 import json
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic_core import to_json
 
 FORMAT_VERSION = 1
@@ -50,12 +52,21 @@ class VariantRecord(Record):
     phase: Literal["sweep", "search", "confirm"] = "sweep"
     identity: str | None = None
     """Equal for variants that train alike. Format 1 did not store it."""
+    scoring_key: str = ""
+    """Equal, in any folder, for variants whose evaluation returns can be compared."""
+    scoring_env: str = ""
+    """A label for the env that scores the variant, and for sampled actions."""
+    scoring_env_key: str = ""
+    """That env's entry in ``SweepRecord.envs``."""
+    greedy: bool = True
 
 
 class TrialRecord(Record):
     id: str
     variant: str
     seed: int
+    started: str | None = None
+    """When the run that first asked for it began. Format 1 did not store it."""
 
 
 class EarlierTrial(Record):
@@ -64,6 +75,7 @@ class EarlierTrial(Record):
     id: str
     variant: VariantRecord
     seed: int
+    started: str | None = None
 
 
 class EnvRecord(Record):
@@ -71,6 +83,17 @@ class EnvRecord(Record):
     sources: list[str]
     """Paths below ``source/<env key>/``."""
     random_return: float | None = None
+    random_std: float | None = None
+    random_episodes: int | None = None
+    random_success_rate: float | None = None
+
+
+def scoring_key(recipe: Mapping[str, Any], greedy: bool) -> str:
+    """For an env's recipe: its source, options, wrappers and time limit, and how it is played."""
+    facts, factory = recipe["facts"], recipe["blueprint"]
+    options = [factory[key] for key in ("config", "wrappers", "max_episode_steps")]
+    text = json.dumps([facts["name"], facts["source_hash"], options, greedy], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 class RunRecord(Record):
@@ -99,11 +122,25 @@ class SweepRecord(Record):
     envs: dict[str, EnvRecord] = {}
     runs: list[RunRecord] = []
 
+    @model_validator(mode="after")
+    def _with_scoring(self) -> "SweepRecord":
+        """In format 1, every variant was scored greedily on the env that it trained on."""
+        for variant in (*self.variants, *(trial.variant for trial in self.earlier)):
+            if not variant.scoring_key:
+                env = self.envs.get(variant.env_key)
+                known = env is not None and "blueprint" in env.recipe
+                vars(variant).update(
+                    scoring_key=scoring_key(env.recipe, True) if env and known else variant.env_key,
+                    scoring_env=variant.env,
+                    scoring_env_key=variant.env_key,
+                )
+        return self
+
     def all_trials(self) -> list[EarlierTrial]:
         """The earlier ones and then the current ones, each with its variant."""
         variants = {variant.name: variant for variant in self.variants}
         current = (
-            EarlierTrial(id=t.id, variant=variants[t.variant], seed=t.seed) for t in self.trials
+            EarlierTrial(id=t.id, variant=variants[t.variant], seed=t.seed, started=t.started) for t in self.trials
         )
         return [*self.earlier, *current]
 
@@ -135,6 +172,8 @@ class Summary(Record):
     success_rate: float | None = None
     cut_rate: float | None = None
     """The share of the final episodes that rlsweep cut off, because they did not end."""
+    identical_episodes: bool | None = None
+    """Whether the final episodes were all one and the same, step for step."""
     outcomes: dict[str, float] = {}
     """The share of the final episodes that ended in each way."""
     final_info: dict[str, float] = {}

@@ -1,6 +1,7 @@
 """The figures that sum up a trial's episodes."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -49,10 +50,13 @@ def training_figures(
     return figures
 
 
-def score_figures(episodes: list[dict[str, Any]], record_info: tuple[str, ...]) -> dict[str, Any]:
+def score_figures(episodes: list[dict[str, Any]], record_info: Iterable[str]) -> dict[str, Any]:
     """The ``Summary`` fields that follow from the last policy's final episodes."""
     figures: dict[str, Any] = {"final_return": mean_return(episodes)}
     figures["cut_rate"] = float(np.mean([episode.get("cut") is True for episode in episodes]))
+    hashes = {episode.get("episode_hash") for episode in episodes}
+    if len(episodes) > 1 and None not in hashes:
+        figures["identical_episodes"] = len(hashes) == 1
     if any(episode.get("is_success") is not None for episode in episodes):
         # Many envs set the key only on success.
         figures["success_rate"] = float(np.mean([bool(e.get("is_success")) for e in episodes]))

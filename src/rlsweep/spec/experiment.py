@@ -6,7 +6,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from rlsweep.errors import InputError
 from rlsweep.spec.defaults import DEFAULTS
 from rlsweep.spec.document import Document, parse, read_text
 from rlsweep.spec.grid import Group, read_groups
-from rlsweep.spec.layers import leaves, lookup, nest, stack, undotted
+from rlsweep.spec.layers import leaves, lookup, merged, nest, stack, undotted
 from rlsweep.spec.metrics import require_recorded
 from rlsweep.spec.search import Search, read_search
 from rlsweep.spec.seeds import AutoSeeds, is_auto, read_auto_seeds
@@ -35,6 +35,8 @@ _ENV_KEYS = (
     "record_info",
     "cameras",
     "action_mask",
+    "vectorize",
+    "env_python",
 )
 
 
@@ -46,6 +48,22 @@ class Variant:
     settings: Settings
     request: EnvRequest
     document: Document = field(repr=False)
+
+    @property
+    def evaluation_request(self) -> EnvRequest:
+        """The env that scores policies. It equals ``request`` unless ``evaluation`` changes it."""
+        request, given = self.request, self.settings.evaluation
+        if given is None:
+            return request
+        paths = {key: ("evaluation", key) for key in _ENV_KEYS}
+        places = self.document.places
+        return replace(
+            request,
+            config=merged(request.config, given.env_config),
+            wrappers=request.wrappers if given.wrappers is None else given.wrappers,
+            max_episode_steps=given.max_episode_steps or request.max_episode_steps,
+            places={**request.places, **{k: places[p] for k, p in paths.items() if p in places}},
+        )
 
     def place(self, *keys: str) -> str:
         """Where the first of these dotted keys that the user wrote stands."""
@@ -103,10 +121,13 @@ class Experiment:
             settings.env_config,
             settings.wrappers,
             settings.max_episode_steps,
-            settings.record_info,
+            tuple(settings.record_info),
             settings.cameras,
             {key: document.place(key) for key in _ENV_KEYS if key in document.data},
             settings.action_mask,
+            settings.info_reductions,
+            settings.vectorize,
+            settings.env_python and _interpreter(self.base_dir, settings.env_python),
         )
         name = " ".join(filter(None, [group.name, _describe(swept)])) or settings.algorithm
         return Variant(name, group.name, swept, settings, request, document)
@@ -173,6 +194,12 @@ def read_experiment(source: Source, overrides: Overrides | None = None) -> Exper
         search=read_search(file.child("search"), groups, fixed) if searched else None,
         auto_seeds=_auto_seeds(base, groups, flags, searched),
     )
+
+
+def _interpreter(base_dir: Path, written: str) -> str:
+    """A venv's python is a symlink, and following it would leave the venv."""
+    path = base_dir / os.path.expanduser(written)
+    return str(path.parent.resolve() / path.name)
 
 
 def _auto_seeds(

@@ -5,14 +5,17 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, SerializeAsAny
 
 from rlsweep import values
 from rlsweep.algorithms.base import Params
 from rlsweep.values import Count, Listed, Model, Number, Positive, Seconds, Word
 
 MAX_TRIALS = 100_000
-_COLUMNS = {"trial", "kind", "terminated", "env_steps", "env_index", "wall_time_s", "cut"}
+_COLUMNS = {
+    *("trial", "kind", "terminated", "env_steps", "env_index", "wall_time_s", "cut"),
+    *("episode_return", "episode_length", "episode_hash"),
+}
 
 
 def seed_list(value: Any) -> tuple[int, ...]:
@@ -59,10 +62,27 @@ def _camera_choice(value: Any) -> Any:
     return switch == {} if switch in (None, {}) else tuple(map(str, values.listed(value)))
 
 
-def _not_a_column(key: str) -> str:
-    if key in _COLUMNS | {"episode_return", "episode_length"}:
-        raise ValueError(f"has {key}, which rlsweep records itself.\nRename it in the env's info.")
-    return key
+def _reductions(value: Any, prefix: str = "") -> dict[str, str]:
+    """How each info key is recorded. A key that is only listed takes its last value."""
+    found: dict[str, str] = {}
+    for entry in values.listed(value):
+        for key, how in entry.items() if isinstance(entry, Mapping) else [(entry, None)]:
+            if not isinstance(key, str):
+                raise ValueError(f"must be text, not {values.shown(key)}.\nPut it in quotes.")
+            key, how = prefix + key, values.word(how) or "last"
+            if isinstance(how, Mapping):
+                found |= _reductions(how, f"{key}.")
+                continue
+            if key in _COLUMNS or (key in ("is_success", "outcome") and how != "last"):
+                raise ValueError(
+                    f"has {key}, which rlsweep records itself.\nRename it in the env's info."
+                )
+            if how not in ("last", "sum", "mean"):
+                raise ValueError(
+                    f"cannot take {values.shown(how)} of {key}.\nChoose one of last, sum, mean."
+                )
+            found[key] = how
+    return found
 
 
 def _storable(value: Any) -> Any:
@@ -84,6 +104,13 @@ def _whole_above_one(amount: float) -> float:
 
 
 Amount = Annotated[Number, Field(ge=0), AfterValidator(_whole_above_one)]
+Arguments = Annotated[dict[str, Any], AfterValidator(_storable)]
+Wrappers = Annotated[
+    tuple[Annotated[tuple[str, dict[str, Any]], BeforeValidator(_wrapper)], ...],
+    Listed,
+    AfterValidator(_storable),
+    PlainSerializer(lambda pairs: [{name: kw} if kw else name for name, kw in pairs]),
+]
 
 
 class Evaluation(Model):
@@ -91,6 +118,12 @@ class Evaluation(Model):
     """Env steps between evaluations. By default the gap widens as training goes on."""
     episodes: Positive = 10
     final_episodes: Positive = 30
+    env_config: Arguments = Field(default_factory=dict)
+    """Merged over the training env's."""
+    wrappers: Wrappers | None = None
+    """In place of the training env's, so an empty list takes those off."""
+    max_episode_steps: Positive | None = None
+    greedy: bool = True
 
 
 class Resources(Model):
@@ -109,17 +142,13 @@ class Recovery(Model):
 class Settings(Model):
     env: str
     imports: Annotated[tuple[str, ...], Listed] = ()
-    env_config: Annotated[dict[str, Any], AfterValidator(_storable)] = Field(default_factory=dict)
-    wrappers: Annotated[
-        tuple[Annotated[tuple[str, dict[str, Any]], BeforeValidator(_wrapper)], ...],
-        Listed,
-        AfterValidator(_storable),
-    ] = ()
+    env_config: Arguments = Field(default_factory=dict)
+    wrappers: Wrappers = ()
     max_episode_steps: Positive | None = None
     cameras: Annotated[bool | tuple[str, ...] | None, BeforeValidator(_camera_choice)] = None
     """Which Box observations are images: all that can be, none, or these keys. None guesses."""
     action_mask: bool = False
-    record_info: Annotated[tuple[Annotated[str, AfterValidator(_not_a_column)], ...], Listed] = ()
+    record_info: Annotated[dict[str, str], BeforeValidator(_reductions)] = Field(default_factory=dict)
     algorithm: Annotated[str, Word]
     steps: Positive
     seeds: Annotated[tuple[int, ...], BeforeValidator(seed_list)] = (0, 1, 2)
@@ -135,11 +164,20 @@ class Settings(Model):
     evaluation: Annotated[Evaluation | None, BeforeValidator(_switch)] = Evaluation()
     resources: Resources = Resources()
     recovery: Recovery = Recovery()
-    rllib: Annotated[dict[str, Any], AfterValidator(_storable)] = Field(default_factory=dict)
+    rllib: Arguments = Field(default_factory=dict)
+
+    @property
+    def info_reductions(self) -> dict[str, str]:
+        return {key: how for key, how in self.record_info.items() if how != "last"}
+
+    @property
+    def greedy(self) -> bool:
+        return self.evaluation is None or self.evaluation.greedy
 
     def as_written(self) -> dict[str, Any]:
         """Plain data that reads back as these settings."""
         data = self.model_dump(mode="json")
-        data["wrappers"] = [{name: kwargs} if kwargs else name for name, kwargs in data["wrappers"]]
+        if not self.info_reductions:
+            data["record_info"] = list(self.record_info)
         data["evaluation"] = data["evaluation"] or False
         return data

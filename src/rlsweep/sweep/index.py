@@ -79,7 +79,7 @@ class Index:
 
     def _variant(self, planned: PlannedVariant, label: str) -> VariantRecord:
         settings, batch, resolved = planned.settings, planned.batch, self._plan.resolved(planned)
-        key = digest([planned.task, settings.record_info, *sorted(later_options(settings).items())])
+        key = digest([planned.task, settings.as_written()["record_info"], *sorted(later_options(settings).items())])
         if key not in self._envs or self._envs[key].sources != list(resolved.sources):
             for name, data in resolved.sources.items():
                 self._store.folder.write(f"source/{key}/{name}", data)

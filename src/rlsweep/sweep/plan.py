@@ -12,6 +12,7 @@ from rlsweep.envs.loading.adoption import adopted
 from rlsweep.envs.loading.lookup import is_built_in
 from rlsweep.envs.loading.resolve import resolver
 from rlsweep.envs.loading.resolved import ResolvedEnv
+from rlsweep.envs.request import EnvRequest
 from rlsweep.errors import InputError
 from rlsweep.planning.engines import choose_engine
 from rlsweep.planning.trials import PlannedVariant, plan_variant
@@ -90,10 +91,14 @@ def make_plan(
 
 
 def env_key(variant: Variant) -> str:
-    request = variant.request
+    return request_key(variant.request)
+
+
+def request_key(request: EnvRequest) -> str:
     env = request.env if isinstance(request.env, str) else id(request.env)
     options = (request.config, request.wrappers, request.max_episode_steps, request.record_info)
-    return repr((env, request.imports, request.cameras, request.action_mask, *options))
+    adapters = (request.cameras, request.action_mask, request.vectorize, request.env_python)
+    return repr((env, request.imports, request.info_reductions, *adapters, *options))
 
 
 def default_folder(name: str) -> str:

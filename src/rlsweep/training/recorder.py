@@ -2,6 +2,7 @@
 
 import hashlib
 from array import array
+from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rlsweep.results.records import Summary
-from rlsweep.results.summary import CURVE_COLUMNS, SMOOTHING_EPISODES, training_figures
+from rlsweep.results.summary import CURVE_COLUMNS, SMOOTHING_EPISODES, score_figures, training_figures
 from rlsweep.results.writer import TrialWriter
 from rlsweep.training.job import Job
 from rlsweep.training.tensorboard import Point
@@ -46,6 +47,7 @@ class Recorder:
         self._updates = _columns(
             writer.stored("iterations", _ITERATION_COLUMNS), _ITERATION_COLUMNS
         )
+        self._recent: deque[dict[str, Any]] = deque(maxlen=SMOOTHING_EPISODES)
         self.points: list[Point] = []
 
     def add_episodes(self, rows: list[dict[str, Any]]) -> None:
@@ -54,6 +56,7 @@ class Recorder:
             for name, column in self._curve.items():
                 column.append(row[name])
         self._writer.pending["episodes"] += rows
+        self._recent += rows
 
     def add_report(self, env_steps: int, gradient_steps: int, losses: dict[str, float]) -> None:
         tally = self.tally
@@ -68,6 +71,8 @@ class Recorder:
         scalars["speed/steps_per_s"] = (env_steps - tally.reported_at) / sum(spent.values())
         if (recent := self.recent_return()) is not None:
             scalars["return/training"] = recent
+        if self._recent:
+            scalars |= self._info_means(list(self._recent), "training")
         self.points.append((env_steps, scalars))
         tally.reported_at, tally.times_reported = env_steps, dict(tally.times)
 
@@ -75,10 +80,20 @@ class Recorder:
         self, env_steps: int, kind: str, rows: list[dict[str, Any]], mean: float
     ) -> None:
         self._writer.pending["evaluations"] += [
-            {"env_steps": env_steps, "kind": kind, **r} for r in rows
+            {"env_steps": env_steps, "kind": kind}
+            | {key: value for key, value in row.items() if key != "episode_hash"}
+            for row in rows
         ]
         if kind == "periodic":
-            self.points.append((env_steps, {"return/evaluation": mean}))
+            scalars = {"return/evaluation": mean, **self._info_means(rows, "evaluation")}
+            self.points.append((env_steps, scalars))
+
+    def _info_means(self, rows: list[dict[str, Any]], when: str) -> dict[str, float]:
+        figures = score_figures(rows, self._job.settings.record_info)
+        means = {f"info.{key}/{when}": mean for key, mean in figures["final_info"].items()}
+        if "success_rate" in figures:
+            means[f"success_rate/{when}"] = figures["success_rate"]
+        return means
 
     def recent_return(self) -> float | None:
         recent = self._curve["episode_return"][-SMOOTHING_EPISODES:]

@@ -1,7 +1,7 @@
 """One seeded copy of an env, as training and evaluation see it."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import nullcontext
 from math import isfinite
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rlsweep.envs.adapters.cutting import Cutter
+from rlsweep.envs.adapters.info import InfoRecorder
 from rlsweep.envs.adapters.masks import MaskReader, ignored_mask
 from rlsweep.envs.checks.contract import NAN_REMEDY, Breach
 from rlsweep.envs.checks.diagnosis import Call
@@ -24,7 +25,6 @@ from rlsweep.envs.watchdog import Watch
 from rlsweep.errors import EnvTimeoutError, InputError, TrialError
 
 _NO_RESULT = object()
-ALWAYS_RECORDED = ("is_success", "outcome")
 
 _log = logging.getLogger(__name__)
 
@@ -75,6 +75,8 @@ class SeededEnv:
         if resolved.observations.mask_size:
             self._masks = MaskReader(self.env, resolved.observations, resolved.actions)
             self._step, self._encode = self._masks.after(self._step), self._masks.encode
+        self._recorder = InfoRecorder(resolved.record_info, resolved.info_reductions)
+        self._step = self._recorder.after(self._step)
 
     def seed(self, episode_index: int) -> int:
         return episode_seed(self.trial_seed, self.stream, self.env_index, episode_index)
@@ -83,6 +85,7 @@ class SeededEnv:
         self.episode_index, self.episode_return, self.episode_length = episode_index, 0.0, 0
         seed, watch, result = self.seed(episode_index), self._watch, _NO_RESULT
         self._cutter.reset()
+        self._recorder.reset()
         try:
             self._files.check_unseen()
         except Interruption as error:
@@ -135,10 +138,8 @@ class SeededEnv:
             raise self._explain(error, "render") from None
 
     def recorded(self) -> dict[str, bool | float | str]:
-        """The keys worth keeping from the last info, as plain values."""
-        info = self._info if isinstance(self._info, Mapping) else {}
-        keys = (*ALWAYS_RECORDED, *self.resolved.record_info)
-        found = {key: _plain(key, info[key]) for key in keys if info.get(key) is not None}
+        """The keys worth keeping from the episode's infos, as plain values."""
+        found = self._recorder.recorded(self._info)
         return {**found, "cut": True} if self._cutter.cut else found
 
     def close(self) -> None:
@@ -175,13 +176,3 @@ class SeededEnv:
 
 def _fault(error: BaseException, explained: InputError) -> Exception:
     return (EnvTimeoutError if isinstance(error, Hang) else TrialError)(str(explained))
-
-
-def _plain(key: str, value: Any) -> bool | float | str:
-    if isinstance(value, np.ndarray | np.generic) and value.size == 1:
-        value = value.item()
-    if key == "outcome":
-        return str(getattr(value, "name", value))
-    if key == "is_success" or isinstance(value, bool):
-        return bool(np.all(value))
-    return float(value) if isinstance(value, int | float) else str(value)

@@ -66,17 +66,19 @@ def check_actions_matter(probe: Probe, play: Play) -> list[InputError]:
     return [InputError(probe.place("step"), cause, remedy)]
 
 
-def check_recorded_keys(probe: Probe, play: Play) -> list[InputError]:
-    seen = sorted({str(key) for episode in play.ended for key in episode.info_keys})
-    return [
-        InputError(
-            probe.request.place("record_info"),
-            f"record_info has {key}, but no episode of random play ended with it in its info.",
-            suggestion(key, seen, "Put it in the info of an episode's last step."),
-        )
-        for key in probe.resolved.record_info
-        if play.ended and key not in seen
-    ]
+def check_recorded_keys(probe: Probe, play: Play) -> Iterator[InputError]:
+    at_end = {key for episode in play.ended for key in episode.last_info_keys}
+    ever = {key for episode in play.episodes for key in episode.info_keys}
+    for key in probe.resolved.record_info if play.ended else ():
+        if key in probe.resolved.info_reductions:
+            seen, missing, remedy = ever, "step of random play had", "Put it in step's info."
+        else:
+            seen, missing = at_end, "episode of random play ended with"
+            remedy = f"Put it in the info of an episode's last step, or record `{key}: sum`."
+        if key not in seen:
+            cause = f"record_info has {key}, but no {missing} it in its info."
+            remedy = suggestion(key, sorted(seen), remedy)
+            yield InputError(probe.request.place("record_info"), cause, remedy)
 
 
 def check_action_bounds(probe: Probe) -> list[InputError]:

@@ -1,7 +1,7 @@
 """Exercises an env without Ray, and names what would go wrong in training."""
 
 from dataclasses import dataclass, replace
-from statistics import fmean
+from statistics import fmean, stdev
 
 from rlsweep.envs.adapters.cutting import patience_for
 from rlsweep.envs.checks import behaviour, copies, repeatability
@@ -35,6 +35,8 @@ class CheckReport:
     steps: int
     env_bytes: int = 0
     """The resident memory that one more copy of the env takes, with any process that it starts."""
+    random_std: float | None = None
+    random_success_rate: float | None = None
 
 
 def check_env(
@@ -88,6 +90,7 @@ def _examine(
                 unrepeatable = unrepeatable or copies.shared_state(other, second, play)
     found += filter(None, [unrepeatable])
     longest = max((episode.length for episode in play.ended), default=None)
+    successes = [episode.is_success for episode in play.ended]
     return CheckReport(
         resolved=replace(resolved, patience=patience_for(longest)),
         warnings=[*resolved.warnings, *first.warnings.values(), *map(str, found)],
@@ -100,4 +103,6 @@ def _examine(
         episodes=len(play.ended),
         steps=play.steps,
         env_bytes=max(0, env_bytes),
+        random_std=stdev(e.total for e in play.ended) if len(play.ended) > 1 else None,
+        random_success_rate=fmean(map(bool, successes)) if set(successes) - {None} else None,
     )

@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 import psutil
 
+from rlsweep.envs.adapters.info import dotted_keys
 from rlsweep.envs.adapters.single import layers
 from rlsweep.envs.checks.probe import Probe
 from rlsweep.envs.loading.ownership import is_user_file
@@ -31,7 +32,16 @@ class Episode:
     total: float = 0.0
     length: int = 0
     ended: bool = False
-    info_keys: tuple[str, ...] = ()
+    last_info_keys: tuple[str, ...] = ()
+    info_keys: set[str] = field(default_factory=set)
+    """Those of any step."""
+    is_success: bool | None = None
+
+    def note(self, info: dict[str, Any]) -> None:
+        self.last_info_keys = tuple(dotted_keys(info))
+        self.info_keys.update(self.last_info_keys)
+        success = info.get("is_success")
+        self.is_success = None if success is None else bool(np.all(success))
 
 
 @dataclass(frozen=True)
@@ -107,7 +117,7 @@ def play_randomly(probe: Probe) -> Play:
         action = probe.resolved.actions.random(rng, mask := probe.mask)
         flat, reward, episode.ended = probe.step(action)
         steps, episode.length, episode.total = steps + 1, probe.steps, episode.total + reward
-        episode.info_keys = tuple(probe.info)
+        episode.note(probe.info)
         if traced:
             episode.actions.append(action)
             episode.masks.append(mask)
@@ -138,7 +148,8 @@ def _play_to_the_end(
         run = rng.integers(len(pool), size=_UNCHECKED_RUN).tolist()
         chosen = (pool[i] if probe.mask is None else codec.random(rng, probe.mask) for i in run)
         episode.ended = probe.run_on(map(codec.decode, chosen))
-    episode.length, episode.info_keys = probe.steps, tuple(probe.info)
+    episode.length = probe.steps
+    episode.note(probe.info)
     episode.total += float(np.sum(probe.unchecked_return))
 
 

@@ -142,6 +142,7 @@ def _resolve_in(
         content_hash=source_hash,
         format_1_key=format_1_key(identity, *first_digests),
         warnings=tuple(tracking.unseen_folders(named, reads, folder)),
+        info_reductions=dict(request.info_reductions),
     )
 
 

@@ -36,6 +36,7 @@ class ResolvedEnv:
     """``facts.source_hash``, unless that was taken over from a results folder."""
     format_1_key: str = field(default="", compare=False)
     warnings: tuple[str, ...] = field(default=(), compare=False)
+    info_reductions: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def sources(self) -> Mapping[str, bytes]:
@@ -58,6 +59,7 @@ class ResolvedEnv:
             "observations": self.observations.to_json(),
             "actions": self.actions.to_json(),
             "record_info": list(self.record_info),
+            "info_reductions": dict(self.info_reductions),
             "blueprint": asdict(replace(self.factory, pickled=None, fingerprint="", other_ids={})),
             "snapshot": snapshot,
             "time_limit": self.time_limit,
@@ -90,6 +92,7 @@ class ResolvedEnv:
             data["time_limit"],
             data.get("patience", LEAST_PATIENCE),
             data.get("content_hash", ""),
+            info_reductions=data.get("info_reductions", {}),
         )
 
 
