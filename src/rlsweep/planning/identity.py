@@ -42,12 +42,13 @@ def later_options(settings: Settings) -> dict[str, Any]:
     return {k: v for k, v in training_record(settings).items() if k not in _FORMAT_1_KEYS}
 
 
-def evaluation_record(settings: Settings) -> dict[str, Any]:
-    """The settings that shape a trial's scores but not its training."""
+def evaluation_record(settings: Settings, scoring: str | None = None) -> dict[str, Any]:
+    """The settings that shape a trial's scores but not its training, and its ``scoring``."""
     written = settings.as_written()
     evaluation = written["evaluation"]
     if settings.evaluation is not None:
         evaluation = _counted(settings.evaluation, evaluation, _FORMAT_1_EVALUATION)
+        evaluation |= {"scoring": scoring} if scoring else {}
     return {"evaluation": evaluation, "record_info": written["record_info"]}
 
 

@@ -11,7 +11,7 @@ from rlsweep.algorithms.base import Batch
 from rlsweep.envs.request import EnvFacts
 from rlsweep.planning.batch import batch_for
 from rlsweep.planning.engines import engine_for
-from rlsweep.planning.identity import training_record
+from rlsweep.planning.identity import evaluation_record, training_record
 from rlsweep.planning.spaces import require_actions
 from rlsweep.spec.experiment import Variant
 from rlsweep.spec.settings import Settings
@@ -26,6 +26,8 @@ class PlannedVariant:
     engine: str
     batch: Batch
     phase: Phase = "sweep"
+    scoring: str | None = None
+    """Its scoring key, unless it is scored greedily on the env that it trains on."""
 
     @property
     def name(self) -> str:
@@ -43,9 +45,11 @@ class PlannedVariant:
     @cached_property
     def task(self) -> dict[str, Any]:
         """What makes one env differ from another."""
-        written = self.settings.as_written()
-        options = {key: written[key] for key in ("env_config", "wrappers", "max_episode_steps")}
-        return {"env": self.facts.name, "source": self.facts.source_hash, **options}
+        return task_of(self.settings, self.facts)
+
+    @cached_property
+    def evaluation(self) -> dict[str, Any]:
+        return evaluation_record(self.settings, self.scoring)
 
     @cached_property
     def identity(self) -> str:
@@ -58,6 +62,12 @@ class Trial:
     id: str
     planned: PlannedVariant
     seed: int
+
+
+def task_of(settings: Settings, facts: EnvFacts) -> dict[str, Any]:
+    written = settings.as_written()
+    options = {key: written[key] for key in ("env_config", "wrappers", "max_episode_steps")}
+    return {"env": facts.name, "source": facts.source_hash, **options}
 
 
 def plan_variant(

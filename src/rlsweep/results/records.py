@@ -140,7 +140,8 @@ class SweepRecord(Record):
         """The earlier ones and then the current ones, each with its variant."""
         variants = {variant.name: variant for variant in self.variants}
         current = (
-            EarlierTrial(id=t.id, variant=variants[t.variant], seed=t.seed, started=t.started) for t in self.trials
+            EarlierTrial(id=t.id, variant=variants[t.variant], seed=t.seed, started=t.started)
+            for t in self.trials
         )
         return [*self.earlier, *current]
 
@@ -208,6 +209,8 @@ class Manifest(Record):
     policies: dict[str, FileName] = {}
     evaluation: dict[str, Any] | None = None
     """The evaluation settings behind the scores."""
+    scoring: str | None = None
+    """The scoring key of its evaluations, unless they were greedy and on the training env."""
     stops: dict[int, Summary] = {}
     """The summary at each number of env steps that the trial was told to stop at."""
     hosts: list[str] = []

@@ -9,6 +9,10 @@ import pandas as pd
 
 SMOOTHING_EPISODES = 20
 CURVE_COLUMNS = ["env_steps", "wall_time_s", "episode_return"]
+SCORE_FIELDS = (
+    *("final_return", "best_return", "best_env_steps", "success_rate", "cut_rate"),
+    *("identical_episodes", "outcomes", "final_info"),
+)
 
 
 def smooth(returns: np.ndarray) -> np.ndarray:

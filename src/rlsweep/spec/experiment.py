@@ -16,7 +16,7 @@ from rlsweep.errors import InputError
 from rlsweep.spec.defaults import DEFAULTS
 from rlsweep.spec.document import Document, parse, read_text
 from rlsweep.spec.grid import Group, read_groups
-from rlsweep.spec.layers import leaves, lookup, merged, nest, stack, undotted
+from rlsweep.spec.layers import leaves, lookup, nest, stack, undotted
 from rlsweep.spec.metrics import require_recorded
 from rlsweep.spec.search import Search, read_search
 from rlsweep.spec.seeds import AutoSeeds, is_auto, read_auto_seeds
@@ -52,16 +52,14 @@ class Variant:
     @property
     def evaluation_request(self) -> EnvRequest:
         """The env that scores policies. It equals ``request`` unless ``evaluation`` changes it."""
-        request, given = self.request, self.settings.evaluation
-        if given is None:
-            return request
+        request, settings = self.request, self.settings.for_evaluation()
         paths = {key: ("evaluation", key) for key in _ENV_KEYS}
         places = self.document.places
         return replace(
             request,
-            config=merged(request.config, given.env_config),
-            wrappers=request.wrappers if given.wrappers is None else given.wrappers,
-            max_episode_steps=given.max_episode_steps or request.max_episode_steps,
+            config=settings.env_config,
+            wrappers=settings.wrappers,
+            max_episode_steps=settings.max_episode_steps,
             places={**request.places, **{k: places[p] for k, p in paths.items() if p in places}},
         )
 

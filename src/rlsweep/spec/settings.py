@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, Se
 
 from rlsweep import values
 from rlsweep.algorithms.base import Params
+from rlsweep.spec.layers import merged
 from rlsweep.values import Count, Listed, Model, Number, Positive, Seconds, Word
 
 MAX_TRIALS = 100_000
@@ -148,7 +149,9 @@ class Settings(Model):
     cameras: Annotated[bool | tuple[str, ...] | None, BeforeValidator(_camera_choice)] = None
     """Which Box observations are images: all that can be, none, or these keys. None guesses."""
     action_mask: bool = False
-    record_info: Annotated[dict[str, str], BeforeValidator(_reductions)] = Field(default_factory=dict)
+    record_info: Annotated[dict[str, str], BeforeValidator(_reductions)] = Field(
+        default_factory=dict
+    )
     algorithm: Annotated[str, Word]
     steps: Positive
     seeds: Annotated[tuple[int, ...], BeforeValidator(seed_list)] = (0, 1, 2)
@@ -173,6 +176,16 @@ class Settings(Model):
     @property
     def greedy(self) -> bool:
         return self.evaluation is None or self.evaluation.greedy
+
+    def for_evaluation(self) -> "Settings":
+        """With the options of the env that scores policies in place of the training env's."""
+        given = self.evaluation or Evaluation()
+        options = {
+            "env_config": merged(self.env_config, given.env_config),
+            "wrappers": self.wrappers if given.wrappers is None else given.wrappers,
+            "max_episode_steps": given.max_episode_steps or self.max_episode_steps,
+        }
+        return self.model_copy(update=options)
 
     def as_written(self) -> dict[str, Any]:
         """Plain data that reads back as these settings."""

@@ -22,6 +22,7 @@ _OTHER_NAMES = {
     "evaluation": "eval",
     "evaluation.every": "eval_freq evaluation_interval",
     "evaluation.episodes": "n_eval_episodes evaluation_duration evaluation_num_episodes",
+    "evaluation.greedy": "deterministic deterministic_eval explore sample stochastic",
     "resources.gpus": "num_gpus num_gpus_per_learner device",
     "resources.cpus_per_worker": "num_cpus_per_worker num_cpus_per_env_runner",
     "params": "hyperparams hyperparameters config",
@@ -81,6 +82,10 @@ def for_unknown_key(section: str, name: str, algorithm: str) -> str:
     name = name.lower().replace("-", "_").replace(" ", "_")
     if not section and name in FILE_KEYS:
         return f"Put {name} at the top level of the file."
+    if section == "evaluation":
+        return _for_evaluation(name)
+    if ours := _evaluation_key(name) if not section else None:
+        return f"Did you mean {ours}?"
     if ours := our_name(name, algorithm):
         total = " It is a total over all envs and workers." if name in _TOTALS else ""
         return f"Did you mean {ours}?{total}"
@@ -96,6 +101,36 @@ def for_unknown_key(section: str, name: str, algorithm: str) -> str:
         return f"Did you mean {ours}?"
     siblings = [k.rpartition(".")[2] for k in _keys(algorithm) if k.rpartition(".")[0] == section]
     return f"The keys here are {', '.join(siblings)}."
+
+
+def _for_evaluation(name: str) -> str:
+    """Never a training key: following that would train on what was meant to be held out."""
+    ours = {key: key for key in Evaluation.model_fields}
+    names = {
+        theirs: own
+        for theirs, key in _OURS.items()
+        if (own := key.removeprefix("evaluation.")) in ours
+    }
+    names |= ours | dict.fromkeys(("config", "kwargs", "env_params"), "env_config")
+    if close := difflib.get_close_matches(name, names, n=1, cutoff=0.75):
+        return f"Did you mean evaluation.{names[close[0]]}?"
+    return (
+        f"The keys here are {', '.join(ours)}. Evaluation uses the same env class as training; "
+        "its own arguments go under evaluation.env_config."
+    )
+
+
+def _evaluation_key(name: str) -> str | None:
+    """For a top-level key such as ``eval_env_config``, which must not lead to ``env_config``."""
+    prefix, _, rest = name.partition("_")
+    key = _OURS.get(rest, rest).removeprefix("evaluation.")
+    if prefix in ("eval", "evaluation", "test") and key in (
+        *Evaluation.model_fields,
+        "env",
+        "config",
+    ):
+        return f"evaluation.{key if key in Evaluation.model_fields else 'env_config'}"
+    return None
 
 
 def closest(name: str, choices: Iterable[str]) -> str:

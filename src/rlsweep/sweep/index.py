@@ -1,19 +1,24 @@
 """Writing ``sweep.json``: the trials that a folder should hold, and what made them."""
 
 from collections.abc import Sequence
+from typing import Any
 
+from rlsweep.envs.checks.check import CheckReport
+from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.planning.identity import later_options
-from rlsweep.planning.trials import PlannedVariant, Trial, digest
+from rlsweep.planning.trials import PlannedVariant, Trial, digest, task_of
 from rlsweep.results.records import (
     EarlierTrial,
     EnvRecord,
     SweepRecord,
     TrialRecord,
     VariantRecord,
+    scoring_key,
 )
 from rlsweep.results.store import Store
 from rlsweep.results.writer import copy_trial
 from rlsweep.spec.experiment import text_of
+from rlsweep.spec.settings import Settings
 from rlsweep.sweep.missing import StoredTrial
 from rlsweep.sweep.plan import Plan
 from rlsweep.sweep.run_record import this_run
@@ -25,34 +30,44 @@ class Index:
     def __init__(self, store: Store, plan: Plan, commit: str | None) -> None:
         self._store, self._plan = store, plan
         before = store.find_sweep() or SweepRecord(name="", engine="")
-        self._earlier = stored_trials(store, before)
+        # Format 1 dated no trial, but its last run asked for all that were current.
+        last = before.runs[-1].started if before.runs else None
+        dated = [t.model_copy(update={"started": t.started or last}) for t in before.trials]
+        self._earlier = stored_trials(store, before.model_copy(update={"trials": dated}))
+        self._started = {trial.id: trial.started for trial in self._earlier}
         self._envs = dict(before.envs)
         self._runs = [*before.runs, this_run(plan, commit)]
 
-    def keep_finished(self, found: Sequence[StoredTrial]) -> int:
-        """Copy the finished trials that are about to go on to more steps, as earlier trials."""
+    def keep_finished(self, found: Sequence[StoredTrial]) -> list[StoredTrial]:
+        """Copy, as earlier trials, finished ones that are to go on or to be scored otherwise."""
         records = {trial.id: trial for trial in self._earlier}
-        taken, count = {*records, *(stored.trial.id for stored in found)}, 0
+        taken, copied = {*records, *(stored.trial.id for stored in found)}, []
         for stored in found:
             key, manifest = stored.trial.id, stored.manifest
             record = records.get(key)
-            if manifest.status != "finished" or stored.is_trained or record is None:
+            if manifest.status != "finished" or record is None:
                 continue
-            # Otherwise the run that raised `steps` in the index has made the copy.
-            if record.variant.steps <= stored.saved_at:
+            # Where the index already asks for the change, the run that wrote it made the copy.
+            goes_on = not stored.is_trained and record.variant.steps <= stored.saved_at
+            if goes_on or (
+                stored.is_scored_otherwise
+                and record.variant.scoring_key != self._scoring_key(stored.trial.planned)
+            ):
                 copy = digest([key, manifest.steps])
                 while copy in taken:
                     copy = digest([copy, manifest.steps])
                 copy_trial(self._store, key, self._store, copy)
                 self._earlier.append(record.model_copy(update={"id": copy}))
-                count += 1
-        return count
+                self._started.pop(key, None)
+                copied.append(stored)
+        return copied
 
     def write(self, trials: Sequence[Trial]) -> SweepRecord:
         plan, current = self._plan, {trial.id for trial in trials}
         variants = list({trial.planned.name: trial.planned for trial in trials}.values())
-        labels = _env_labels(variants)
-        records = {v.name: self._variant(v, labels[digest(v.task)]) for v in variants}
+        tasks = [variant.task for variant in variants]
+        labels = _env_labels(tasks), _env_labels([*tasks, *map(self._scoring_task, variants)])
+        records = {variant.name: self._variant(variant, *labels) for variant in variants}
         # A copy is of no use once `steps` is back and its trial has not moved.
         same = {(t.planned.name, t.seed) for t in trials if t.planned.phase != "search"}
         earlier = [
@@ -69,7 +84,7 @@ class Index:
             defaults=dict(plan.defaults),
             experiment=plan.experiment.text,
             variants=list(records.values()),
-            trials=[TrialRecord(id=t.id, variant=t.planned.name, seed=t.seed) for t in trials],
+            trials=[self._trial(trial) for trial in trials],
             earlier=earlier,
             envs=self._envs,
             runs=self._runs,
@@ -77,24 +92,50 @@ class Index:
         self._store.write_sweep(sweep)
         return sweep
 
-    def _variant(self, planned: PlannedVariant, label: str) -> VariantRecord:
-        settings, batch, resolved = planned.settings, planned.batch, self._plan.resolved(planned)
-        key = digest([planned.task, settings.as_written()["record_info"], *sorted(later_options(settings).items())])
-        if key not in self._envs or self._envs[key].sources != list(resolved.sources):
-            for name, data in resolved.sources.items():
-                self._store.folder.write(f"source/{key}/{name}", data)
-        check = self._plan.check(planned)
-        self._envs[key] = EnvRecord(
-            recipe=resolved.to_json(),
-            sources=list(resolved.sources),
-            random_return=check.random_return if check else None,
+    def _trial(self, trial: Trial) -> TrialRecord:
+        started = self._started.get(trial.id) or self._runs[-1].started
+        return TrialRecord(
+            id=trial.id, variant=trial.planned.name, seed=trial.seed, started=started
         )
+
+    def _scoring_key(self, planned: PlannedVariant) -> str:
+        return planned.scoring or scoring_key(self._plan.resolved(planned).to_json(), greedy=True)
+
+    def _scoring_task(self, planned: PlannedVariant) -> dict[str, Any]:
+        return task_of(planned.settings.for_evaluation(), self._plan.evaluation_env(planned).facts)
+
+    def _add_env(self, settings: Settings, env: ResolvedEnv, check: CheckReport | None) -> str:
+        """Store an env's recipe and source. Returns its key."""
+        options = settings.as_written()["record_info"], *sorted(later_options(settings).items())
+        key = digest([task_of(settings, env.facts), *options])
+        if key not in self._envs or self._envs[key].sources != list(env.sources):
+            for name, data in env.sources.items():
+                self._store.folder.write(f"source/{key}/{name}", data)
+        self._envs[key] = EnvRecord(
+            recipe=env.to_json(),
+            sources=list(env.sources),
+            random_return=check.random_return if check else None,
+            random_std=check.random_std if check else None,
+            random_episodes=check.episodes if check else None,
+            random_success_rate=check.random_success_rate if check else None,
+        )
+        return key
+
+    def _variant(
+        self, planned: PlannedVariant, labels: dict[str, str], scoring_labels: dict[str, str]
+    ) -> VariantRecord:
+        plan, settings, batch = self._plan, planned.settings, planned.batch
+        key = scorer = self._add_env(settings, plan.resolved(planned), plan.check(planned))
+        if planned.scoring:
+            env, check = plan.evaluation_env(planned), plan.evaluation_check(planned)
+            scorer = self._add_env(settings.for_evaluation(), env, check)
+        scoring_label = scoring_labels[digest(self._scoring_task(planned))]
         return VariantRecord(
             name=planned.name,
             group=planned.variant.group,
             swept=dict(planned.variant.swept),
             settings=settings.as_written(),
-            env=label,
+            env=labels[digest(planned.task)],
             env_key=key,
             algorithm=settings.algorithm,
             engine=planned.engine,
@@ -107,6 +148,10 @@ class Index:
             target_return=planned.target_return,
             phase=planned.phase,
             identity=planned.identity,
+            scoring_key=self._scoring_key(planned),
+            scoring_env=scoring_label if settings.greedy else f"{scoring_label} (sampled)",
+            scoring_env_key=scorer,
+            greedy=settings.greedy,
         )
 
 
@@ -117,19 +162,18 @@ def stored_trials(store: Store, sweep: SweepRecord) -> list[EarlierTrial]:
     return [trial for trial in sweep.all_trials() if trial.id not in pending]
 
 
-def _env_labels(variants: Sequence[PlannedVariant]) -> dict[str, str]:
-    """An env's name, with whatever tells it from others of that name in the sweep."""
-    tasks = {}
-    for variant in variants:
-        task = dict(variant.task)
-        options = {f"{key}": value for key, value in task.pop("env_config").items()}
-        tasks[digest(variant.task)] = (
-            task.pop("env"),
-            {**options, **{f" {k}": v for k, v in task.items()}},
-        )
+def _env_labels(tasks: Sequence[dict[str, Any]]) -> dict[str, str]:
+    """An env's name, with whatever tells it from others of that name, by its task's digest."""
+    envs = {}
+    for task in tasks:
+        options = {f"{key}": value for key, value in task["env_config"].items()}
+        options |= {f" {key}": task[key] for key in ("wrappers", "max_episode_steps")}
+        envs[digest(task)] = task["env"], options, task["source"]
     labels = {}
-    for key, (name, options) in tasks.items():
-        others = [other for twin, other in tasks.values() if twin == name]
+    for key, (name, options, source) in envs.items():
+        others = [other for twin, other, _ in envs.values() if twin == name]
         differing = [k for k in options if any(other.get(k, ...) != options[k] for other in others)]
-        labels[key] = " ".join([name, *(f"{k.strip()}={text_of(options[k])}" for k in differing)])
+        parts = [name, *(f"{k.strip()}={text_of(options[k])}" for k in differing)]
+        # Options that name data files change the source too, and already say so.
+        labels[key] = " ".join([*parts, f"source={source}"] if others.count(options) > 1 else parts)
     return labels

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from rlsweep.planning.identity import evaluation_record
 from rlsweep.planning.trials import Trial, digest, possible_ids
-from rlsweep.results.records import Manifest, VariantRecord
+from rlsweep.results.records import Manifest, Summary, VariantRecord
 from rlsweep.results.store import Store
-from rlsweep.results.summary import CURVE_COLUMNS, training_figures
+from rlsweep.results.summary import CURVE_COLUMNS, SCORE_FIELDS, training_figures
 
 
 @dataclass(frozen=True)
@@ -33,11 +32,14 @@ class StoredTrial:
 
     @property
     def state(self) -> Literal["kept", "continued", "new"]:
-        if self.is_trained and self.manifest.evaluation == evaluation_record(
-            self.trial.planned.settings
-        ):
+        if self.is_trained and self.manifest.evaluation == self.trial.planned.evaluation:
             return "kept"
         return "continued" if self.saved_at else "new"
+
+    @property
+    def is_scored_otherwise(self) -> bool:
+        """Whether the scores that it holds come from another env, or other kind of actions."""
+        return bool(self.saved_at) and self.manifest.scoring != self.trial.planned.scoring
 
     @property
     def fits(self) -> bool:
@@ -66,7 +68,8 @@ def find_stored(store: Store, trials: Sequence[Trial]) -> list[StoredTrial]:
             same_name = key in listed and listed[key][0].name == trial.planned.name
             if stored.fits and (same_name or stored.manifest.status != "pending"):
                 same_steps = stored.manifest.steps == trial.planned.settings.steps
-                merit = same_steps, stored.is_trained, same_name, stored.saved_at, -order, -index
+                done = stored.is_trained, not stored.is_scored_otherwise
+                merit = same_steps, done, same_name, stored.saved_at, -order, -index
                 offers.append((merit, index, stored))
     found: dict[int, StoredTrial] = {}
     taken = set()
@@ -95,6 +98,22 @@ def retarget(store: Store, stored: StoredTrial) -> None:
             episodes, iterations, summary.env_steps, trial.planned.target_return
         )
         store.amend(trial.id, summary=summary.model_copy(update=figures))
+
+
+def drop_scores(store: Store, stored: StoredTrial) -> None:
+    """So that no table shows the scores from one env under the name of another."""
+    manifest = stored.manifest
+    blank = {name: Summary.model_fields[name].default for name in SCORE_FIELDS}
+    store.amend(
+        stored.trial.id,
+        status="interrupted",
+        summary=manifest.summary.model_copy(update=blank),
+        chunks={**manifest.chunks, "evaluations": []},
+        tail={**manifest.tail, "evaluations": []},
+        evaluation=None,
+        scoring=stored.trial.planned.scoring,
+        stops={},
+    )
 
 
 def _listed(store: Store) -> dict[str, tuple[VariantRecord, int]]:

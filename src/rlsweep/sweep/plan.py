@@ -1,7 +1,8 @@
 """An experiment with its envs loaded, planned for one results folder."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -15,12 +16,15 @@ from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.request import EnvRequest
 from rlsweep.errors import InputError
 from rlsweep.planning.engines import choose_engine
-from rlsweep.planning.trials import PlannedVariant, plan_variant
-from rlsweep.results.records import SweepRecord
+from rlsweep.planning.spaces import require_same_spaces
+from rlsweep.planning.trials import Phase, PlannedVariant, plan_variant
+from rlsweep.results.records import SweepRecord, scoring_key
 from rlsweep.spec.defaults import DEFAULTS
 from rlsweep.spec.experiment import Experiment, Variant
 from rlsweep.spec.layers import merged
 from rlsweep.sweep.search.space import check_search
+
+Calls = dict[str, tuple[EnvRequest, Callable[[], Any]]]
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Plan:
     engine_reason: str
     variants: tuple[PlannedVariant, ...]
     envs: Mapping[str, ResolvedEnv]
-    """By ``env_key`` of the variant."""
+    """By ``request_key``: those that train, and those that score."""
     checks: Mapping[str, CheckReport]
     in_process: bool = False
     """Whether envs are loaded and checked in this process, where a debugger reaches them."""
@@ -44,16 +48,33 @@ class Plan:
     def check(self, planned: PlannedVariant) -> CheckReport | None:
         return self.checks.get(env_key(planned.variant))
 
+    def evaluation_env(self, planned: PlannedVariant) -> ResolvedEnv:
+        return self.envs[request_key(planned.variant.evaluation_request)]
+
+    def evaluation_check(self, planned: PlannedVariant) -> CheckReport | None:
+        return self.checks.get(request_key(planned.variant.evaluation_request))
+
+    def planned(self, variant: Variant, phase: Phase = "sweep") -> PlannedVariant:
+        """For a variant whose envs are loaded."""
+        env, scorer = (self.envs[request_key(request)] for request in _requests(variant))
+        planned = plan_variant(variant, env.facts, self.engine, phase)
+        if scorer is not env:
+            require_same_spaces(variant, env, scorer)
+        if scorer is not env or not variant.settings.greedy:
+            key = scoring_key(scorer.to_json(), variant.settings.greedy)
+            planned = replace(planned, scoring=key)
+        return planned
+
     def checked(self) -> "Plan":
         """With each env exercised. Raises InputError for one that would spoil training."""
-        users: dict[str, list[PlannedVariant]] = {}
+        users: dict[str, list[PlannedVariant]] = defaultdict(list)
         for planned in self.variants:
-            users.setdefault(env_key(planned.variant), []).append(planned)
-        calls = {}
-        for key, variants in users.items():
-            first, alone = variants[0].variant, all(map(_has_one_env_a_process, variants))
-            request = first.request.portable()
-            calls[key] = first, partial(check_env, request, _timeout(first), self.envs[key], alone)
+            users[env_key(planned.variant)].append(planned)
+        calls: Calls = {}
+        for key, (request, timeout_s) in _distinct(v.variant for v in self.variants).items():
+            alone = bool(users[key]) and all(map(_has_one_env_a_process, users[key]))
+            call = partial(check_env, request.portable(), timeout_s, self.envs[key], alone)
+            calls[key] = request, call
         checks = {
             key: replace(report, warnings=[*report.warnings, *_too_short(users[key], report)])
             for key, report in _call_all(calls, self.in_process).items()
@@ -74,20 +95,22 @@ def make_plan(
 ) -> Plan:
     defaults = merged(DEFAULTS, stored.defaults if stored else {})
     variants, envs = experiment.variants(defaults), dict(envs or {})
-    calls: dict[str, tuple[Variant, Callable[[], Any]]] = {}
-    for variant in variants:
-        if (key := env_key(variant)) not in envs and key not in calls:
-            calls[key] = variant, resolver(variant.request, _timeout(variant))
+    calls: Calls = {
+        key: (request, resolver(request, timeout_s))
+        for key, (request, timeout_s) in _distinct(variants).items()
+        if key not in envs
+    }
     envs |= _call_all(calls, in_process)
     if stored:
         records = [record.recipe for record in stored.envs.values()]
         envs = {key: adopted(env, records) for key, env in envs.items()}
     pairs = [(variant, envs[env_key(variant)].facts) for variant in variants]
     engine, reason = choose_engine(pairs, stored.engine if stored else None)
-    planned = tuple(plan_variant(variant, facts, engine) for variant, facts in pairs)
+    plan = Plan(experiment, defaults, engine, reason, (), envs, {}, in_process)
+    plan = replace(plan, variants=tuple(map(plan.planned, variants)))
     if experiment.search is not None:
-        check_search(experiment, defaults, planned[0])
-    return Plan(experiment, defaults, engine, reason, planned, envs, {}, in_process)
+        check_search(experiment, defaults, plan.variants[0])
+    return plan
 
 
 def env_key(variant: Variant) -> str:
@@ -107,11 +130,22 @@ def default_folder(name: str) -> str:
     return f"results/{name or 'experiment'}"
 
 
-def _call_all(
-    calls: Mapping[str, tuple[Variant, Callable[[], Any]]], in_process: bool
-) -> dict[str, Any]:
+def _requests(variant: Variant) -> tuple[EnvRequest, EnvRequest]:
+    return variant.request, variant.evaluation_request
+
+
+def _distinct(variants: Iterable[Variant]) -> dict[str, tuple[EnvRequest, float | None]]:
+    """Each env as it was first asked for, with the time that one call of it may take."""
+    found: dict[str, tuple[EnvRequest, float | None]] = {}
+    for variant in variants:
+        for request in _requests(variant):
+            found.setdefault(request_key(request), (request, _timeout(variant)))
+    return found
+
+
+def _call_all(calls: Calls, in_process: bool) -> dict[str, Any]:
     """The user's code may crash or hang, so by default it runs in a process of its own."""
-    pairs = [(variant.request, call) for variant, call in calls.values()]
+    pairs = list(calls.values())
     here = in_process or all(is_built_in(request) for request, _ in pairs)
     results = [call() for _, call in pairs] if here else run_apart(pairs)
     return dict(zip(calls, results, strict=True))

@@ -10,7 +10,7 @@ from rlsweep.planning.trials import Trial
 from rlsweep.results.store import Store
 from rlsweep.sweep.fit import memory_of
 from rlsweep.sweep.index import Index
-from rlsweep.sweep.missing import StoredTrial, find_stored, retarget
+from rlsweep.sweep.missing import StoredTrial, drop_scores, find_stored, retarget
 from rlsweep.sweep.options import RunOptions
 from rlsweep.sweep.plan import Plan
 from rlsweep.sweep.progress import Display
@@ -33,9 +33,11 @@ class TrialRunner:
         trials = [stored.trial for stored in found]
         copied = self.index.keep_finished(found)
         earlier = len(self.index.write([*alongside, *trials]).earlier)
-        for note in _notes(found, earlier - copied, copied):
+        for note in _notes(found, earlier, copied):
             self.display.note(note)
         for stored in found:
+            if stored.is_scored_otherwise:
+                drop_scores(self.store, stored)
             if stored.state == "kept":
                 retarget(self.store, stored)
         self.train([stored for stored in found if stored.state != "kept"])
@@ -65,27 +67,37 @@ class TrialRunner:
             oversubscribed=cores is not None and is_oversubscribed(planned.settings, cores),
             obeys_seed=check is None or check.obeys_seed,
             autograd=planned.settings.resources.gpus > 0,
+            evaluation_env=self.plan.evaluation_env(planned) if planned.scoring else None,
+            scoring=planned.scoring,
         )
 
 
-def _notes(found: Sequence[StoredTrial], earlier: int, copied: int) -> list[str]:
+def _notes(found: Sequence[StoredTrial], earlier: int, copied: Sequence[StoredTrial]) -> list[str]:
     counts = Counter(stored.state for stored in found)
     notes = []
     if counts["new"] < len(found):
         notes.append(
             f"Trials: {counts['kept']} kept, {counts['continued']} continued, {counts['new']} new."
         )
-    if rescored := sum(s.is_trained and s.state != "kept" for s in found):
+    if moved := sum(stored.is_scored_otherwise for stored in found):
+        notes.append(
+            f"The evaluation env or evaluation.greedy changed, so {moved} trials are scored again "
+            "without being trained again. `best` is chosen anew, but only from the old best policy "
+            "and what comes after the last save; for a whole evaluation curve, use another --out."
+            + (" `rlsweep table --earlier` shows the old scores." if copied else "")
+        )
+    rescored = sum(s.is_trained and s.state != "kept" and not s.is_scored_otherwise for s in found)
+    if rescored:
         notes.append(
             f"The evaluation or record_info settings changed, so {rescored} finished trials get "
             "their final scores again. What they recorded during training stays as it was."
         )
-    if copied:
+    if longer := sum(not stored.is_trained for stored in copied):
         notes.append(
-            f"{copied} finished trials go on to more steps. Their results so far are kept: "
+            f"{longer} finished trials go on to more steps. Their results so far are kept: "
             "`rlsweep table --earlier` shows them, and the old `steps` brings them back."
         )
-    if earlier > 0:
+    if (earlier := earlier - len(copied)) > 0:
         notes.append(
             f"{earlier} stored trials no longer match the experiment or its env's source. They are "
             "kept apart; `rlsweep table --earlier` shows them."

@@ -33,6 +33,8 @@ class Job:
     """Ranks this attempt among the trial's writers."""
     evaluation_env: ResolvedEnv | None = None
     """The env that scores policies, if it is not the one that trains them."""
+    scoring: str | None = None
+    """The scoring key, unless policies are scored greedily on the env that trains them."""
 
     @property
     def task(self) -> Task:

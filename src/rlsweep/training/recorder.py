@@ -10,7 +10,12 @@ import numpy as np
 import pandas as pd
 
 from rlsweep.results.records import Summary
-from rlsweep.results.summary import CURVE_COLUMNS, SMOOTHING_EPISODES, score_figures, training_figures
+from rlsweep.results.summary import (
+    CURVE_COLUMNS,
+    SMOOTHING_EPISODES,
+    score_figures,
+    training_figures,
+)
 from rlsweep.results.writer import TrialWriter
 from rlsweep.training.job import Job
 from rlsweep.training.tensorboard import Point
@@ -29,10 +34,13 @@ class Tally:
     times: dict[str, float] = field(default_factory=lambda: dict.fromkeys(TIMES, 0.0))
     times_reported: dict[str, float] = field(default_factory=lambda: dict.fromkeys(TIMES, 0.0))
     reported_at: int = 0
+    reported_time_s: float = 0.0
     evaluated_at: int = 0
     best_policy: bytes | None = None
     best_score: float = 0.0
     best_env_steps: int | None = None
+    scoring: str | None = None
+    """That of the job under which ``best_policy`` was chosen."""
     resumed: bool = False
     exact: bool = True
     oversubscribed: bool = False
@@ -68,13 +76,15 @@ class Recorder:
         for name, column in self._updates.items():
             column.append(row[name])
         scalars = {f"loss/{name}": value for name, value in losses.items()}
-        scalars["speed/steps_per_s"] = (env_steps - tally.reported_at) / sum(spent.values())
+        if seconds := tally.train_time_s - tally.reported_time_s:
+            scalars["speed/steps_per_s"] = (env_steps - tally.reported_at) / seconds
         if (recent := self.recent_return()) is not None:
             scalars["return/training"] = recent
         if self._recent:
             scalars |= self._info_means(list(self._recent), "training")
         self.points.append((env_steps, scalars))
         tally.reported_at, tally.times_reported = env_steps, dict(tally.times)
+        tally.reported_time_s = tally.train_time_s
 
     def add_evaluation(
         self, env_steps: int, kind: str, rows: list[dict[str, Any]], mean: float

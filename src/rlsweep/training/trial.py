@@ -51,6 +51,8 @@ class TrialRun:
         """Train for about this long. Returns whether the trial reached its stop and was closed."""
         engine, tally, evaluation = self.engine, self._tally, self.job.settings.evaluation
         deadline = time.perf_counter() + seconds
+        if tally.scoring != self.job.scoring:
+            self._choose_best_again()
         while engine.env_steps < self.job.stop_at:
             report_at = next_report(tally.reported_at)
             evaluate_at = next_evaluation(tally.evaluated_at, evaluation) if evaluation else 1 << 62
@@ -60,7 +62,7 @@ class TrialRun:
             if engine.env_steps >= report_at:
                 self._report()
             if engine.env_steps >= evaluate_at:
-                self._evaluate()
+                self._evaluate(engine.policy(), engine.env_steps)
             if engine.env_steps < self.job.stop_at:
                 if time.perf_counter() >= self._save_due:
                     self.save("running")
@@ -126,28 +128,33 @@ class TrialRun:
             engine.env_steps, engine.agent.gradient_steps, engine.agent.losses()
         )
 
-    def _evaluate(self) -> None:
-        tally, evaluation, policy = (
-            self._tally,
-            self.job.settings.evaluation,
-            self.engine.policy(),
-        )
+    def _choose_best_again(self) -> None:
+        """Scores from two envs cannot be compared, and only the best of the past policies is kept."""
+        tally = self._tally
+        policy, env_steps = tally.best_policy, tally.best_env_steps
+        tally.scoring, tally.best_policy, tally.best_env_steps = self.job.scoring, None, None
+        tally.evaluated_at = 0
+        if policy and env_steps and self.job.settings.evaluation:
+            self._evaluate(read_policy(policy), env_steps)
+
+    def _evaluate(self, policy: Policy, env_steps: int) -> None:
+        tally, evaluation = self._tally, self.job.settings.evaluation
         assert evaluation is not None
-        score = mean_return(self._play(policy, Stream.SELECT, "periodic", evaluation.episodes))
-        tally.evaluated_at = self.engine.env_steps
+        score = mean_return(self._play(policy, env_steps, "periodic", evaluation.episodes))
+        tally.evaluated_at = env_steps
         # On a tie the later policy wins: it has had more training.
         if tally.best_policy is None or score >= tally.best_score:
-            tally.best_score, tally.best_env_steps = score, self.engine.env_steps
+            tally.best_score, tally.best_env_steps = score, env_steps
             tally.best_policy = write_policy(policy)
 
     def _play(
-        self, policy: Policy, stream: Stream, kind: str, episodes: int
+        self, policy: Policy, env_steps: int, kind: str, episodes: int
     ) -> list[dict[str, Any]]:
         started = time.perf_counter()
-        rows = self.engine.score(policy, stream, episodes)
+        stream = Stream.SELECT if kind == "periodic" else Stream.FINAL
+        rows = self.engine.score(policy, stream, episodes, sample=not self.job.settings.greedy)
         self._tally.eval_time_s += time.perf_counter() - started
-        at = self._tally.best_env_steps if kind == "best" else None
-        self._recorder.add_evaluation(at or self.engine.env_steps, kind, rows, mean_return(rows))
+        self._recorder.add_evaluation(env_steps, kind, rows, mean_return(rows))
         return rows
 
     def _close(self) -> None:
@@ -159,11 +166,11 @@ class TrialRun:
         last, scores = self.engine.policy(), {}
         if evaluation := job.settings.evaluation:
             if tally.evaluated_at < env_steps:
-                self._evaluate()
-            final = best = self._play(last, Stream.FINAL, "final", evaluation.final_episodes)
-            if tally.best_policy is not None and tally.best_env_steps != env_steps:
+                self._evaluate(last, env_steps)
+            final = best = self._play(last, env_steps, "final", evaluation.final_episodes)
+            if tally.best_policy and tally.best_env_steps and tally.best_env_steps != env_steps:
                 policy = read_policy(tally.best_policy)
-                best = self._play(policy, Stream.FINAL, "best", evaluation.final_episodes)
+                best = self._play(policy, tally.best_env_steps, "best", evaluation.final_episodes)
             else:
                 self._recorder.add_evaluation(env_steps, "best", best, mean_return(best))
             scores = score_figures(final, job.settings.record_info) | {
@@ -177,7 +184,7 @@ class TrialRun:
             summary=summary,
             stops={**self._writer.manifest.stops, job.stop_at: summary},
             policies=policies,
-            evaluation=evaluation_record(job.settings),
+            evaluation=evaluation_record(job.settings, job.scoring),
         )
 
     def _policies(self, last: Policy) -> dict[str, bytes]:
@@ -192,6 +199,7 @@ class TrialRun:
         checkpoint = self._writer.manifest.checkpoint
         first_step = checkpoint.env_steps if checkpoint else 0
         fields = {"error": None, "evaluation": None, "steps": self.job.settings.steps, **fields}
+        fields["scoring"] = self.job.scoring
         self._writer.commit(status=status, summary=summary or self._summary(), **fields)
         write_events(self._store.folder, self.job, first_step, self._recorder.points)
         self._recorder.points = []

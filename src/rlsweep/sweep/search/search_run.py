@@ -10,8 +10,7 @@ from typing import Any, Literal
 
 from rlsweep.analysis.caveats import blind_stops
 from rlsweep.errors import InputError, RlsweepError
-from rlsweep.planning.identity import evaluation_record
-from rlsweep.planning.trials import Trial, digest, plan_variant, trials_of
+from rlsweep.planning.trials import Trial, digest, trials_of
 from rlsweep.results.records import Status
 from rlsweep.results.search import Finalist, SearchRecord, read_search, write_search
 from rlsweep.spec.metrics import column_of
@@ -133,11 +132,13 @@ class SearchRun:
     def _plan(self, name: str, values: dict[str, Any]) -> list[Trial]:
         plan, column = self._run.plan, column_of(self.options.objective)
         variant = candidate_variant(plan.experiment, plan.defaults, name, values)
-        planned = plan_variant(variant, self._baseline.facts, plan.engine, "search")
+        planned = plan.planned(variant, "search")
         # Scores decide what is proposed next, so trials scored in another way are other trials.
-        evaluation = evaluation_record(planned.settings)["evaluation"]
+        evaluation = planned.evaluation["evaluation"]
         scoring = [self._rungs, evaluation, planned.target_return]
         scoring += [column] if column.startswith("info.") else []
+        reduction = planned.settings.info_reductions.get(column.removeprefix("info."))
+        scoring += [reduction] if reduction and column.startswith("info.") else []
         return [replace(t, id=digest([t.id, scoring])) for t in trials_of([planned])]
 
     def _warn_if_blind(self, candidates: list[Candidate], rung: int) -> None:
