@@ -37,7 +37,7 @@ def test_another_evaluation_env_leaves_no_old_score_and_the_old_one_brings_them_
     # On the old env's scale the old best would never have been beaten.
     assert after.summary.best_env_steps == 80
     assert set(store.rows(trial, "evaluations")["episode_return"]) == {35}
-    assert store.manifest(earlier.id).summary == before.summary and earlier.started
+    assert store.manifest(earlier.id).summary == before.summary
     store = trained(tmp_path, env_config={"bonus": 50})
     assert store.manifest(first_trial(store)).summary == before.summary
 

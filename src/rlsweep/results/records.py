@@ -65,8 +65,6 @@ class TrialRecord(Record):
     id: str
     variant: str
     seed: int
-    started: str | None = None
-    """When the run that first asked for it began. Format 1 did not store it."""
 
 
 class EarlierTrial(Record):
@@ -75,7 +73,6 @@ class EarlierTrial(Record):
     id: str
     variant: VariantRecord
     seed: int
-    started: str | None = None
 
 
 class EnvRecord(Record):
@@ -140,8 +137,7 @@ class SweepRecord(Record):
         """The earlier ones and then the current ones, each with its variant."""
         variants = {variant.name: variant for variant in self.variants}
         current = (
-            EarlierTrial(id=t.id, variant=variants[t.variant], seed=t.seed, started=t.started)
-            for t in self.trials
+            EarlierTrial(id=t.id, variant=variants[t.variant], seed=t.seed) for t in self.trials
         )
         return [*self.earlier, *current]
 
@@ -173,12 +169,12 @@ class Summary(Record):
     success_rate: float | None = None
     cut_rate: float | None = None
     """The share of the final episodes that rlsweep cut off, because they did not end."""
-    identical_episodes: bool | None = None
-    """Whether the final episodes were all one and the same, step for step."""
     outcomes: dict[str, float] = {}
     """The share of the final episodes that ended in each way."""
     final_info: dict[str, float] = {}
     """The mean of each numeric ``record_info`` key over the final episodes."""
+    trends: dict[str, Any] | None = None
+    """A finished trial's ``results.trends.Trends``. Format 1 did not store them."""
     fingerprint: str | None = None
     """A hash of the training episodes and last weights, equal for bit-identical trials."""
     oversubscribed: bool = False
@@ -201,6 +197,8 @@ class Manifest(Record):
     summary: Summary = Summary()
     steps: int | None = None
     """The ``steps`` that the trial was last run for."""
+    date: str | None = None
+    """When it last reached its stop. Format 1 did not store it."""
     checkpoint: Checkpoint | None = None
     chunks: dict[Kind, list[FileName]] = {}
     """Records up to the checkpoint."""

@@ -11,7 +11,7 @@ SMOOTHING_EPISODES = 20
 CURVE_COLUMNS = ["env_steps", "wall_time_s", "episode_return"]
 SCORE_FIELDS = (
     *("final_return", "best_return", "best_env_steps", "success_rate", "cut_rate"),
-    *("identical_episodes", "outcomes", "final_info"),
+    *("outcomes", "final_info", "trends"),
 )
 
 
@@ -58,9 +58,6 @@ def score_figures(episodes: list[dict[str, Any]], record_info: Iterable[str]) ->
     """The ``Summary`` fields that follow from the last policy's final episodes."""
     figures: dict[str, Any] = {"final_return": mean_return(episodes)}
     figures["cut_rate"] = float(np.mean([episode.get("cut") is True for episode in episodes]))
-    hashes = {episode.get("episode_hash") for episode in episodes}
-    if len(episodes) > 1 and None not in hashes:
-        figures["identical_episodes"] = len(hashes) == 1
     if any(episode.get("is_success") is not None for episode in episodes):
         # Many envs set the key only on success.
         figures["success_rate"] = float(np.mean([bool(e.get("is_success")) for e in episodes]))

@@ -196,7 +196,7 @@ def read_experiment(source: Source, overrides: Overrides | None = None) -> Exper
 
 def _interpreter(base_dir: Path, written: str) -> str:
     """A venv's python is a symlink, and following it would leave the venv."""
-    path = base_dir / os.path.expanduser(written)
+    path = base_dir / Path(written).expanduser()
     return str(path.parent.resolve() / path.name)
 
 

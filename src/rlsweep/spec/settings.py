@@ -15,7 +15,7 @@ from rlsweep.values import Count, Listed, Model, Number, Positive, Seconds, Word
 MAX_TRIALS = 100_000
 _COLUMNS = {
     *("trial", "kind", "terminated", "env_steps", "env_index", "wall_time_s", "cut"),
-    *("episode_return", "episode_length", "episode_hash"),
+    *("episode_return", "episode_length"),
 }
 
 

@@ -30,11 +30,7 @@ class Index:
     def __init__(self, store: Store, plan: Plan, commit: str | None) -> None:
         self._store, self._plan = store, plan
         before = store.find_sweep() or SweepRecord(name="", engine="")
-        # Format 1 dated no trial, but its last run asked for all that were current.
-        last = before.runs[-1].started if before.runs else None
-        dated = [t.model_copy(update={"started": t.started or last}) for t in before.trials]
-        self._earlier = stored_trials(store, before.model_copy(update={"trials": dated}))
-        self._started = {trial.id: trial.started for trial in self._earlier}
+        self._earlier = stored_trials(store, before)
         self._envs = dict(before.envs)
         self._runs = [*before.runs, this_run(plan, commit)]
 
@@ -58,16 +54,14 @@ class Index:
                     copy = digest([copy, manifest.steps])
                 copy_trial(self._store, key, self._store, copy)
                 self._earlier.append(record.model_copy(update={"id": copy}))
-                self._started.pop(key, None)
                 copied.append(stored)
         return copied
 
     def write(self, trials: Sequence[Trial]) -> SweepRecord:
         plan, current = self._plan, {trial.id for trial in trials}
         variants = list({trial.planned.name: trial.planned for trial in trials}.values())
-        tasks = [variant.task for variant in variants]
-        labels = _env_labels(tasks), _env_labels([*tasks, *map(self._scoring_task, variants)])
-        records = {variant.name: self._variant(variant, *labels) for variant in variants}
+        labels = _env_labels([*(v.task for v in variants), *map(self._scoring_task, variants)])
+        records = {variant.name: self._variant(variant, labels) for variant in variants}
         # A copy is of no use once `steps` is back and its trial has not moved.
         same = {(t.planned.name, t.seed) for t in trials if t.planned.phase != "search"}
         earlier = [
@@ -84,19 +78,13 @@ class Index:
             defaults=dict(plan.defaults),
             experiment=plan.experiment.text,
             variants=list(records.values()),
-            trials=[self._trial(trial) for trial in trials],
+            trials=[TrialRecord(id=t.id, variant=t.planned.name, seed=t.seed) for t in trials],
             earlier=earlier,
             envs=self._envs,
             runs=self._runs,
         )
         self._store.write_sweep(sweep)
         return sweep
-
-    def _trial(self, trial: Trial) -> TrialRecord:
-        started = self._started.get(trial.id) or self._runs[-1].started
-        return TrialRecord(
-            id=trial.id, variant=trial.planned.name, seed=trial.seed, started=started
-        )
 
     def _scoring_key(self, planned: PlannedVariant) -> str:
         return planned.scoring or scoring_key(self._plan.resolved(planned).to_json(), greedy=True)
@@ -121,15 +109,13 @@ class Index:
         )
         return key
 
-    def _variant(
-        self, planned: PlannedVariant, labels: dict[str, str], scoring_labels: dict[str, str]
-    ) -> VariantRecord:
+    def _variant(self, planned: PlannedVariant, labels: dict[str, str]) -> VariantRecord:
         plan, settings, batch = self._plan, planned.settings, planned.batch
         key = scorer = self._add_env(settings, plan.resolved(planned), plan.check(planned))
         if planned.scoring:
             env, check = plan.evaluation_env(planned), plan.evaluation_check(planned)
             scorer = self._add_env(settings.for_evaluation(), env, check)
-        scoring_label = scoring_labels[digest(self._scoring_task(planned))]
+        scoring_label = labels[digest(self._scoring_task(planned))]
         return VariantRecord(
             name=planned.name,
             group=planned.variant.group,

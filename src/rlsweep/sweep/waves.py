@@ -15,7 +15,7 @@ from rlsweep.planning.trials import PlannedVariant, Trial, trials_of
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.records import SweepRecord, TrialRecord
 from rlsweep.results.seeds import Race, SeedsRecord, write_seeds
-from rlsweep.spec.metrics import require_target
+from rlsweep.spec.metrics import WHOLE_RUN, column_of, require_target
 from rlsweep.spec.seeds import AutoSeeds
 from rlsweep.sweep.missing import find_stored
 from rlsweep.sweep.stages import require_stored, with_seeds
@@ -39,8 +39,13 @@ def run_waves(
         return trials_of([with_seeds(v, seeds[: counts[v.name]]) for v in variants])
 
     sweep = run.index.write([*alongside, *wanted()])
-    by_env = grouped((v for v in sweep.variants if v.name in counts), lambda v: v.env).values()
-    races = [Race(by=by, variants=(names := [v.name for v in env]), left=names) for env in by_env]
+    own = [variant for variant in sweep.variants if variant.name in counts]
+    in_training = column_of(by) in ("train_return", "auc", *WHOLE_RUN)
+    by_env = grouped(own, lambda v: v.env if in_training else v.scoring_env)
+    races = [
+        Race(by=by, variants=(names := [v.name for v in env]), left=names)
+        for env in by_env.values()
+    ]
     trials: list[Trial] = []
     for look, (before, count) in enumerate(zip([0, *auto.waves], auto.waves, strict=False)):
         left = [name for race in races if not race.ending for name in race.left]
@@ -70,7 +75,7 @@ def run_waves(
     level = level_of(max(race.looks for race in races) - 1)
     write_seeds(run.store, SeedsRecord(races=races, level=level))
     for race, env in zip(races, by_env, strict=True):
-        run.display.note(f"On {env[0].env}: " * (len(races) > 1) + str(conclusion(race)))
+        run.display.note(f"On {env}: " * (len(races) > 1) + str(conclusion(race)))
     return trials
 
 
@@ -89,11 +94,15 @@ def _results(run: TrialRunner, sweep: SweepRecord, trials: list[Trial]) -> list[
 def _look(race: Race, results: list[VariantResults], seeds: int, auto: AutoSeeds) -> Race:
     own = [result for result in results if result.name in race.variants]
     distinct = {result.name for result in contenders_of(own, race.by)}
+    aucs = scores(own, "auc")
+    if len({result.variant.env for result in own}) > 1:
+        # Training returns under different rewards must decide nothing.
+        aucs = {name: values[:0] for name, values in aucs.items()}
     return after_look(
         race.model_copy(update={"left": [name for name in race.left if name in distinct]}),
         seeds,
         scores(own, race.by),
-        scores(own, "auc"),
+        aucs,
         last=seeds == auto.max,
         margin=auto.margin,
         solved_at=_solved_at(own[0], race.by),

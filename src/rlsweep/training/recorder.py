@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rlsweep.results.records import Summary
+from rlsweep.results.records import Kind, Summary
 from rlsweep.results.summary import (
     CURVE_COLUMNS,
     SMOOTHING_EPISODES,
@@ -90,9 +90,7 @@ class Recorder:
         self, env_steps: int, kind: str, rows: list[dict[str, Any]], mean: float
     ) -> None:
         self._writer.pending["evaluations"] += [
-            {"env_steps": env_steps, "kind": kind}
-            | {key: value for key, value in row.items() if key != "episode_hash"}
-            for row in rows
+            {"env_steps": env_steps, "kind": kind, **row} for row in rows
         ]
         if kind == "periodic":
             scalars = {"return/evaluation": mean, **self._info_means(rows, "evaluation")}
@@ -108,6 +106,11 @@ class Recorder:
     def recent_return(self) -> float | None:
         recent = self._curve["episode_return"][-SMOOTHING_EPISODES:]
         return sum(recent) / len(recent) if recent else None
+
+    def rows(self, kind: Kind, columns: list[str]) -> pd.DataFrame:
+        """Those up to the checkpoint, and those that wait for the next commit."""
+        parts = self._writer.stored(kind, columns), pd.DataFrame(self._writer.pending[kind])
+        return pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
 
     def fingerprint(self, policy: bytes) -> str:
         parts = (

@@ -1,6 +1,7 @@
 """One trial from its checkpoint to its stop: training, evaluation and saving."""
 
 import time
+from datetime import UTC, datetime
 from typing import Any, BinaryIO
 
 from rlsweep.algorithms.adam import DivergedError
@@ -13,6 +14,7 @@ from rlsweep.planning.report_schedule import next_evaluation, next_report
 from rlsweep.results.records import Manifest, Status, Summary
 from rlsweep.results.store import Store
 from rlsweep.results.summary import mean_return, score_figures
+from rlsweep.results.trends import trends_of
 from rlsweep.results.writer import TrialWriter
 from rlsweep.training.checkpoint import read_checkpoint, write_checkpoint
 from rlsweep.training.engine import Engine
@@ -129,7 +131,7 @@ class TrialRun:
         )
 
     def _choose_best_again(self) -> None:
-        """Scores from two envs cannot be compared, and only the best of the past policies is kept."""
+        """Scores from two envs cannot be compared. Of the past policies, only the best is left."""
         tally = self._tally
         policy, env_steps = tally.best_policy, tally.best_env_steps
         tally.scoring, tally.best_policy, tally.best_env_steps = self.job.scoring, None, None
@@ -178,10 +180,12 @@ class TrialRun:
             }
         policies = self._policies(last)
         scores["fingerprint"] = self._recorder.fingerprint(policies["last"])
-        summary = self._summary(**scores)
+        summary, finished = self._summary(**scores), env_steps >= job.settings.steps
+        trends = trends_of(self._recorder.rows, env_steps) if finished else None
         self._commit(
-            "finished" if env_steps >= job.settings.steps else "running",
-            summary=summary,
+            "finished" if finished else "running",
+            summary=summary.model_copy(update={"trends": trends}),
+            date=datetime.now(UTC).isoformat(timespec="seconds"),
             stops={**self._writer.manifest.stops, job.stop_at: summary},
             policies=policies,
             evaluation=evaluation_record(job.settings, job.scoring),
