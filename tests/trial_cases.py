@@ -37,6 +37,8 @@ CASES = {
     "ppo memory and masks": ppo(toy("Fenced"), lstm_size=6, target_kl=1e-5) | MASKED,
     "ppo mixed": ppo(toy("Geared"), init_std=0.5, activation="silu"),
     "dqn masks": dqn(toy("Fenced")) | MASKED,
+    "ppo overlap": ppo(toy(actions="box"), lstm_size=4) | {"overlap": True},
+    "dqn overlap": dqn() | {"overlap": True},
     "sac": actor_critic("sac", noise_correlation=0.5),
     "sac camera": actor_critic("sac", toy("Watched", actions="box"), updates_per_step=0.01),
     "td3": actor_critic("td3", noise_correlation=0.9, policy_delay=3, activation="elu"),

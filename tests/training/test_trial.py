@@ -1,5 +1,6 @@
 """One trial: what it records, how it is scored, and how it goes on from a checkpoint."""
 
+import copy
 import dataclasses
 import struct
 
@@ -164,3 +165,30 @@ def test_a_cut_off_checkpoint_is_named(trainer, tmp_path):
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(StorageError, match=r"(?s)checkpoint-280.*cut off.*Delete"):
         trainer.open(job)
+
+
+@pytest.mark.parametrize(("overlap", "lag"), [(False, 0), (True, 1)])
+def test_the_policy_that_acts_is_exactly_as_old_as_overlap_says(trainer, tmp_path, overlap, lag):
+    engine = trainer.build(make_job(tmp_path, ppo(lr=0.01) | {"overlap": overlap}))
+    engine.start(None)
+    policies, rollouts, learn = [], [], engine.agent.learn
+    engine.agent.learn = lambda rollout, at: (rollouts.append(rollout), learn(rollout, at))
+    for _ in range(4):
+        policies.append(copy.deepcopy(engine.policy()))
+        engine.run_round()
+    for number, rollout in enumerate(rollouts):
+        acted = []
+        for policy in policies:
+            outputs = [policy.act(rows).outputs for rows in rollout.observations[:-1]]
+            acted.append(
+                (policy.head.log_probs(outputs, rollout.actions) == rollout.log_probs).all()
+            )
+        assert acted == [n == max(0, number - lag) for n in range(4)]
+
+
+def test_a_lost_episode_is_cut_in_the_rollout_that_was_sampled_ahead(trainer, tmp_path):
+    job = make_job(tmp_path, dqn(toy(obeys_seed=False)) | {"overlap": True}, stop_at=140)
+    trainer.train(job)
+    engine = trainer.open(dataclasses.replace(job, stop_at=280)).engine
+    assert not engine.exact
+    assert engine.checkpoint_state()["ahead"].flags()[1][-1].all()

@@ -30,7 +30,14 @@ RLLIB_SETTINGS: dict[str, dict[str, Any]] = {
     },
     "dqn": {"tau": _Amount, "td_error_loss_fn": Literal["huber", "mse"], **_SHARED},
 }
-_FAST_ONLY = ("action_mask", "params.lstm_size", "params.target_kl")
+_FAST_ONLY = (
+    "action_mask",
+    "overlap",
+    "vectorize",
+    "env_python",
+    "params.lstm_size",
+    "params.target_kl",
+)
 
 
 def choose_engine(

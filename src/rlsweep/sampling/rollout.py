@@ -37,6 +37,14 @@ class Rollout(NamedTuple):
             terminated[ending.t, ending.env_index] = ending.terminated
         return terminated, done
 
+    def cut(self, env_index: int) -> None:
+        """End an env's open episode as a truncation, because its next step will not follow on."""
+        t = len(self.rewards) - 1
+        if (t, env_index) not in [ending[:2] for ending in self.endings]:
+            state = None if self.states is None else self.states[-1, env_index]
+            last = self.observations[-1, env_index].copy()
+            self.endings.append(Ending(t, env_index, False, last, None, state))
+
 
 def join(parts: list[Rollout]) -> Rollout:
     """The workers' shares, in env order, as one process would have sampled them."""

@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from rlsweep.algorithms.registry import ALGORITHMS
+from rlsweep.errors import RlsweepError
 from rlsweep.importing import uncollected
 from rlsweep.training.job import Job
 from rlsweep.training.pool import LocalWorker, RemoteWorkers, WorkerPool
@@ -24,6 +25,8 @@ class EngineBuilder:
         self._shape: tuple[int, float] = (0, 0.0)
 
     def build(self, job: Job) -> "Engine":
+        if self._in_process and job.engine == "stock":
+            raise RlsweepError("RLlib's Algorithm would start Ray by itself.")
         workers = 0 if self._in_process or job.engine == "stock" else job.settings.workers
         cpus_each = job.bundles[-1]["CPU"] if len(job.bundles) > 1 else 0.0
         if (workers, cpus_each) != self._shape:

@@ -1,7 +1,8 @@
 """What a trial asks of either engine: rounds, scores and a state to save."""
 
-import time
 from typing import Any
+
+import ray
 
 from rlsweep.algorithms.agent import Agent
 from rlsweep.envs.seeds import Stream
@@ -47,7 +48,7 @@ class Engine:
         for lost in self.pool.call_workers("start", assignments)[0]:
             for env_index in lost:
                 self.exact = False
-                self.agent.episode_lost(env_index)
+                self._episode_lost(env_index)
 
     def checkpoint_state(self) -> dict[str, Any]:
         envs = [env for part in self.pool.call_workers("save_episodes")[0] for env in part]
@@ -67,8 +68,6 @@ class Engine:
 
     def hosts(self) -> list[str]:
         """The address of the learner's node, then that of each worker's."""
-        import ray
-
         own = ray.util.get_node_ip_address() if ray.is_initialized() else "127.0.0.1"
         return [own, *(self.pool.call_workers("host")[0] if self.pool.is_remote else ())]
 
@@ -76,10 +75,15 @@ class Engine:
         """End the trial's envs. The pool can go on to another trial."""
         self.pool.call_workers("close_envs")
 
-    def _add_times(self, started: float, sampled: float, sample_time_s: float) -> None:
-        """For a round that ends now. What the slowest worker did not spend sampling was sync."""
+    def _episode_lost(self, env_index: int) -> None:
+        self.agent.episode_lost(env_index)
+
+    def _add_times(self, round_s: float, sample_s: float, learn_s: float) -> None:
+        """Whatever else a round took was spent on sending, if there was anyone to send to."""
         if not self.pool.is_remote:
-            sample_time_s = sampled - started
-        self.sample_time_s += sample_time_s
-        self.sync_time_s += sampled - started - sample_time_s
-        self.learn_time_s += time.perf_counter() - sampled
+            sample_s, busy_s = round_s - learn_s, round_s
+        else:
+            busy_s = max(sample_s, learn_s) if self.job.settings.overlap else sample_s + learn_s
+        self.sample_time_s += sample_s
+        self.learn_time_s += learn_s
+        self.sync_time_s += max(0.0, round_s - busy_s)

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from rlsweep.analysis.scaling import learning_rules, speed_rules
 from rlsweep.analysis.scaling.families import Family, batch_shape, families, kin, wins
 from rlsweep.analysis.scaling.forecast import forecasts
+from rlsweep.analysis.scaling.overlap_rules import overlap_findings
 from rlsweep.analysis.scaling.recommendation import CLOSE, deciding_metric, recommended
 from rlsweep.analysis.scaling.timing import throughput
 from rlsweep.analysis.variants import VariantResults
 from rlsweep.analysis.wording import Finding, counted, duration, number, quoted, times
 
-HEADLINES = ("grown_batch", "grown_batch_unproven", "recommendation")
+HEADLINES = ("grown_batch", "grown_batch_unproven", "recommendation", "overlap_lag")
 WORTH_A_RUN = 1.25
 
 
@@ -35,19 +36,23 @@ def findings(family: Family, counts: Sequence[int] = ()) -> list[Finding]:
 
 def headlines(results: list[VariantResults], most: int = 4) -> list[Finding]:
     """The findings that a reader of the whole sweep should not miss, causes first."""
-    found = [f for family in families(results) for f in findings(family) if f.rule in HEADLINES]
+    every = [
+        *(f for family in families(results) for f in findings(family)),
+        *overlap_findings(results),
+    ]
+    found = [finding for finding in every if finding.rule in HEADLINES]
     return sorted(found, key=lambda finding: HEADLINES.index(finding.rule))[:most]
 
 
 def batch_findings(results: list[VariantResults]) -> list[Finding]:
-    """The critical batch of variants that vary the batch at a single worker count."""
+    """Those that need only one worker count: on the critical batch, and on overlap."""
     covered = {result for family in families(results) for result in family.relatives}
     return [
         Finding(found.rule, f"For {quoted(same[0].name)} and its like: {found.text}", found.advice)
         for same in kin(results)
         if same[0] not in covered
         for found in learning_rules.critical(same)
-    ]
+    ] + overlap_findings(results)
 
 
 def _recommendation(family: Family) -> Finding:

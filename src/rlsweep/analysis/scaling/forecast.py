@@ -5,16 +5,18 @@ Seconds per env step at w workers and E envs:
     serial + (a + b * ceil(E / w) / E) + (c + d * w)
              sampling                    sending, absent at w = 0
 
-Each bracket is fitted to its own measured time, with no negative term.
+Each bracket is fitted to its own measured time, with no negative term. With overlap, learning
+and sampling count as the longer of the two.
 """
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from rlsweep.analysis.scaling.families import Family, largest_share, samplers
-from rlsweep.analysis.scaling.timing import contended, seconds_per_step
+from rlsweep.analysis.scaling.timing import contended, overlaps, seconds_per_step
 from rlsweep.analysis.variants import VariantResults
 
 SPACING = 1.4
@@ -65,11 +67,16 @@ def _forecasts(
         [split["sample"] for _, split in points],
     )
     c, d = fit_line(*zip(*remote, strict=True))
-    serial = float(np.mean([split["learn"] + split["other"] for _, split in points]))
+    learn, other = (
+        float(np.mean([split[key] for _, split in points])) for key in ("learn", "other")
+    )
+    together = max if any(map(overlaps, series)) else operator.add
     run = {result.variant.workers for result in series}
     return [
         ThroughputForecast(
-            series[0], w, 1 / (serial + a + b * largest_share(envs, w) / envs + c + d * w)
+            series[0],
+            w,
+            1 / (together(learn, a + b * largest_share(envs, w) / envs) + other + c + d * w),
         )
         for w in sorted(set(counts) or _even_counts(envs, samplers(max(run))))
         if w not in run and w <= envs

@@ -21,12 +21,24 @@ def seconds_per_step(result: VariantResults) -> dict[str, float] | None:
     if not steps or not total or None in times.values():
         return None
     split = {phase: (time or 0.0) / steps for phase, time in times.items()}
-    return split | {"other": max(0.0, total / steps - sum(split.values()))}
+    return split | {"other": max(0.0, total / steps - sum(split.values()) + _hidden(result, split))}
+
+
+def overlaps(result: VariantResults) -> bool:
+    """Whether its workers sample while its learner works."""
+    return bool(result.settings.get("overlap")) and result.variant.workers > 0
+
+
+def _hidden(result: VariantResults, split: dict[str, float]) -> float:
+    return min(split["sample"], split["learn"]) if overlaps(result) else 0.0
 
 
 def shares(result: VariantResults) -> dict[str, float] | None:
-    split = seconds_per_step(result)
-    return split and {phase: time / sum(split.values()) for phase, time in split.items()}
+    """With overlap, sampling's share is only the time for which the learner waits on it."""
+    if (split := seconds_per_step(result)) is None:
+        return None
+    split["sample"] -= _hidden(result, split)
+    return {phase: time / sum(split.values()) for phase, time in split.items()}
 
 
 def ceiling(result: VariantResults) -> float | None:

@@ -74,7 +74,8 @@ class StockEngine(Engine):
             for step, row in log.endings
         ]
         self.episodes += sorted(rows, key=lambda row: row["env_steps"])
-        self._add_times(started, sampled, sample_time_s)
+        ended = perf_counter()
+        self._add_times(ended - started, sample_time_s, ended - sampled)
 
     def close(self) -> None:
         try:
