@@ -14,6 +14,7 @@ install: .venv/installed
 
 demo: install
 	$(RAY_WRAPPER) $(BIN)/rlsweep run experiments/quickstart.yaml
+	$(RAY_WRAPPER) $(BIN)/rlsweep run experiments/engines.yaml
 
 test: install
 	$(RAY_WRAPPER) $(BIN)/python -m pytest
@@ -29,4 +30,5 @@ bench: install
 	$(RAY_WRAPPER) $(BIN)/python benchmarks/speed.py
 
 bench-learning: install
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(RAY_WRAPPER) $(BIN)/python benchmarks/learning.py

@@ -4,9 +4,11 @@ speed.py runs each in a process of its own: ``python peers.py NAME STEPS``. The 
 is the result.
 """
 
+import os
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import torch
 
@@ -15,22 +17,18 @@ LEARNING_STARTS = 1000
 
 def sb3_ppo(steps):
     from stable_baselines3 import PPO
-    from stable_baselines3.common.env_util import make_vec_env
 
-    envs = make_vec_env("CartPole-v1", 16)
-    model = PPO("MlpPolicy", envs, 1e-3, n_steps=128, batch_size=256, n_epochs=4, device="cpu")
-    started = time.perf_counter()
-    model.learn(steps)
-    return model.num_timesteps / (time.perf_counter() - started)
+    return timed_rate(
+        PPO("MlpPolicy", copies("CartPole-v1", 16), 1e-3, 128, 256, 4, device="cpu"), steps
+    )
 
 
 def sb3_dqn(steps):
     from stable_baselines3 import DQN
-    from stable_baselines3.common.env_util import make_vec_env
 
     model = DQN(
         "MlpPolicy",
-        make_vec_env("CartPole-v1", 4),
+        copies("CartPole-v1", 4),
         1e-3,
         buffer_size=50_000,
         learning_starts=LEARNING_STARTS,
@@ -41,10 +39,61 @@ def sb3_dqn(steps):
         exploration_fraction=1.0,
         device="cpu",
     )
-    model.learn(LEARNING_STARTS)
-    started = time.perf_counter()
-    model.learn(steps - LEARNING_STARTS, reset_num_timesteps=False)
-    return (model.num_timesteps - LEARNING_STARTS) / (time.perf_counter() - started)
+    return timed_rate(model, steps, LEARNING_STARTS)
+
+
+def timed_rate(model, steps, warm_up=0):
+    if warm_up:
+        model.learn(warm_up)
+    before, started = model.num_timesteps, time.perf_counter()
+    model.learn(steps - warm_up, reset_num_timesteps=not warm_up)
+    return (model.num_timesteps - before) / (time.perf_counter() - started)
+
+
+def copies(env, count):
+    from stable_baselines3.common.env_util import make_vec_env
+
+    return make_vec_env(env, count)
+
+
+def sb3_script(steps):
+    """All that a user's script would do for one row of a table."""
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.evaluation import evaluate_policy
+
+    model = PPO("MlpPolicy", copies("CartPole-v1", 16), 1e-3, 128, 256, 4, device="cpu")
+    return evaluate_policy(model.learn(steps), copies("CartPole-v1", 1), 1)[0]
+
+
+def sb3_camera(steps):
+    from stable_baselines3 import PPO
+    from workload_envs import Camera
+
+    return timed_rate(PPO("CnnPolicy", copies(Camera, 16), 1e-3, 32, 128, 4, device="cpu"), steps)
+
+
+def sb3_sac(steps, width):
+    from stable_baselines3 import SAC
+
+    options = {"learning_starts": 500, "policy_kwargs": {"net_arch": [width] * 2}, "device": "cpu"}
+    return timed_rate(SAC("MlpPolicy", "Pendulum-v1", 1e-3, **options), steps, warm_up=500)
+
+
+def sb3_masks(steps):
+    from sb3_contrib import MaskablePPO
+    from scheduler import Scheduler
+
+    envs = copies(lambda: Scheduler(jobs=8), 16)
+    return timed_rate(MaskablePPO("MlpPolicy", envs, 1e-3, 128, 128, 10, device="cpu"), steps)
+
+
+def sb3_memory(steps):
+    from sb3_contrib import RecurrentPPO
+    from t_maze import TMaze
+
+    options = {"policy_kwargs": {"lstm_hidden_size": 64}, "device": "cpu"}
+    model = RecurrentPPO("MlpLstmPolicy", copies(TMaze, 16), 1e-3, 128, 256, 4, **options)
+    return timed_rate(model, steps)
 
 
 def ppo_config():
@@ -104,14 +153,20 @@ def plain_tune(trials):
 
 
 def start_ray():
-    import ray
+    from rlsweep.sweep import local_ray
 
-    ray.init(address="local", include_dashboard=False)
+    local_ray.start_ray(os.cpu_count(), {}, workers=0)
 
 
 PEERS = {
     "sb3-ppo": sb3_ppo,
     "sb3-dqn": sb3_dqn,
+    "sb3-script": sb3_script,
+    "sb3-camera": sb3_camera,
+    "sb3-sac-64": lambda steps: sb3_sac(steps, 64),
+    "sb3-sac-256": lambda steps: sb3_sac(steps, 256),
+    "sb3-masks": sb3_masks,
+    "sb3-memory": sb3_memory,
     "rllib-ppo": lambda steps: rllib_rate(ppo_config(), steps, warm_up=False),
     "rllib-dqn": lambda steps: rllib_rate(dqn_config(), steps, warm_up=True),
     "tune": plain_tune,
@@ -119,5 +174,6 @@ PEERS = {
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
+    sys.path.append(str(Path(__file__).parents[1] / "envs"))
     result = PEERS[sys.argv[1]](int(sys.argv[2]))
     print(f"\nresult {result}")

@@ -1,8 +1,9 @@
 """Speed beside Stable-Baselines3, RLlib and plain Tune. Run nothing else meanwhile.
 
-``python benchmarks/speed.py [throughput workers trials length]``. See docs/performance.md.
+``python benchmarks/speed.py [NAME ...]``, with the names at its end. See docs/performance.md.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -15,7 +16,8 @@ from harness import ROOT, measured, run_chosen, verdict
 
 from rlsweep.sweep.local_ray import driver_environment
 
-REPEATS = 3
+REPEATS = int(os.environ.get("REPEATS", 3))
+FIRST_RELEASE = "7d577fd"
 STEPS = {"ppo": 102_400, "dqn": 20_000}
 RLLIB_STEPS = STEPS | {"dqn": 3000}  # All 20,000 would take it minutes.
 PLAIN = {"hiddens": [64, 64], "lr": 1e-3, "normalize_observations": False}
@@ -56,7 +58,7 @@ def our_rate(algorithm):
     """Over five trials, which last about as long as a peer's one and so meet as much noise."""
     steps, skipped = STEPS[algorithm], 0
     experiment = CARTPOLE | WORKLOADS[algorithm] | {"steps": steps, "seeds": 5}
-    with measured(experiment, "--max-concurrent", "1") as run:
+    with measured(experiment, "--in-process") as run:
         clock = run.results.iterations.groupby("env_steps")["wall_time_s"].mean()
     if algorithm == "dqn":
         # Timed from its first update, as the peers are.
@@ -64,12 +66,13 @@ def our_rate(algorithm):
     return (steps - skipped) / (clock[steps] - (clock[skipped] if skipped else 0))
 
 
-def throughput():
+def throughput(peers=("sb3",)):
     rates = defaultdict(list)
     for _ in range(REPEATS):
         for algorithm in WORKLOADS:
             rates["ours", algorithm].append(our_rate(algorithm))
-            for name, steps in ("sb3", STEPS), ("rllib", RLLIB_STEPS):
+            for name in peers:
+                steps = RLLIB_STEPS if name == "rllib" else STEPS
                 rates[name, algorithm].append(peer(f"{name}-{algorithm}", steps[algorithm]))
     for algorithm, name, label, target in [
         ("ppo", "sb3", "Stable-Baselines3", 4),
@@ -77,15 +80,129 @@ def throughput():
         ("dqn", "sb3", "Stable-Baselines3", 6),
         ("dqn", "rllib", "RLlib", 60),
     ]:
-        ours, theirs = rates["ours", algorithm], rates[name, algorithm]
-        ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
-        verdict(
-            f"{algorithm.upper()} against {label}",
-            f"{median(ratios):.1f} times ({min(ratios):.1f} to {max(ratios):.1f}): "
-            f"{median(ours):,.0f} against {median(theirs):,.0f} steps/s",
-            f"{target} times",
-            median(ratios) >= target,
-        )
+        if name not in peers:
+            continue
+        work = f"{algorithm.upper()} against {label}"
+        compare(work, rates["ours", algorithm], rates[name, algorithm], target)
+
+
+def rllib():
+    throughput(["rllib"])
+
+
+def compare(work, ours, theirs, target):
+    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
+    verdict(
+        work,
+        f"{median(ratios):.2f} times ({min(ratios):.2f} to {max(ratios):.2f}): "
+        f"{median(ours):,.0f} against {median(theirs):,.0f} steps/s",
+        f"{target} times",
+        median(ratios) >= target,
+    )
+
+
+def beside(work, name, experiment, steps, target, skipped=0):
+    """``skipped`` is the steps before the first update. The second of two trials is timed."""
+    ours, theirs = [], []
+    experiment = {"evaluation": False, "seeds": 2, "steps": steps} | experiment
+    for _ in range(REPEATS):
+        with measured(experiment, "--in-process") as run:
+            rows = run.results.iterations
+            rows = rows[rows["trial"] == run.results.trials["trial"].iloc[-1]]
+        clock = {0: 0.0} | dict(zip(rows["env_steps"], rows["wall_time_s"], strict=True))
+        ours.append((steps - skipped) / (clock[steps] - clock[skipped]))
+        theirs.append(peer(name, steps))
+    compare(work, ours, theirs, target)
+
+
+def ppo_with(**params):
+    return WORKLOADS["ppo"] | {"params": WORKLOADS["ppo"]["params"] | params}
+
+
+def camera():
+    env = {"env": f"{Path(__file__).with_name('workload_envs.py')}:Camera"}
+    workload = ppo_with(steps_per_round=512, minibatch_size=128)
+    beside("camera PPO against Stable-Baselines3", "sb3-camera", env | workload, 2048, 1.2)
+
+
+def sac():
+    for width, steps, target in (64, 1500, 4), (256, 800, 1.8):
+        params = {"hiddens": [width] * 2, "steps_per_round": 1, "n_step": 1, "learning_starts": 500}
+        experiment = {"env": "Pendulum-v1", "algorithm": "sac", "num_envs": 1, "params": params}
+        work = f"SAC with hiddens of {width} against Stable-Baselines3"
+        beside(work, f"sb3-sac-{width}", experiment, steps, target, skipped=500)
+
+
+def masks():
+    env = {"env": f"{ROOT / 'envs' / 'scheduler.py'}:Scheduler", "env_config": {"jobs": 8}}
+    workload = ppo_with(minibatch_size=128, num_epochs=10) | {"action_mask": True}
+    beside("masked PPO against MaskablePPO", "sb3-masks", env | workload, 16_384, 4)
+
+
+def memory():
+    env = {"env": f"{ROOT / 'envs' / 't_maze.py'}:TMaze"}
+    work = "recurrent PPO against RecurrentPPO"
+    beside(work, "sb3-memory", env | ppo_with(lstm_size=64), 12_288, 1.5)
+
+
+def overlap():
+    """A step burns about as long as learning from it takes."""
+    experiment = SLOW_SIM | ppo_with(num_epochs=40) | {"steps": 20_480}
+    with measured(experiment | {"env_config": {"cost_ms": 0}, "seeds": 1}, "--in-process") as run:
+        [trial] = run.results.trials.itertuples()
+    cost_ms = 1000 * (trial.learn_time_s - trial.sample_time_s) / trial.env_steps
+    experiment |= {
+        "env_config": {"cost_ms": cost_ms},
+        "workers": 1,
+        "seeds": REPEATS,
+        "steps": 40_960,
+    }
+    with measured(
+        experiment | {"sweep": {"overlap": [False, True]}}, "--max-concurrent", "1"
+    ) as run:
+        trials = run.results.trials
+    on, off = (trials[trials["overlap"] == flag] for flag in (True, False))
+    balance = off["sample_time_s"].sum() / off["learn_time_s"].sum()
+    work = f"overlap on against off, with sampling {balance:.2f} times learning"
+    compare(work, list(on["steps_per_s"]), list(off["steps_per_s"]), 1.7)
+
+
+def command():
+    """From Enter to the end, for one trial."""
+    experiment = CARTPOLE | WORKLOADS["ppo"] | {"steps": STEPS["ppo"]}
+    shares = defaultdict(list)
+    for _ in range(REPEATS):
+        started = time.perf_counter()
+        peer("sb3-script", STEPS["ppo"])
+        theirs = time.perf_counter() - started
+        for flags in (), ("--in-process",):
+            with measured(experiment, *flags) as run:
+                shares[flags].append((run.table_s / theirs, run.seconds / theirs, theirs))
+    for flags, found in shares.items():
+        table, whole, theirs = map(median, zip(*found, strict=True))
+        target = 0.7 if flags else 1.0
+        measure = f"{table:.2f} to the table and {whole:.2f} to the end, of {theirs:.1f} s"
+        work = f"one PPO trial{' in process' * bool(flags)}, as a share of a script's time"
+        verdict(work, measure, target, table <= target)
+
+
+def start():
+    """A one-round trial with 12 workers, here and in the first release."""
+    experiment = CARTPOLE | WORKLOADS["ppo"] | {"steps": 2048}
+    with tempfile.TemporaryDirectory() as first:
+        source = subprocess.check_output(["git", "-C", ROOT, "archive", FIRST_RELEASE, "src"])
+        subprocess.run(["tar", "-x", "-C", first], input=source, check=True)
+        with measured(experiment | {"workers": 12}, PYTHONPATH=f"{first}/src") as run:
+            before = run.seconds
+    with measured(experiment | {"workers": 12}) as run:
+        measure = f"{run.seconds / before:.2f}: {run.seconds:.1f} s against {before:.1f} s"
+        verdict("12 workers, against the first release", measure, 0.5, run.seconds <= before / 2)
+    peaks_mb = {}
+    for count in (1, 12):
+        with measured(experiment | {"workers": count, "steps": 61_440}, whole_memory=True) as run:
+            peaks_mb[count] = run.peak_mb
+    each_mb = (peaks_mb[12] - peaks_mb[1]) / 11
+    verdict("memory for each further worker", f"{each_mb:.0f} MB", "120 MB", each_mb <= 120)
 
 
 def workers():
@@ -126,7 +243,7 @@ def length():
                 experiment = CARTPOLE | WORKLOADS[algorithm] | {"steps": steps * scale}
                 with measured(experiment | {"seeds": seeds}, "--max-concurrent", "1") as run:
                     seconds[scale] = run.results.trials["train_time_s"].mean()
-                peaks_mb[scale] = max(peaks_mb.get(scale, 0), run.trial_peak_mb)
+                peaks_mb[scale] = max(peaks_mb.get(scale, 0), run.peak_mb)
             ratios.append(seconds[10] / seconds[1])
         verdict(
             f"{algorithm.upper()} for ten times {steps:,} steps",
@@ -138,4 +255,7 @@ def length():
 
 
 if __name__ == "__main__":
-    run_chosen({f.__name__: f for f in (throughput, workers, trials, length)})
+    learners = (throughput, rllib, camera, sac, masks, memory)
+    run_chosen(
+        {f.__name__: f for f in (*learners, workers, overlap, command, start, trials, length)}
+    )

@@ -28,13 +28,13 @@ def ray_trainer():
     """On one Ray instance, as private as a local run's. A process can know only one token."""
     from jobs import Trainer
 
-    from rlsweep.sweep.local_ray import driver_environment
+    from rlsweep.sweep.local_ray import driver_environment, start_ray
 
     with tempfile.TemporaryDirectory(prefix="rl") as scratch:
         with mock.patch.dict(os.environ, driver_environment(Path(scratch), local=True)):
             import ray
 
-            ray.init(address="local", num_cpus=2, include_dashboard=False, log_to_driver=False)
+            start_ray(cores=2, resources={}, workers=0)
         with closing(Trainer(in_process=False)) as shared:
             yield shared
         ray.shutdown()

@@ -1,0 +1,9 @@
+# Does the fast engine learn as RLlib's whole PPO does, and how much sooner?
+imports: [../envs/dungeon.py]
+env: Dungeon-v0
+algorithm: ppo
+steps: 4k
+seeds: 2
+params: {steps_per_round: 512}
+sweep:
+  engine: [fast, stock]
