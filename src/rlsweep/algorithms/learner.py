@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import ray
 import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
@@ -47,7 +48,7 @@ class Learner:
         return (
             cls.algorithm_config(task)
             .environment(**spaces, normalize_actions=False, clip_actions=False)
-            .learners(learner_class=cls, num_gpus_per_learner=task.gpus)
+            .learners(learner_class=cls, num_gpus_per_learner=task.gpus * ray.is_initialized())
             .rl_module(rl_module_spec=spec)
             .training(gamma=params.gamma, grad_clip=params.grad_clip, grad_clip_by="global_norm")
             .reporting(log_gradients=True)
@@ -57,6 +58,12 @@ class Learner:
     @property
     def network(self) -> Any:
         return self.module[DEFAULT_MODULE_ID]
+
+    def _make_module(self) -> Any:
+        # RLlib would start Ray to ask for its GPU, so a run in process is not told of one.
+        if self.config.rl_module_spec.model_config["task"].gpus and not ray.is_initialized():
+            self._device = torch.device("cuda")
+        return super()._make_module()  # type: ignore[misc]
 
     def configure_optimizers(self) -> None:
         self.task: Task = self.network.task
