@@ -31,6 +31,7 @@ HALF_OPEN = Box(np.float32([0, -np.inf, -np.inf]), np.float32([np.inf, 2, np.inf
         (Box(0, 1, (3, 9, 11), np.float32), Box(-9, 9, (2,)), "tanh"),
         (CAMERAS, MultiDiscrete([3, 2], start=[5, 0]), "relu"),
         (Dict(action=Box(-1, 1, (2,)), angle=Discrete(3)), Discrete(4), "tanh"),
+        (Box(0, 255, (4, 50, 63), np.uint8), Box(-9, 9, (2,)), "elu"),
         (CAMERAS, Box(-1, 1, (4,)), "tanh"),
     ],
 )

@@ -95,12 +95,13 @@ class Task:
     gpus: float = 0.0
     force_autograd: bool = False
     rllib: dict[str, Any] = field(default_factory=dict)
+    is_stock: bool = False
 
     @property
     def autograd(self) -> bool:
         """Whether the gradient step is torch's. Plain MLPs on a CPU take the NumPy one."""
         is_plain = not (self.observations.cameras or getattr(self.params, "lstm_size", None))
-        return bool(self.force_autograd or self.gpus or not is_plain)
+        return bool(self.force_autograd or self.is_stock or self.gpus or not is_plain)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Task":
         # RLlib copies its configs many times over.

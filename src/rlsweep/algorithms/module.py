@@ -43,7 +43,8 @@ class Module(TorchRLModule):
         raise NotImplementedError
 
     def describe(self, outputs: int, **more: Any) -> Network:
-        params = self.params
+        # The stock engine keeps the convolutions that its stored checkpoints have.
+        params, more = self.params, more | {"coarse_start": not self.task.is_stock}
         return new_network(
             self.task.observations, params.hiddens, params.activation, outputs, **more
         )

@@ -18,6 +18,7 @@ from rlsweep.envs.spaces import ObservationCodec
 
 OBSERVATION_CLIP = 10.0
 _CHANNELS, _SMALLEST_MAP = (16, 32, 64), 6
+_LARGE_SIDE = 48
 _ZERO = np.float32(0)
 
 ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -133,18 +134,22 @@ def new_network(
     outputs: int,
     lstm_size: int | None = None,
     extra_inputs: int = 0,
+    coarse_start: bool = True,
 ) -> Network:
     """The network for these spaces, with weights of zero. Each camera is halved down to 6 by 6.
 
-    ``extra_inputs`` reach the dense layers after the features, as an action does in a critic.
+    ``extra_inputs`` reach the dense layers after the features, as an action does in a critic. With
+    ``coarse_start``, a large image is first quartered, which saves over half the arithmetic.
     """
     cameras, features = [], observations.vector_size
     for channels, *sides in observations.images:
         convs: list[Conv] = []
         while not convs or max(sides) > _SMALLEST_MAP:
             wider = _CHANNELS[min(len(convs), len(_CHANNELS) - 1)]
-            convs.append(Conv(*_zeros(wider, channels, 3, 3), stride=2, padding=1))
-            channels, sides = wider, [(side + 1) // 2 for side in sides]
+            is_coarse = coarse_start and not convs and min(sides) >= _LARGE_SIDE
+            kernel, stride, padding = (8, 4, 2) if is_coarse else (3, 2, 1)
+            convs.append(Conv(*_zeros(wider, channels, kernel, kernel), stride, padding))
+            channels, sides = wider, [(n + 2 * padding - kernel) // stride + 1 for n in sides]
         cameras.append(tuple(convs))
         features += channels * math.prod(sides)
     memory = None

@@ -64,7 +64,7 @@ class ReplayBuffer:
         rows: Any = slice(start, start + count)
         if start + count > self._capacity or self._priorities is not None:
             rows = np.arange(start, start + count) % self._capacity
-        for offset in self._truncated[rows].nonzero()[0].tolist():
+        for offset in self._truncated[rows].nonzero()[0].tolist() if self._truncated_on else ():
             self._truncated[row := (start + offset) % self._capacity] = False
             del self._truncated_on[row]
         self._observations[rows] = rollout.observations[:-1].reshape(count, -1)

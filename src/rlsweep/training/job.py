@@ -38,10 +38,9 @@ class Job:
 
     @property
     def task(self) -> Task:
-        settings, env = self.settings, self.resolved
-        autograd, gpus = self.autograd or self.engine == "stock", gpus_used(settings.resources.gpus)
-        spaces = env.observations, env.actions
-        return Task(settings.params, self.batch, *spaces, self.seed, gpus, autograd, settings.rllib)
+        settings, spaces = self.settings, (self.resolved.observations, self.resolved.actions)
+        how = gpus_used(settings.resources.gpus), self.autograd, settings.rllib
+        return Task(settings.params, self.batch, *spaces, self.seed, *how, self.engine == "stock")
 
     def __repr__(self) -> str:
         return f"Job({self.trial})"
