@@ -24,6 +24,8 @@ class Agent:
         self.task, self.params = task, task.params
         self.learner = learner or self.learner_class.configure(task).build_learner()
         self.gradient_steps = 0
+        self.pretrained = False
+        """Whether its first weights were those of a stored policy."""
         self.rng = generator(task.seed, Stream.LEARNER)
         self.action_rng = generator(task.seed, Stream.ACTIONS)
         size = task.observations.vector_size

@@ -37,11 +37,12 @@ class Batch:
     def steps_per_env(self) -> int:
         return self.steps_per_round // self.num_envs
 
-    def split_by_worker(self, workers: int) -> list[range]:
-        """The env indexes of each process that samples. The first ones take the remainder."""
-        size, extra = divmod(self.num_envs, max(1, workers))
-        edges = [n * size + min(n, extra) for n in range(max(1, workers) + 1)]
-        return [range(edges[n], edges[n + 1]) for n in range(max(1, workers))]
+    def split_by_worker(self, workers: int, block: int = 1) -> list[range]:
+        """Each sampling process's env indexes, in whole blocks. The first get any extra."""
+        workers = max(1, workers)
+        size, extra = divmod(-(-self.num_envs // block), workers)
+        edges = [min(self.num_envs, (n * size + min(n, extra)) * block) for n in range(workers + 1)]
+        return [range(edges[n], edges[n + 1]) for n in range(workers)]
 
     def updates_due(self, env_steps: int, learning_starts: int) -> int:
         """The gradient steps so far. Counting from the total lets no rounding add up."""

@@ -51,7 +51,7 @@ class Module(TorchRLModule):
 
     def legal(self, scores: torch.Tensor, batch: Tensors, column: str) -> torch.Tensor:
         """With the scores of illegal choices out of reach, if the batch has such masks."""
-        return scores.masked_fill(batch[column] == 0, ILLEGAL) if column in batch else scores
+        return scores.masked_fill(batch[column] == 0, float(ILLEGAL)) if column in batch else scores
 
     def inputs(self, observations: Any) -> Sequence[torch.Tensor]:
         """What an Encoder takes, from the fast engine's arrays or the stock one's flat tensor."""

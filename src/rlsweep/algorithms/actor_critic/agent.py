@@ -40,5 +40,5 @@ class ActorCriticLearner(ReplayLearner):
 class ActorCriticAgent(OffPolicyAgent):
     def policy(self, env_steps: int) -> Policy:
         policy: Any = super().policy(env_steps)
-        policy.head.warming_up = env_steps < self.params.learning_starts
+        policy.head.warming_up = not self.pretrained and env_steps < self.params.learning_starts
         return policy

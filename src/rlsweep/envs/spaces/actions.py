@@ -75,7 +75,8 @@ class ActionCodec:
         fields: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value for key, value in data.items()
         }
-        return cls(**fields | {"children": tuple(map(cls.from_json, data.get("children", ())))})
+        fields["children"] = tuple(map(cls.from_json, data.get("children", ())))
+        return cls(**fields)
 
     @cached_property
     def width(self) -> int:
