@@ -1,7 +1,6 @@
 """Each way of giving an env."""
 
 import sys
-import types
 
 import gymnasium as gym
 import numpy as np
@@ -183,7 +182,7 @@ def test_a_mistake_in_the_experiment_names_its_line(project, settings, message):
     ("pieces", "line", "message"),
     [
         ({"top": "def broken(:"}, "broken", "SyntaxError"),
-        ({"top": "import gym as old"}, "as old", "the old gym package"),
+        ({"top": "raise ModuleNotFoundError(name='gym')"}, "name='gym'", "pip install gym"),
         ({"top": "import no_such_module"}, "no_such", "not installed"),
         ({"top": "sys.exit(3)"}, "sys.exit", "SystemExit"),
         ({"init": "1 / 0"}, "1 / 0", "ZeroDivisionError"),
@@ -204,20 +203,11 @@ def test_a_mistake_in_the_env_names_its_line(project, pieces, line, message):
     assert caught.value.place.endswith(project.line(line)) and message in str(caught.value)
 
 
-@pytest.mark.parametrize(
-    ("pieces", "message"),
-    [
-        ({"init": "self.action_space = sys.modules['gym'].Discrete()"}, "old gym.spaces"),
-        ({"bottom": "class Walk(sys.modules['gym'].Env): pass"}, "old gym package"),
-    ],
-)
-def test_the_old_gym_package_is_recognised(project, monkeypatch, pieces, message):
-    old = types.ModuleType("gym")
-    old.Discrete = type("Discrete", (), {"__module__": "gym.spaces.discrete"})
-    old.Env = type("Env", (), {"__module__": "gym.core"})
-    monkeypatch.setitem(sys.modules, "gym", old)
-    with pytest.raises(InputError, match=message):
-        resolve(project.walk(**pieces))
+def test_a_gymnasium_env_with_old_spaces_is_refused(project):
+    with pytest.raises(InputError, match=r"old gym\.spaces"):
+        resolve(
+            project.walk(top="import gym as old", init="self.action_space = old.spaces.Discrete(2)")
+        )
 
 
 def test_what_an_env_prints_stays_off_standard_output(project, capsys):

@@ -27,6 +27,9 @@ def check(file: File, sets: Sets = None, format: Formatted = Format.text) -> Non
     checked = [(planned, plan.checks[key]) for key, planned in first_users.items()]
     memory = {planned.name: memory_findings(plan, planned) for planned, _ in checked}
     warnings = {p.name: [*report.warnings, *memory[p.name][2]] for p, report in checked}
+    for planned, report in checked:
+        if (other := plan.evaluation_check(planned)) and other is not report:
+            warnings[planned.name] += other.warnings
     for warning in dict.fromkeys(warning for found in warnings.values() for warning in found):
         say(f"Warning: {warning}")
     machine = this_machine(plan)
@@ -52,6 +55,8 @@ def check(file: File, sets: Sets = None, format: Formatted = Format.text) -> Non
             ("memory", memory[planned.name][0]),
         ]:
             say(f"  {label:<15}{text}", sys.stdout)
+        if (other := plan.evaluation_check(planned)) and other is not report:
+            say(f"  {'evaluation env':<15}random policy: {_random_play(other)}", sys.stdout)
         print()
     say(_sweep_time(plan, trials, machine), sys.stdout)
 
@@ -83,20 +88,37 @@ def _findings(
     seen = [counted(codec.vector_size, "value")] if codec.vector_size else []
     seen += [f"a camera of {h} by {w} with {counted(c, 'channel')}" for c, h, w in codec.images]
     cost = f"{number(cost_s * 1e6)} µs" if cost_s < 1e-3 else f"{number(cost_s * 1e3)} ms"
+    return [
+        ("observations", ", ".join(seen)),
+        ("actions", planned.facts.action_space),
+        *(("handled", fix) for fix in (*report.resolved.notes, *report.fixes)),
+        *_kind(planned),
+        ("time per step", f"{cost}, {'mostly waiting' if report.step_waits else 'CPU-bound'}"),
+        ("random policy", _random_play(report)),
+        ("workers", workers_advice(planned, report, trials, machine)),
+    ]
+
+
+def _random_play(report: "CheckReport") -> str:
+    from rlsweep.analysis.wording import counted, number
+
     play = f"no episode ended in {counted(report.steps, 'step')}"
     if report.random_return is not None and report.mean_episode_length is not None:
         play = (
             f"a return of {number(report.random_return)} in {number(report.mean_episode_length)} "
             f"steps, as the mean of {counted(report.episodes, 'episode')}"
         )
-    return [
-        ("observations", ", ".join(seen)),
-        ("actions", planned.facts.action_space),
-        *(("handled", fix) for fix in report.fixes),
-        ("time per step", f"{cost}, {'mostly waiting' if report.step_waits else 'CPU-bound'}"),
-        ("random policy", play),
-        ("workers", workers_advice(planned, report, trials, machine)),
-    ]
+    return play
+
+
+def _kind(planned: "PlannedVariant") -> list[tuple[str, str]]:
+    facts = planned.facts
+    if facts.kind == "many_agents":
+        return [("agents", "they share one policy, and each one's step counts as an env step")]
+    if facts.kind == "vector":
+        return [("vector env", f"in use, in blocks of {min(facts.block, planned.batch.num_envs)}")]
+    offer = "on offer: `vectorize: true` steps many copies in one call"
+    return [("vector env", offer)] if facts.offers_vector else []
 
 
 def workers_advice(
@@ -112,6 +134,8 @@ def workers_advice(
         return f"worth adding: {gain}"
     if planned.batch.num_envs == 1:
         return "no speed-up with num_envs: 1, since each needs an env of its own"
+    if planned.batch.num_envs <= planned.facts.block:
+        return "no speed-up, since all of num_envs are in one vector env"
     if machine.cores == 1 and not report.step_waits:
         return "no speed-up on this machine's one core"
     return "little speed-up: stepping envs is a small part of a trial, so spend cores on trials"

@@ -51,7 +51,8 @@ def best_workers(
     planned: PlannedVariant, report: CheckReport, machine: Machine
 ) -> tuple[int, float]:
     """The worker count that would finish a trial soonest, and its speed-up over none."""
-    most = min(planned.batch.num_envs, machine.cores * (4 if report.step_waits else 1))
+    blocks = math.ceil(planned.batch.num_envs / planned.facts.block)
+    most = min(blocks, machine.cores * (4 if report.step_waits else 1))
     times_s = {n: trial_s(planned, report, n, machine)[0] for n in range(most + 1)}
     best = min(times_s, key=times_s.__getitem__)
     speedup = times_s[0] / times_s[best]

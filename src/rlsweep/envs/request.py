@@ -60,3 +60,8 @@ class EnvFacts:
     has_images: bool
     reward_threshold: float | None
     bounded_actions: bool = True
+    kind: Literal["single", "vector", "many_agents"] = "single"
+    block: int = 1
+    """How many of ``num_envs`` one vector env holds. Unless fixed, the last may hold fewer."""
+    fixed_block: bool = False
+    offers_vector: bool = False

@@ -1,11 +1,13 @@
 """Plays evaluation episodes and reports their returns."""
 
 import math
+import zlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.envs.seeds import Stream, generator, global_random_state_kept, seed_global_random_state
+from rlsweep.evaluation.agents import score_agents
 from rlsweep.networks.policy import Policy
 
 
@@ -22,6 +24,8 @@ def score(
     ``after_step`` is called after each reset and each step. Actions are greedy unless ``sample``.
     """
     with global_random_state_kept():
+        if env.resolved.facts.kind == "many_agents":
+            return score_agents(policy, env, list(episodes), after_step, sample)
         return [_play(policy, env, index, after_step, sample) for index in episodes]
 
 
@@ -35,13 +39,16 @@ def _play(
     row, floats, done = env.reset(index, rows[0]), codec.floats(rows[0]), False
     state = policy.initial_state(1)
     rng = generator(env.seed(index), Stream.ACTIONS) if sample else None
+    trajectory = 0  # Equal returns do not prove that two episodes were the same.
     while True:
+        trajectory = zlib.crc32(row.data, trajectory)
         if after_step:
             after_step()
         if done:
             totals = {"episode_return": env.episode_return, "episode_length": env.episode_length}
-            return env.recorded() | totals
+            return {"trajectory": trajectory} | env.recorded() | totals
         if not math.isfinite(floats @ floats):
             env.require_finite(row)
-        actions, _, state = policy.act(rows, rng and policy.head.noise(rng, 1), state)
+        noise = None if rng is None else policy.head.noise(rng, 1)
+        actions, _, state = policy.act(rows, noise, state)
         done = any(env.step(actions[0], row)[2:])

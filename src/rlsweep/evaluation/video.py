@@ -25,7 +25,9 @@ def check_video_path(path: Path) -> None:
         raise InputError(str(path), "writing a video needs imageio.", remedy)
 
 
-def film(policy: Policy, env: SeededEnv, episodes: Iterable[int], path: Path) -> int:
+def film(
+    policy: Policy, env: SeededEnv, episodes: Iterable[int], path: Path, sample: bool = False
+) -> int:
     """Plays the episodes in an env made with ``render_mode="rgb_array"``; returns the frames."""
     import imageio.v2 as imageio
 
@@ -51,7 +53,7 @@ def film(policy: Policy, env: SeededEnv, episodes: Iterable[int], path: Path) ->
         frames += 1
 
     try:
-        score(policy, env, episodes, after_step=shoot)
+        score(policy, env, episodes, after_step=shoot, sample=sample)
     finally:
         if writer is not None:
             writer.close()

@@ -32,6 +32,7 @@ RLLIB_SETTINGS: dict[str, dict[str, Any]] = {
 }
 _FAST_ONLY = (
     "action_mask",
+    "env_python",
     "overlap",
     "vectorize",
     "env_python",
@@ -72,6 +73,8 @@ def engine_for(variant: Variant, facts: EnvFacts, auto: str) -> str:
     lacking = {
         f"algorithm: {settings.algorithm}": settings.algorithm not in RLLIB_SETTINGS,
         "Dict or Tuple actions": facts.action_kind == "mixed",
+        "vector envs": facts.kind == "vector",
+        "envs with many agents": facts.kind == "many_agents",
         **{key: lookup(written, key) for key in _FAST_ONLY},
     }
     lacks = next((what for what, wanted in lacking.items() if wanted), None)

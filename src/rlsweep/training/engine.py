@@ -18,7 +18,7 @@ Row = dict[str, Any]
 class Engine:
     def __init__(self, job: Job, agent: Agent, pool: WorkerPool) -> None:
         self.job, self.agent, self.pool = job, agent, pool
-        self.shares = job.batch.split_by_worker(pool.size)
+        self.shares = job.batch.split_by_worker(pool.size, job.resolved.facts.block)
         self.env_steps = 0
         self.sample_time_s = self.learn_time_s = self.sync_time_s = 0.0
         self.episodes: list[Row] = []

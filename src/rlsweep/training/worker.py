@@ -13,6 +13,8 @@ import numpy as np
 
 from rlsweep.envs.adapters.batch import Copies, Saved
 from rlsweep.envs.adapters.seeded import SeededEnv
+from rlsweep.envs.adapters.vector_world import VectorWorld
+from rlsweep.envs.adapters.worlds import ManyAgents
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.seeds import Stream
 from rlsweep.envs.watchdog import may_end_process
@@ -21,6 +23,7 @@ from rlsweep.evaluation.scoring import score
 from rlsweep.networks.policy import Policy
 from rlsweep.sampling.rollout import Rollout
 from rlsweep.sampling.sampler import Sampler
+from rlsweep.sampling.world_sampler import WorldSampler
 from rlsweep.training.process import prepare_process
 
 _log = logging.getLogger(__name__)
@@ -53,8 +56,10 @@ class Worker:
         if assignment.index:
             may_end_process()
         prepare_process(assignment.seed, assignment.index, assignment.env_steps)
-        for index in assignment.share:
-            self.envs += (self._open(Stream.TRAIN, index),)
+        share, facts = assignment.share, assignment.resolved.facts
+        for index in share[:: facts.block]:
+            block = min(facts.block, share.stop - index) if facts.kind == "vector" else None
+            self.envs += (self._open(Stream.TRAIN, index, block),)
         return self._start_episodes(assignment)
 
     def score(
@@ -96,13 +101,15 @@ class Worker:
     def _start_episodes(self, assignment: Assignment) -> list[int]:
         raise NotImplementedError
 
-    def _open(self, stream: Stream, index: int) -> SeededEnv:
+    def _open(self, stream: Stream, index: int, block: int | None = None) -> SeededEnv:
         given = self._assignment
         resolved = given.resolved if stream == Stream.TRAIN else given.evaluation_env
-        return SeededEnv(resolved, given.seed, stream, index, given.timeout_s)
+        return SeededEnv(resolved, given.seed, stream, index, given.timeout_s, block=block)
 
 
 class RolloutWorker(Worker):
+    _sampler: Sampler | WorldSampler
+
     def sample(self, policy: Policy, noise: np.ndarray) -> Rollout:
         return self._sampler.sample(policy, noise)
 
@@ -110,6 +117,10 @@ class RolloutWorker(Worker):
         return self._sampler.save()
 
     def _start_episodes(self, assignment: Assignment) -> list[int]:
-        rows = assignment.resolved.observations.empty(len(self.envs))
-        self._sampler = Sampler(Copies(self.envs), rows, assignment.share.start)
+        if (kind := assignment.resolved.facts.kind) == "single":
+            rows = assignment.resolved.observations.empty(len(self.envs))
+            self._sampler = Sampler(Copies(self.envs), rows, assignment.share.start)
+        else:
+            world = VectorWorld if kind == "vector" else ManyAgents
+            self._sampler = WorldSampler([world(env) for env in self.envs])
         return self._sampler.start(assignment.saved)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from rlsweep.envs.adapters.foreign import Remote, remote_of
 from rlsweep.envs.adapters.seeded import SeededEnv
 
 # An open episode's actions are kept so that it can be replayed. Past this many they are let go.
@@ -41,6 +42,9 @@ class Copies:
     def __init__(self, envs: Sequence[SeededEnv]) -> None:
         self._envs, self._codec = envs, envs[0].resolved.observations
         self._taken: list[list[Any]] = [[] for _ in envs]
+        # A wrapper may change an action or repeat it, so a wrapped env has to step by itself.
+        bare = (env for env in envs if not env.resolved.factory.wrappers)
+        self._remote = [remote for env in bare if (remote := remote_of(env.env))]
 
     def reset(self, out: np.ndarray, saved: Sequence[Saved] | None) -> list[int]:
         lost = []
@@ -58,6 +62,9 @@ class Copies:
     def step(self, actions: np.ndarray, out: np.ndarray) -> tuple[list[float], list[EpisodeEnd]]:
         rewards, ends = [], []
         each = actions.tolist() if actions.ndim == 1 else actions
+        if self._remote:
+            decode = self._envs[0].resolved.actions.decode
+            Remote.step_together(self._remote, [decode(action) for action in each])
         for env, taken, action, row in zip(self._envs, self._taken, each, out, strict=False):
             _, reward, terminated, truncated = env.step(action, row)
             rewards.append(reward)

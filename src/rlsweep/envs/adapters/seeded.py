@@ -44,6 +44,7 @@ class SeededEnv:
         env_index: int,
         timeout_s: float | None = None,
         render_mode: str | None = None,
+        block: int | None = None,
     ) -> None:
         self.resolved, self.trial_seed = resolved, trial_seed
         self.stream, self.env_index = stream, env_index
@@ -60,7 +61,7 @@ class SeededEnv:
         shield = nullcontext() if stream == Stream.TRAIN else global_random_state_kept()
         try:
             with shield, self._watch.call():
-                self.env = resolved.make(render_mode)
+                self.env = resolved.make(render_mode, block)
         except BaseException as error:
             self._watch.stop()
             if not is_env_fault(error):
@@ -81,15 +82,19 @@ class SeededEnv:
     def seed(self, episode_index: int) -> int:
         return episode_seed(self.trial_seed, self.stream, self.env_index, episode_index)
 
-    def reset(self, episode_index: int, out: np.ndarray | None = None) -> np.ndarray:
+    def begin(self, episode_index: int) -> None:
+        """All that precedes the env's own reset."""
         self.episode_index, self.episode_return, self.episode_length = episode_index, 0.0, 0
-        seed, watch, result = self.seed(episode_index), self._watch, _NO_RESULT
         self._cutter.reset()
         self._recorder.reset()
         try:
             self._files.check_unseen()
         except Interruption as error:
             raise self._explain(error, "reset") from None
+
+    def reset(self, episode_index: int, out: np.ndarray | None = None) -> np.ndarray:
+        self.begin(episode_index)
+        seed, watch, result = self.seed(episode_index), self._watch, _NO_RESULT
         watch.ticks += 1
         try:
             result = raw, self._info = self.env.reset(seed=seed)
@@ -131,11 +136,23 @@ class SeededEnv:
             raise self._explain(Breach(found, NAN_REMEDY), call)
 
     def render(self) -> Any:
+        return self.call("render", self.env.render)
+
+    def call(self, name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Runs what calls the env's method ``name``, with the time limit and faults explained."""
+        self._watch.ticks += 1
         try:
-            with self._watch.call():
-                return self.env.render()
+            return function(*arguments)
         except BaseException as error:
-            raise self._explain(error, "render") from None
+            raise self._explain(error, name) from None
+        finally:
+            self._watch.ticks += 1
+
+    def encode(self, result: tuple[Any, ...], out: np.ndarray) -> None:
+        """For a World: the observation and any mask, from five values such as step gives."""
+        if self._masks:
+            self._masks.read(result)
+        self._encode(result[0], out)
 
     def recorded(self) -> dict[str, bool | float | str]:
         """The keys worth keeping from the episode's infos, as plain values."""
@@ -156,7 +173,8 @@ class SeededEnv:
             self._watch.stop()
 
     def position(self) -> str:
-        env = f"env {self.env_index}" if self.stream == Stream.TRAIN else "evaluation env"
+        names = {Stream.TRAIN: f"env {self.env_index}", Stream.CHECK: "random play"}
+        env = names.get(self.stream, "evaluation env")
         if self.episode_index < 0:
             return env
         return f"{env}, episode {self.episode_index}, step {self.episode_length}"

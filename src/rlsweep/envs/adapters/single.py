@@ -7,11 +7,23 @@ from typing import Any
 
 import gymnasium as gym
 
+from rlsweep.envs.adapters.foreign import Foreign
 from rlsweep.envs.faults import BuildError, definition_line
+from rlsweep.envs.guest.kinds import Single, comes_from
+from rlsweep.envs.guest.parallel import Parallel
+
+_OLD_GYM = (
+    "is written for the old gym package; its spaces, reset and step are adapted. With one done "
+    'flag, an end is a time-out only if info["TimeLimit.truncated"] says so.'
+)
 
 
 def adapt(made: Any, creator: Callable[..., Any]) -> gym.Env:
     if not isinstance(made, gym.Env):
+        if comes_from(made, "pettingzoo"):
+            return Foreign(Parallel(made))
+        if comes_from(made, "gym") and not hasattr(made, "single_action_space"):
+            return Foreign(Single(made), f"{type(made.unwrapped).__name__} {_OLD_GYM}")
         raise _refusal(made, creator)
     for layer in layers(made):
         parameters = inspect.signature(layer.reset, follow_wrapped=False).parameters
@@ -35,17 +47,6 @@ def _without_options(reset: Callable[..., Any], seed: Any = None, options: Any =
 
 def _refusal(env: Any, creator: Callable[..., Any]) -> BuildError:
     name, line = type(env).__name__, definition_line(creator)
-    if any(base.__module__.partition(".")[0] == "gym" for base in type(env).__mro__):
-        return BuildError(
-            "env",
-            f"{name} is written for the old gym package.",
-            "Use `import gymnasium as gym`, return (observation, info) from reset, and "
-            "(observation, reward, terminated, truncated, info) from step.",
-            line,
-        )
-    if isinstance(env, gym.vector.VectorEnv):
-        remedy = "Return a single env; num_envs sets how many copies there are."
-        return BuildError("env", f"{name} is a vector env.", remedy, line)
     if inspect.isclass(creator):
         remedy = "Subclass gymnasium.Env, with an observation_space, action_space, reset and step."
         return BuildError("env", f"{name} is not a gymnasium.Env.", remedy, line)

@@ -7,12 +7,14 @@ from rlsweep.envs.adapters.cutting import patience_for
 from rlsweep.envs.checks import behaviour, copies, repeatability
 from rlsweep.envs.checks.play import play_randomly
 from rlsweep.envs.checks.probe import Probe
+from rlsweep.envs.checks.worlds import WorldPlay, play_world
 from rlsweep.envs.crashes import name_crashes
 from rlsweep.envs.loading.resolve import resolve
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.printing import cut_short
 from rlsweep.envs.request import EnvRequest
 from rlsweep.envs.seeds import global_random_state_kept
+from rlsweep.errors import InputError
 
 CALL_TIMEOUT_S = 30.0
 
@@ -54,7 +56,48 @@ def check_env(
     resolved = resolved or resolve(request, timeout_s)
     name_crashes()
     with global_random_state_kept(), cut_short():
-        return _examine(resolved, request, timeout_s, alone)
+        if resolved.facts.kind == "many_agents":
+            return _examine_agents(resolved, request, timeout_s, alone)
+        report = _examine(resolved, request, timeout_s, alone)
+        if resolved.facts.kind == "single":
+            return report
+        play = play_world(resolved, request, timeout_s)
+        return replace(
+            report,
+            warnings=report.warnings + (play.warnings if report.obeys_seed else []),
+            obeys_seed=report.obeys_seed and play.repeats,
+            step_cost_s=play.step_cost_s,
+        )
+
+
+def _examine_agents(
+    resolved: ResolvedEnv, request: EnvRequest, timeout_s: float, alone: bool
+) -> CheckReport:
+    if resolved.factory.is_unity and not request.config.get("file"):
+        if not alone:
+            cause = "the Unity editor is one env, but num_envs and evaluation need more."
+            remedy = "Set `num_envs: 1` and `evaluation: false`, or give env_config.file."
+            raise InputError(request.place("env"), cause, remedy)
+        play = WorldPlay()  # Loading has met the scene. Each connection costs a press of Play.
+    else:
+        # A build may take its own `timeout` to start.
+        timeout_s += request.config.get("timeout", 60) if resolved.factory.is_unity else 0
+        play = play_world(resolved, request, timeout_s)
+    returns, lengths = ([r[f"episode_{key}"] for r in play.records] for key in ("return", "length"))
+    return CheckReport(
+        resolved=replace(resolved, patience=patience_for(max(lengths, default=None))),
+        warnings=[*resolved.warnings, *play.warnings],
+        fixes=[],
+        obeys_seed=play.repeats,
+        step_cost_s=play.step_cost_s,
+        step_waits=False,
+        random_return=fmean(returns) if returns else None,
+        mean_episode_length=fmean(lengths) if lengths else None,
+        episodes=len(returns),
+        steps=play.steps,
+        env_bytes=play.env_bytes,
+        random_std=stdev(returns) if len(returns) > 1 else None,
+    )
 
 
 def _examine(

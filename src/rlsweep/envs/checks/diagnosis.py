@@ -15,6 +15,7 @@ from rlsweep.envs.faults import (
     one_line,
     return_line,
 )
+from rlsweep.envs.guest.kinds import Refusal
 from rlsweep.envs.loading.build_errors import HANG_REMEDY, remedy_for
 from rlsweep.errors import InputError
 
@@ -42,8 +43,8 @@ class Call:
         if isinstance(error, Hang):
             cause = f"{name} did not return within {self.timeout_s:g} s ({self.when})."
             return InputError(place, cause, HANG_REMEDY)
-        if isinstance(error, Interruption):
-            return InputError(place, f"{error.args[0]} ({self.when}).", error.args[1])
+        if isinstance(error, Interruption | Refusal):
+            return InputError(place, f"{error.args[0].rstrip('.')} ({self.when}).", error.args[1])
         if isinstance(error, NotImplementedError) and not env_line(error):
             line = definition_line(kind) or place
             return InputError(line, f"the env has no {name} method.", f"Define {name}.")

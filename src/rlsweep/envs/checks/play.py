@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 import psutil
 
+from rlsweep.envs.adapters.foreign import remote_of
 from rlsweep.envs.adapters.info import dotted_keys
 from rlsweep.envs.adapters.single import layers
 from rlsweep.envs.checks.probe import Probe
@@ -125,6 +126,8 @@ def play_randomly(probe: Probe) -> Play:
     busy_share = (time.process_time() - cpu_start) / (time.perf_counter() - start)
     # On a loaded machine a busy env also gets a low share, but it does not sleep.
     waits = busy_share < 0.5 and process.num_ctx_switches().voluntary - sleeps_before > steps / 2
+    if remote_of(probe.env):  # We only ever wait, while the other interpreter does the work.
+        waits, busy_share = False, 1.0
     cost_s = _cost_s(probe, episodes) * (1.0 if waits else min(1.0, busy_share))
     if not episodes[0].ended:
         _play_to_the_end(probe, episodes[0], rng, start)

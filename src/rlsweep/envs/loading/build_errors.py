@@ -19,6 +19,7 @@ from rlsweep.envs.faults import (
     env_traceback,
     one_line,
 )
+from rlsweep.envs.guest.kinds import Refusal
 from rlsweep.envs.loading.creators import EnvContext, factory_advice
 from rlsweep.envs.request import EnvRequest
 from rlsweep.envs.spaces.actions import ActionCodec
@@ -94,14 +95,16 @@ def explain_build_error(error: BaseException, request: EnvRequest, timeout_s: fl
     if isinstance(error, BuildError):
         return InputError(error.line or request.place(error.key), error.cause, error.remedy)
     place = env_line(error) or request.place("env")
+    if isinstance(error, Refusal):
+        return InputError(place, *error.args)
     if isinstance(error, Hang):
         cause = f"the env did not return within {timeout_s:g} s while it was being loaded."
         return InputError(place, cause, HANG_REMEDY)
     if isinstance(error, Interruption):
         return InputError(place, f"{error.args[0]} while it was being loaded.", error.args[1])
     if isinstance(error, ModuleNotFoundError) and error.name == "gym":
-        remedy = "Use `import gymnasium as gym` and `from gymnasium import spaces`."
-        return InputError(place, "the env imports the old gym package.", remedy)
+        remedy = "Run `pip install gym`, or name a Python that has it as env_python."
+        return InputError(place, "the env imports the old gym package, which is missing.", remedy)
     if isinstance(error, ModuleNotFoundError | gym.error.DependencyNotInstalled):
         cause = f"the env needs a package that is not installed. {error}"
         return InputError(place, cause, "Install it beside rlsweep.")

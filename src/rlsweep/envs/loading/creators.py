@@ -11,10 +11,10 @@ from typing import Any, Self
 import gymnasium as gym
 
 from rlsweep.envs.adapters.single import adapt
+from rlsweep.envs.adapters.vector import Block, is_vector_env
 from rlsweep.envs.faults import BuildError
+from rlsweep.envs.guest.kinds import CONFIG_NAMES
 from rlsweep.envs.instances import instance_index
-
-_CONFIG_NAMES = {"config", "env_config", "cfg", "conf", "env_context", "context", "ctx", "_"}
 
 
 class EnvContext(dict[str, Any]):
@@ -63,12 +63,18 @@ def tune_creator(name: str) -> Callable[..., Any] | None:
     return tune._global_registry.get(tune.ENV_CREATOR, name)
 
 
-def create(creator: Callable[..., Any], config: Mapping[str, Any], as_dict: bool) -> gym.Env:
-    """Passes ``config`` as keyword arguments, or as one dict if the creator is RLlib-style."""
+def create(
+    creator: Callable[..., Any], config: Mapping[str, Any], as_dict: bool, block: int | None = None
+) -> gym.Env:
+    """Passes ``config`` as keyword arguments, or as one dict if the creator is RLlib-style.
+
+    The factory of a vector env may also ask for ``num_envs`` and ``seed``.
+    """
+    ours: dict[str, int] = {}
     parameters = inspect.signature(creator).parameters
     first, options = next(iter(parameters), ""), dict(config)
     render_mode = options.get("render_mode")
-    if as_dict or (first in _CONFIG_NAMES and first not in config):
+    if as_dict or (first in CONFIG_NAMES and first not in config):
         named = render_mode and "render_mode" in parameters
         extra = {"render_mode": options.pop("render_mode")} if named else {}
         has_default = not as_dict and parameters[first].default is not inspect.Parameter.empty
@@ -79,8 +85,19 @@ def create(creator: Callable[..., Any], config: Mapping[str, Any], as_dict: bool
     else:
         if "render_mode" not in parameters and not _takes_any_keyword(parameters):
             options.pop("render_mode", None)
+        for name, value in (("num_envs", block or 1), ("seed", 0)):
+            needed = name in parameters and parameters[name].default is inspect.Parameter.empty
+            if needed and name not in options:
+                ours[name] = value
+        check_arguments(creator, options | ours, "env_config")
+        made = creator(**options, **ours)
+    if is_vector_env(made):
+        rebuild = (
+            (lambda seed: creator(**options | ours | {"seed": seed})) if "seed" in ours else None
+        )
+        return Block(made, rebuild, resizable="num_envs" in ours)
+    if ours:
         check_arguments(creator, options, "env_config")
-        made = creator(**options)
     env = adapt(made, creator)
     if render_mode and env.render_mode is None:
         env.unwrapped.render_mode = render_mode

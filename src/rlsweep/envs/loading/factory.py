@@ -13,7 +13,9 @@ from typing import Any, Literal, NamedTuple
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, registry
 
+from rlsweep.envs.adapters.foreign import Foreign, Remote, has_many_agents, old_gym_spec
 from rlsweep.envs.adapters.single import adapt, layers
+from rlsweep.envs.adapters.vector import Block, FirstOfBlock
 from rlsweep.envs.faults import BuildError
 from rlsweep.envs.loading.creators import check_arguments, create, tune_creator
 from rlsweep.envs.loading.importer import entry_module
@@ -56,10 +58,11 @@ class EnvFactory:
 
     What the user's script defined or registered cannot be imported elsewhere. It travels as
     ``registration`` (an EnvSpec's JSON) or, failing that, as ``pickled``, described by
-    ``fingerprint``. ``other_ids`` are those that it may ask ``gym.make`` for.
+    ``fingerprint``. ``other_ids`` are those that it may ask ``gym.make`` for. A ``guest`` is looked
+    up and built by ``python``.
     """
 
-    kind: Literal["id", "callable", "tune"]
+    kind: Literal["id", "callable", "tune", "guest"]
     target: str
     imports: tuple[str, ...] = ()
     config: Mapping[str, Any] = field(default_factory=dict)
@@ -70,9 +73,17 @@ class EnvFactory:
     pickled: bytes | None = field(default=None, repr=False)
     fingerprint: str = field(default="", repr=False)
     other_ids: Mapping[str, OtherId] = field(default_factory=dict, repr=False, compare=False)
+    python: str | None = None
+    vectorize: bool = False
+
+    @property
+    def is_unity(self) -> bool:
+        return (self.kind, self.target) == ("guest", "unity")
 
     def find(self) -> Any:
-        """The EnvSpec or the creator."""
+        """The EnvSpec or the creator. A guest has only its name here."""
+        if self.kind == "guest":
+            return self.target
         for module in self.imports:
             import_module(module)
         if self.pickled:
@@ -81,9 +92,12 @@ class EnvFactory:
             return EnvSpec.from_json(self.registration)
         if self.kind == "callable":
             return _named(self.target)
-        return gym.spec(self.target) if self.kind == "id" else tune_creator(self.target)
+        if self.kind == "tune":
+            return tune_creator(self.target)
+        return registry.get(self.target) or old_gym_spec(self.target) or gym.spec(self.target)
 
-    def build(self, render_mode: str | None = None) -> gym.Env:
+    def build(self, render_mode: str | None = None, block: int | None = None) -> gym.Env:
+        """With ``block``, a vector env of that size as a Block. Otherwise one env."""
         found = self.find()
         for name, other in self.other_ids.items():
             # One that an earlier env brought to this process may mean something else.
@@ -92,12 +106,22 @@ class EnvFactory:
         config = copy.deepcopy(dict(self.config))
         if render_mode:
             config["render_mode"] = render_mode
-        if isinstance(found, EnvSpec):
-            env = self._build_registered(found, config)
+        limit = self.max_episode_steps
+        if self.kind == "guest":
+            remote = Remote(self.python or sys.executable, self.imports, self.target, config)
+            env: gym.Env = Foreign(remote)
+            limit = limit or remote.facts["max_episode_steps"]
+        elif isinstance(found, EnvSpec) and block and self.vectorize and found.vector_entry_point:
+            return self._build_vector(found, config, block)
+        elif isinstance(found, EnvSpec):
+            env, limit = self._build_registered(found, config, block), None
         else:
-            env = create(found, config, as_dict=self.kind == "tune")
-            if self.max_episode_steps:
-                env = gym.wrappers.TimeLimit(env, self.max_episode_steps)
+            env = create(found, config, self.kind == "tune", block)
+        bare = env.unwrapped
+        if isinstance(bare, Block) or has_many_agents(bare):
+            return self._as_world(bare, block)
+        if limit:
+            env = gym.wrappers.TimeLimit(env, limit)
         if self.max_episode_steps:
             # The experiment's limit, now outermost, replaces one that the factory brought along.
             for inner in time_limits(env)[1:]:
@@ -119,11 +143,29 @@ class EnvFactory:
             raise
         return env
 
-    def _build_registered(self, spec: EnvSpec, config: dict[str, Any]) -> gym.Env:
+    def _as_world(self, env: gym.Env, block: int | None) -> gym.Env:
+        """Gymnasium's wrappers fit neither a vector env nor many agents."""
+        cannot_end = isinstance(env, Block) or self.is_unity
+        if self.wrappers or (self.max_episode_steps and cannot_end):
+            with suppress(Exception):
+                env.close()
+            key = "wrappers" if self.wrappers else "max_episode_steps"
+            cause = f"{key} cannot be applied to a vector env or to one with many agents."
+            raise BuildError(key, cause, "Remove it, and do the same in the factory or the scene.")
+        return FirstOfBlock(env) if isinstance(env, Block) and not block else env
+
+    def _build_vector(self, spec: EnvSpec, config: dict[str, Any], block: int) -> gym.Env:
+        limit = self.max_episode_steps or spec.max_episode_steps
+        vector = gym.make_vec(replace(spec, max_episode_steps=limit), block, **config)
+        return Block(vector, None, resizable=True)
+
+    def _build_registered(
+        self, spec: EnvSpec, config: dict[str, Any], block: int | None
+    ) -> gym.Env:
         creator = entry_point(spec)
         adapted = replace(
             spec,
-            entry_point=lambda **arguments: create(creator, arguments, as_dict=False),
+            entry_point=lambda **arguments: create(creator, arguments, False, block),
             kwargs={**spec.kwargs, **config},
             max_episode_steps=self.max_episode_steps or spec.max_episode_steps,
             # Both cost time on every step, and `check` does their work once.

@@ -80,6 +80,12 @@ def importing(folders: Sequence[Path], files: Files) -> Iterator[None]:
             registry.update(specs)
 
 
+def loaded_code() -> tuple[list[str], dict[str, tuple[str, bytes]]]:
+    """The folders and files of the env now being imported, for another interpreter."""
+    assert _loaded is not None
+    return _loaded.folders, {name: (str(f[0]), f[1]) for name, f in _loaded.files.items()}
+
+
 def unload() -> None:
     """Forgets the last env's modules and ids. Live envs are unaffected: they hold their classes."""
     global _loaded

@@ -11,6 +11,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id, registry
 
+from rlsweep.envs.adapters.foreign import old_gym_spec
 from rlsweep.envs.faults import BuildError
 from rlsweep.envs.loading.creators import suggestion, tune_creator
 from rlsweep.envs.loading.factory import EnvFactory, OtherId, entry_point, pickle_by_value
@@ -23,14 +24,20 @@ from rlsweep.envs.request import EnvRequest
 
 def draft(request: EnvRequest, locator: Locator) -> EnvFactory:
     """The factory as far as it is known before any of the named files is imported."""
+    is_guest = bool(request.env_python) or request.env == "unity"
+    if is_guest and not isinstance(request.env, str):
+        remedy = "Move it to a file of its own, and write `env: FILE.py:Name`."
+        raise BuildError("env_python", "another interpreter cannot be sent a class.", remedy)
     factory = EnvFactory(
-        kind="id",
+        kind="guest" if is_guest else "id",
         target="",
         imports=tuple(locator.module(name, "imports") for name in request.imports),
         config=dict(request.config),
         wrappers=tuple((_wrapper(name, locator), dict(kw)) for name, kw in request.wrappers),
         max_episode_steps=request.max_episode_steps,
-        other_ids={} if is_built_in(request) else dict(_other_ids()),
+        other_ids={} if is_guest or is_built_in(request) else dict(_other_ids()),
+        python=request.env_python,
+        vectorize=request.vectorize,
     )
     if not isinstance(request.env, str):
         return _for_callable(replace(factory, kind="callable"), request.env, locator)
@@ -59,7 +66,7 @@ def fallback(factory: EnvFactory, locator: Locator) -> EnvFactory | None:
 def complete(factory: EnvFactory, known: EnvFactory | None, locator: Locator) -> EnvFactory:
     """Imports the named modules and settles what the target is."""
     specs_before = dict(registry)
-    for module in factory.imports:
+    for module in () if factory.kind == "guest" else factory.imports:
         _import(module, "imports")
     for wrapper, _arguments in factory.wrappers:
         module, _, name = wrapper.partition(":")
@@ -87,7 +94,7 @@ def complete(factory: EnvFactory, known: EnvFactory | None, locator: Locator) ->
 def is_built_in(request: EnvRequest) -> bool:
     """Whether it is one of Gymnasium's own envs, with no code or options of the user's."""
     spec = registry.get(request.env) if isinstance(request.env, str) else None
-    is_plain = not (request.imports or request.config or request.wrappers)
+    is_plain = not (request.imports or request.config or request.wrappers or request.env_python)
     return is_plain and spec is not None and entry_module(spec).startswith("gymnasium.")
 
 
@@ -119,7 +126,7 @@ def _registered(name: str) -> EnvSpec | None:
         namespace, base, version = parse_env_id(name)
         if version is None and (latest := find_highest_version(namespace, base)) is not None:
             name = f"{name}-v{latest}"
-    return registry.get(name)
+    return registry.get(name) or old_gym_spec(name)
 
 
 def _for_callable(factory: EnvFactory, creator: Any, locator: Locator) -> EnvFactory:
@@ -133,7 +140,9 @@ def _for_spec(factory: EnvFactory, spec: EnvSpec, locator: Locator) -> EnvFactor
     entry = entry_point(spec) if entry_module(spec) == "__main__" else spec.entry_point
     if name := entry if isinstance(entry, str) else _importable(entry, locator):
         with suppress(TypeError, ValueError):  # Its arguments may be more than JSON can hold.
-            portable = replace(spec, entry_point=name, vector_entry_point=None)
+            vector = spec.vector_entry_point
+            vector = import_name(vector) if callable(vector) else vector
+            portable = replace(spec, entry_point=name, vector_entry_point=vector)
             if EnvSpec.from_json(portable.to_json()) == portable:
                 return replace(factory, registration=portable.to_json())
     by_value = _by_value(factory, replace(spec, entry_point=entry), locator)

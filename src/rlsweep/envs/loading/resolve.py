@@ -9,6 +9,7 @@ from pathlib import Path
 
 import gymnasium as gym
 
+from rlsweep.envs.adapters.foreign import has_many_agents
 from rlsweep.envs.crashes import name_crashes
 from rlsweep.envs.faults import is_env_fault
 from rlsweep.envs.loading import lookup, tracking
@@ -23,6 +24,7 @@ from rlsweep.envs.loading.ownership import is_user_module
 from rlsweep.envs.loading.reads import Reads, listen
 from rlsweep.envs.loading.resolved import ResolvedEnv, build_hosted
 from rlsweep.envs.loading.snapshot import digest, file_digest
+from rlsweep.envs.loading.survey import offers_vector, survey
 from rlsweep.envs.printing import cut_short
 from rlsweep.envs.request import EnvFacts, EnvRequest
 from rlsweep.envs.seeds import global_random_state_kept, seed_global_random_state
@@ -113,36 +115,44 @@ def _resolve_in(
             registered = lookup.made_from(factory, env)
         try:
             observations, actions = check_spaces(env, request)
-            is_users = _modules() or factory.from_script
+            is_users = _modules() or factory.from_script or factory.kind == "guest"
+            is_users = is_users and not factory.is_unity
             play = play_an_episode(env, watch, observations, actions) if is_users else iter(())
             next(play, None)
             first_modules, first_reads = _modules(), replace(reads, read=set(reads.read))
             list(play)
+            surveyed = survey(factory, found, env)
         finally:
             with suppress(Exception), watch.call():
                 env.close()
-        modules = _modules()
+        modules = _modules() | surveyed.modules
     settings = (getattr(found, "kwargs", {}), factory.config, [kw for _, kw in factory.wrappers])
     named = list(tracking.named_paths(settings, folder))
     snapshot = tracking.take_snapshot(modules, reads, named, locator, folder)
+    registered += surveyed.identity
     source_hash = digest((identity + registered + snapshot.content_hash()).encode())[:16]
     first_files = (
         first_modules.values(),
         tracking.format_1_data(first_modules, first_reads, locator, folder),
     )
     first_digests = ({str(path): file_digest(path) or "" for path in f} for f in first_files)
+    limits = [int(limit._max_episode_steps) for limit in time_limits(env)]
+    facts = _facts(factory, source_hash, env, observations, actions)
+    offered = offers_vector(found) and not factory.wrappers
     return ResolvedEnv(
-        _facts(factory, source_hash, env, observations, actions),
+        replace(facts, offers_vector=offered, **surveyed.facts),
         observations,
         actions,
         tuple(request.record_info),
         factory,
         snapshot,
-        time_limit=min((int(limit._max_episode_steps) for limit in time_limits(env)), default=None),
+        time_limit=factory.max_episode_steps if has_many_agents(env) else min(limits, default=None),
         content_hash=source_hash,
         format_1_key=format_1_key(identity, *first_digests),
         warnings=tuple(tracking.unseen_folders(named, reads, folder)),
         info_reductions=dict(request.info_reductions),
+        notes=surveyed.notes,
+        versions=surveyed.versions,
     )
 
 

@@ -37,18 +37,22 @@ class ResolvedEnv:
     format_1_key: str = field(default="", compare=False)
     warnings: tuple[str, ...] = field(default=(), compare=False)
     info_reductions: Mapping[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = field(default=(), compare=False)
+    """What was adapted."""
+    versions: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """Those of ``env_python`` and its packages."""
 
     @property
     def sources(self) -> Mapping[str, bytes]:
         """The user's code and data files behind the env, by relative path."""
         return self.snapshot.sources
 
-    def make(self, render_mode: str | None = None) -> gym.Env:
+    def make(self, render_mode: str | None = None, block: int | None = None) -> gym.Env:
         """A new env with its time limit and wrappers, giving raw observations."""
         root = self.snapshot.locate()
         folder = root / self.snapshot.working_dir if self.snapshot.working_dir else None
         with self.snapshot.importing(root):
-            return build_hosted(self.factory, folder, render_mode)
+            return build_hosted(self.factory, folder, render_mode, block)
 
     def to_json(self) -> dict[str, Any]:
         """All but ``sources``, which are stored as files, and anything pickled."""
@@ -65,6 +69,7 @@ class ResolvedEnv:
             "time_limit": self.time_limit,
             "patience": self.patience,
             "content_hash": self.content_hash,
+            "versions": dict(self.versions),
         }
 
     @classmethod
@@ -96,11 +101,13 @@ class ResolvedEnv:
         )
 
 
-def build_hosted(factory: EnvFactory, folder: Path | None, render_mode: str | None) -> gym.Env:
+def build_hosted(
+    factory: EnvFactory, folder: Path | None, render_mode: str | None, block: int | None = None
+) -> gym.Env:
     """Builds the env, adding a wrapper only if it needs a working folder or holds an index."""
     with claiming() as claim, chdir(folder) if folder else nullcontext():
-        env = factory.build(render_mode)
-    if folder:
+        env = factory.build(render_mode, block)
+    if folder and factory.kind != "guest":  # Another interpreter stays where it was started.
         env = _InFolder(env, folder)
     return env if claim.index is None else _HoldingIndex(env, claim)
 

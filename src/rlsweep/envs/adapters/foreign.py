@@ -1,0 +1,122 @@
+"""Envs that are not Gymnasium's, or not in this interpreter, behind Gymnasium's methods."""
+
+import sys
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
+
+from rlsweep.envs.adapters.interpreter import Answer, Interpreter
+
+
+class Foreign(gym.Env):
+    """``inner`` is one of the kinds in ``envs/guest``.
+
+    With ``many_agents``, reset and step pass reports, as ``guest/parallel.py`` describes.
+    ``note`` says what was adapted, if the user should know.
+    """
+
+    def __init__(self, inner: Any, note: str = "") -> None:
+        self.inner, self.note = inner, note
+        self.many_agents, self.metadata = inner.many_agents, inner.metadata
+
+    def __getattr__(self, name: str) -> Any:
+        # On demand, since a Unity build has to be started to tell its spaces.
+        if name in ("observation_space", "action_space"):
+            return self._spaces[name == "action_space"]
+        raise AttributeError(name)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        return self.inner.reset(seed)
+
+    def step(self, action: Any) -> Any:
+        return self.inner.step(action)
+
+    def render(self) -> Any:
+        return self.inner.render()
+
+    def close(self) -> None:
+        self.inner.close()
+
+    @cached_property
+    def _spaces(self) -> list[gym.Space]:
+        return [_space(*described) for described in self.inner.spaces()]
+
+
+class Remote:
+    """An env in another interpreter."""
+
+    def __init__(self, python: str, *request: Any) -> None:
+        self.interpreter, self._key = Interpreter.for_env(python)
+        self._answer: Answer | None = None
+        self._share: Any = None
+        try:
+            self.facts = self.interpreter.ask("open", self._key, *request)
+        except BaseException:
+            self.interpreter.release(self._key)
+            raise
+        self.many_agents, self.metadata = self.facts["many_agents"], self.facts["metadata"]
+
+    @staticmethod
+    def step_together(share: Sequence["Remote"], actions: Sequence[Any]) -> None:
+        """Makes the first one's next step take them all, in one exchange. Each keeps its answer."""
+        share[0]._share = share, actions
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        return self.interpreter.ask("call", self._key, method, *arguments)
+
+    def spaces(self) -> Any:
+        return self.call("spaces")
+
+    def reset(self, seed: int | None) -> Any:
+        return self.call("reset", seed)
+
+    def step(self, action: Any) -> Any:
+        if self._share:
+            (share, actions), self._share = self._share, None
+            calls = [("call", env._key, "step", a) for env, a in zip(share, actions, strict=True)]
+            for env, given in zip(share, self.interpreter.exchange(calls), strict=False):
+                env._answer = given
+        answer, self._answer = self._answer, None
+        return self.interpreter.result(answer) if answer else self.call("step", action)
+
+    def render(self) -> Any:
+        return self.call("render")
+
+    def close(self) -> None:
+        try:
+            self.call("close")
+        finally:
+            self.interpreter.release(self._key)
+
+
+def remote_of(env: gym.Env) -> Remote | None:
+    bare = env.unwrapped
+    return bare.inner if isinstance(bare, Foreign) and isinstance(bare.inner, Remote) else None
+
+
+def has_many_agents(env: gym.Env) -> bool:
+    return isinstance(env.unwrapped, Foreign) and env.unwrapped.many_agents
+
+
+def old_gym_spec(name: str) -> EnvSpec | None:
+    """What the old gym package has registered as ``name``, if the user's code has imported it."""
+    registry: Any = getattr(sys.modules.get("gym.envs.registration"), "registry", {})
+    if (old := getattr(registry, "env_specs", registry).get(name)) is None:
+        return None
+    kwargs = getattr(old, "kwargs", None) or getattr(old, "_kwargs", {})
+    limit, threshold = old.max_episode_steps, old.reward_threshold
+    return EnvSpec(name, old.entry_point, threshold, max_episode_steps=limit, kwargs=kwargs)
+
+
+def _space(kind: str, *arguments: Any) -> gym.Space:
+    if kind == "Dict":
+        return spaces.Dict([(key, _space(*part)) for key, part in arguments[0]])
+    if kind == "Tuple":
+        return spaces.Tuple([_space(*part) for part in arguments[0]])
+    if kind in ("Discrete", "MultiDiscrete"):
+        return getattr(spaces, kind)(arguments[0], start=arguments[1])
+    return getattr(spaces, kind)(*arguments)
