@@ -79,7 +79,8 @@ def test_another_python_trains_the_same_even_across_a_resume(trainer, tmp_path, 
     trainer.train(here := make_job(tmp_path / "here", PPO))
     settings = PPO | {"env_python": python38}
     trainer.train(make_job(tmp_path / "there", settings, stop_at=128))
-    assert trainer.train(there := make_job(tmp_path / "there", settings)).summary.exact
+    there = make_job(tmp_path / "there", settings)
+    assert trainer.train(there).summary.exact
     assert_same_trial(here, there)
     assert there.resolved.versions["env python"].startswith("3.8.")
     assert there.resolved.versions["env numpy"].startswith("1.")

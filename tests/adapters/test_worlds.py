@@ -74,7 +74,8 @@ def test_a_resume_changes_nothing(trainer, tmp_path, monkeypatch, settings):
     monkeypatch.setattr(vector_world, "RESEED_EPISODES", 1)
     trainer.train(whole := make_job(tmp_path / "whole", PPO | settings))
     trainer.train(make_job(tmp_path / "split", PPO | settings, stop_at=256))
-    assert trainer.train(split := make_job(tmp_path / "split", PPO | settings)).summary.exact
+    split = make_job(tmp_path / "split", PPO | settings)
+    assert trainer.train(split).summary.exact
     assert_same_trial(whole, split)
 
 
