@@ -54,7 +54,10 @@ def toy(step):
 def test_a_policy_that_always_lasts_scores_500_on_every_episode():
     slot = seeded("CartPole-v1")
     balance = linear(slot, np.array([[0, 0, 0, 0], [0.1, 0.5, 10, 2]]))
-    assert score(balance, slot, range(5)) == [{"episode_return": 500, "episode_length": 500}] * 5
+    rows = score(balance, slot, [0, 1, 2, 3, 0])
+    trajectories = [row.pop("trajectory") for row in rows]
+    assert rows == [{"episode_return": 500, "episode_length": 500}] * 5
+    assert len(set(trajectories)) == 4 and trajectories[0] == trajectories[-1]
 
 
 def test_splitting_the_episodes_changes_nothing_even_with_global_randomness():

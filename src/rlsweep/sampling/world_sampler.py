@@ -29,7 +29,7 @@ class WorldSampler:
         self._runs = [_Run(world) for world in worlds]
 
     def start(self, saved: Sequence[Saved] | None) -> list[int]:
-        lost, first = [], self._runs[0].first_env
+        lost, first = list[int](), self._runs[0].first_env
         for run in self._runs:
             if not run.start(None if saved is None else saved[run.first_env - first]):
                 lost += range(run.first_env, run.first_env + run.world.width)

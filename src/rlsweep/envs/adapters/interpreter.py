@@ -51,10 +51,11 @@ class Interpreter:
     def __init__(self, python: str, folders: list[str], files: Any) -> None:
         self.python, self._keys = python, itertools.count()
         self._users: set[int] = set()
+        self._process: Any
         command, pipe = [python, "-c", _START, str(Path(guest.__file__).parent)], subprocess.PIPE
         try:
             # In a session of its own, Ctrl-C reaches it through us, and its envs get closed.
-            self._process: Any = subprocess.Popen(
+            self._process = subprocess.Popen(
                 command, stdin=pipe, stdout=pipe, start_new_session=True
             )
         except OSError as error:
@@ -62,7 +63,7 @@ class Interpreter:
             cause = f"{shown(python)} cannot be run: {error.strerror}."
             raise BuildError("env_python", cause, remedy) from None
         with suppress(BrokenPipeError):  # The first exchange says so.
-            wire.send(self._process.stdin, (folders, files))
+            self._send((folders, files))
 
     def ask(self, *call: Any) -> Any:
         return self.result(self.exchange([call])[0])
@@ -70,7 +71,7 @@ class Interpreter:
     def exchange(self, calls: list[Any]) -> list[Answer]:
         """An answer for each call, up to the first that fails."""
         try:
-            wire.send(self._process.stdin, calls)
+            self._send(calls)
             answers, opened = self._answers()
         except (EOFError, BrokenPipeError):
             raise Interruption(
@@ -110,6 +111,9 @@ class Interpreter:
         if not self._users:
             self._end()
 
+    def _send(self, message: Any) -> None:
+        wire.send(self._process.stdin, message)
+
     def _answers(self) -> Any:
         while True:
             kind, *content = wire.receive(self._process.stdout)
@@ -118,7 +122,7 @@ class Interpreter:
             if kind == "print":
                 sys.stdout.write(content[0])
             else:
-                wire.send(self._process.stdin, instance_index())
+                self._send(instance_index())
 
     def _interrupt(self, error: BaseException) -> None:
         """Stops the call that we have given up on, and notes in ``error`` where it stood."""

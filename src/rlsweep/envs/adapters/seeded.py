@@ -61,7 +61,7 @@ class SeededEnv:
         shield = nullcontext() if stream == Stream.TRAIN else global_random_state_kept()
         try:
             with shield, self._watch.call():
-                self.env = resolved.make(render_mode, block)
+                self.env = resolved.make_block(block) if block else resolved.make(render_mode)
         except BaseException as error:
             self._watch.stop()
             if not is_env_fault(error):

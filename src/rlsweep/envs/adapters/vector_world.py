@@ -1,13 +1,13 @@
 """A block of a vector env as a World, in which each env is an agent."""
 
 from math import isfinite
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from rlsweep.envs.adapters.info import InfoRecorder
 from rlsweep.envs.adapters.seeded import SeededEnv
-from rlsweep.envs.adapters.vector import info_at, part_at
+from rlsweep.envs.adapters.vector import Block, info_at, part_at
 from rlsweep.envs.adapters.worlds import Record, Tick, require_finite
 from rlsweep.envs.checks.contract import NAN_REMEDY, Breach
 
@@ -19,7 +19,7 @@ RESEED_STEPS, RESEED_EPISODES = 10_000, 20
 class VectorWorld:
     def __init__(self, env: SeededEnv) -> None:
         self.env, resolved = env, env.resolved
-        self._block: Any = env.env.unwrapped
+        self._block = cast(Block, env.env.unwrapped)
         self.width, self._codec = self._block.size, resolved.observations
         self._agents, self._none = np.arange(self.width), np.zeros(self.width, bool)
         self._recorders = [

@@ -99,7 +99,7 @@ class Server:
         files = {
             n: getattr(m, "__dict__", {}).get("__file__") for n, m in list(sys.modules.items())
         }
-        return {n: f for n, f in files.items() if str(f).endswith(".py") and _is_users(str(f))}
+        return {n: str(f) for n, f in files.items() if str(f).endswith(".py") and _is_users(str(f))}
 
     def versions(self) -> dict[str, str]:
         """Of Python, and of each package that the env has imported and that states one."""

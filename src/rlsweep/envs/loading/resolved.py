@@ -47,8 +47,15 @@ class ResolvedEnv:
         """The user's code and data files behind the env, by relative path."""
         return self.snapshot.sources
 
-    def make(self, render_mode: str | None = None, block: int | None = None) -> gym.Env:
+    def make(self, render_mode: str | None = None) -> gym.Env:
         """A new env with its time limit and wrappers, giving raw observations."""
+        return self._build(render_mode, None)
+
+    def make_block(self, size: int) -> gym.Env:
+        """A new vector env, as a Block."""
+        return self._build(None, size)
+
+    def _build(self, render_mode: str | None, block: int | None) -> gym.Env:
         root = self.snapshot.locate()
         folder = root / self.snapshot.working_dir if self.snapshot.working_dir else None
         with self.snapshot.importing(root):
