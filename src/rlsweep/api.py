@@ -2,8 +2,8 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -15,6 +15,7 @@ from rlsweep.spec.experiment import Overrides, Source, read_experiment
 if TYPE_CHECKING:
     from rlsweep.networks.loaded import LoadedPolicy
     from rlsweep.networks.policy import Policy
+    from rlsweep.results.frames import StoredSweep
     from rlsweep.sweep.options import RunOptions
     from rlsweep.sweep.plan import Plan
     from rlsweep.sweep.progress import Display
@@ -104,9 +105,16 @@ def prepare(
     experiment = read_experiment(source, overrides)
 
     from rlsweep.sweep.plan import default_folder, make_plan
+    from rlsweep.sweep.tracking.launch import require_trackers
 
     store = Store(default_folder(experiment.name) if out is None else out)
-    return make_plan(experiment, store.find_sweep(), in_process=in_process), store
+    plan = make_plan(experiment, store.find_sweep(), in_process=in_process)
+    require_trackers(plan)
+    if plan.starts:
+        from rlsweep.sweep.start_from import require_other_folder
+
+        require_other_folder(plan, store)
+    return plan, store
 
 
 def checked(plan: "Plan", display: "Display") -> "Plan":
@@ -117,25 +125,40 @@ def checked(plan: "Plan", display: "Display") -> "Plan":
     return plan
 
 
-def execute(plan: "Plan", store: Store, options: "RunOptions", display: "Display") -> "Outcome":
-    """Train a checked plan, then write the report unless the user asked for a stop."""
-    from rlsweep.report.page import write_report
+def execute(
+    plan: "Plan",
+    store: Store,
+    options: "RunOptions",
+    display: "Display",
+    show: Callable[["StoredSweep"], None] = lambda stored: None,
+) -> "Outcome":
+    """Train a checked plan. Unless the user asked for a stop, ``show`` it and write the report."""
     from rlsweep.results.frames import StoredSweep
     from rlsweep.sweep.options import require_local_fit
     from rlsweep.sweep.run import run_sweep
+    from rlsweep.sweep.tracking.launch import tracking
 
     if options.in_process:
         _require_runs_in_process(plan, options)
     if options.address is None:
         require_local_fit(plan)
-    with _shipped(plan, store, options) as options:
-        outcome = run_sweep(plan, store, options, display)
-    if not outcome.signalled:
-        try:
-            display.note(f"Report: {write_report(StoredSweep.open(store))}")
-        except InputError as error:
-            display.note(f"The report was not written. {error}")
+    with _shipped(plan, store, options) as options, tracking(plan, store.folder.location, display):
+        outcome = run_sweep(plan, store, options, display, meanwhile=_warm_report)
+        if not outcome.signalled:
+            show(stored := StoredSweep.open(store))
+            from rlsweep.report.page import write_report
+
+            try:
+                display.note(f"Report: {write_report(stored)}")
+            except InputError as error:
+                display.note(f"The report was not written. {error}")
     return outcome
+
+
+def _warm_report() -> None:
+    # Whatever goes wrong here does so again, and is shown, when the report is written.
+    with suppress(Exception):
+        import rlsweep.report.page  # noqa: F401
 
 
 def _require_runs_in_process(plan: "Plan", options: "RunOptions") -> None:

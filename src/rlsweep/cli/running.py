@@ -1,5 +1,6 @@
 """``rlsweep run``."""
 
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -58,9 +59,13 @@ def run_and_show(
     from rlsweep.results.frames import StoredSweep
 
     display.note(f"{headline(plan)} Results go to {store.folder.location}.")
-    outcome = api.execute(plan, store, options, display)
-    if format and not outcome.signalled:
-        show_summary(StoredSweep.open(store), format)
+
+    def show(stored: StoredSweep) -> None:
+        if format:
+            show_summary(stored, format)
+            sys.stdout.flush()
+
+    outcome = api.execute(plan, store, options, display, show)
     if outcome.stopped:
         display.note("Stopped before the end. Run the same command again to resume.")
         return 130

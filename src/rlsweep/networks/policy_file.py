@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -20,21 +21,22 @@ _MANIFEST = "policy.json"
 _DAMAGE = (zipfile.BadZipFile, EOFError, LookupError, RuntimeError, TypeError, ValueError)
 
 
-def write_policy(policy: Policy) -> bytes:
-    """The same policy gives the same bytes."""
+def write_policy(policy: Policy, training: Mapping[str, np.ndarray] | None = None) -> bytes:
+    """The same policy gives the same bytes. ``training`` has what only ``start_from`` reads."""
     network, head = policy.network, policy.head
     arrays: list[np.ndarray] = []
 
     def plain(value: Any) -> Any:
         if not isinstance(value, np.ndarray):
             return {field.name: getattr(value, field.name) for field in fields(value)}
-        arrays.append(np.ascontiguousarray(value))
+        arrays.append(np.array(value, order="C"))
         return f"{len(arrays) - 1}.npy"
 
     kind = next(name for name, known in HEADS.items() if type(head) is known)
     shape = {"kind": kind, **plain(head)}
     manifest = {"format_version": FORMAT_VERSION, "actions": shape.pop("actions"), "head": shape}
-    text, buffer = json.dumps(manifest | plain(network), default=plain), io.BytesIO()
+    manifest |= plain(network) | {"training": dict(training or {})}
+    text, buffer = json.dumps(manifest, default=plain), io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), text)
         for index, array in enumerate(arrays):
@@ -52,6 +54,17 @@ def read_policy(data: bytes, place: str = "policy file") -> Policy:
         raise StorageError(place, cause, "Copy it again, or use the other checkpoint.") from error
 
 
+def read_training_arrays(data: bytes) -> dict[str, np.ndarray]:
+    """For a file that ``read_policy`` accepts. Format 1 has none."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        names = json.loads(archive.read(_MANIFEST)).get("training", {})
+        return {key: _array(archive, name) for key, name in names.items()}
+
+
+def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    return np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
+
+
 def _from_archive(archive: zipfile.ZipFile, place: str) -> Policy:
     manifest = json.loads(archive.read(_MANIFEST))
     if (version := manifest["format_version"]) > FORMAT_VERSION:
@@ -62,7 +75,7 @@ def _from_archive(archive: zipfile.ZipFile, place: str) -> Policy:
         if isinstance(value, dict):
             return {key: loaded(inner) for key, inner in value.items()}
         if isinstance(value, str) and value.endswith(".npy"):
-            return np.load(io.BytesIO(archive.read(value)), allow_pickle=False)
+            return _array(archive, value)
         return value
 
     memory = loaded(manifest.get("memory"))

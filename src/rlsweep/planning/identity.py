@@ -15,7 +15,7 @@ _NOT_TRAINING = {
     *("steps", "seeds", "target_return", "evaluation", "record_info"),
     *("resources", "recovery", "track", "env_python"),
     # These count as what they resolve to.
-    *("env", "imports", "engine"),
+    *("env", "imports", "engine", "start_from"),
 }
 _FORMAT_1_KEYS = {
     *("env_config", "wrappers", "max_episode_steps", "algorithm", "num_envs", "batch_scaling"),

@@ -13,6 +13,7 @@ from rlsweep.planning.batch import batch_for
 from rlsweep.planning.engines import engine_for
 from rlsweep.planning.identity import evaluation_record, training_record
 from rlsweep.planning.spaces import require_actions
+from rlsweep.planning.start import StartPolicies, StartPolicy
 from rlsweep.spec.experiment import Variant
 from rlsweep.spec.settings import Settings
 
@@ -28,6 +29,7 @@ class PlannedVariant:
     phase: Phase = "sweep"
     scoring: str | None = None
     """Its scoring key, unless it is scored greedily on the env that it trains on."""
+    start: StartPolicies | None = None
 
     @property
     def name(self) -> str:
@@ -54,6 +56,13 @@ class PlannedVariant:
     @cached_property
     def identity(self) -> str:
         """A hash of all that shapes training but the seed. Stored sweeps rely on it staying put."""
+        if self.start is None:
+            return self.settings_identity
+        contents = sorted((seed, start.content) for seed, start in self.start.by_seed.items())
+        return digest([self.settings_identity, contents, self.start.top_seed])
+
+    @cached_property
+    def settings_identity(self) -> str:
         return digest({**self.task, **training_record(self.settings), "engine": self.engine})
 
 
@@ -62,6 +71,16 @@ class Trial:
     id: str
     planned: PlannedVariant
     seed: int
+
+    @property
+    def start(self) -> StartPolicy | None:
+        return self.planned.start and self.planned.start.for_seed(self.seed)
+
+    @property
+    def identity(self) -> str:
+        """Only its own starting policy counts, so a source that gains seeds retrains no trial."""
+        identity = self.planned.settings_identity
+        return digest([identity, self.start.content]) if self.start else identity
 
 
 def task_of(settings: Settings, facts: EnvFacts) -> dict[str, Any]:
@@ -83,7 +102,9 @@ def trials_of(variants: Sequence[PlannedVariant]) -> list[Trial]:
     trials: dict[str, Trial] = {}
     for planned in variants:
         for seed in planned.settings.seeds:
-            ids = possible_ids(planned.identity, seed, planned.name, planned.settings.steps)
+            ids = possible_ids(
+                Trial("", planned, seed).identity, seed, planned.name, planned.settings.steps
+            )
             plain, by_steps, by_name, _ = ids
             own = by_steps if "steps" in planned.variant.swept else plain
             key = by_name if own in trials else own

@@ -59,12 +59,16 @@ class VariantRecord(Record):
     scoring_env_key: str = ""
     """That env's entry in ``SweepRecord.envs``."""
     greedy: bool = True
+    started_from: str | None = None
+    """The folder, and its variant or trial, whose policies it began with."""
 
 
 class TrialRecord(Record):
     id: str
     variant: str
     seed: int
+    identity: str | None = None
+    """In place of its variant's, where ``start_from`` gives each seed its own policy."""
 
 
 class EarlierTrial(Record):
@@ -73,6 +77,7 @@ class EarlierTrial(Record):
     id: str
     variant: VariantRecord
     seed: int
+    identity: str | None = None
 
 
 class EnvRecord(Record):
@@ -137,7 +142,8 @@ class SweepRecord(Record):
         """The earlier ones and then the current ones, each with its variant."""
         variants = {variant.name: variant for variant in self.variants}
         current = (
-            EarlierTrial(id=t.id, variant=variants[t.variant], seed=t.seed) for t in self.trials
+            EarlierTrial(id=t.id, variant=variants[t.variant], seed=t.seed, identity=t.identity)
+            for t in self.trials
         )
         return [*self.earlier, *current]
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -98,6 +99,10 @@ def _storable(value: Any) -> Any:
     return value
 
 
+def _path(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value or None
+
+
 def _whole_above_one(amount: float) -> float:
     if amount > 1 and amount != math.floor(amount):
         raise ValueError(f"is {amount:g}, but Ray takes no fractions above 1.\nRound it.")
@@ -161,7 +166,9 @@ class Settings(Model):
     engine: Annotated[Literal["auto", "fast", "stock"], Word] = "auto"
     overlap: bool = False
     vectorize: bool = False
-    env_python: str | None = None
+    env_python: Annotated[str | None, BeforeValidator(_path)] = None
+    start_from: Annotated[str | None, BeforeValidator(_path)] = None
+    track: Annotated[tuple[Annotated[Literal["mlflow", "wandb"], Word], ...], Listed] = ()
     target_return: Number | None = None
     params: SerializeAsAny[Params]
     evaluation: Annotated[Evaluation | None, BeforeValidator(_switch)] = Evaluation()

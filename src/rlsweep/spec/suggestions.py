@@ -19,6 +19,8 @@ _OTHER_NAMES = {
     "num_envs": "n_envs num_envs_per_worker num_envs_per_env_runner",
     "max_episode_steps": "horizon time_limit",
     "sweep": "grid grid_search",
+    "start_from": "restore pretrained trained_agent load_path init_from warm_start resume_from",
+    "track": "tracker trackers logger mlflow wandb",
     "evaluation": "eval",
     "evaluation.every": "eval_freq evaluation_interval",
     "evaluation.episodes": "n_eval_episodes evaluation_duration evaluation_num_episodes",

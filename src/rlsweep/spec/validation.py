@@ -53,7 +53,8 @@ def settings_from(document: Document, defaults: Mapping[str, Any]) -> Settings:
             remedy = "To try several, list them under sweep."
         raise InputError(document.place("algorithm"), cause, remedy)
 
-    full, model = merged(defaults[algorithm], data), ALGORITHMS[algorithm].params
+    below = _for_fine_tuning(defaults[algorithm]) if data.get("start_from") else defaults[algorithm]
+    full, model = merged(below, data), ALGORITHMS[algorithm].params
     try:
         steps = max(values.count(data["steps"]), 0) or values.MAX_COUNT
     except ValueError:
@@ -61,6 +62,17 @@ def settings_from(document: Document, defaults: Mapping[str, Any]) -> Settings:
     params = validated(model, full["params"], document, unknown, ("params",), context=steps)
     params = params.fitted(data.get("params", {}))
     return validated(Settings, {**full, "params": params}, document, unknown)
+
+
+def _for_fine_tuning(defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """Default schedules stand at their end: DQN's first epsilon and lr would undo a policy."""
+    params = {
+        key: value[-1][1]
+        if value and isinstance(value, list) and isinstance(value[0], list)
+        else value
+        for key, value in defaults["params"].items()
+    }
+    return {**defaults, "params": params}
 
 
 def validated(

@@ -78,7 +78,7 @@ class Index:
             defaults=dict(plan.defaults),
             experiment=plan.experiment.text,
             variants=list(records.values()),
-            trials=[TrialRecord(id=t.id, variant=t.planned.name, seed=t.seed) for t in trials],
+            trials=[_trial_record(trial) for trial in trials],
             earlier=earlier,
             envs=self._envs,
             runs=self._runs,
@@ -138,6 +138,7 @@ class Index:
             scoring_env=scoring_label if settings.greedy else f"{scoring_label} (sampled)",
             scoring_env_key=scorer,
             greedy=settings.greedy,
+            started_from=planned.start.label if planned.start else None,
         )
 
 
@@ -146,6 +147,11 @@ def stored_trials(store: Store, sweep: SweepRecord) -> list[EarlierTrial]:
     manifests = store.manifests([trial.id for trial in sweep.trials])
     pending = {key for key, manifest in manifests.items() if manifest.status == "pending"}
     return [trial for trial in sweep.all_trials() if trial.id not in pending]
+
+
+def _trial_record(trial: Trial) -> TrialRecord:
+    identity = trial.identity if trial.planned.start else None
+    return TrialRecord(id=trial.id, variant=trial.planned.name, seed=trial.seed, identity=identity)
 
 
 def _env_labels(tasks: Sequence[dict[str, Any]]) -> dict[str, str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from rlsweep.planning.trials import Trial, digest, possible_ids
-from rlsweep.results.records import Manifest, Summary, VariantRecord
+from rlsweep.results.records import EarlierTrial, Manifest, Summary
 from rlsweep.results.store import Store
 from rlsweep.results.summary import CURVE_COLUMNS, SCORE_FIELDS, training_figures
 
@@ -65,7 +65,7 @@ def find_stored(store: Store, trials: Sequence[Trial]) -> list[StoredTrial]:
     for index, trial in enumerate(trials):
         for order, key in enumerate(choices[index]):
             stored = StoredTrial(replace(trial, id=key), manifests[key])
-            same_name = key in listed and listed[key][0].name == trial.planned.name
+            same_name = key in listed and listed[key].variant.name == trial.planned.name
             if stored.fits and (same_name or stored.manifest.status != "pending"):
                 same_steps = stored.manifest.steps == trial.planned.settings.steps
                 done = stored.is_trained, not stored.is_scored_otherwise
@@ -102,7 +102,10 @@ def retarget(store: Store, stored: StoredTrial) -> None:
 
 def drop_scores(store: Store, stored: StoredTrial) -> None:
     """So that no table shows the scores from one env under the name of another."""
-    manifest = stored.manifest
+    from rlsweep.results.events import drop_evaluations, run_folder
+
+    manifest, trial = stored.manifest, stored.trial
+    drop_evaluations(store.folder, run_folder(trial.planned.name, trial.seed, trial.id))
     blank = {name: Summary.model_fields[name].default for name in SCORE_FIELDS}
     store.amend(
         stored.trial.id,
@@ -116,30 +119,30 @@ def drop_scores(store: Store, stored: StoredTrial) -> None:
     )
 
 
-def _listed(store: Store) -> dict[str, tuple[VariantRecord, int]]:
-    """The variant and the seed of each trial in the index. A search finds its own candidates."""
+def _listed(store: Store) -> dict[str, EarlierTrial]:
+    """Each trial in the index. A search finds its own candidates."""
     sweep = store.find_sweep()
     everything = sweep.all_trials() if sweep else []
-    return {t.id: (t.variant, t.seed) for t in everything if t.variant.phase != "search"}
+    return {t.id: t for t in everything if t.variant.phase != "search"}
 
 
-def _choices(
-    listed: dict[str, tuple[VariantRecord, int]], trials: Sequence[Trial]
-) -> list[list[str]]:
+def _choices(listed: dict[str, EarlierTrial], trials: Sequence[Trial]) -> list[list[str]]:
     """For each trial, the ids under which one that trains alike may be stored."""
     own = [
-        [t.id, *possible_ids(t.planned.identity, t.seed, t.planned.name, t.planned.settings.steps)]
+        [t.id, *possible_ids(t.identity, t.seed, t.planned.name, t.planned.settings.steps)]
         for t in trials
     ]
-    owners = {key: t.planned.identity for t, keys in zip(trials, own, strict=True) for key in keys}
+    owners = {key: t.identity for t, keys in zip(trials, own, strict=True) for key in keys}
     identities, alike = set(owners.values()), defaultdict(list)
-    for key, (variant, seed) in listed.items():
+    for key, stored in listed.items():
+        variant, seed = stored.variant, stored.seed
         # Format 1 did not store the identity, so it is the one that gives this id.
         giving = (
             i for i in identities if key in possible_ids(i, seed, variant.name, variant.steps)
         )
-        alike[variant.identity or owners.get(key) or next(giving, None), seed].append(key)
+        identity = stored.identity or variant.identity or owners.get(key) or next(giving, None)
+        alike[identity, seed].append(key)
     return [
-        list(dict.fromkeys([*keys, *alike[trial.planned.identity, trial.seed]]))
+        list(dict.fromkeys([*keys, *alike[trial.identity, trial.seed]]))
         for trial, keys in zip(trials, own, strict=True)
     ]

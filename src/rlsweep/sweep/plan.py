@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,7 @@ from rlsweep.envs.request import EnvRequest
 from rlsweep.errors import InputError
 from rlsweep.planning.engines import choose_engine
 from rlsweep.planning.spaces import require_same_spaces
+from rlsweep.planning.start import StartPolicies
 from rlsweep.planning.trials import Phase, PlannedVariant, plan_variant
 from rlsweep.results.records import SweepRecord, scoring_key
 from rlsweep.spec.defaults import DEFAULTS
@@ -41,6 +42,8 @@ class Plan:
     checks: Mapping[str, CheckReport]
     in_process: bool = False
     """Whether envs are loaded and checked in this process, where a debugger reaches them."""
+    starts: Mapping[str, StartPolicies] = field(default_factory=dict)
+    """By ``start_from`` as it is written."""
 
     def resolved(self, planned: PlannedVariant) -> ResolvedEnv:
         return self.envs[env_key(planned.variant)]
@@ -63,6 +66,8 @@ class Plan:
         if scorer is not env or not variant.settings.greedy:
             key = scoring_key(scorer.to_json(), variant.settings.greedy)
             planned = replace(planned, scoring=key)
+        if source := variant.settings.start_from:
+            planned = replace(planned, start=self.starts[source].fitted(variant, env))
         return planned
 
     def checked(self) -> "Plan":
@@ -83,7 +88,7 @@ class Plan:
 
     def for_folder(self, stored: SweepRecord | None) -> "Plan":
         """Planned again, with the engine and the defaults that a folder began with."""
-        plan = make_plan(self.experiment, stored, self.envs, self.in_process)
+        plan = make_plan(self.experiment, stored, self.envs, self.in_process, self.starts)
         return replace(plan, checks=self.checks)
 
 
@@ -92,9 +97,11 @@ def make_plan(
     stored: SweepRecord | None,
     envs: Mapping[str, ResolvedEnv] | None = None,
     in_process: bool = False,
+    starts: Mapping[str, StartPolicies] | None = None,
 ) -> Plan:
     defaults = merged(DEFAULTS, stored.defaults if stored else {})
     variants, envs = experiment.variants(defaults), dict(envs or {})
+    starts = _load_starts(experiment, variants) if starts is None else starts
     calls: Calls = {
         key: (request, resolver(request, timeout_s))
         for key, (request, timeout_s) in _distinct(variants).items()
@@ -106,7 +113,7 @@ def make_plan(
         envs = {key: adopted(env, records) for key, env in envs.items()}
     pairs = [(variant, envs[env_key(variant)].facts) for variant in variants]
     engine, reason = choose_engine(pairs, stored.engine if stored else None)
-    plan = Plan(experiment, defaults, engine, reason, (), envs, {}, in_process)
+    plan = Plan(experiment, defaults, engine, reason, (), envs, {}, in_process, starts)
     plan = replace(plan, variants=tuple(map(plan.planned, variants)))
     if experiment.search is not None:
         check_search(experiment, defaults, plan.variants[0])
@@ -128,6 +135,15 @@ def default_folder(name: str) -> str:
     """``results/NAME``, where the name cannot lead anywhere else."""
     name = re.sub(r"[^\w.+=-]+", "-", name).strip(".-")[:80]
     return f"results/{name or 'experiment'}"
+
+
+def _load_starts(experiment: Experiment, variants: list[Variant]) -> dict[str, StartPolicies]:
+    places = {s: v.place("start_from") for v in variants if (s := v.settings.start_from)}
+    if not places:
+        return {}
+    from rlsweep.sweep.start_from import load_start
+
+    return {name: load_start(name, experiment.base_dir, place) for name, place in places.items()}
 
 
 def _requests(variant: Variant) -> tuple[EnvRequest, EnvRequest]:

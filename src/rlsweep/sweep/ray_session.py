@@ -5,7 +5,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, Listener
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any
 from rlsweep.errors import RlsweepError
 from rlsweep.results.store import Store
 from rlsweep.sweep.local_ray import driver_environment
-from rlsweep.sweep.messages import Aborted, Ended, Launch, Note, Stop, Work
+from rlsweep.sweep.messages import Aborted, Ended, Launch, Note, Progress, Stop, Work
 from rlsweep.sweep.processes import GRACE_S, Descendants
 from rlsweep.sweep.progress import Display
 from rlsweep.sweep.run_log import RunLog
@@ -29,10 +29,16 @@ class RaySession(Session):
     """Ray starts with the first jobs, so a run with nothing to do never starts it."""
 
     def __init__(
-        self, store: Store, display: Display, time_limit_s: float | None, launch: Launch
+        self,
+        store: Store,
+        display: Display,
+        time_limit_s: float | None,
+        launch: Launch,
+        meanwhile: Callable[[], None] = lambda: None,
     ) -> None:
         super().__init__(store, display, time_limit_s)
         self._launch = launch
+        self._meanwhile = threading.Thread(target=meanwhile, daemon=True)
         self._driver: subprocess.Popen[bytes] | None = None
         self._connection: Connection | None = None
         self._looked_at = 0.0
@@ -48,6 +54,12 @@ class RaySession(Session):
                 raise message.error
             if isinstance(message, Ended):
                 remaining.discard(message.trial)
+            # Not sooner: until a trial trains, Ray's start-up has a use for every core.
+            if isinstance(message, Progress) and self._meanwhile.ident is None:
+                self._meanwhile.start()
+        # Two threads that import the same packages can each see the other's half done.
+        if self._meanwhile.is_alive():
+            self._meanwhile.join()
 
     def _start(self) -> None:
         scratch, key = Path(self._launch.scratch), secrets.token_bytes(32)

@@ -1,5 +1,6 @@
 """One run: hold the folder, train what it is missing, and stop in good order."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +27,14 @@ class Outcome:
     signalled: bool
 
 
-def run_sweep(plan: Plan, store: Store, options: RunOptions, display: Display) -> Outcome:
+def run_sweep(
+    plan: Plan,
+    store: Store,
+    options: RunOptions,
+    display: Display,
+    meanwhile: Callable[[], None] = lambda: None,
+) -> Outcome:
+    """``meanwhile`` is called in a thread, while this process only waits for Ray."""
     with lease(store.folder) as token, scratch_folder() as scratch:
         store.begin_run()
         plan = plan.for_folder(store.find_sweep())
@@ -40,7 +48,7 @@ def run_sweep(plan: Plan, store: Store, options: RunOptions, display: Display) -
             session = InProcessSession(store, display, options.time_limit_s)
         else:
             launch = launch_for(plan, options, store.folder.location, Path(scratch), token)
-            session = RaySession(store, display, options.time_limit_s, launch)
+            session = RaySession(store, display, options.time_limit_s, launch, meanwhile)
         run = TrialRunner(store, plan, options, index, session, display)
         judged, stopped = None, False
         try:

@@ -69,6 +69,7 @@ class TrialRunner:
             autograd=planned.settings.resources.gpus > 0,
             evaluation_env=self.plan.evaluation_env(planned) if planned.scoring else None,
             scoring=planned.scoring,
+            start=trial.start,
         )
 
 

@@ -7,6 +7,7 @@ from rlsweep.algorithms.base import Batch, Task
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.planning.cpus import Bundles, gpus_used
 from rlsweep.planning.memory import TrialMemory
+from rlsweep.planning.start import StartPolicy
 from rlsweep.spec.settings import Settings
 
 
@@ -35,6 +36,7 @@ class Job:
     """The env that scores policies, if it is not the one that trains them."""
     scoring: str | None = None
     """The scoring key, unless policies are scored greedily on the env that trains them."""
+    start: StartPolicy | None = None
 
     @property
     def task(self) -> Task:

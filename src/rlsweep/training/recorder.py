@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rlsweep.results.events import Point
 from rlsweep.results.records import Kind, Summary
 from rlsweep.results.summary import (
     CURVE_COLUMNS,
@@ -18,7 +19,6 @@ from rlsweep.results.summary import (
 )
 from rlsweep.results.writer import TrialWriter
 from rlsweep.training.job import Job
-from rlsweep.training.tensorboard import Point
 
 TIMES = ("sample_time_s", "learn_time_s", "sync_time_s")
 _ITERATION_COLUMNS = ["env_steps", "gradient_steps"]

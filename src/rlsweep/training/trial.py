@@ -7,10 +7,11 @@ from typing import Any, BinaryIO
 from rlsweep.algorithms.adam import DivergedError
 from rlsweep.envs.seeds import Stream
 from rlsweep.errors import TrialError
-from rlsweep.networks.policy import Policy
+from rlsweep.networks.heads import Head
 from rlsweep.networks.policy_file import read_policy, write_policy
 from rlsweep.planning.identity import evaluation_record
 from rlsweep.planning.report_schedule import next_evaluation, next_report
+from rlsweep.results.events import run_folder, write_events
 from rlsweep.results.records import Manifest, Status, Summary
 from rlsweep.results.store import Store
 from rlsweep.results.summary import mean_return, score_figures
@@ -21,7 +22,7 @@ from rlsweep.training.engine import Engine
 from rlsweep.training.job import Job
 from rlsweep.training.pickled_checkpoint import read_pickled_checkpoint
 from rlsweep.training.recorder import TIMES, Recorder, Tally
-from rlsweep.training.tensorboard import write_events
+from rlsweep.training.warm_start import training_arrays, warm_start
 
 # However short `checkpoint_every` is, saving takes no more than about a tenth of the time.
 _WORK_PER_SAVE = 10
@@ -35,6 +36,9 @@ class TrialRun:
         self._writer = TrialWriter(self._store, job.trial)
         with self._writer.checkpoint() as file:
             saved = None if file is None else self._read(file)
+            if saved is None and job.start:
+                warm_start(engine.agent, job.start)
+            engine.agent.pretrained = job.start is not None
             engine.start(saved and saved["engine"])
         self._tally = tally = Tally() if saved is None else Tally(**saved["tally"])
         self._recorder = Recorder(job, self._writer, tally)
@@ -55,6 +59,9 @@ class TrialRun:
         deadline = time.perf_counter() + seconds
         if tally.scoring != self.job.scoring:
             self._choose_best_again()
+        if self.job.start and evaluation and engine.env_steps == 0:
+            # The curve shows what the new env does to the policy, which may yet prove the best.
+            self._evaluate(self._policy_file(), 0)
         while engine.env_steps < self.job.stop_at:
             report_at = next_report(tally.reported_at)
             evaluate_at = next_evaluation(tally.evaluated_at, evaluation) if evaluation else 1 << 62
@@ -64,7 +71,7 @@ class TrialRun:
             if engine.env_steps >= report_at:
                 self._report()
             if engine.env_steps >= evaluate_at:
-                self._evaluate(engine.policy(), engine.env_steps)
+                self._evaluate(self._policy_file(), engine.env_steps)
             if engine.env_steps < self.job.stop_at:
                 if time.perf_counter() >= self._save_due:
                     self.save("running")
@@ -84,7 +91,7 @@ class TrialRun:
         started = time.perf_counter()
         state = {"engine": self.engine.checkpoint_state(), "tally": vars(self._tally)}
         checkpoint = self.engine.env_steps, write_checkpoint(state)
-        self._commit(status, checkpoint=checkpoint, policies=self._policies(self.engine.policy()))
+        self._commit(status, checkpoint=checkpoint, policies=self._policies(self._policy_file()))
         now = time.perf_counter()
         gap = max(self.job.settings.recovery.checkpoint_every, _WORK_PER_SAVE * (now - started))
         self._save_due = now + gap
@@ -136,10 +143,14 @@ class TrialRun:
         policy, env_steps = tally.best_policy, tally.best_env_steps
         tally.scoring, tally.best_policy, tally.best_env_steps = self.job.scoring, None, None
         tally.evaluated_at = 0
-        if policy and env_steps and self.job.settings.evaluation:
-            self._evaluate(read_policy(policy), env_steps)
+        evaluation = self.job.settings.evaluation
+        if policy is None or env_steps is None or evaluation is None:
+            return
+        # A policy of format 1 has a plain head, which cannot sample.
+        if evaluation.greedy or type(read_policy(policy).head) is not Head:
+            self._evaluate(policy, env_steps)
 
-    def _evaluate(self, policy: Policy, env_steps: int) -> None:
+    def _evaluate(self, policy: bytes, env_steps: int) -> None:
         tally, evaluation = self._tally, self.job.settings.evaluation
         assert evaluation is not None
         score = mean_return(self._play(policy, env_steps, "periodic", evaluation.episodes))
@@ -147,14 +158,15 @@ class TrialRun:
         # On a tie the later policy wins: it has had more training.
         if tally.best_policy is None or score >= tally.best_score:
             tally.best_score, tally.best_env_steps = score, env_steps
-            tally.best_policy = write_policy(policy)
+            tally.best_policy = policy
 
     def _play(
-        self, policy: Policy, env_steps: int, kind: str, episodes: int
+        self, policy: bytes, env_steps: int, kind: str, episodes: int
     ) -> list[dict[str, Any]]:
         started = time.perf_counter()
         stream = Stream.SELECT if kind == "periodic" else Stream.FINAL
-        rows = self.engine.score(policy, stream, episodes, sample=not self.job.settings.greedy)
+        sample = not self.job.settings.greedy
+        rows = self.engine.score(read_policy(policy), stream, episodes, sample)
         self._tally.eval_time_s += time.perf_counter() - started
         self._recorder.add_evaluation(env_steps, kind, rows, mean_return(rows))
         return rows
@@ -165,14 +177,13 @@ class TrialRun:
         job, tally, env_steps = self.job, self._tally, self.engine.env_steps
         if tally.reported_at < env_steps:
             self._report()
-        last, scores = self.engine.policy(), {}
+        last, scores = self._policy_file(), {}
         if evaluation := job.settings.evaluation:
             if tally.evaluated_at < env_steps:
                 self._evaluate(last, env_steps)
             final = best = self._play(last, env_steps, "final", evaluation.final_episodes)
-            if tally.best_policy and tally.best_env_steps and tally.best_env_steps != env_steps:
-                policy = read_policy(tally.best_policy)
-                best = self._play(policy, tally.best_env_steps, "best", evaluation.final_episodes)
+            if tally.best_policy and (at := tally.best_env_steps or 0) != env_steps:
+                best = self._play(tally.best_policy, at, "best", evaluation.final_episodes)
             else:
                 self._recorder.add_evaluation(env_steps, "best", best, mean_return(best))
             scores = score_figures(final, job.settings.record_info) | {
@@ -191,9 +202,11 @@ class TrialRun:
             evaluation=evaluation_record(job.settings, job.scoring),
         )
 
-    def _policies(self, last: Policy) -> dict[str, bytes]:
-        data = write_policy(last)
-        return {"last": data, "best": self._tally.best_policy or data}
+    def _policy_file(self) -> bytes:
+        return write_policy(self.engine.policy(), training_arrays(self.engine.agent))
+
+    def _policies(self, last: bytes) -> dict[str, bytes]:
+        return {"last": last, "best": self._tally.best_policy or last}
 
     def _summary(self, **scores: Any) -> Summary:
         engine = self.engine
@@ -205,5 +218,6 @@ class TrialRun:
         fields = {"error": None, "evaluation": None, "steps": self.job.settings.steps, **fields}
         fields["scoring"] = self.job.scoring
         self._writer.commit(status=status, summary=summary or self._summary(), **fields)
-        write_events(self._store.folder, self.job, first_step, self._recorder.points)
+        run = run_folder(self.job.variant, self.job.seed, self.job.trial)
+        write_events(self._store.folder, run, first_step, self._recorder.points)
         self._recorder.points = []

@@ -8,7 +8,6 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from rlsweep.envs.loading.snapshot import Snapshot
 from rlsweep.envs.loading.tracking import named_paths
 from rlsweep.planning.trials import PlannedVariant
 from rlsweep.spec.metrics import column_of
@@ -33,10 +32,11 @@ def write_best(
     written = {k: v for k, v in winner.settings.as_written().items() if k not in plain}
     # A cluster's results are read on another machine, where only the user's own paths make sense.
     start = folder.path if run.options.address is None else None
-    snapshot = run.plan.resolved(winner).snapshot
+    snapshots = [env(winner).snapshot for env in (run.plan.resolved, run.plan.evaluation_env)]
+    modules = {n: Path(s.root, path) for s in snapshots for n, path in s.modules.items()}
     data = {
         "name": f"{experiment.name}-best",
-        **_repointed(written, snapshot, experiment.base_dir, start),
+        **_repointed(written, modules, experiment.base_dir, start),
     }
     data["engine"] = winner.engine
     if experiment.pip:
@@ -56,7 +56,7 @@ def write_best(
 
 
 def _repointed(
-    written: dict[str, Any], snapshot: Snapshot, base_dir: Path, start: Path | None
+    written: dict[str, Any], modules: Mapping[str, Path], base_dir: Path, start: Path | None
 ) -> dict[str, Any]:
     """Paths are relative to the file that holds them, so they must now lead from ``start``."""
 
@@ -77,8 +77,8 @@ def _repointed(
         name, colon, attribute = (
             reference.rpartition(":") if ":" in reference else (reference, "", "")
         )
-        if name in snapshot.modules:
-            path = Path(snapshot.root, snapshot.modules[name])
+        if name in modules:
+            path = modules[name]
             path = path.parent if path.name == "__init__.py" else path
         elif name.endswith(".py") or "/" in name:
             path = (base_dir / Path(name).expanduser()).resolve()
@@ -86,16 +86,26 @@ def _repointed(
             return reference
         return f"{from_start(path)}{colon}{attribute}"
 
+    def with_options_moved(section: dict[str, Any]) -> dict[str, Any]:
+        changed = {}
+        if section.get("env_config"):
+            changed["env_config"] = with_files_moved(section["env_config"])
+        if section.get("wrappers"):
+            changed["wrappers"] = [
+                moved(entry)
+                if isinstance(entry, str)
+                else {moved(k): with_files_moved(v) for k, v in entry.items()}
+                for entry in section["wrappers"]
+            ]
+        return section | changed
+
     changed: dict[str, Any] = {"env": moved(written["env"])} if ":" in written["env"] else {}
-    if "env_config" in written:
-        changed["env_config"] = with_files_moved(written["env_config"])
     if "imports" in written:
         changed["imports"] = [moved(entry) for entry in written["imports"]]
-    if "wrappers" in written:
-        changed["wrappers"] = [
-            moved(entry)
-            if isinstance(entry, str)
-            else {moved(k): with_files_moved(v) for k, v in entry.items()}
-            for entry in written["wrappers"]
-        ]
-    return written | changed
+    if written.get("evaluation"):
+        changed["evaluation"] = with_options_moved(written["evaluation"])
+    for key in ("start_from", "env_python"):
+        if key in written and "://" not in written[key]:
+            path = base_dir / Path(written[key]).expanduser()
+            changed[key] = from_start(path.parent.resolve() / path.name)
+    return with_options_moved(written) | changed

@@ -1,0 +1,92 @@
+"""The stored policies that ``start_from`` names, and whether a variant can begin with them."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from rlsweep.algorithms.registry import ALGORITHMS
+from rlsweep.envs.loading.resolved import ResolvedEnv
+from rlsweep.errors import InputError
+from rlsweep.networks.policy_file import read_policy
+from rlsweep.planning.spaces import space_difference
+from rlsweep.spec.experiment import Variant
+
+# Settings that only say where a learned weight begins.
+_INITIAL_VALUES = {"init_std": "log_std", "initial_temperature": "log_alpha"}
+
+
+@dataclass(frozen=True, repr=False)
+class StartPolicy:
+    data: bytes
+    """A policy file."""
+    env_steps: int
+    """The steps behind it. They stand in for the normaliser's count, which format 1 lacks."""
+    afresh: tuple[str, ...] = ()
+    """Weights that begin as the settings say, and not as they were stored."""
+
+    @cached_property
+    def content(self) -> str:
+        rest = json.dumps([self.env_steps, self.afresh]).encode()
+        return hashlib.sha256(self.data + rest).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class StartPolicies:
+    """Those of one stored variant. It holds their bytes, so it needs no folder on a cluster."""
+
+    label: str
+    folder: str | None
+    """Where they were chosen from, unless a trial was named."""
+    settings: Mapping[str, Any]
+    by_seed: Mapping[int, StartPolicy]
+    top_seed: int
+
+    def for_seed(self, seed: int) -> StartPolicy:
+        return self.by_seed.get(seed, self.by_seed[self.top_seed])
+
+    def fitted(self, variant: Variant, env: ResolvedEnv) -> "StartPolicies":
+        """As this variant begins with them. Raises InputError if it cannot."""
+        self._require_fit(variant, env)
+        params, stored = variant.settings.params, self.settings["params"]
+        fields = type(params).model_fields
+        afresh = tuple(
+            weight
+            for key, weight in _INITIAL_VALUES.items()
+            if key in fields and getattr(params, key) != stored.get(key, fields[key].default)
+            if key in variant.document.data.get("params", {})
+        )
+        by_seed = {seed: replace(start, afresh=afresh) for seed, start in self.by_seed.items()}
+        return replace(self, by_seed=by_seed)
+
+    def _require_fit(self, variant: Variant, env: ResolvedEnv) -> None:
+        settings, place = variant.settings, variant.place("start_from")
+        policy = read_policy(self.for_seed(self.top_seed).data, self.label)
+        misfit = f"the policy of {self.label} does not fit"
+        if found := space_difference(policy, env, "there", "here"):
+            remedy = "Give every stage the same spaces, padding observations if need be."
+            raise InputError(place, f"{misfit}: {found}.", remedy)
+        network, params, algorithm = policy.network, settings.params, self.settings["algorithm"]
+        if ALGORITHMS[algorithm].agent != ALGORITHMS[settings.algorithm].agent:
+            cause = f"{misfit}: algorithm is {algorithm} there, but {settings.algorithm} here."
+            raise InputError(place, cause, f"Set `algorithm: {algorithm}`.")
+        stored = {
+            "hiddens": tuple(len(layer.bias) for layer in network.layers[:-1]),
+            "activation": network.activation,
+            "lstm_size": network.memory.size if network.memory else None,
+        }
+        if env.observations.vector_size:
+            stored["normalize_observations"] = network.mean is not None
+        differing = [
+            (f"params.{key}", json.dumps(value), json.dumps(own))
+            for key, value in stored.items()
+            if (own := getattr(params, key, None)) != value
+        ]
+        if differing:
+            causes = (f"{key} is {there} there, but {here} here" for key, there, here in differing)
+            lines = (f"`{key}: {there}`" for key, there, _ in differing)
+            raise InputError(
+                place, f"{misfit}: {'; '.join(causes)}.", f"Set {' and '.join(lines)}."
+            )
