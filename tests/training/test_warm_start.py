@@ -79,7 +79,7 @@ def test_policies_of_format_1_score_at_the_start_as_they_did(tmp_path, trainer):
         np.testing.assert_allclose(
             engine.policy().network(rows)[0][:, : outputs.shape[1]], outputs, atol=1e-6
         )
-        assert engine.agent.normalizer.count == 200
+        assert engine.agent.normalizer.count == store.manifest(old.id).summary.env_steps
         assert read_training_arrays(trial.start.data) == {}
 
 
