@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout
 from enum import StrEnum
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rlsweep.cli.formats import Format, print_rows, printable
+from rlsweep.cli.formats import Format, print_rows, printable, say
 from rlsweep.cli.options import Formatted
 from rlsweep.cli.reading import Folder
-from rlsweep.errors import InputError, TrialError
+from rlsweep.errors import InputError
 
 if TYPE_CHECKING:
-    from rlsweep.results.records import SweepRecord, VariantRecord
+    from rlsweep.sweep.rescoring import Rescoring
+
+_ONE_EPISODE = "so they tell no more than one. Randomise the env's reset, or try --sample."
 
 
 class Checkpoint(StrEnum):
@@ -40,50 +42,79 @@ def evaluate(
         Path | None, typer.Option(metavar="FILE", help="Film the first episodes as .gif or .mp4.")
     ] = None,
     video_episodes: Annotated[int, typer.Option(min=1, metavar="N", help="How many to film.")] = 3,
+    sets: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="Change env_config.NAME, wrappers or max_episode_steps.",
+        ),
+    ] = None,
+    sample: Annotated[bool, typer.Option("--sample", help="Draw actions as in training.")] = False,
+    every_trial: Annotated[
+        bool, typer.Option("--all", help="Score every finished trial, and rank the variants.")
+    ] = False,
     format: Formatted = Format.text,
 ) -> None:
     """Score a saved policy on fresh episodes. This runs the env's code as stored in DIR."""
     from rlsweep import api
-    from rlsweep.envs.adapters.seeded import SeededEnv
-    from rlsweep.envs.loading.resolved import ResolvedEnv
-    from rlsweep.envs.seeds import Stream
-    from rlsweep.evaluation.scoring import score
     from rlsweep.evaluation.video import check_video_path, film
     from rlsweep.results.store import Store
+    from rlsweep.sweep.rescoring import Rescoring, are_identical
 
+    store = Store(folder)
+    scoring = Rescoring(store, sets or [], sample, episodes, seed)
+    if every_trial:
+        if trial or video:
+            cause = "these are about one trial, and --all about every one."
+            raise InputError("--trial and --video", cause, "Leave them out, or --all.")
+        return _evaluate_all(scoring, checkpoint.value, format)
     if video:
         check_video_path(video)
-    store = Store(folder)
-    trial, policy = api.stored_policy(store, trial, checkpoint.value)
-    sweep = store.sweep()
-    variant, trial_seed = _variant_and_seed(sweep, trial)
-    sources = store.sources(sweep, variant.env_key)
-    resolved = ResolvedEnv.from_json(sweep.envs[variant.env_key].recipe, sources)
-    timeout_s = variant.settings.get("recovery", {}).get("env_timeout")
-
-    def opened(render_mode: str | None) -> "closing[SeededEnv]":
-        try:
-            return closing(
-                SeededEnv(resolved, trial_seed, Stream.FRESH, seed, timeout_s, render_mode)
-            )
-        except TrialError as error:
-            if not isinstance(missing := error.__context__, ModuleNotFoundError):
-                raise
-            cause = f"{resolved.facts.name} needs {missing.name}, which is not installed here."
-            raise InputError(folder, cause, "Install it beside rlsweep.") from missing
-
+    trial, _ = api.stored_policy(store, trial, checkpoint.value)
+    [stored] = (found for found in store.sweep().all_trials() if found.id == trial)
+    variant = stored.variant
     with redirect_stdout(sys.stderr):
         if video:
-            with opened("rgb_array") as filmed, _writing(video):
-                frames = film(policy, filmed, range(min(video_episodes, episodes)), video)
+            policy, first = (
+                scoring.policy(stored, checkpoint.value),
+                range(min(video_episodes, episodes)),
+            )
+            with scoring.opened(stored, "rgb_array") as filmed, _writing(video):
+                frames = film(policy, filmed, first, video, sample=scoring.samples(variant))
             print(printable(f"Wrote {frames:,} frames to {video}."))
-        with opened(None) as played:
-            rows = score(policy, played, range(episodes))
+        rows = scoring.play(stored, checkpoint.value)
     summary = store.manifest(trial).summary
     recorded = summary.best_return if checkpoint == Checkpoint.best else summary.final_return
-    head = {"trial": trial, "variant": variant.name, "seed": trial_seed}
-    row = head | {"checkpoint": checkpoint.value} | _figures(rows, recorded, resolved.record_info)
+    if sets or scoring.samples(variant) == variant.greedy:
+        recorded = None  # It is a score of another kind.
+    row: dict[str, Any] = {"trial": trial, "variant": variant.name, "seed": stored.seed}
+    row |= {"checkpoint": checkpoint.value} | _figures(
+        rows, recorded, scoring.env(variant).record_info
+    )
     print_rows([row if format in (Format.csv, Format.json) else _readable(row)], format)
+    how = "sampled" if scoring.samples(variant) else "greedy"
+    where = ", ".join([variant.scoring_env.removesuffix(" (sampled)"), *(sets or [])])
+    say(f"This is the {checkpoint.value} policy, with {how} actions, on {where}.")
+    if are_identical(rows):
+        say(f"All {episodes} episodes are identical, {_ONE_EPISODE}")
+
+
+def _evaluate_all(scoring: "Rescoring", checkpoint: str, format: Format) -> None:
+    from rlsweep.analysis.table import Table
+    from rlsweep.cli.summaries import show_variants
+    from rlsweep.sweep.rescoring import are_identical
+
+    with redirect_stdout(sys.stderr):
+        stored, played = scoring.play_all(checkpoint)
+    how = "".join([", sampling" * scoring.sample, *(f", {flag}" for flag in scoring.sets)])
+    say(
+        f"The final scores below are of each trial's {checkpoint} policy, on "
+        f"{scoring.episodes} fresh episodes{how}. The folder is not changed."
+    )
+    show_variants(Table.of(stored, "final_return"), format, [])
+    if same := sum(map(are_identical, played.values())):
+        say(f"In {same} of {len(played)} trials all episodes are identical, {_ONE_EPISODE}")
 
 
 def export(
@@ -109,12 +140,6 @@ def export(
     for line in signature(model):
         print(printable(f"  {line}"), file=sys.stderr)
     print(output)
-
-
-def _variant_and_seed(sweep: "SweepRecord", trial: str) -> tuple["VariantRecord", int]:
-    variants = {variant.name: variant for variant in sweep.variants}
-    earlier = {t.id: (t.variant, t.seed) for t in sweep.earlier}
-    return (earlier | {t.id: (variants[t.variant], t.seed) for t in sweep.trials})[trial]
 
 
 def _figures(

@@ -166,7 +166,7 @@ def read_experiment(source: Source, overrides: Overrides | None = None) -> Exper
         )
         raise InputError(f"{file.origin}:1", "this does not hold `key: value` settings.", remedy)
 
-    flags = stack(Document({}, file.origin), *_override_layers(overrides or {}))
+    flags = stack(Document({}, file.origin), *override_layers(overrides or {}))
     dotted = [key for key in file.data if str(key).partition(".")[0] in FILE_KEYS and "." in key]
     if dotted:
         remedy = f"Indent it under {dotted[0].partition('.')[0]}:."
@@ -216,7 +216,7 @@ def _auto_seeds(
     return read_auto_seeds(whole.child("seeds"), "seeds") if auto else None
 
 
-def _override_layers(overrides: Overrides) -> list[Document]:
+def override_layers(overrides: Overrides) -> list[Document]:
     if isinstance(overrides, Mapping):
         return [_override(k, Document(v, f"overrides[{k!r}]")) for k, v in overrides.items()]
     layers = []

@@ -15,7 +15,7 @@ import time
 from contextlib import ExitStack
 from multiprocessing.connection import Client
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from rlsweep.errors import RlsweepError
 from rlsweep.importing import uncollected
@@ -41,7 +41,8 @@ _LOG_DELAY_S = 0.2
 def main(address: str) -> None:
     adopt_orphans()
     channel = Channel(Client(address, authkey=sys.stdin.buffer.read()))
-    sys.stdout = _Marked(sys.stdout.detach(), errors="backslashreplace", write_through=True)
+    stdout = cast(io.TextIOWrapper, sys.stdout).detach()
+    sys.stdout = _Marked(stdout, errors="backslashreplace", write_through=True)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(name)s: %(message)s")
     _stop_on_signals(channel)
     launch = channel.inbox.get()

@@ -1,0 +1,189 @@
+"""Scoring stored policies afterwards, on their own evaluation env or on a changed one."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from rlsweep.envs.adapters.seeded import SeededEnv
+from rlsweep.envs.loading.resolved import ResolvedEnv
+from rlsweep.envs.seeds import Stream
+from rlsweep.envs.spaces import ActionCodec, ObservationCodec
+from rlsweep.envs.spaces.observations import CamerasError, dotted
+from rlsweep.errors import InputError, TrialError
+from rlsweep.evaluation.scoring import score
+from rlsweep.networks.heads import Head, Stochastic
+from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy_file import read_policy
+from rlsweep.planning.spaces import space_difference
+from rlsweep.results.frames import StoredSweep
+from rlsweep.results.records import EarlierTrial, EnvRecord, Manifest, VariantRecord, scoring_key
+from rlsweep.results.store import Store
+from rlsweep.results.summary import score_figures
+from rlsweep.spec.document import Document
+from rlsweep.spec.experiment import override_layers
+from rlsweep.spec.layers import merged, stack
+from rlsweep.spec.settings import Evaluation
+from rlsweep.spec.validation import validated
+
+_ENV_OPTIONS = ("env_config", "wrappers", "max_episode_steps")
+Rows = list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Rescoring:
+    """``sets`` are ``KEY=VALUE``, laid over the env that scored each variant."""
+
+    store: Store
+    sets: Sequence[str]
+    sample: bool
+    episodes: int
+    seed: int
+
+    def samples(self, variant: VariantRecord) -> bool:
+        return self.sample or not variant.greedy
+
+    def env(self, variant: VariantRecord) -> ResolvedEnv:
+        if (key := variant.scoring_env_key) not in self._envs:
+            sweep = self.store.sweep()
+            env = ResolvedEnv.from_json(sweep.envs[key].recipe, self.store.sources(sweep, key))
+            self._envs[key] = self._changed(env) if self.sets else env
+        return self._envs[key]
+
+    def policy(self, trial: EarlierTrial, checkpoint: str) -> Policy:
+        name, data = self.store.policy(trial.id, checkpoint)
+        policy = read_policy(data, self.store.folder.place(f"trials/{trial.id}/{name}"))
+        if not self.samples(trial.variant) or type(policy.head) is not Head:
+            return policy
+        # Format 1 stored no exploration, but PPO's logits are all that its choices need.
+        if trial.variant.algorithm == "ppo" and not policy.actions.continuous:
+            return replace(policy, head=Stochastic(policy.actions))
+        cause = f"trial {trial.id} was saved without its exploration, so it cannot sample."
+        raise InputError("--sample", cause, "Leave out --sample, or train it in a new folder.")
+
+    @contextmanager
+    def opened(self, trial: EarlierTrial, render_mode: str | None = None) -> Iterator[SeededEnv]:
+        env = self.env(trial.variant)
+        with closing(self._open(env, trial.seed, trial.variant, render_mode)) as opened:
+            yield opened
+
+    def play(self, trial: EarlierTrial, checkpoint: str) -> Rows:
+        policy = self.policy(trial, checkpoint)
+        with self.opened(trial) as env:
+            return score(policy, env, range(self.episodes), sample=self.samples(trial.variant))
+
+    def play_all(self, checkpoint: str) -> tuple[StoredSweep, dict[str, Rows]]:
+        """The results as if these had been the finished trials' final episodes."""
+        stored = StoredSweep.open(self.store)
+        sweep, manifests, played = stored.sweep, dict(stored.manifests), {}
+        variants = {v.name: self._as_scored(v) for v in sweep.variants if v.phase != "search"}
+        trials = [trial for trial in sweep.trials if trial.variant in variants]
+        for trial in trials:
+            if manifests[trial.id].status == "finished":
+                variant = stored.variants[trial.variant]
+                own = EarlierTrial(id=trial.id, variant=variant, seed=trial.seed)
+                rows = played[trial.id] = self.play(own, checkpoint)
+                manifests[trial.id] = _with_scores(manifests[trial.id], rows, self.env(variant))
+        if not played:
+            remedy = "Run the experiment to its end, or name one trial with --trial."
+            raise InputError(self.store.folder.location, "no trial has finished.", remedy)
+        envs = dict(sweep.envs)
+        for key, env in self._envs.items() if self.sets else ():
+            # The random policy's return is not known there.
+            envs[f"{key}-set"] = EnvRecord(recipe=env.to_json(), sources=[])
+        changes = {"variants": list(variants.values()), "trials": trials, "earlier": []}
+        changed = sweep.model_copy(update={**changes, "envs": envs})
+        return StoredSweep(self.store, changed, manifests), played
+
+    def _as_scored(self, variant: VariantRecord) -> VariantRecord:
+        env, greedy = self.env(variant), not self.samples(variant)
+        label, key = variant.scoring_env.removesuffix(" (sampled)"), variant.scoring_env_key
+        scoring = scoring_key(env.to_json(), greedy)
+        if self.sets:
+            # Variants that --set brings to one env must share its label.
+            options = [f"{name}={value}" for name, value in env.factory.config.items()]
+            label, key = " ".join([env.facts.name, *options]), f"{key}-set"
+            twins = self._labels.setdefault(label, [])
+            twins += [scoring] * (scoring not in twins)
+            label += f" ({twins.index(scoring) + 1})" if twins.index(scoring) else ""
+        label += "" if greedy else " (sampled)"
+        changes = {"scoring_key": scoring, "scoring_env": label, "scoring_env_key": key}
+        return variant.model_copy(update={**changes, "greedy": greedy})
+
+    @cached_property
+    def _envs(self) -> dict[str, ResolvedEnv]:
+        return {}
+
+    @cached_property
+    def _labels(self) -> dict[str, list[str]]:
+        return {}
+
+    def _changed(self, env: ResolvedEnv) -> ResolvedEnv:
+        flags = [flag.strip().removeprefix("evaluation.") for flag in self.sets]
+        document = stack(Document({}, "--set"), *override_layers(flags))
+        for key in document.data:
+            if key not in _ENV_OPTIONS:
+                remedy = "Set env_config.NAME, wrappers or max_episode_steps, or give --sample."
+                raise InputError(document.place(key), f"evaluate cannot change {key}.", remedy)
+        given = validated(Evaluation, document.data, document, lambda path: ("is unknown.", ""))
+        factory = env.factory
+        wrappers = factory.wrappers
+        if given.wrappers is not None:
+            wrappers = tuple((_wrapper(name), kwargs) for name, kwargs in given.wrappers)
+        limit = given.max_episode_steps
+        factory = replace(
+            factory,
+            config=merged(factory.config, given.env_config),
+            wrappers=wrappers,
+            max_episode_steps=limit or factory.max_episode_steps,
+        )
+        changed = replace(env, factory=factory, time_limit=limit or env.time_limit)
+        try:
+            with closing(SeededEnv(changed, 0, Stream.FRESH, 0)) as built:
+                seen, actions = built.env.observation_space, built.env.action_space
+        except TrialError as error:
+            raise InputError("--set", str(error)) from None
+        cameras = tuple(dotted(part.path) for part in env.observations.cameras)
+        try:
+            codec = ObservationCodec.from_space(seen, cameras)
+        except CamerasError:
+            codec = ObservationCodec.from_space(seen)
+        actual = replace(changed, observations=codec, actions=ActionCodec.from_space(actions))
+        if found := space_difference(env, actual, "in training", "with --set"):
+            remedy = "Change only what leaves the spaces as they are."
+            raise InputError("--set", f"the policy cannot play this env: {found}.", remedy)
+        return changed
+
+    def _open(
+        self, env: ResolvedEnv, trial_seed: int, variant: VariantRecord, render_mode: str | None
+    ) -> SeededEnv:
+        timeout_s = variant.settings.get("recovery", {}).get("env_timeout")
+        try:
+            return SeededEnv(env, trial_seed, Stream.FRESH, self.seed, timeout_s, render_mode)
+        except TrialError as error:
+            if not isinstance(missing := error.__context__, ModuleNotFoundError):
+                raise
+            cause = f"{env.facts.name} needs {missing.name}, which is not installed here."
+            place = self.store.folder.location
+            raise InputError(place, cause, "Install it beside rlsweep.") from missing
+
+
+def are_identical(rows: Rows) -> bool:
+    """Equal returns alone prove nothing: a solved CartPole always gets 500."""
+    episodes = {(row.get("trajectory", n), row["episode_return"]) for n, row in enumerate(rows)}
+    return len(rows) > 1 and len(episodes) == 1
+
+
+def _wrapper(name: str) -> str:
+    """One of Gymnasium's, or one from an installed module or from the env's stored files."""
+    source, _, attribute = name.removeprefix("gymnasium.wrappers.").rpartition(":")
+    module = Path(source).stem if source.endswith(".py") else source
+    return f"{module or 'gymnasium.wrappers'}:{attribute}"
+
+
+def _with_scores(manifest: Manifest, rows: Rows, env: ResolvedEnv) -> Manifest:
+    blank = {"success_rate": None, "best_return": None, "trends": {}}
+    summary = manifest.summary.model_copy(update=blank | score_figures(rows, env.record_info))
+    return manifest.model_copy(update={"summary": summary})
