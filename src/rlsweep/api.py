@@ -120,6 +120,8 @@ def prepare(
 def checked(plan: "Plan", display: "Display") -> "Plan":
     """The plan once its envs have been exercised, with their warnings shown."""
     plan = plan.checked()
+    for note in dict.fromkeys(note for env in plan.envs.values() for note in env.notes):
+        display.note(note)
     for warning in dict.fromkeys(w for check in plan.checks.values() for w in check.warnings):
         display.note(f"Warning: {warning}")
     return plan

@@ -11,6 +11,7 @@ from rlsweep.algorithms.base import Batch
 from rlsweep.envs.request import EnvFacts
 from rlsweep.planning.batch import batch_for
 from rlsweep.planning.engines import engine_for
+from rlsweep.planning.env_kinds import require_blocks
 from rlsweep.planning.identity import evaluation_record, training_record
 from rlsweep.planning.spaces import require_actions
 from rlsweep.planning.start import StartPolicies, StartPolicy
@@ -94,7 +95,9 @@ def plan_variant(
 ) -> PlannedVariant:
     require_actions(variant, facts)
     engine = engine_for(variant, facts, auto)
-    return PlannedVariant(variant, facts, engine, batch_for(variant), phase)
+    batch = batch_for(variant)
+    require_blocks(variant, facts, batch)
+    return PlannedVariant(variant, facts, engine, batch, phase)
 
 
 def trials_of(variants: Sequence[PlannedVariant]) -> list[Trial]:

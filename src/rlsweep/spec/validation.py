@@ -54,6 +54,9 @@ def settings_from(document: Document, defaults: Mapping[str, Any]) -> Settings:
         raise InputError(document.place("algorithm"), cause, remedy)
 
     below = _for_fine_tuning(defaults[algorithm]) if data.get("start_from") else defaults[algorithm]
+    if data["env"] == "unity":
+        # One player already holds many agents, and the editor allows no second one.
+        below = {**below, "num_envs": 1}
     full, model = merged(below, data), ALGORITHMS[algorithm].params
     try:
         steps = max(values.count(data["steps"]), 0) or values.MAX_COUNT

@@ -43,6 +43,7 @@ def this_run(plan: Plan, commit: str | None) -> RunRecord:
         versions={
             "python": platform.python_version(),
             **{p: metadata.version(p) for p in _PACKAGES if _installed(p)},
+            **{name: v for env in plan.envs.values() for name, v in env.versions.items()},
         },
         hardware={
             "cpu": _cpu_name(),
