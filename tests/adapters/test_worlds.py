@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from jobs import TOYS, assert_same_trial, episodes_of, make_job
@@ -106,6 +108,14 @@ def test_a_time_limit_ends_every_agents_episode(trainer, tmp_path):
     engine.start(None)
     [row] = engine.score(engine.policy(), Stream.FINAL, 1)
     assert row == {"episode_return": pytest.approx((6 + 3 + 1) / 3), "episode_length": 3}
+
+
+def test_an_evaluation_that_would_not_end_is_cut(trainer, tmp_path):
+    job = make_job(tmp_path, PPO | SHIFTS)
+    engine = trainer.build(replace(job, resolved=replace(job.resolved, patience=2)))
+    engine.start(None)
+    [row] = engine.score(engine.policy(), Stream.FINAL, 1)
+    assert row == {"episode_return": pytest.approx(4 / 3), "episode_length": 2, "cut": True}
 
 
 def test_the_check_plays_worlds():

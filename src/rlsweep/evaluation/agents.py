@@ -17,11 +17,9 @@ def score_agents(
 ) -> list[Record]:
     """In Unity, episode n is that of the nth agent to begin: the first to end would be short."""
     world = ManyAgents(env)
-    if world.each_alone:
-        found = _play(policy, world, 0, set(episodes), after_step, sample)
-        rows = [found[index] for index in episodes]
-    else:
-        rows = [_play(policy, world, index, {0}, after_step, sample)[0] for index in episodes]
+    found = _play(policy, world, 0, set(episodes), after_step, sample) if world.each_alone else {}
+    # One that never began, because those before it were cut, gets a reset of its own too.
+    rows = [found.get(n) or _play(policy, world, n, {0}, after_step, sample)[0] for n in episodes]
     return [{key: value for key, value in row.items() if key != "terminated"} for row in rows]
 
 
@@ -48,9 +46,7 @@ def _play(
             last_end = env.episode_length if key <= max(wanted) else last_end
         if not env.resolved.time_limit and env.episode_length - last_end >= env.resolved.patience:
             cut = {key: record | {"cut": True} for key, record in world.unfinished().items()}
-            # Agents that would begin only after these have ended fare as these did.
-            others = list(cut.values()) or list(found.values())
-            return {key: others[key % len(others)] for key in wanted} | cut | found
+            return cut | found
         if wanted <= found.keys():
             return found
         agents, state = tick.agents.tolist(), policy.initial_state(len(tick.rows))
