@@ -17,7 +17,7 @@ demo: install
 	$(RAY_WRAPPER) $(BIN)/rlsweep run experiments/engines.yaml
 
 test: install
-	$(RAY_WRAPPER) $(BIN)/python -m pytest
+	$(RAY_WRAPPER) $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -47,7 +47,7 @@ def saves_again(store):
 
 
 def trial_processes(cluster):
-    return [*cluster.processes("ray::TrialTrainable"), *cluster.processes("ray::ArrayRunner")]
+    return [*cluster.processes("ray::TrialTrainable"), *cluster.processes("ray::RolloutWorker")]
 
 
 def test_a_trial_on_two_nodes_outlives_a_node_a_kill_and_a_stop(

@@ -1,4 +1,4 @@
-"""Each space and each way of giving an env, learned on both engines with a remote worker.
+"""Each space and each way of giving an env, learned on both engines.
 
 The cases share one sweep, started from a script as a user would, and each pairs a way of giving
 the env with an observation space and an action space.
@@ -17,14 +17,11 @@ import rlsweep
 pytestmark = pytest.mark.ray
 
 PROJECT = Path(__file__).parent / "any_env"
-VECTOR_CASES = ["class", "factory", "id", "config-dict", "installed", "tune", "script", "wrappers"]
-CAMERA_CASES = ["camera", "cameras"]
-HALF_TRAINED = "half-trained engine=stock"
+CASES = ["class", "factory", "id", "config-dict", "installed", "tune", "script", "wrappers"]
+HALF_TRAINED = "half-trained-stock"
 VARIANTS = [
-    *(f"{case} engine={engine}" for case in VECTOR_CASES for engine in ("fast", "stock")),
-    *(f"{case} engine=stock" for case in CAMERA_CASES),
-    "dqn engine=fast",
-    "dqn engine=stock",
+    *(f"{case}-{engine}" for case in [*CASES, "cameras", "dqn"] for engine in ("fast", "stock")),
+    "camera-fast",
 ]
 
 
@@ -72,13 +69,14 @@ def replayed(folder):
 def test_it_learns_to_act_on_its_observation(trials, variant):
     trial = trials.loc[variant]
     assert trial["status"] == "finished", trial["error"]
-    assert (trial["engine"], trial["workers"]) == (variant.rpartition("=")[2], 1)
+    assert trial["engine"] == variant.rpartition("-")[2]
+    assert trial["workers"] == (trial["engine"] == "fast" or variant == "script-stock")
     # Four steps pay 2 to a policy that ignores the observation, and 4 to a perfect one.
     assert trial["final_return"] > 3.2
 
 
 def test_the_pixel_env_is_solved_with_both_its_camera_and_its_vector(trials):
-    assert trials.loc["beacons", "success_rate"] >= 0.9
+    assert trials.loc["beacons-fast", "success_rate"] >= 0.9
 
 
 def test_the_half_trained_policy_stays_inside_its_bounds(trials):
@@ -107,8 +105,8 @@ def test_evaluate_rebuilds_the_env_from_the_results_alone(folder, trials, tmp_pa
     command = ["-m", "rlsweep", "evaluate", "out", "--format", "json", "--trial"]
     folder.rename(away := folder.with_name("away"))
     try:
-        done = python(tmp_path, *command, trials.loc["wrappers engine=fast", "trial"])
-        refused = python(tmp_path, *command, trials.loc["script engine=fast", "trial"], status=2)
+        done = python(tmp_path, *command, trials.loc["wrappers-fast", "trial"])
+        refused = python(tmp_path, *command, trials.loc["script-fast", "trial"], status=2)
     finally:
         away.rename(folder)
     [row] = json.loads(done.stdout)

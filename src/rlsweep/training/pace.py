@@ -53,7 +53,8 @@ def pace_of(planned: PlannedVariant, resolved: ResolvedEnv) -> Pace:
     if (key := repr((planned.engine, type(params), less, small, codec))) not in _timed:
         changes = {"params": shrunk, "workers": 0, "resources": Resources()}
         settings = planned.settings.model_copy(update=changes)
-        blanks = _Blanks(**vars(replace(resolved, observations=codec)))
+        facts = replace(resolved.facts, kind="single", block=1)
+        blanks = _Blanks(**vars(replace(resolved, observations=codec, facts=facts)))
         job = Job("", "", "", 0, settings, small, "fast", blanks, 0)
         # Building the stock engine would start Ray. Its gradient step is torch's.
         _timed[key] = _time(replace(job, autograd=planned.engine == "stock"))

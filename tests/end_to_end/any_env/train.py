@@ -11,7 +11,7 @@ class Scripted(Signal):
 
 def group(case, env, engines=("fast", "stock"), **settings):
     config = {} if case == "script" else {"case": case}
-    return {"env": env, "env_config": config, "sweep": {"engine": list(engines)}, **settings}
+    return {"env": env, "env_config": config, "engines": engines, **settings}
 
 
 tune.register_env("tuned_signal", lambda config: Signal(config["case"]))
@@ -28,8 +28,8 @@ GROUPS = {
     "tune": group("tune", "tuned_signal"),
     "script": group("script", Scripted),
     "wrappers": group("wrappers", "signals.py:Signal", wrappers=WRAPPERS),
-    "camera": group("camera", "signals.py:Signal", ["stock"]),
-    "cameras": group("cameras", "signals.py:Signal", ["stock"]),
+    "camera": group("camera", "signals.py:Signal", ["fast"]),
+    "cameras": group("cameras", "signals.py:Signal"),
 }
 for settings in GROUPS.values():
     settings["params"] = PPO
@@ -41,10 +41,15 @@ GROUPS["dqn"] = group(
 )
 GROUPS["beacons"] = {
     "env": "beacons.py:Beacons",
-    "engine": "stock",
     "steps": "12k",
     "num_envs": 16,
     "params": {"steps_per_round": 512, "minibatch_size": 128, "num_epochs": 4},
 }
-shared = {"algorithm": "ppo", "steps": 2560, "seeds": 1, "workers": 1, "num_envs": 8}
-rlsweep.run({**shared, "groups": GROUPS}, out="out")
+# RLlib starts a process for each trial's worker, so only the env that is hardest to send gets one.
+groups = {}
+for name, settings in GROUPS.items():
+    for engine in settings.pop("engines", ["fast"]):
+        workers = int(engine == "fast" or name == "script")
+        groups[f"{name}-{engine}"] = settings | {"engine": engine, "workers": workers}
+shared = {"algorithm": "ppo", "steps": 2560, "seeds": 1, "num_envs": 8}
+rlsweep.run({**shared, "groups": groups}, out="out")
