@@ -9,12 +9,12 @@ from rlsweep.analysis.curves import Curves
 from rlsweep.analysis.scaling.families import families
 from rlsweep.analysis.scaling.rows import COLUMNS, check_counts, scaling_rows
 from rlsweep.analysis.table import Table
-from rlsweep.analysis.traces import AXES, SOURCES, Axis, Source
+from rlsweep.analysis.traces import AXES, RETURN, SOURCES, Axis, Source
 from rlsweep.analysis.variants import Row, variant_results
 from rlsweep.errors import InputError
 from rlsweep.results.frames import StoredSweep
 
-_LABELS = ("variant", "group", "verdict", "same_as", "bound", "dropped_by")
+_LABELS = ("variant", "group", "verdict", "same_as", "bound", "dropped_by", "changed")
 
 
 class Results:
@@ -57,13 +57,18 @@ class Results:
         """A row per variant, best first within each env, with intervals and verdicts."""
         return _frame(Table.of(self._stored, rank_by).rows())
 
-    def curves(self, *, x: Axis = "env_steps", source: Source = "training") -> pd.DataFrame:
-        """Each variant's mean return over seeds along ``x``, with its pointwise 95% interval."""
+    def curves(
+        self, *, x: Axis = "env_steps", source: Source = "training", y: str = RETURN
+    ) -> pd.DataFrame:
+        """Each variant's mean ``y`` over seeds along ``x``, with its pointwise 95% interval."""
         for name, value, choices in (("x", x, AXES), ("source", source, SOURCES)):
             if value not in choices:
                 remedy = f"Choose from {', '.join(choices)}."
                 raise InputError("curves()", f"{name} cannot be {value!r}.", remedy)
-        return Curves(self._stored.store).frame(variant_results(self._stored), source, x)
+        curves = Curves(self._stored)
+        return curves.frame(
+            variant_results(self._stored), source, x, curves.resolve(y, source, "curves()")
+        )
 
     def scaling(self, *, forecast: Sequence[int] = ()) -> pd.DataFrame:
         """What each worker count bought and cost. It is empty unless ``workers`` varies.

@@ -39,16 +39,14 @@ def test_seeds_that_agree_have_no_band(tmp_path):
 
 def test_pooled_variants_do_not_multiply_the_seeds(tmp_path):
     stored = write_sweep(tmp_path, grid([1e-3], [1, 2, 4], seeds=(0, 1)))
-    assert (
-        len(Curves(stored.store).band(variant_results(stored), "training", "env_steps").seeds) == 2
-    )
+    assert len(Curves(stored).band(variant_results(stored), "training", "env_steps").seeds) == 2
 
 
 def test_outcome_shares_add_up_and_follow_learning(tmp_path):
     stored = write_sweep(
         tmp_path, [Variant("a", outcomes=("goal", "miss")), Variant("b", seeds=(0,))]
     )
-    with_outcomes, without = map(Curves(stored.store).outcomes, variant_results(stored))
+    with_outcomes, without = map(Curves(stored).outcomes, variant_results(stored))
     assert np.allclose(sum(with_outcomes.values()), 1)
     assert with_outcomes["goal"][0] < 0.4 < 0.9 < with_outcomes["goal"][-1]
     assert without == {}

@@ -176,7 +176,7 @@ def test_plot_writes_each_type_of_file(folder, tmp_path, suffix, start):
 def test_table_leaves_the_slow_libraries_alone(folder):
     code = (
         "import sys; from rlsweep.cli.reading import table; assert 'pandas' not in sys.modules;"
-        "table(sys.argv[1]);"
+        "table(sys.argv[1:]);"
         "assert not {'ray', 'torch', 'altair', 'scipy.stats'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, folder], check=True, capture_output=True)

@@ -10,8 +10,8 @@ from pydantic import Field, create_model
 from rlsweep import api
 from rlsweep.planning.identity import evaluation_record, training_record
 from rlsweep.planning.trials import digest, trials_of
-from rlsweep.results.frames import StoredSweep
 from rlsweep.results.records import Summary
+from rlsweep.results.versions import open_sweeps
 from rlsweep.results.writer import TrialWriter
 from rlsweep.sweep.index import Index
 from rlsweep.sweep.options import RunOptions
@@ -79,8 +79,7 @@ def test_twins_of_format_1_keep_their_ids(tmp_path):
 def test_raising_steps_hides_no_finished_result(tmp_path, stop_at):
     ids, _ = run(tmp_path, steps=2048)
     assert run(tmp_path, steps="100M", stop_at=stop_at) == (ids, {"ppo": stop_at - 2048})
-    _, store = api.prepare(BASE | {"steps": 1}, None, tmp_path)
-    shown = StoredSweep.open(store, earlier=True).trials[["status", "env_steps"]]
+    shown = open_sweeps([tmp_path], earlier=True).trials[["status", "env_steps"]]
     assert shown.values.tolist() == [["interrupted", stop_at], ["finished", 2048]]
     assert run(tmp_path, steps=2048)[1] == {}
     assert run(tmp_path, steps="100M", stop_at=8192) == (ids, {"ppo": 8192 - stop_at})

@@ -29,13 +29,13 @@ def across_envs(table: Table) -> list[Overall]:
     """Best first. Settings that lack a finished trial on some env are left out."""
     results = [result for result in table.results if result.variant.phase == "sweep"]
     metric = default_metric(results)
-    by_env = grouped((s for s in results if s.by_seed(metric)), lambda s: s.variant.env)
-    if len(by_env) < 2:
+    by_env = grouped((s for s in results if s.by_seed(metric)), lambda s: s.variant.scoring_env)
+    if len(by_env) < 2 or len(table.rankings) < 2:
         return []
     scales = {env: _scale(table, found, metric) for env, found in by_env.items()}
     runs: dict[tuple[str, ...], tuple[str, list[np.ndarray]]] = {}
     for name, found in _by_settings([s for same in by_env.values() for s in same]).items():
-        if [result.variant.env for result in found] == list(by_env):
+        if [result.variant.scoring_env for result in found] == list(by_env):
             normalised = [
                 (result.values(metric) - floor) / span
                 for result, (floor, span) in zip(found, scales.values(), strict=True)
@@ -104,7 +104,7 @@ def improvement(a: list[np.ndarray], b: list[np.ndarray]) -> float:
 def _scale(table: Table, results: list[VariantResults], metric: str) -> tuple[float, float]:
     """The return that counts as 0, and the distance to the one that counts as 1."""
     variant, seeds = results[0].variant, np.concatenate([s.values(metric) for s in results])
-    record = table.stored.sweep.envs.get(variant.env_key)
+    record = table.stored.sweep.envs.get(variant.scoring_env_key)
     floor = record.random_return if record else None
     if floor is None or floor >= seeds.max():
         floor = float(seeds.min())
@@ -123,6 +123,6 @@ def _by_settings(results: list[VariantResults]) -> dict[str, list[VariantResults
         return " ".join([result.variant.algorithm, *swept])
 
     # A group may stand for an env, or for settings; only then does it belong in the name.
-    if len({(name(result), result.variant.env) for result in results}) == len(results):
+    if len({(name(result), result.variant.scoring_env) for result in results}) == len(results):
         return grouped(results, name)
     return grouped(results, lambda result: f"{result.variant.group}: {name(result)}")

@@ -1,14 +1,26 @@
 """Learning curves across seeds."""
 
+import difflib
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from rlsweep.analysis.estimates import half_widths
-from rlsweep.analysis.traces import OTHER, OUTCOME_BINS, Axis, Curve, Source, TrialCurves
+from rlsweep.analysis.traces import (
+    OTHER,
+    OUTCOME_BINS,
+    RETURN,
+    Axis,
+    Curve,
+    Source,
+    TrialCurves,
+    of_episodes,
+)
 from rlsweep.analysis.variants import VariantResults, distinct, grouped
-from rlsweep.results.store import Store
+from rlsweep.errors import InputError
+from rlsweep.results.frames import StoredSweep
+from rlsweep.spec.metrics import reward_free
 
 
 @dataclass(frozen=True)
@@ -22,8 +34,8 @@ class Band:
 
 
 class Curves:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, stored: StoredSweep) -> None:
+        self._stored = stored
         self._traces: dict[str, TrialCurves] = {}
 
     def traces(self, result: VariantResults) -> list[tuple[int, TrialCurves]]:
@@ -33,20 +45,22 @@ class Curves:
             (
                 t["seed"],
                 self._traces.setdefault(
-                    t["trial"], TrialCurves(self._store, t, result.variant.steps)
+                    t["trial"], TrialCurves(self._stored, t, result.variant.steps)
                 ),
             )
             for t in trials
         ]
 
-    def band(self, results: list[VariantResults], source: Source, axis: Axis) -> Band | None:
+    def band(
+        self, results: list[VariantResults], source: Source, axis: Axis, y: str = RETURN
+    ) -> Band | None:
         """Several variants are first averaged within each seed, as the seed is the unit."""
         pool = results if axis == "wall_time_s" else distinct(results)
         found = [
             (seed, curve)
             for result in pool
             for seed, trace in self.traces(result)
-            if (curve := trace.curve(source, axis))
+            if (curve := trace.curve(source, axis, y))
         ]
         seeds = []
         for pairs in grouped(found, lambda pair: pair[0]).values():
@@ -57,6 +71,26 @@ class Curves:
             return None
         x, heights = _aligned(seeds)
         return Band(x, heights.mean(axis=0), half_widths(heights), seeds)
+
+    def columns(self) -> list[str]:
+        """All that can be drawn along training. One trial of each algorithm shows its figures."""
+        trials = self._stored.trials
+        if trials.empty:
+            return [RETURN]
+        found = [c for c in trials if reward_free(c) and trials[c].notna().any()]
+        longest = trials.sort_values("env_steps").drop_duplicates(["algorithm", "env"], keep="last")
+        for trial in longest["trial"]:
+            found += [c for c in self._stored.trial_rows(trial, "iterations") if c != "env_steps"]
+        return list(dict.fromkeys([RETURN, "episode_length", *found]))
+
+    def resolve(self, y: str, source: Source, place: str) -> str:
+        """A key of ``record_info`` may be given without its ``info.``."""
+        known = [c for c in self.columns() if source == "training" or of_episodes(c)]
+        if found := [column for column in (y, f"info.{y}") if column in known]:
+            return found[0]
+        close = difflib.get_close_matches(y, known, 1)
+        remedy = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(known)}."
+        raise InputError(place, f"{y} was not recorded in {source}.", remedy)
 
     def outcomes(self, result: VariantResults) -> dict[str, np.ndarray]:
         """Each outcome's share along training, averaged over seeds; NaN where no episode ended."""
@@ -71,12 +105,14 @@ class Curves:
             shares = np.nansum(counts / ended, axis=0) / (ended > 0).sum(axis=0)
         return dict(zip(names, shares, strict=True))
 
-    def frame(self, results: list[VariantResults], source: Source, axis: Axis) -> pd.DataFrame:
-        columns = ["variant", axis, "seeds", *(f"episode_return{e}" for e in ("", "_low", "_high"))]
+    def frame(
+        self, results: list[VariantResults], source: Source, axis: Axis, y: str = RETURN
+    ) -> pd.DataFrame:
+        columns = ["variant", axis, "seeds", *(f"{y}{e}" for e in ("", "_low", "_high"))]
         rows = [
             (result.name, x, len(band.seeds), mean, mean - half, mean + half)
             for result in results
-            if (band := self.band([result], source, axis))
+            if (band := self.band([result], source, axis, y))
             for x, mean, half in zip(band.x, band.mean, band.half_width, strict=True)
         ]
         return pd.DataFrame(rows, columns=columns)

@@ -50,27 +50,40 @@ def grids(table: Table) -> Iterator[tuple[str, list[VariantResults], list[str]]]
     """The ranking column, variants and varying keys of each group on each env."""
     for ranking in table.rankings:
         ranked = [s.result for s in ranking.entries if s.rank and s.result.variant.phase == "sweep"]
-        for grid in grouped(ranked, lambda result: result.variant.group).values():
+        for grid in _grids(table, ranked):
             yield ranking.by, grid, _varying(grid)
 
 
 def effects(table: Table) -> list[Effect]:
     """The effects within each env. Those of one env share its error rate."""
     wanted = [(by, grid, key, keys) for by, grid, keys in grids(table) for key in keys]
-    tests = Counter(grid[0].variant.env for _, grid, _, _ in wanted)
-    found = (_effect(table, *each, tests[each[1][0].variant.env]) for each in wanted)
+    tests = Counter(grid[0].scope(column_of(by)) for by, grid, _, _ in wanted)
+    found = (_effect(table, *each, tests[each[1][0].scope(column_of(each[0]))]) for each in wanted)
     return [effect for effect in found if effect]
 
 
 def env_effects(table: Table) -> list[Effect]:
     """The effects of ``env_config`` and the other settings that make one env of another."""
     ranked = [e.result for e in table.entries if e.rank and e.result.variant.phase == "sweep"]
+    place = {entry.result: n for n, r in enumerate(table.rankings) for entry in r.entries}
     wanted = []
-    for grid in grouped(ranked, lambda result: result.variant.group).values():
+    for grid in _grids(table, ranked):
         keys = _varying(grid)
-        wanted += [(grid, key, keys) for key in keys if key.split(".")[0] in ENV_KEYS]
+        # Within one ranking they are among the ordinary effects.
+        if len({place[result] for result in grid}) > 1:
+            wanted += [(grid, key, keys) for key in keys if key.split(".")[0] in ENV_KEYS]
     found = (_effect(table, table.rankings[0].by, *each, len(wanted)) for each in wanted)
     return [effect for effect in found if effect]
+
+
+def _grids(table: Table, results: list[VariantResults]) -> list[list[VariantResults]]:
+    """Versions differ in more than their swept settings, so each is a grid of its own."""
+
+    def grid(result: VariantResults) -> tuple[Any, ...]:
+        version = table.stored.versions.get(result.name)
+        return result.variant.group, version and (version.folder, version.age)
+
+    return list(grouped(results, grid).values())
 
 
 def _varying(grid: list[VariantResults]) -> list[str]:
@@ -155,7 +168,7 @@ def _effect(
     order = sorted(range(len(values)), key=lambda index: -columns[index].mean())
     judged = judge([columns[index] for index in order], grid[0].level / tests)
     verdicts, sign = dict(zip(order, judged, strict=True)), -1 if lower_wins(by) else 1
-    env = grid[0].variant.env if len({result.variant.env for result in grid}) == 1 else None
+    env = grid[0].scope(metric) if len({result.scope(metric) for result in grid}) == 1 else None
     comparable = env is not None or metric not in (*RETURNS, *WHOLE_RUN)
     levels = [
         Level(value, found, verdicts[index][0] if comparable else None)

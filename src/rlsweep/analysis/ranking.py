@@ -3,6 +3,7 @@
 import difflib
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -14,7 +15,15 @@ from rlsweep.analysis.wording import listing
 from rlsweep.errors import InputError
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.seeds import Race
-from rlsweep.spec.metrics import RANKABLE, RECORDED, TIMINGS, WHOLE_RUN, column_of, lower_wins
+from rlsweep.spec.metrics import (
+    ON_TRAINING_REWARD,
+    RANKABLE,
+    RECORDED,
+    TIMINGS,
+    WHOLE_RUN,
+    column_of,
+    lower_wins,
+)
 
 Verdict = Literal["best", "tied", "undecided", "worse"]
 Judged = list[tuple[Verdict | None, int | None]]
@@ -46,6 +55,10 @@ class Ranking:
     def metric(self) -> str:
         return column_of(self.by)
 
+    def shares(self, column: str) -> bool:
+        """Whether all its variants can be set against each other on this figure."""
+        return len({entry.result.scope(column) for entry in self.entries}) == 1
+
 
 def rankings(
     stored: StoredSweep, results: list[VariantResults], rank_by: str | None
@@ -56,12 +69,28 @@ def rankings(
     races = stored.auto_seeds.races if stored.auto_seeds else []
     by = rank_by or (stored.search.objective if stored.search else None)
     by = by or next((race.by for race in races), None)
-    by_env = grouped((s for s in results if s.variant.phase != "search"), lambda s: s.variant.env)
     raced = {(race.by, frozenset(race.variants)): race for race in races}
-    return [
-        rank(found, by or default_metric(found), raced.get((by or "", _names(found))))
-        for found in by_env.values()
-    ]
+    ranked = [result for result in results if result.variant.phase != "search"]
+    sets: list[tuple[list[VariantResults], str]] = []
+    for family in grouped(ranked, lambda result: result.family).values():
+        by_env = list(grouped(family, lambda result: result.variant.scoring_env).values())
+        if any((by or "", _names(same)) in raced for same in by_env):
+            sets += [(same, by or "") for same in by_env]
+        elif by is None and _only_success_compares(stored, by_env):
+            sets.append((family, "success_rate"))
+        else:
+            for same in [family] if by else by_env:
+                own = by or default_metric(same)
+                parts = grouped(same, partial(VariantResults.scope, column=column_of(own)))
+                sets += [(part, own) for part in parts.values()]
+    return [rank(found, own, raced.get((own, _names(found)))) for found, own in sets]
+
+
+def _only_success_compares(stored: StoredSweep, by_env: list[list[VariantResults]]) -> bool:
+    """Whether these are designs or versions of one env, and not envs that each host a contest."""
+    designs = bool(stored.versions) or all(len(same) == 1 for same in by_env)
+    scored = [same for same in by_env if any(s.by_seed("success_rate") for s in same)]
+    return designs and len(scored) > 1
 
 
 def _names(results: list[VariantResults]) -> frozenset[str]:
@@ -116,9 +145,10 @@ def rank(
 ) -> Ranking:
     """``tests`` is the number of such rankings that share the error rate."""
     score, metric = scores(results, by), column_of(by)
+    one_reward = len({result.variant.env for result in results}) == 1
     contenders = sorted(
         (result for result in contenders_of(results, by) if len(score[result.name])),
-        key=lambda s: (_rounded(score[s.name].mean()), _or_lowest(s.mean("auc"))),
+        key=lambda s: (_rounded(score[s.name].mean()), one_reward and _or_lowest(s.mean("auc"))),
         reverse=True,
     )
     if race is None:
@@ -136,7 +166,9 @@ def rank(
         for s in results
     ]
     entries.sort(key=lambda s: (s.rank or math.inf, s.result.same_as is not None))
-    return Ranking(results[0].variant.env, by, entries, contenders, race)
+    envs = {result.variant.scoring_env for result in results}
+    alone = len(envs) == 1 and metric not in ON_TRAINING_REWARD
+    return Ranking(envs.pop() if alone else results[0].scope(metric), by, entries, contenders, race)
 
 
 def judge(groups: list[np.ndarray], level: float = ALPHA) -> Judged:
@@ -185,7 +217,7 @@ def _tied(a: np.ndarray, b: np.ndarray) -> bool:
 def top_trial(stored: StoredSweep) -> str:
     """The id of the top trial that has a policy. It is the winner's, where there is one."""
     place = stored.store.folder.location
-    envs = list(dict.fromkeys(variant.env for variant in stored.sweep.variants))
+    envs = list(dict.fromkeys(variant.scoring_env for variant in stored.sweep.variants))
     if len(envs) > 1:
         raise InputError(
             place,
@@ -203,8 +235,10 @@ def top_trial(stored: StoredSweep) -> str:
     winner = next((race.left[0] for race in races if race.looks and race.left), None)
     winner = (stored.search.winner if stored.search else None) or winner
 
+    speed = ["auc"] * (len({variant.env for variant in stored.sweep.variants}) == 1)
+
     def merit(trial: Row) -> tuple[float, ...]:
-        figures = (_or_lowest(trial[column]) for column in ("final_return", "auc"))
+        figures = (_or_lowest(trial[column]) for column in ("final_return", *speed))
         return trial["variant"] == winner, trial["status"] == "finished", *figures
 
     return str(max(trials, key=merit)["trial"])

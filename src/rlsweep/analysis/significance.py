@@ -16,6 +16,7 @@ import numpy as np
 from scipy import special
 
 from rlsweep.analysis.estimates import ALPHA, variance
+from rlsweep.results.trends import Moments
 
 POWER = 0.8
 MOST_SEEDS = 1000
@@ -26,6 +27,19 @@ def beats(groups: Groups, level: float = ALPHA) -> np.ndarray:
     """Whether each group beats each other, corrected for all pairs: [better, worse]."""
     corrected = welch_p_values(groups) * math.comb(len(groups), 2)
     return np.maximum(corrected, permutation_p_values(groups)) < level
+
+
+def exceeds(a: Moments, b: Moments, tests: int = 1) -> bool:
+    """``beats`` for two groups of episodes. Both tests see only counts, means and variances."""
+    if min(a.n, b.n) < 2 or a.mean <= b.mean:
+        return False
+
+    def values(group: Moments) -> np.ndarray:
+        found = np.full(group.n, group.mean, float)
+        found[:2] += np.array([1, -1]) * math.sqrt(group.variance * (group.n - 1) / 2)
+        return found
+
+    return bool(beats([values(a), values(b)], ALPHA / tests)[0, 1])
 
 
 def beaten(groups: Groups, level: float = ALPHA) -> np.ndarray:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
+from rlsweep.analysis.changes import Change, changes
 from rlsweep.analysis.ranking import RankedVariant, Ranking, rankings
 from rlsweep.analysis.variants import Row, VariantResults, trial_rows, variant_results
 from rlsweep.results.frames import StoredSweep
@@ -63,6 +64,14 @@ class Table:
         """The variants that ``seeds: auto`` gave no more seeds."""
         return {n: d for r in self.rankings if r.race for n, d in r.race.dropped.items()}
 
+    @cached_property
+    def changes(self) -> dict[str, Change]:
+        return {change.name: change for change in changes(self.stored)}
+
+    @cached_property
+    def _scored_apart(self) -> bool:
+        return any(result.variant.scoring_env != result.variant.env for result in self.results)
+
     def rows(self) -> list[Row]:
         recorded = [c for c in self.stored.trials if c.startswith(RECORDED)]
         return [self._row(entry, recorded) for entry in self.entries]
@@ -90,6 +99,11 @@ class Table:
             "pruned": result.count("pruned"),
             "unfinished": result.count("pending", "running", "interrupted"),
         }
+        if self._scored_apart:
+            row["scoring_env"] = variant.scoring_env
+        if version := self.stored.versions.get(variant.name):
+            change = self.changes.get(variant.name)
+            row |= {"date": version.date, "changed": change and change.summary}
         if self.stored.search is not None:
             candidate = self.candidates.get(variant.name)
             row["phase"] = variant.phase

@@ -1,20 +1,24 @@
 """One trial's records, reduced to a fixed number of points whatever their length."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from rlsweep.analysis.variants import Row
-from rlsweep.results.store import Store
+from rlsweep.results.frames import StoredSweep
+from rlsweep.results.records import Kind
 from rlsweep.results.summary import CURVE_COLUMNS, smooth
+from rlsweep.results.trends import successes
+from rlsweep.spec.metrics import reward_free
 
 Axis = Literal["env_steps", "wall_time_s", "gradient_steps"]
 Source = Literal["training", "evaluation"]
 AXES: tuple[Axis, ...] = ("env_steps", "wall_time_s", "gradient_steps")
 SOURCES: tuple[Source, ...] = ("training", "evaluation")
+RETURN = "episode_return"
 POINTS = 100
 OUTCOME_BINS = 20
 SUCCESS, OTHER = "success", "other"
@@ -29,11 +33,16 @@ class Curve:
 class TrialCurves:
     """Reads each kind of record at most once, and keeps only what is drawn."""
 
-    def __init__(self, store: Store, trial: Row, planned_steps: int) -> None:
-        self._store, self._trial, self._planned_steps = store, trial, planned_steps
+    def __init__(self, stored: StoredSweep, trial: Row, planned_steps: int) -> None:
+        self._read = partial(stored.trial_rows, trial["trial"])
+        self._trial, self._planned_steps = trial, planned_steps
+        self._curves: dict[tuple[Source, str], Curve | None] = {}
 
-    def curve(self, source: Source, axis: Axis) -> Curve | None:
-        found = self._training[0] if source == "training" else self._evaluation
+    def curve(self, source: Source, axis: Axis, y: str = RETURN) -> Curve | None:
+        if (source, y) not in self._curves:
+            make = self._evaluation if source == "evaluation" else self._recorded
+            self._curves[source, y] = make(y)
+        found = self._curves[source, y]
         if found is None or axis == "env_steps":
             return found
         clock = self._clocks.get(axis)
@@ -47,7 +56,7 @@ class TrialCurves:
     @cached_property
     def _training(self) -> tuple[Curve | None, dict[str, np.ndarray]]:
         columns = [*CURVE_COLUMNS, "outcome", "is_success"]
-        episodes = self._store.rows(self._trial["trial"], "episodes", columns)
+        episodes = self._read("episodes", columns)
         if episodes.empty:
             return None, {}
         steps = episodes["env_steps"].to_numpy(dtype=float)
@@ -55,25 +64,55 @@ class TrialCurves:
         end = max(steps[-1], self._trial["env_steps"])
         return _thinned(steps, heights, end), _outcomes(episodes, steps / self._planned_steps)
 
-    @cached_property
-    def _evaluation(self) -> Curve | None:
-        columns = ["env_steps", "kind", "episode_return"]
-        rows = self._store.rows(self._trial["trial"], "evaluations", columns)
-        if rows.empty:
+    def _recorded(self, y: str) -> Curve | None:
+        if y == RETURN:
+            return self._training[0]
+        kind: Kind = "episodes" if of_episodes(y) else "iterations"
+        steps, values = _values(self._read(kind, ["env_steps", _column(y)]), y)
+        if not len(steps):
             return None
+        heights = smooth(values) if kind == "episodes" else values
+        return _thinned(steps, heights, max(steps[-1], self._trial["env_steps"]))
+
+    def _evaluation(self, y: str) -> Curve | None:
+        rows = self._read("evaluations", ["env_steps", "kind", _column(y)])
         # The best policy's rescoring is left out: it was picked for being a peak.
-        kept = rows["kind"].to_numpy() != "best"
-        steps, at = np.unique(rows["env_steps"].to_numpy(dtype=float)[kept], return_inverse=True)
-        totals = np.bincount(at, rows["episode_return"].to_numpy(dtype=float)[kept])
-        return Curve(steps, totals / np.bincount(at)) if len(steps) else None
+        steps, values = _values(rows[rows["kind"] != "best"] if len(rows) else rows, y)
+        steps, at = np.unique(steps, return_inverse=True)
+        return Curve(steps, np.bincount(at, values) / np.bincount(at)) if len(steps) else None
 
     @cached_property
     def _clocks(self) -> dict[Axis, Curve]:
-        rows = self._store.rows(self._trial["trial"], "iterations", list(AXES))
+        rows = self._read("iterations", list(AXES))
         if rows.empty:
             return {}
         known = {axis: np.array([0, *rows[axis]], dtype=float) for axis in AXES}
         return {axis: Curve(known["env_steps"], known[axis]) for axis in AXES}
+
+
+def of_episodes(y: str) -> bool:
+    return y in (RETURN, "episode_length") or reward_free(y)
+
+
+def _column(y: str) -> str:
+    if y.startswith("outcome."):
+        return "outcome"
+    return "is_success" if y == "success_rate" else y.removeprefix("info.")
+
+
+def _values(rows: pd.DataFrame, y: str) -> tuple[np.ndarray, np.ndarray]:
+    """The env steps and the value of each row that has one."""
+    if rows.empty:
+        return np.array([]), np.array([])
+    column = rows.get(_column(y), pd.Series(None, rows.index, object))
+    if y == "success_rate":
+        values = np.zeros(len(rows)) if (hits := successes(rows)) is None else hits
+    elif y.startswith("outcome."):
+        values = (column.astype(str) == y.removeprefix("outcome.")).to_numpy(float)
+    else:
+        values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    known = np.isfinite(values)
+    return rows["env_steps"].to_numpy(float)[known], values[known]
 
 
 def _thinned(steps: np.ndarray, heights: np.ndarray, end: float) -> Curve:

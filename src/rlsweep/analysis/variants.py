@@ -12,7 +12,8 @@ import numpy as np
 from rlsweep.analysis.estimates import ALPHA, Estimate, estimate, two_groups
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.records import VariantRecord
-from rlsweep.spec.metrics import WHOLE_RUN
+from rlsweep.results.trends import Moments
+from rlsweep.spec.metrics import ON_TRAINING_REWARD, WHOLE_RUN, reward_free
 
 Row = dict[str, Any]
 T = TypeVar("T")
@@ -28,12 +29,28 @@ class VariantResults:
     same_as: str | None = None
     """The variant that stands for this one, if their trials are bit-identical."""
     random_return: float | None = None
+    """That of a random policy on the env that scores."""
     level: float = ALPHA
     """The significance level of comparisons. It is lower where the scores chose the seeds."""
+    training_random_return: float | None = None
+    random_play: Moments | None = None
+    """The episodes behind ``random_return``. Format 1 kept only their mean."""
+    family: str = ""
+    """The env's name without its options: the same for all its reward designs and versions."""
 
     @property
     def name(self) -> str:
         return self.variant.name
+
+    @property
+    def scored_as_trained(self) -> bool:
+        return self.variant.scoring_env_key == self.variant.env_key
+
+    def scope(self, column: str) -> str:
+        """The env within which a figure can be compared. Returns need the same rewards."""
+        if column in ON_TRAINING_REWARD:
+            return self.variant.env
+        return self.family if reward_free(column) else self.variant.scoring_env
 
     @property
     def original(self) -> str:
@@ -110,17 +127,32 @@ def trial_rows(stored: StoredSweep) -> list[Row]:
 
 def variant_results(stored: StoredSweep) -> list[VariantResults]:
     """Each variant's results, in the experiment's order."""
-    by_env = grouped(trial_rows(stored), lambda trial: trial["env"]).values()
+    envs = stored.sweep.envs
+    families = {
+        v.name: envs[v.env_key].recipe.get("facts", {}).get("name") if v.env_key in envs else None
+        for v in stored.sweep.variants
+    }
+    by_env = grouped(trial_rows(stored), lambda t: families[t["variant"]] or t["env"]).values()
     rows = [row for same in by_env for row in with_zero_shares(same)]
     trials = grouped(rows, lambda trial: trial["variant"])
-    randoms = {key: env.random_return for key, env in stored.sweep.envs.items()}
     level = stored.auto_seeds.level if stored.auto_seeds else ALPHA
-    return _mark_identical(
-        [
-            VariantResults(v, trials.get(v.name, []), None, randoms.get(v.env_key), level)
-            for v in stored.sweep.variants
-        ]
-    )
+
+    def results(variant: VariantRecord) -> VariantResults:
+        trained, scored = envs.get(variant.env_key), envs.get(variant.scoring_env_key)
+        random, play = scored.random_return if scored else None, None
+        if scored and random is not None and (scored.random_episodes or 0) > 1:
+            play = Moments(scored.random_episodes or 0, random, (scored.random_std or 0) ** 2)
+        return VariantResults(
+            variant,
+            trials.get(variant.name, []),
+            random_return=random,
+            level=level,
+            training_random_return=trained.random_return if trained else None,
+            random_play=play,
+            family=families[variant.name] or variant.env,
+        )
+
+    return _mark_identical([results(variant) for variant in stored.sweep.variants])
 
 
 def distinct(results: list[VariantResults]) -> list[VariantResults]:
@@ -151,7 +183,7 @@ def _mark_identical(results: list[VariantResults]) -> list[VariantResults]:
     owners: dict[tuple[Any, ...], str] = {}
     same_as = {}
     for result in sorted(results, key=lambda result: -len(result.finished)):
-        scope = result.variant.env, result.variant.phase
+        scope = result.variant.env, result.variant.scoring_env, result.variant.phase
         marks = [(*scope, t["seed"], t["fingerprint"], t["final_return"]) for t in result.finished]
         if not all(trial["fingerprint"] for trial in result.finished):
             continue

@@ -7,9 +7,9 @@ from rlsweep.analysis.races import conclusion
 from rlsweep.analysis.ranking import Ranking
 from rlsweep.analysis.significance import MOST_SEEDS
 from rlsweep.analysis.table import Table
-from rlsweep.analysis.variants import VariantResults
+from rlsweep.analysis.variants import VariantResults, grouped
 from rlsweep.analysis.wording import Finding, counted, number, quoted, setting
-from rlsweep.spec.metrics import WHOLE_RUN, column_of
+from rlsweep.spec.metrics import WHOLE_RUN, column_of, reward_free
 
 
 def figure(result: VariantResults, column: str) -> str:
@@ -30,7 +30,27 @@ def verdicts(table: Table) -> list[Finding]:
         where = f"On {ranking.env}: " if len(table.rankings) > 1 else ""
         said = [conclusion(ranking.race)] if ranking.race else _leader(table, ranking)
         found += [Finding(f.rule, where + f.text, f.advice) for f in said]
-    return [*found, *caveats(table)]
+    return [*found, *_other_rewards(table), *caveats(table)]
+
+
+def _other_rewards(table: Table) -> Iterator[Finding]:
+    """Why some returns are not compared, and what can be."""
+    for ranking in table.rankings:
+        if not ranking.shares("final_return") and ranking.shares(ranking.metric):
+            text = f"The variants of {ranking.env} were scored on envs that differ, perhaps in "
+            yield Finding("other_rewards", text + "their rewards, so no returns are compared.")
+    for name, apart in grouped(table.rankings, lambda r: r.entries[0].result.family).items():
+        if len(apart) > 1:
+            results = [entry.result for ranking in apart for entry in ranking.entries]
+            free = [c for c in table.stored.trials if reward_free(c)]
+            known = [column for column in free if any(s.by_seed(column) for s in results)]
+            advice = "To compare them, report is_success in the env's info, or score all on one "
+            advice += "env with evaluation.env_config."
+            yield Finding(
+                "other_rewards",
+                f"The {len(apart)} forms of {name} may differ in reward, so each is ranked apart.",
+                f"`--rank-by {known[0]}` ranks them together." if known else advice,
+            )
 
 
 def _leader(table: Table, ranking: Ranking) -> Iterator[Finding]:
@@ -60,7 +80,8 @@ def _leader(table: Table, ranking: Ranking) -> Iterator[Finding]:
         return
     if tied:
         text = f"{names([best, *tied])} tie on {metric} ({figure(best, metric)})."
-        advice = "" if metric == "auc" else "Compare how fast they learn with --rank-by auc."
+        helps = metric != "auc" and ranking.shares("auc")
+        advice = "Compare how fast they learn with --rank-by auc." * helps
         yield Finding("tied", text, advice)
     if open_:
         runner_up, more = quoted(open_[0].result.name), open_[0].more_seeds

@@ -13,6 +13,13 @@ if TYPE_CHECKING:
     from rlsweep.results.frames import StoredSweep
 
 Folder = Annotated[str, typer.Argument(metavar="DIR", help="A results folder or an s3:// URI.")]
+Folders = Annotated[
+    list[str],
+    typer.Argument(metavar="DIR...", help="Results folders or s3:// URIs, from old to new."),
+]
+Earlier = Annotated[
+    bool, typer.Option("--earlier", help="Include trials that are no longer in the file.")
+]
 FormatOption = Annotated[Format, typer.Option(help="csv and json have every column.")]
 Where = Annotated[
     list[str] | None,
@@ -28,7 +35,7 @@ RankBy = Annotated[
 
 
 def table(
-    folder: Folder,
+    folders: Folders,
     trials: Annotated[bool, typer.Option("--trials", help="A row per trial.")] = False,
     effects: Annotated[
         bool, typer.Option("--effects", help="A row per value of each swept setting.")
@@ -41,9 +48,7 @@ def table(
     columns: Annotated[
         list[str] | None, typer.Option(metavar="A,B,...", help="Show just these columns.")
     ] = None,
-    earlier: Annotated[
-        bool, typer.Option("--earlier", help="Include trials that are no longer in the file.")
-    ] = False,
+    earlier: Earlier = False,
     format: FormatOption = Format.text,
 ) -> None:
     """Rank the variants, and say which are significantly worse."""
@@ -55,7 +60,7 @@ def table(
     chosen = [flag for flag, wanted in views.items() if wanted]
     if len(chosen) > 1:
         raise InputError(" and ".join(chosen), "these are different tables.", "Give one of them.")
-    ranked = Table.of(_open(folder, where, earlier=earlier), rank_by)
+    ranked = Table.of(_open(folders, where, earlier), rank_by)
     names = [name.strip() for text in columns or [] for name in text.split(",") if name.strip()]
     if trials:
         summaries.show_trials(ranked, format, names)
@@ -79,18 +84,21 @@ def scaling(
     with uncollected():
         from rlsweep.cli.summaries import show_scaling
 
-    show_scaling(_open(folder, where), format, forecast or [])
+    show_scaling(_open([folder], where), format, forecast or [])
 
 
-def report(folder: Folder) -> None:
-    """Write DIR/report.html: findings, figures and tables in one offline file."""
+def report(folders: Folders, earlier: Earlier = False) -> None:
+    """Write DIR/report.html: findings, figures and tables in one offline file.
+
+    With several folders or --earlier it is comparison.html, in the last folder.
+    """
     from rlsweep.report.page import write_report
 
-    print(write_report(_open(folder)))
+    print(write_report(_open(folders, None, earlier)))
 
 
 def plot(
-    folder: Folder,
+    folders: Folders,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf file.")
     ],
@@ -109,16 +117,26 @@ def plot(
             help="env_steps (the default), wall_time_s or gradient_steps. Repeat for panels.",
         ),
     ] = None,
+    y: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="In place of return: success_rate, outcome.NAME, info.KEY, episode_length, or a "
+            "column of iterations such as entropy.",
+        ),
+    ] = None,
     by: Annotated[
         str | None, typer.Option(metavar="KEY", help="A curve per value of this setting.")
     ] = None,
     rank_by: RankBy = None,
     where: Where = None,
+    earlier: Earlier = False,
 ) -> None:
     """Save one of the report's figures."""
     from rlsweep.report.plot import save_figure
 
-    save_figure(_open(folder, where), figure, output, axes=x or [], by=by, rank_by=rank_by)
+    stored = _open(folders, where, earlier)
+    save_figure(stored, figure, output, axes=x or [], y=y, by=by, rank_by=rank_by)
     print(output)
 
 
@@ -132,9 +150,10 @@ def show_summary(stored: "StoredSweep", format: Format) -> None:
     summaries.show_variants(ranked, format, [], headlines(ranked.results))
 
 
-def _open(folder: str, where: list[str] | None = None, *, earlier: bool = False) -> "StoredSweep":
+def _open(
+    folders: list[str], where: list[str] | None = None, earlier: bool = False
+) -> "StoredSweep":
     from rlsweep.analysis.selection import select
-    from rlsweep.results.frames import StoredSweep
-    from rlsweep.results.store import Store
+    from rlsweep.results.versions import open_sweeps
 
-    return select(StoredSweep.open(Store(folder), earlier=earlier), where or [])
+    return select(open_sweeps(folders, earlier), where or [])

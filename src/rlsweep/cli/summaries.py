@@ -9,6 +9,7 @@ from typing import TextIO
 
 from rlsweep.analysis.across_envs import across_envs, overall_findings, overall_rows
 from rlsweep.analysis.caveats import episode_caveats
+from rlsweep.analysis.diagnosis import problems
 from rlsweep.analysis.effects import effect_findings, effect_rows, effects, env_effects
 from rlsweep.analysis.scaling.families import families
 from rlsweep.analysis.scaling.findings import batch_findings, findings
@@ -25,6 +26,7 @@ from rlsweep.results.frames import StoredSweep
 
 FOR_PROGRAMS = (Format.csv, Format.json)
 WIDEST_PROSE = 100
+MOST_DIFF_LINES = 20
 
 
 def show_variants(
@@ -33,8 +35,11 @@ def show_variants(
     blocks, overall = tables.variant_blocks(table), across_envs(table)
     if len(overall) > 1:
         blocks.append(tables.overall_block(overall))
+    notes(found := problems(table))
+    print(end="\n" * bool(found), file=sys.stderr, flush=True)
     _show(table.rows(), blocks, format, columns)
     found = [*verdicts(table), *effect_findings(effects(table)), *overall_findings(overall), *more]
+    _show_changes(table)
     # With `seeds: auto`, the answer is the last thing on the screen.
     notes(sorted([*found, *_earlier(table)], key=lambda finding: finding.rule == "race"))
 
@@ -91,10 +96,21 @@ def notes(found: Sequence[Finding]) -> None:
     _say(found, sys.stderr, Format.text)
 
 
+def _show_changes(table: Table) -> None:
+    diffs = set()
+    for change in table.changes.values():
+        notes([Finding("changed", str(change))])
+        lines = [] if change.diff in diffs else change.diff.splitlines()
+        diffs.add(change.diff)
+        more = ["(`rlsweep report` shows the rest.)"] * (len(lines) > MOST_DIFF_LINES)
+        for line in lines[:MOST_DIFF_LINES] + more:
+            print(f"    {printable(line.expandtabs(4))}", file=sys.stderr)
+
+
 def _earlier(table: Table) -> list[Finding]:
     count = len(table.stored.sweep.earlier)
     text = f"The folder also holds {counted(count, 'trial')} no longer in the experiment file."
-    advice = "`rlsweep table --earlier` includes such trials."
+    advice = "`rlsweep table --earlier` includes such trials, and says what changed."
     return [Finding("earlier", text, advice)] if count else []
 
 

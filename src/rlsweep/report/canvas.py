@@ -16,7 +16,7 @@ from rlsweep.analysis.curves import Curves
 from rlsweep.analysis.ranking import Ranking
 from rlsweep.analysis.scaling.families import Family, families
 from rlsweep.analysis.table import Table
-from rlsweep.analysis.traces import AXES, Axis
+from rlsweep.analysis.traces import AXES, RETURN, Axis
 from rlsweep.analysis.variants import Row, VariantResults, distinct
 
 # Hues that stay apart under the common kinds of colour blindness.
@@ -80,11 +80,12 @@ class Subject:
     table: Table
     axes: tuple[Axis, ...] = AXES
     by: str | None = None
+    y: str = RETURN
     taken: list[str] = field(default_factory=list)
 
     @cached_property
     def curves(self) -> Curves:
-        return Curves(self.table.stored.store)
+        return Curves(self.table.stored)
 
     @cached_property
     def families(self) -> list[Family]:

@@ -56,7 +56,7 @@ def panel(
     tooltip = [
         alt.Tooltip("series:N", title="variant"),
         alt.Tooltip("x:Q", title=TITLES[axis], format=",.4~r"),
-        alt.Tooltip("y:Q", title="mean return", format=",.4~r"),
+        alt.Tooltip("y:Q", title="mean", format=",.4~r"),
     ]
     faint = 1 if len(shown) <= 4 else 0.55
 

@@ -8,6 +8,7 @@ import jinja2
 import vl_convert
 
 from rlsweep.analysis.across_envs import across_envs, overall_findings
+from rlsweep.analysis.diagnosis import problems
 from rlsweep.analysis.effects import effect_findings, effects
 from rlsweep.analysis.scaling.findings import batch_findings, findings, headlines
 from rlsweep.analysis.scaling.rows import scaling_rows
@@ -29,6 +30,7 @@ from rlsweep.report.scaling_tables import scaling_blocks
 from rlsweep.results.frames import StoredSweep
 
 REPORT_FILE = "report.html"
+COMPARISON_FILE = "comparison.html"
 MOST_FAMILIES = 12
 CROWDED = 4
 
@@ -44,8 +46,9 @@ class Section:
 
 def write_report(stored: StoredSweep) -> str:
     """Write the report into the results folder, and return where it is."""
-    stored.store.folder.write(REPORT_FILE, render(stored).encode(errors="replace"))
-    return stored.store.folder.place(REPORT_FILE)
+    name = COMPARISON_FILE if stored.versions else REPORT_FILE
+    stored.store.folder.write(name, render(stored).encode(errors="replace"))
+    return stored.store.folder.place(name)
 
 
 @unchecked()
@@ -53,6 +56,7 @@ def render(stored: StoredSweep) -> str:
     table = Table.of(stored)
     subject, overall = Subject(table), across_envs(table)
     lead = [
+        *problems(table),
         *headlines(table.results),
         *verdicts(table),
         *effect_findings(effects(table)),
@@ -92,7 +96,9 @@ def render(stored: StoredSweep) -> str:
         ),
         Section("Effects", figures=draw(score_charts.heatmap, score_charts.effects)),
         Section("Each variant", figures=draw(panel_charts.seeds) if crowded else []),
+        Section("Success and recorded figures", figures=draw(curve_charts.metrics)),
         Section("Outcomes", figures=draw(panel_charts.outcomes)),
+        Section("Training health", figures=draw(curve_charts.health), folded=True),
         Section("Trials", blocks=[tables.trial_block(table)], folded=True),
         Section("Settings", blocks=provenance.settings_blocks(table), folded=True),
     ]
@@ -108,6 +114,7 @@ def render(stored: StoredSweep) -> str:
         sweep=stored.sweep,
         facts=provenance.facts(table),
         findings=list(dict.fromkeys(lead)),
+        changes=table.changes.values(),
         sections=sections,
         errors=provenance.errors(table),
         runs=provenance.runs(stored),

@@ -19,7 +19,8 @@ COLUMNS = 5
 def seeds(subject: Subject) -> list[Figure]:
     figures, axis = [], subject.axes[0]
     for ranking in subject.table.rankings:
-        results, rows = subject.best_first(ranking), []
+        # The panels share an axis, which returns under different rewards must not.
+        results, rows = subject.best_first(ranking) * ranking.shares("train_return"), []
         for place, result in enumerate(results[:MOST_PANELS]):
             if band := subject.curves.band([result], "training", axis):
                 name = result.name + ("" if result.finished else " (unfinished)")

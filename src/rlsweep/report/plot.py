@@ -8,9 +8,10 @@ from typing import Any
 import altair as alt
 import vl_convert
 
+from rlsweep.analysis.curves import Curves
 from rlsweep.analysis.selection import resolve_key
 from rlsweep.analysis.table import Table
-from rlsweep.analysis.traces import AXES, Axis
+from rlsweep.analysis.traces import AXES, RETURN, Axis, Source
 from rlsweep.errors import InputError
 from rlsweep.report import curve_charts, panel_charts, scaling_charts, score_charts, search_charts
 from rlsweep.report.canvas import Figure, Subject, specification, unchecked
@@ -49,6 +50,7 @@ def save_figure(
     output: Path,
     *,
     axes: Sequence[str] = (),
+    y: str | None = None,
     by: str | None = None,
     rank_by: str | None = None,
 ) -> None:
@@ -57,13 +59,17 @@ def save_figure(
         cause = "a figure cannot be saved as this type of file."
         raise InputError(str(output), cause, "End the name in .png, .svg or .pdf.")
     draw, needs = FIGURES[_chosen("--figure", name, list(FIGURES))]
-    if (axes or by) and name not in ("curves", "evaluation"):
+    if (axes or by or y) and name not in ("curves", "evaluation"):
         cause = f"the {name} figure has no such choice."
-        raise InputError("--x" if axes else "--by", cause, "Use --figure curves or evaluation.")
+        raise InputError(
+            "--x" if axes else "--by" if by else "--y", cause, "Use --figure curves or evaluation."
+        )
     table = Table.of(stored, rank_by)
     chosen: list[Axis] = [AXES[AXES.index(_chosen("--x", axis, AXES))] for axis in axes]
     key = by and resolve_key(by, table.results, "--by")
-    figures = draw(Subject(table, tuple(dict.fromkeys(chosen)) or ("env_steps",), key))
+    source: Source = "evaluation" if name == "evaluation" else "training"
+    column = Curves(stored).resolve(y, source, "--y") if y else RETURN
+    figures = draw(Subject(table, tuple(dict.fromkeys(chosen)) or ("env_steps",), key, column))
     if not figures:
         cause = f"there is nothing to draw: the {name} figure needs {needs}."
         raise InputError(

@@ -101,7 +101,7 @@ def heatmap(subject: Subject) -> list[Figure]:
     figures, found = [], analysis.effects(subject.table)
     for by, grid, _ in analysis.grids(subject.table):
         metric = column_of(by)
-        env, group = grid[0].variant.env, grid[0].variant.group
+        env, group = grid[0].scope(metric), grid[0].variant.group
         own = [effect for effect in found if (effect.env, effect.group) == (env, group)]
         own.sort(key=lambda effect: -np.ptp([level.estimate.mean for level in effect.levels]))
         if len(own) >= 2:

@@ -9,7 +9,9 @@ from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import Row, VariantResults
 from rlsweep.analysis.verdicts import figure
 from rlsweep.analysis.wording import all_figures, cell_text, duration, number, percent
+from rlsweep.spec.metrics import RETURNS, WHOLE_RUN
 
+MOST_INFO = 4
 MARKS = {"oversubscribed": "*", "resumed": "+"}
 KEY = {
     "±": "± is a 95% interval over seeds.",
@@ -17,6 +19,7 @@ KEY = {
     "*": "* Oversubscribed: more workers than cores, or run in process.",
     "+": "+ Resumed: timed over more than one run.",
 }
+LAST_POLICY = "Scores are the last policy's; `evaluate` and `export` take the best by default."
 HEADINGS = {
     "final_return": "final return",
     "train_return": "train return",
@@ -62,7 +65,9 @@ def legend(blocks: list[Block]) -> str:
     """What the signs in these tables' figures mean."""
     columns = [(b.rows, key) for b in blocks if b.rows for key in b.figure_columns]
     shown = "".join(str(row[key]) for rows, key in columns for row in rows).replace("≤", "≥")
-    return " ".join(text for sign, text in KEY.items() if sign in shown.replace("e+", ""))
+    signs = [text for sign, text in KEY.items() if sign in shown.replace("e+", "")]
+    scored = any(key in ("final return", "success") for _, key in columns)
+    return " ".join(signs + [LAST_POLICY] * scored)
 
 
 def variant_blocks(table: Table, extra: tuple[str, ...] = ()) -> list[Block]:
@@ -72,6 +77,9 @@ def variant_blocks(table: Table, extra: tuple[str, ...] = ()) -> list[Block]:
         title = "Confirmed on fresh seeds" if table.stored.search else ""
         speed = ["auc"] if ranking.race and ranking.race.maximum is not None else []
         rows = [_variant(table, s, (ranking.metric, *speed, *extra)) for s in ranking.entries]
+        # Returns under different rewards are not even shown side by side.
+        apart = {heading(c) for c in (*RETURNS, *WHOLE_RUN) if not ranking.shares(c)}
+        rows = [{key: cell for key, cell in row.items() if key not in apart} for row in rows]
         keep = ("train return",) * any(entry.result.finished for entry in ranking.entries)
         blocks.append(block(ranking.env if len(table.rankings) > 1 else title, rows, keep))
     if table.searched:
@@ -130,6 +138,8 @@ def overall_block(found: list[Overall]) -> Block:
 
 
 def heading(column: str) -> str:
+    if column.startswith("info."):
+        return column
     return HEADINGS.get(column, column.removesuffix("_s").replace("_", " "))
 
 
@@ -147,6 +157,7 @@ def _variant(table: Table, entry: RankedVariant, columns: tuple[str, ...]) -> Ro
     candidate = table.candidates.get(result.name)
     speed, time = result.mean("steps_per_s"), result.mean("train_time_s")
     train = figure(result, "train_return") if "train_return" in columns else None
+    info = [column for column in table.stored.trials if column.startswith("info.")]
     row: Row = {
         "variant": result.name,
         "seeds": str(done) if done == planned else f"{done}/{planned}",
@@ -157,6 +168,7 @@ def _variant(table: Table, entry: RankedVariant, columns: tuple[str, ...]) -> Ro
         "train return": train or _maybe(result.mean("train_return")),
         **{heading(c): _figure(result, c) for c in columns if c not in HEADINGS},
         **_endings(result),
+        **{c: figure(result, c) for c in info[:MOST_INFO] if c not in columns},
         "steps/s": speed and number(speed) + variant_marks(result),
         "time": time and duration(time) + variant_marks(result),
     }

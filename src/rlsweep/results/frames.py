@@ -1,7 +1,7 @@
 """A results folder as pandas DataFrames."""
 
-from collections import Counter
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -35,9 +35,40 @@ COLUMNS: dict[Kind, list[str]] = {
 }
 _NUMBERS = [
     name
-    for name, field in Summary.model_fields.items()
-    if field.annotation in (float | None, int | None)
+    for name, info in Summary.model_fields.items()
+    if info.annotation in (float | None, int | None)
 ]
+
+
+@dataclass(frozen=True)
+class Version:
+    """One variant as it once ran."""
+
+    store: Store
+    sweep: SweepRecord
+    folder: str
+    """A short name for its folder, if there are several."""
+    name: str
+    age: str
+    """Such as "earlier 1"; empty if the experiment file still asks for it."""
+    date: str
+
+    def sources(self, env_key: str) -> dict[str, bytes]:
+        return self.store.sources(self.sweep, env_key) if env_key in self.sweep.envs else {}
+
+    def source_hash(self, env_key: str) -> str | None:
+        return self._recipe(env_key).get("facts", {}).get("source_hash")
+
+    def task(self, env_key: str) -> str:
+        """Equal for envs with the same code and options. Their keys also cover ``record_info``."""
+        if not (recipe := self._recipe(env_key)):
+            return env_key
+        options = [recipe["blueprint"][key] for key in ("config", "wrappers", "max_episode_steps")]
+        task = [recipe["facts"]["name"], self.source_hash(env_key), options]
+        return json.dumps(task, sort_keys=True)
+
+    def _recipe(self, env_key: str) -> dict[str, Any]:
+        return self.sweep.envs[env_key].recipe if env_key in self.sweep.envs else {}
 
 
 @dataclass(frozen=True)
@@ -49,20 +80,15 @@ class StoredSweep:
     manifests: dict[str, Manifest]
     search: SearchRecord | None = None
     auto_seeds: SeedsRecord | None = None
+    homes: dict[str, tuple[Store, str]] = field(default_factory=dict)
+    """Where several folders are read as one: each trial's store, and its id there."""
+    versions: dict[str, Version] = field(default_factory=dict)
+    """Likewise, and with earlier trials: where each variant comes from, oldest first."""
 
     @classmethod
-    def open(cls, store: Store, *, earlier: bool = False) -> "StoredSweep":
-        """With ``earlier``, trials that the experiment no longer asks for are included."""
-        sweep = _with_earlier(store.sweep()) if earlier else store.sweep()
-        manifests = store.manifests([trial.id for trial in sweep.trials])
-        if any(m.status == "running" for m in manifests.values()) and not in_use(store.folder):
-            # Their run was killed before it could say so.
-            manifests = {
-                trial: m.model_copy(update={"status": "interrupted"})
-                if m.status == "running"
-                else m
-                for trial, m in manifests.items()
-            }
+    def open(cls, store: Store) -> "StoredSweep":
+        sweep = store.sweep()
+        manifests = read_manifests(store, [trial.id for trial in sweep.trials])
         searched = any(variant.phase != "sweep" for variant in sweep.variants)
         search = read_search(store) if searched else None
         return cls(store, sweep, manifests, search, read_seeds(store))
@@ -80,9 +106,13 @@ class StoredSweep:
         frame = pd.DataFrame([self._row(trial) for trial in self.sweep.trials])
         return frame.astype(dict.fromkeys(_NUMBERS, float)) if len(frame) else frame
 
+    def trial_rows(self, trial: str, kind: Kind, columns: list[str] | None = None) -> pd.DataFrame:
+        store, key = self.homes.get(trial, (self.store, trial))
+        return store.rows(key, kind, columns)
+
     def rows(self, kind: Kind) -> pd.DataFrame:
         """Every trial's records of one kind, in one frame."""
-        parts = [self.store.rows(t.id, kind).assign(trial=t.id) for t in self.sweep.trials]
+        parts = [self.trial_rows(t.id, kind).assign(trial=t.id) for t in self.sweep.trials]
         parts = [part for part in parts if len(part)]
         frame = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
         return frame.reindex(columns=list(dict.fromkeys(["trial", *COLUMNS[kind], *frame.columns])))
@@ -109,8 +139,19 @@ class StoredSweep:
         }
 
 
+def read_manifests(store: Store, trials: list[str]) -> dict[str, Manifest]:
+    manifests = store.manifests(trials)
+    if not any(m.status == "running" for m in manifests.values()) or in_use(store.folder):
+        return manifests
+    # Their run was killed before it could say so.
+    return {
+        trial: m.model_copy(update={"status": "interrupted"}) if m.status == "running" else m
+        for trial, m in manifests.items()
+    }
+
+
 def summary_columns(summary: Summary) -> dict[str, Any]:
-    figures = summary.model_dump()
+    figures = summary.model_dump(exclude={"trends"})
     outcomes, info = figures.pop("outcomes"), figures.pop("final_info")
     return {
         **figures,
@@ -124,25 +165,3 @@ def _setting(variant: VariantRecord, key: str) -> Any:
     if key in variant.swept:
         return variant.swept[key]
     return lookup(variant.settings, key)
-
-
-def _with_earlier(sweep: SweepRecord) -> SweepRecord:
-    variants, trials = list(sweep.variants), list(sweep.trials)
-    names = {variant.model_dump_json(): variant.name for variant in variants}
-    versions: Counter[str] = Counter()
-    # An env whose source or options have changed may have other rewards, so it is another env.
-    envs = {variant.env_key: variant.env for variant in variants}
-    env_versions: Counter[str] = Counter()
-    for old in sweep.earlier:
-        key = old.variant.model_dump_json()
-        if key not in names:
-            versions[old.variant.name] += 1
-            names[key] = f"{old.variant.name} (earlier {versions[old.variant.name]})"
-            env, env_key = old.variant.env, old.variant.env_key
-            if env_key not in envs:
-                env_versions[env] += 1
-                envs[env_key] = f"{env} (earlier {env_versions[env]})"
-            changes = {"name": names[key], "env": envs[env_key]}
-            variants.append(old.variant.model_copy(update=changes))
-        trials.append(TrialRecord(id=old.id, variant=names[key], seed=old.seed))
-    return sweep.model_copy(update={"variants": variants, "trials": trials, "earlier": []})

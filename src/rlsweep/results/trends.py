@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from rlsweep.results.records import Kind, Record
 
@@ -32,7 +33,7 @@ class Part(Record):
 
 
 class Trends(Record):
-    parts: list[Part] = []
+    parts: list[Part] = Field(default_factory=list)
     lowest_return: float | None = None
     highest_return: float | None = None
     terminated: bool = False
@@ -43,7 +44,7 @@ class Trends(Record):
     """The share of the final episodes that were as long as the truncated ones of training."""
     identical: bool = False
     """Whether the final episodes were all one and the same."""
-    health: dict[str, list[float | None]] = {}
+    health: dict[str, list[float | None]] = Field(default_factory=dict)
     """Each figure's first value, then its mean in each tenth of the run."""
 
 

@@ -22,11 +22,17 @@ WHOLE_RUN = {
 TIMINGS = ("steps_per_s", "train_time_s", "time_to_target_s")
 RANKABLE = (*RETURNS, "success_rate", *WHOLE_RUN, "steps_per_s", "train_time_s")
 RECORDED = ("outcome.", "info.")
+ON_TRAINING_REWARD = ("train_return", "auc", *WHOLE_RUN)
 _OTHER_NAMES = {"area_under_curve": "auc", "time_to_target": "time_to_target_s"}
 
 
 def column_of(by: str) -> str:
     return by.removeprefix("-")
+
+
+def reward_free(column: str) -> bool:
+    """Whether a figure means the same under any reward."""
+    return column == "success_rate" or column.startswith(RECORDED)
 
 
 def lower_wins(by: str) -> bool:

@@ -1,0 +1,48 @@
+"""Settings to try, worked out from a variant's own. Each can be pasted into its experiment file."""
+
+from rlsweep.analysis.variants import VariantResults
+from rlsweep.analysis.wording import setting
+
+
+def more_steps(result: VariantResults) -> str:
+    return f"`steps: {2 * result.variant.steps}`"
+
+
+def smaller_updates(result: VariantResults) -> str:
+    """A third of the learning rate, or of each value of its schedule."""
+    lr = result.settings.get("params.lr", 1e-3)
+
+    def third(value: float) -> float:
+        return float(f"{value / 3:.2g}")
+
+    lower = [[at, third(value)] for at, value in lr] if isinstance(lr, list) else third(lr)
+    return f"`params.lr: {setting(lower)}`"
+
+
+def explore(result: VariantResults) -> str:
+    algorithm, settings = result.variant.algorithm, result.settings
+    if algorithm == "ppo":
+        coefficient = settings.get("params.entropy_coeff", 0)
+        if isinstance(coefficient, list):
+            coefficient = max(value for _, value in coefficient)
+        change = f"params.entropy_coeff: {max(0.01, 2 * coefficient):.2g}"
+    elif algorithm == "dqn":
+        epsilon = settings.get("params.epsilon", 0.05)
+        last = epsilon[-1][1] if isinstance(epsilon, list) else epsilon
+        change = f"params.epsilon: [[0, 1], [{result.variant.steps}, {max(0.1, last):g}]]"
+    else:
+        correlation = settings.get("params.noise_correlation", 0)
+        change = f"params.noise_correlation: {max(0.9, (1 + correlation) / 2):g}"
+    return f"explore more with `{change}`"
+
+
+def greedy_gap(result: VariantResults) -> str:
+    if result.variant.algorithm in ("ppo", "sac"):
+        return (
+            "The policy relies on its randomness. If it may sample when in use, set "
+            f"`evaluation.greedy: false`; if not, try {more_steps(result)}."
+        )
+    return (
+        "Without exploration the policy gets stuck, or its last updates spoiled it. Check that "
+        f"the observation tells states apart, and try {smaller_updates(result)}."
+    )
