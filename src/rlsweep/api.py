@@ -55,12 +55,16 @@ def run(
     return load(store.folder.location)
 
 
-def load(folder: Location) -> "Results":
-    """The results in a folder or under an ``s3://`` URI, even while their sweep runs."""
-    from rlsweep.results.frames import StoredSweep
+def load(folder: Location, *more: Location, earlier: bool = False) -> "Results":
+    """The results in a folder or under an ``s3://`` URI, even while their sweep runs.
+
+    Several folders, from old to new, are read as one. ``earlier`` adds the trials that an
+    experiment file no longer asks for.
+    """
+    from rlsweep.results.versions import open_sweeps
     from rlsweep.view import Results
 
-    return Results(StoredSweep.open(Store(folder)))
+    return Results(open_sweeps([folder, *more], earlier))
 
 
 def load_policy(
