@@ -58,11 +58,12 @@ def test_its_trials_are_still_recognised_and_its_policies_score_as_recorded(fold
     ("name", "engine"),
     [
         ("format-1", "fast"),
+        ("format-2", "fast"),
         ("format-1-engines", "fast"),
         pytest.param("format-1-engines", "stock", marks=pytest.mark.ray),
     ],
 )
-def test_its_trials_go_on_from_their_pickled_checkpoints(trainer, tmp_path, name, engine):
+def test_its_trials_go_on_from_their_checkpoints(trainer, tmp_path, name, engine):
     folder = shutil.copytree(DATA / name, tmp_path / "results")
     plan, store = api.prepare(folder / "experiment.yaml", None, folder)
     trials = [trial for trial in trials_of(plan.variants) if trial.planned.engine == engine]

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic_core import to_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Status = Literal["pending", "running", "finished", "interrupted", "pruned", "failed"]
 Kind = Literal["episodes", "iterations", "evaluations"]
