@@ -32,11 +32,15 @@ def number(value: Any) -> float:
     if isinstance(value, str):
         text = value.strip().lower().replace("\N{MINUS SIGN}", "-")
         if re.fullmatch(r"-?\d+,\d+(e-?\d+)?", text):
-            raise ValueError(f"is {value}, with a comma.\nWrite {text.replace(',', '.')}.")
+            meant = text.replace(",", ".")
+            if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text):
+                meant = f"{text.replace(',', '')}, or {float(meant):g} if it is a decimal comma"
+            raise ValueError(f"is {value}, with a comma.\nWrite {meant}.")
         if re.fullmatch(_NUMBER, text):
             value = float(text)
     if not _is_real(value) or not abs(value) < 1e300:
-        raise ValueError(f"must be a number, not {shown(value)}.{_sweep_hint(value)}")
+        hint = _sweep_hint(value) or "\nWrite it like 0.5, 200 or 3e-4."
+        raise ValueError(f"must be a number, not {shown(value)}.{hint}")
     return float(value)
 
 
@@ -84,7 +88,8 @@ def schedule(value: Any, info: ValidationInfo) -> float | Points:
     """The context of the validation is the trial's ``steps``, of which a step may be a share."""
     if isinstance(value, str) and value.lower().startswith("lin_"):
         raise ValueError(
-            f"is {value}, a name from the RL Zoo.\nWrite [[0, {value[4:]}], [100%, 0]]."
+            f"is {value}, the RL Zoo's name for a linear decay.\n"
+            f"Write [[0, {value[4:]}], [100%, 0]]."
         )
     if not isinstance(value, list | tuple):
         return _not_negative(number(value))
@@ -96,8 +101,8 @@ def schedule(value: Any, info: ValidationInfo) -> float | Points:
     if len(value) > 1 and all(_is_real(step) and 0 <= step <= 1 for step, _ in value):
         meant = ", ".join(f"[{step * 100:g}%, {level}]" for step, level in value)
         raise ValueError(
-            f"counts env steps, so this schedule would be over after the first one.\n"
-            f"For shares of steps, write [{meant}]."
+            f"is a schedule over env steps, so this one would end after the first step.\n"
+            f"For shares of the whole run, write [{meant}]."
         )
     points = tuple((_step(step, info.context), _not_negative(number(v))) for step, v in value)
     steps = [step for step, _ in points]

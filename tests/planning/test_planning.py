@@ -116,14 +116,15 @@ def test_auto_picks_one_engine_for_all():
     pixels = dataclasses.replace(FACTS, has_images=True)
     assert choose()[0] == "fast"
     assert choose(began="stock")[0] == "stock"
-    assert "camera images" in choose(pixels)[1]
+    assert choose(pixels)[0] == "fast"
     assert choose(groups={"a": {}, "b": {"rllib": {"use_kl_loss": True}}})[0] == "stock"
     for arguments, words in [
-        ({"facts": pixels, "engine": "fast"}, "Set engine to auto or stock"),
-        ({"facts": pixels, "began": "fast"}, "began on the fast engine"),
+        ({"rllib": {"kl_coeff": 1}, "engine": "fast"}, "Set engine to auto or stock"),
+        ({"rllib": {"kl_coeff": 1}, "began": "fast"}, "began on the fast engine"),
         ({"rllib": {"kl_coef": 1}}, "Did you mean kl_coeff"),
-        ({"rllib": {"num_env_runners": 1}}, "Use workers instead"),
-        ({"rllib": {"model": {}}}, "Use params.hiddens instead"),
+        ({"rllib": {"use_gae": False}}, "Choose from use_kl_loss"),
+        ({"rllib": {"num_env_runners": 1}}, "Did you mean workers"),
+        ({"rllib": {"model": {}}}, "Did you mean params.hiddens"),
         ({"rllib": {"kl_coeff": "high"}}, "cannot be 'high'"),
     ]:
         with pytest.raises(InputError, match=words):

@@ -10,6 +10,7 @@ from rlsweep.errors import InputError
 from rlsweep.spec import suggestions
 from rlsweep.spec.experiment import Variant
 from rlsweep.spec.layers import lookup
+from rlsweep.spelling import closest
 
 _Amount = Annotated[float, Field(ge=0, strict=True)]
 # RLlib accepts any name, and silently ignores many. These are the ones that take effect in the
@@ -35,7 +36,6 @@ _FAST_ONLY = (
     "env_python",
     "overlap",
     "vectorize",
-    "env_python",
     "params.lstm_size",
     "params.target_kl",
 )
@@ -92,12 +92,13 @@ def _check_rllib_keys(variant: Variant) -> None:
     for key, value in variant.settings.rllib.items():
         place = variant.place(f"rllib.{key}")
         if key not in known:
-            if ours := suggestions.our_name(key, algorithm):
-                raise InputError(place, f"rllib.{key} is set by rlsweep.", f"Use {ours} instead.")
+            if suggestions.our_name(key, algorithm):
+                remedy = suggestions.for_unknown_key("", key, algorithm)
+                raise InputError(place, f"rllib.{key} is set by rlsweep.", remedy)
             cause = (
                 f"rllib.{key} is not an RLlib {algorithm.upper()} setting that rlsweep passes on."
             )
-            raise InputError(place, cause, suggestions.closest(key, known))
+            raise InputError(place, cause, closest(key, known))
         try:
             TypeAdapter(known[key]).validate_python(value)
         except ValidationError as error:

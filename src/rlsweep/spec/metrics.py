@@ -3,7 +3,6 @@
 A column is written with a leading minus where lower is better.
 """
 
-import difflib
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
@@ -11,6 +10,7 @@ from pydantic import BeforeValidator
 from rlsweep import values
 from rlsweep.errors import InputError
 from rlsweep.spec.settings import Settings
+from rlsweep.spelling import closest
 
 RETURNS = ("final_return", "best_return", "train_return", "auc")
 # A seed that never reached the target counts at its whole run, which is a lower bound.
@@ -44,7 +44,7 @@ def require_recorded(by: str, settings: Settings, place: str) -> None:
     column = column_of(by)
     evaluated = column in ("final_return", "best_return", "success_rate")
     if settings.evaluation is None and (evaluated or column.startswith(RECORDED)):
-        raise InputError(place, f"{column} needs evaluation.", "Turn evaluation on, or use auc.")
+        raise InputError(place, f"{column} needs evaluation.", "Turn it on, or use train_return.")
     if column.startswith("info.") and (key := column[5:]) not in settings.record_info:
         raise InputError(place, f"{column} is not recorded.", f"Add {key} to record_info.")
 
@@ -52,7 +52,7 @@ def require_recorded(by: str, settings: Settings, place: str) -> None:
 def require_target(by: str, target_return: float | None, place: str) -> None:
     if column_of(by) in WHOLE_RUN and target_return is None:
         cause = f"{column_of(by)} needs a target, and the env has no reward_threshold."
-        raise InputError(place, cause, "Set target_return.")
+        raise InputError(place, cause, "Set target_return to the return that counts as solved.")
 
 
 def _metric(value: Any) -> str:
@@ -62,9 +62,7 @@ def _metric(value: Any) -> str:
     column = values.word(column_of(text))
     column = _OTHER_NAMES.get(column, column)
     if column not in RANKABLE:
-        close = difflib.get_close_matches(column, RANKABLE, 1)
-        choices = f"Choose from {', '.join(RANKABLE)}, outcome.NAME, info.KEY."
-        remedy = f"Did you mean {close[0]}?" if close else choices
+        remedy = closest(column, [*RANKABLE, "outcome.NAME", "info.KEY"])
         raise ValueError(f"cannot be {values.shown(value)}.\n{remedy}")
     return f"-{column}" if text.startswith("-") else str(column)
 

@@ -8,7 +8,6 @@ from pydantic import BeforeValidator, Field
 
 from rlsweep import values
 from rlsweep.errors import InputError
-from rlsweep.spec import suggestions
 from rlsweep.spec.document import Document, KeyPath
 from rlsweep.spec.grid import Group
 from rlsweep.spec.layers import lookup, mapping, overlap
@@ -16,6 +15,7 @@ from rlsweep.spec.metrics import Metric
 from rlsweep.spec.seeds import AutoSeeds, is_auto, read_auto_seeds
 from rlsweep.spec.settings import MAX_TRIALS, seed_list
 from rlsweep.spec.validation import validated
+from rlsweep.spelling import closest
 from rlsweep.values import Count, Model, Positive, Word
 
 KINDS = ("uniform", "log_uniform", "int", "log_int", "choice")
@@ -68,7 +68,7 @@ def read_search(document: Document, groups: list[Group], fixed: list[str]) -> Se
 
     def unknown(path: KeyPath) -> tuple[str, str]:
         known = Confirm.model_fields if len(path) > 2 else [*SearchSettings.model_fields, "space"]
-        return "is not a search setting.", suggestions.closest(str(path[-1]), known)
+        return "is not a search setting.", closest(str(path[-1]), known)
 
     rest = {key: value for key, value in document.data.items() if key != "space"}
     auto = None
@@ -76,7 +76,7 @@ def read_search(document: Document, groups: list[Group], fixed: list[str]) -> Se
         written = document.child("confirm").child("seeds")
         auto = read_auto_seeds(written, "search", "confirm", "seeds")
         if auto.by is not None:
-            cause = "a search is confirmed by its objective."
+            cause = "the finalists of a search are compared on its objective."
             raise InputError(auto.place, cause, "Remove by, and set search.objective.")
         rest["confirm"] = {**rest["confirm"], "seeds": auto.max}
     settings = validated(SearchSettings, rest, under, unknown, ("search",))
@@ -119,9 +119,7 @@ def _dimension(key: str, value: Any, place: str) -> Dimension:
     [(written, given)] = value.items()
     kind, given = values.word(str(written)), values.listed(given)
     if kind not in KINDS:
-        raise InputError(
-            place, f"{written} is not a kind of range.", suggestions.closest(kind, KINDS)
-        )
+        raise InputError(place, f"{written} is not a kind of range.", closest(kind, KINDS))
     if kind == "choice":
         if not given or len({repr(choice) for choice in given}) < len(given):
             raise InputError(place, f"{key} needs choices that differ.", "List each once.")
@@ -132,10 +130,12 @@ def _dimension(key: str, value: Any, place: str) -> Dimension:
         low, high = map(values.count if kind.endswith("int") else values.number, given)
     except ValueError as error:
         cause, _, remedy = str(error).partition("\n")
-        raise InputError(place, f"a bound of {key} {cause}", remedy or "Correct it.") from None
+        raise InputError(place, f"a bound of {key} {cause}", remedy) from None
     if low >= high:
         remedy = (
-            f"Write [{high:g}, {low:g}]." if low > high else "Widen it, or set the key plainly."
+            f"Write [{high:g}, {low:g}]."
+            if low > high
+            else "Widen it, or set the key outside search."
         )
         raise InputError(place, f"the lower bound of {key} is not below the upper one.", remedy)
     if kind.startswith("log") and low <= 0:

@@ -8,11 +8,11 @@ from pydantic import Field
 
 from rlsweep import values
 from rlsweep.errors import InputError
-from rlsweep.spec import suggestions
 from rlsweep.spec.document import Document, KeyPath
 from rlsweep.spec.metrics import Metric
 from rlsweep.spec.settings import MAX_TRIALS
 from rlsweep.spec.validation import validated
+from rlsweep.spelling import closest
 from rlsweep.values import Count, Model, Number
 
 SeedCount = Annotated[Count, Field(ge=2, le=MAX_TRIALS)]
@@ -53,7 +53,7 @@ def read_auto_seeds(document: Document, *path: str) -> AutoSeeds:
     places = {(*path, *inner): place for inner, place in document.places.items()}
 
     def unknown(key: KeyPath) -> tuple[str, str]:
-        return "is not a setting.", suggestions.closest(str(key[-1]), _Written.model_fields)
+        return "is not a setting.", closest(str(key[-1]), _Written.model_fields)
 
     written = validated(_Written, data, Document({}, document.origin, places), unknown, path)
     # A bound that was left out gives way to the one that was written.

@@ -1,10 +1,8 @@
 """What a user probably meant by a key that does not exist."""
 
-import difflib
-from collections.abc import Iterable
-
 from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.spec.settings import Evaluation, Recovery, Resources, Settings
+from rlsweep.spelling import misspelling_of
 from rlsweep.values import Model
 
 # Stable-Baselines3's, CleanRL's and RLlib's names, old and new.
@@ -13,7 +11,7 @@ _OTHER_NAMES = {
     "env_config": "env_kwargs env_args",
     "wrappers": "env_wrapper wrapper",
     "algorithm": "algo run agent",
-    "steps": "total_timesteps n_timesteps timesteps timesteps_total total_steps num_steps stop",
+    "steps": "total_timesteps n_timesteps timesteps timesteps_total total_steps stop",
     "seeds": "seed num_seeds n_seeds num_samples",
     "workers": "num_workers num_rollout_workers num_env_runners n_workers rollout_workers",
     "num_envs": "n_envs num_envs_per_worker num_envs_per_env_runner",
@@ -30,7 +28,7 @@ _OTHER_NAMES = {
     "params": "hyperparams hyperparameters config",
     "params.lr": "learning_rate lr_schedule",
     "params.gamma": "discount discount_factor",
-    "params.steps_per_round": "n_steps train_freq rollout_fragment_length",
+    "params.steps_per_round": "n_steps num_steps train_freq rollout_fragment_length",
     "params.minibatch_size": "batch_size sgd_minibatch_size mini_batch_size num_minibatches",
     "params.grad_clip": "max_grad_norm",
     "params.hiddens": "net_arch fcnet_hiddens policy_kwargs model model_config hidden_sizes",
@@ -61,7 +59,33 @@ _OTHER_NAMES = {
     "params.prioritized": "prioritized_replay prioritised",
 }
 _OURS = {theirs: ours for ours, names in _OTHER_NAMES.items() for theirs in names.split()}
-_TOTALS = {"n_steps", "rollout_fragment_length", "num_envs_per_worker", "num_envs_per_env_runner"}
+# Where the other name's value, copied as it is, would mean something else under ours.
+_DIFFERENCES = {
+    "n_steps num_steps train_freq rollout_fragment_length": "It is a total over all envs and "
+    "workers, so multiply by num_envs.",
+    "num_envs_per_worker num_envs_per_env_runner": "It is a total over all workers.",
+    "seed": "It is a count. For the one seed 42, write `seeds: [42]`.",
+    "stop": "It is a number of env steps.",
+    "restore resume_from": "It begins new trials with a stored policy. To resume a run, give "
+    "the same command again.",
+    "eval_freq evaluation_interval": "It counts env steps, over all envs.",
+    "explore sample stochastic": "It is the opposite: `greedy: false` samples actions.",
+    "device": "It is a count: 1 for a GPU, 0 for the CPU.",
+    "num_minibatches": "It is the size of one: steps_per_round divided by their number.",
+    "policy_kwargs model model_config": "It lists the layer sizes, such as [64, 64].",
+    "gradient_steps training_intensity": "It is gradient steps per env step, such as 0.25.",
+    "replay_buffer_config": "It is a number of transitions.",
+    "exploration_fraction exploration_initial_eps exploration_final_eps exploration_config": "It "
+    "is the whole schedule, such as [[0, 1], [10%, 0.05]].",
+    "log_std_init": "It is the standard deviation, not its log: write 1 for 0.",
+    "use_lstm recurrent": "It is a size, such as 64.",
+    "polyak": "It is the share by which a target net moves: write 0.005 for 0.995.",
+    "alpha": "It is only the first value, as the temperature is learned.",
+    "action_noise noise_type": "It is the noise's standard deviation, such as 0.1.",
+    "use_sde ou_theta": "It is the share of the noise that lasts into the next step, such as 0.9.",
+}
+_DIFFERS = {name: text for names, text in _DIFFERENCES.items() for name in names.split()}
+_HELD_OUT = {"eval", "evaluation", "test", "testing", "val", "valid", "validation", "holdout"}
 _SECTIONS: dict[str, type[Model]] = {
     "evaluation": Evaluation,
     "resources": Resources,
@@ -74,6 +98,8 @@ def our_name(name: str, algorithm: str) -> str | None:
     """The dotted key for a setting that goes by ``name`` here or in another library."""
     if name in ("train_batch_size", "train_batch_size_per_learner"):
         return "params.steps_per_round" if algorithm == "ppo" else "params.minibatch_size"
+    if name == "n_steps" and algorithm != "ppo":
+        return "params.n_step"
     keys = _keys(algorithm)
     found = [key for key in keys if key.rpartition(".")[2] == name] or [_OURS.get(name, "")]
     return found[0] if found[0] in keys else None
@@ -84,28 +110,28 @@ def for_unknown_key(section: str, name: str, algorithm: str) -> str:
     name = name.lower().replace("-", "_").replace(" ", "_")
     if not section and name in FILE_KEYS:
         return f"Put {name} at the top level of the file."
-    if section == "evaluation":
-        return _for_evaluation(name)
-    if ours := _evaluation_key(name) if not section else None:
-        return f"Did you mean {ours}?"
-    if ours := our_name(name, algorithm):
-        total = " It is a total over all envs and workers." if name in _TOTALS else ""
-        return f"Did you mean {ours}?{total}"
-    for other in ALGORITHMS:
-        if ours := our_name(name, other):
-            return (
-                f"{ours} is a {other.upper()} setting. Use groups to give each algorithm its own."
-            )
-    close = difflib.get_close_matches(
-        name, [*(key.rpartition(".")[2] for key in _keys(algorithm)), *_OURS], n=1, cutoff=0.7
-    )
-    if close and (ours := our_name(close[0], algorithm)):
-        return f"Did you mean {ours}?"
+    rest = "_".join(word for word in name.split("_") if word not in _HELD_OUT)
+    if section == "evaluation" or rest not in (name, ""):
+        return _for_evaluation(name, rest)
+    names = [key.rpartition(".")[2] for other in ALGORITHMS for key in _keys(other)]
+    meant = misspelling_of(name, [*names, *_OURS, "train_batch_size"]) or name
+    if ours := our_name(meant, algorithm):
+        return _did_you_mean(ours, meant)
+    if owners := {other.upper(): key for other in ALGORITHMS if (key := our_name(meant, other))}:
+        return (
+            f"{next(iter(owners.values()))} is a setting of {', '.join(owners)}. Remove it, or "
+            "use groups to give each algorithm its own."
+        )
     siblings = [k.rpartition(".")[2] for k in _keys(algorithm) if k.rpartition(".")[0] == section]
     return f"The keys here are {', '.join(siblings)}."
 
 
-def _for_evaluation(name: str) -> str:
+def _did_you_mean(ours: str, theirs: str) -> str:
+    differs = "" if ours == "params.n_step" else _DIFFERS.get(theirs, "")
+    return f"Did you mean {ours}? {differs}".strip()
+
+
+def _for_evaluation(*spellings: str) -> str:
     """Never a training key: following that would train on what was meant to be held out."""
     ours = {key: key for key in Evaluation.model_fields}
     names = {
@@ -114,31 +140,13 @@ def _for_evaluation(name: str) -> str:
         if (own := key.removeprefix("evaluation.")) in ours
     }
     names |= ours | dict.fromkeys(("config", "kwargs", "env_params"), "env_config")
-    if close := difflib.get_close_matches(name, names, n=1, cutoff=0.75):
-        return f"Did you mean evaluation.{names[close[0]]}?"
+    for spelling in spellings:
+        if meant := misspelling_of(spelling, names):
+            return _did_you_mean(f"evaluation.{names[meant]}", meant)
     return (
-        f"The keys here are {', '.join(ours)}. Evaluation uses the same env class as training; "
-        "its own arguments go under evaluation.env_config."
+        f"The keys here are {', '.join(ours)}, under evaluation. It uses the same env class as "
+        "training, and its own arguments go under evaluation.env_config."
     )
-
-
-def _evaluation_key(name: str) -> str | None:
-    """For a top-level key such as ``eval_env_config``, which must not lead to ``env_config``."""
-    prefix, _, rest = name.partition("_")
-    key = _OURS.get(rest, rest).removeprefix("evaluation.")
-    if prefix in ("eval", "evaluation", "test") and key in (
-        *Evaluation.model_fields,
-        "env",
-        "config",
-    ):
-        return f"evaluation.{key if key in Evaluation.model_fields else 'env_config'}"
-    return None
-
-
-def closest(name: str, choices: Iterable[str]) -> str:
-    choices = list(choices)
-    close = difflib.get_close_matches(name.lower(), choices, n=1)
-    return f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(choices)}."
 
 
 def _keys(algorithm: str) -> list[str]:

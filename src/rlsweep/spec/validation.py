@@ -16,9 +16,10 @@ from rlsweep.spec.settings import Settings
 M = TypeVar("M", bound=BaseModel)
 _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 _EXAMPLES = {"env": "CartPole-v1", "algorithm": "ppo", "steps": "100k"}
+_OR_DEFAULT = "Change it, or remove it to get the default."
 _SHAPES = {
     "bool": ("true or false", "Write one of those."),
-    "string": ("text", "Put it in quotes if it is."),
+    "string": ("text", "Put it in quotes."),
     "dict": (
         "a mapping",
         "Write key: value pairs, indented under it, with a space after each colon.",
@@ -102,16 +103,17 @@ def _explain(problem: Mapping[str, Any]) -> tuple[str, str]:
     kind, given, context = problem["type"], values.shown(problem["input"]), problem.get("ctx", {})
     if kind == "value_error":
         cause, _, remedy = str(context["error"]).partition("\n")
-        return cause, remedy or "Correct the value."
+        return cause, remedy or _OR_DEFAULT
     if kind == "missing":
         return "is missing.", "Add it."
     for bound, phrase in _BOUNDS.items():
         if bound in context:
-            return f"must be {phrase} {context[bound]:,g}, not {given}.", "Give a value in range."
+            return f"must be {phrase} {context[bound]:,g}, not {given}.", _OR_DEFAULT
     if isinstance(problem["input"], list):
         return f"takes one value, not {given}.", "To try several values, list them under sweep."
     if kind == "literal_error":
-        choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
-        return f"cannot be {given}.", suggestions.closest(str(problem["input"]), choices)
+        # No guess: gelu is spelt nearly as relu is, and is another function.
+        choices = context["expected"].replace(" or ", ", ").replace("'", "")
+        return f"cannot be {given}.", f"Choose from {choices}."
     shape, remedy = _SHAPES.get(kind.partition("_")[0], _SHAPES["dict"])
     return f"must be {shape}, not {given}.", remedy

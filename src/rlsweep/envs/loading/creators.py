@@ -15,6 +15,7 @@ from rlsweep.envs.adapters.vector import Block, is_vector_env
 from rlsweep.envs.faults import BuildError
 from rlsweep.envs.guest.kinds import CONFIG_NAMES
 from rlsweep.envs.instances import instance_index
+from rlsweep.spelling import misspelling_of
 
 
 class EnvContext(dict[str, Any]):
@@ -129,7 +130,8 @@ def check_arguments(
         if argument not in known and not _takes_any_keyword(parameters):
             takes = f"It takes {', '.join(known) or 'no arguments'}."
             cause = f"{key} sets {argument}, which is not an argument of {name}."
-            raise BuildError(key, cause, suggestion(argument, known, takes))
+            meant = misspelling_of(argument, known)
+            raise BuildError(key, cause, f"Did you mean {meant}?" if meant else takes)
     for parameter in named:
         if parameter.default is parameter.empty and parameter.name not in given:
             cause = f"{name} needs the argument {parameter.name}."
