@@ -1,4 +1,6 @@
-"""Sweep seeds, settings and worker counts for RLlib's PPO and DQN on your own Gymnasium env.
+"""Train RL agents on your own Gymnasium env, and compare seeds, settings and worker counts.
+
+The algorithms are PPO, DQN, SAC, TD3 and DDPG, on RLlib and Ray.
 
 The names in ``__all__`` are the whole public interface. Modules are internal.
 """

@@ -90,7 +90,7 @@ def test_a_taxi_that_delivers_nobody_is_no_better_than_random(diagnose):
 def test_only_some_seeds_reach_the_target_on_identical_episodes(diagnose):
     one_question = {"questions": 1, "answers": 2}
     found = diagnose(env_config=one_question, lr=1e-9, steps=128, seeds=8, target_return=1)
-    assert re.search(r"target, 1, in only [1-7] of 8 seeds", found["some_reached"])
+    assert re.search(r"target return, 1, in only [1-7] of 8 seeds", found["some_reached"])
     assert "identical_episodes" in found
 
 
@@ -100,8 +100,8 @@ def test_collapse(diagnose):
 
 
 def test_still_improving(diagnose):
-    many = {"questions": 20, "answers": 20}
-    assert "`steps: 7680`" in diagnose(env_config=many, lr=0.003, steps=3840)["still_improving"]
+    many = {"questions": 40, "answers": 20}
+    assert "`steps: 10240`" in diagnose(env_config=many, lr=0.006, steps=5120)["still_improving"]
 
 
 def test_greedy_far_below_training(diagnose):
@@ -110,8 +110,9 @@ def test_greedy_far_below_training(diagnose):
     assert "no_better_than_random" not in found
 
 
-def test_huge_updates_collapse_the_entropy(diagnose):
-    found = diagnose(lr=5, env_config={"questions": 20, "answers": 20}, seeds=2, steps=1280)
+@pytest.mark.parametrize("lr", [1, 5])
+def test_huge_updates_collapse_the_entropy(diagnose, lr):
+    found = diagnose(lr=lr, env_config={"questions": 20, "answers": 20}, seeds=2, steps=5120)
     assert "entropy_coeff: 0.01" in found["entropy_collapsed"]
     assert "approx_kl" in found["large_updates"]
 

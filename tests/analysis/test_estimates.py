@@ -17,7 +17,7 @@ def test_interval_is_students():
 
 def test_one_seed_and_agreeing_seeds_get_no_interval():
     assert str(estimate(np.array([12.0]))) == "12"
-    assert str(estimate(np.full(5, 500.0))) == "5 of 5 at 500"
+    assert str(estimate(np.full(5, 500.0))) == "500 (every seed)"
     assert estimate(np.array([0.1 + 0.2, 0.3, 0.3])).low is None
     assert estimate(np.array([])) is None
 

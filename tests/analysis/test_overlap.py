@@ -44,7 +44,7 @@ def test_it_is_suggested_only_where_it_would_pay(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("pace", "verdict"), [(PLAIN.pace, "no significant difference"), (40_000, "cost learning")]
+    ("pace", "verdict"), [(PLAIN.pace, "no significant difference"), (40_000, "hurt learning")]
 )
 def test_the_cost_of_the_lag_is_reported(tmp_path, pace, verdict):
     found = said(tmp_path, PLAIN, overlapped(pace=pace))

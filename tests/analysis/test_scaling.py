@@ -62,7 +62,12 @@ def test_each_rule_fires_where_it_should_and_only_there(tmp_path, rule):
 
 def test_the_batch_is_named_as_the_cause_only_with_a_control(tmp_path):
     text = said(tmp_path / "control", puzzle())["grown_batch"]
-    for part in ("not the workers", "120 to 1,440", "266 updates instead of 3,200", "num_envs: 12"):
+    for part in (
+        "not the workers",
+        "120 to 1,440",
+        "266 gradient steps instead of 3,200",
+        "num_envs: 12",
+    ):
         assert part in text
     as_bad = replace(HELD, pace=2 * GROWN.pace)
     assert "The likely cause" in said(tmp_path / "none", [ONE, GROWN, as_bad])["grown_batch"]
@@ -70,8 +75,8 @@ def test_the_batch_is_named_as_the_cause_only_with_a_control(tmp_path):
 
 def test_a_learner_that_takes_four_fifths_caps_the_speed_up(tmp_path):
     text = said(tmp_path, worker_study([0, 2], learn_s=4e-3))["serial_share"]
-    assert "takes 80% of each round" in text
-    assert "more than 1.25 times" in text
+    assert "take 80% of each round" in text
+    assert "at most 1.25 times" in text
 
 
 def test_speed_up_efficiency_and_time_split(tmp_path):

@@ -104,7 +104,8 @@ def test_waves_stop_within_the_margin_and_otherwise_say_what_is_left():
     (close, few), (open_, many) = race(scores, margin=3), race(scores)
     assert (close.ending, open_.ending, many) == ("close", "max", 64)
     assert few < many and open_.gap < close.gap <= 3
-    assert f"after 30 seeds, and they differ by at most {open_.gap:.3g}" in str(conclusion(open_))
+    said = str(conclusion(open_))
+    assert "after 30 seeds" in said and f"they differ by at most {open_.gap:.3g}" in said
 
 
 def test_at_the_maximum_the_fastest_learner_wins():
@@ -113,7 +114,7 @@ def test_at_the_maximum_the_fastest_learner_wins():
     aucs = np.random.default_rng(0).normal([[200], [300], [400]], 5, (3, 30))
     found, _ = race(scores, aucs, solved_at=475)
     assert (found.left, found.dropped["0"].by) == (["1"], "auc")
-    assert "maximum final_return, 500" in str(conclusion(found))
+    assert "maximum final return, 500" in str(conclusion(found))
 
 
 def test_seeds_that_all_fail_alike_are_at_no_maximum():

@@ -48,9 +48,19 @@ def test_the_seeds_advised_are_for_the_runner_up(ranked):
     assert "seeds: auto" in said["undecided"]
 
 
+def test_an_interval_ends_at_the_envs_maximum(ranked):
+    variants = [Variant("a", finals=(500, 500, 500, 500, 410)), Variant("b", finals=LOW)]
+    table, rows, _ = ranked(variants)
+    assert figure(table.results[0], "final_return") == "482 (95%: 432 to 500)"
+    assert rows["a"]["final_return_high"] == 500
+    # One top score, or one that misses the target, may not be the maximum.
+    for unsure in Variant("a", finals=(500, 499, 498, 497, 410)), replace(variants[0], target=600):
+        assert ranked([unsure])[1]["a"]["final_return_high"] > 500
+
+
 def test_seeds_in_two_groups_are_shown_in_place_of_an_interval(ranked):
     table, _, said = ranked([Variant("a", finals=(210, -40, 212, 208, -38))])
-    assert figure(table.results[0], "final_return") == "110 (3 at 210, 2 at -39)"
+    assert figure(table.results[0], "final_return") == "110 (3 seeds at 210, 2 at -39)"
     assert "2 of 5 seeds never learned: seeds 1 and 4 scored -40 and -38" in said["split_seeds"]
     said = ranked([Variant("a", finals=(210, 100, 212, 208, 101))])[2]
     assert "2 of 5 seeds scored far lower" in said["split_seeds"]
@@ -72,8 +82,8 @@ def test_a_winner_that_never_succeeds_is_pointed_out(ranked):
 def test_a_clear_winner_needs_no_caveat(ranked):
     _, _, said = ranked([Variant("low", finals=LOW), Variant("top", finals=HIGH)])
     assert said == {
-        "clear_winner": '"top" leads on final_return with 200.0 ± 3.9 and beats "low", with '
-        "20.0 ± 3.9."
+        "clear_winner": '"top" wins, with final return 200.0 ± 3.9. '
+        'It is significantly better than "low", with 20.0 ± 3.9.'
     }
 
 
@@ -88,7 +98,7 @@ def test_a_tie_at_the_ceiling_is_broken_by_auc(ranked):
     _, rows, said = ranked([Variant("slow", pace=9000, finals=full), Variant("quick", finals=full)])
     assert list(rows) == ["quick", "slow"]
     assert rows["slow"]["verdict"] == "tied"
-    assert "5 of 5 at 500" in said["tied"]
+    assert "500 (every seed)" in said["tied"]
 
 
 def test_bit_identical_variants_count_once(ranked):
@@ -126,7 +136,7 @@ def test_without_evaluation_auc_ranks(ranked):
     variants = [
         Variant(name, level=level, evaluated=False) for name, level in (("a", 50), ("b", 200))
     ]
-    assert '"b" leads on auc' in ranked(variants)[2]["clear_winner"]
+    assert '"b" wins, with area under the training curve' in ranked(variants)[2]["clear_winner"]
 
 
 def test_giving_up_quickly_does_not_win_time_to_target(ranked):

@@ -44,6 +44,12 @@ def test_a_shipped_experiment_asks_a_question_and_plans(path, tmp_path):
     assert api.prepare(path, None, tmp_path)[0].variants
 
 
+@pytest.mark.parametrize("command", [[], ["run"], ["table"], ["evaluate"], ["submit"]], ids=str)
+def test_help_gives_a_flag_no_value(command):
+    text = CliRunner().invoke(app, [*command, "--help"]).stdout
+    assert "--help" in text and "bool" not in text
+
+
 def test_plan_shows_the_real_batch(tmp_path):
     settings = {
         "num_envs": 3,
@@ -55,7 +61,7 @@ def test_plan_shows_the_real_batch(tmp_path):
     keys = ("num_envs", "steps_per_round", "minibatch_size", "gradient_steps", "env_steps")
     rows = [[row[key] for key in keys] for row in json.loads(result.stdout)]
     assert rows == [[3, 102, 50, 50, 1020], [6, 204, 100, 25, 1020]]
-    assert "3 envs do not divide a round of 100 steps, so it is 102" in result.stderr
+    assert "A round has 102 steps, not 100, to share evenly among 3 envs" in result.stderr
 
 
 @pytest.mark.parametrize(

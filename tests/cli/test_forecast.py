@@ -10,6 +10,7 @@ from rlsweep import api
 from rlsweep.cli import forecast
 from rlsweep.cli.checking import workers_advice
 from rlsweep.cli.forecast import Machine, sweep_s
+from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.training import pace
 from rlsweep.training.pace import Pace, pace_of
 
@@ -39,7 +40,7 @@ def machine(plan, cores):
 @pytest.mark.parametrize(
     ("cost_s", "waits", "settings", "trials", "cores", "advice"),
     [
-        (2e-6, False, {}, 1, 2, "little speed-up"),
+        (2e-6, False, {}, 1, 2, "not needed"),
         (1e-3, False, {}, 1, 4, "worth adding: 4 should"),
         (1e-3, False, {}, 4, 4, "4 should make a trial about"),
         (1e-3, False, {}, 1, 1, "no speed-up on this machine's one core"),
@@ -71,7 +72,9 @@ def test_a_variant_is_timed_without_ray_or_the_env(tmp_path, monkeypatch, engine
     plan = api.prepare(CARTPOLE | settings, None, tmp_path)[0]
     [variant], had_ray = plan.variants, ray.is_initialized()
     monkeypatch.setattr(pace, "_timed", {})
-    assert min(pace_of(variant, replace(plan.resolved(variant), factory=None))) > 0
+    resolved = plan.resolved(variant)
+    monkeypatch.setattr(ResolvedEnv, "make", lambda *_: pytest.fail("The env was built."))
+    assert min(pace_of(variant, resolved)) > 0
     assert ray.is_initialized() == had_ray
 
 

@@ -32,8 +32,8 @@ def folder(tmp_path_factory):
 def test_the_table_is_the_result_and_its_verdicts_are_notes(folder):
     result = cli("table", folder)
     assert "±" in result.stdout
-    assert "leads on" in result.stderr
-    assert "leads on" not in result.stdout
+    assert "leads with" in result.stderr
+    assert "leads with" not in result.stdout
 
 
 def test_rows_and_columns_can_be_chosen(folder):

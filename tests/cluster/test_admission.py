@@ -34,7 +34,7 @@ def cluster(head, *others, growth=NO_GROWTH):
     ("trial", "cause", "key"),
     [
         (job("t", 6), "needs 7 CPUs (1 for the learner and 1 for each of 6 workers)", "workers"),
-        (job("t", 1, cpus=4), "the nodes cannot be divided so", "resources.cpus_per_worker"),
+        (job("t", 1, cpus=4), "the nodes cannot be split that way", "resources.cpus_per_worker"),
         (
             job("t", memory=9e9),
             "9.0 GB of memory on one node, and no node has more than 8.0",

@@ -72,7 +72,7 @@ def test_a_trial_on_two_nodes_outlives_a_node_a_kill_and_a_stop(
 
     [driver] = descendants(run, "rlsweep.sweep.driver")
     run.kill()
-    assert "goes on from its checkpoint" in finished(run).stderr
+    assert "restarts from its checkpoint" in finished(run).stderr
     until(lambda: not driver.is_running() or driver.status() == psutil.STATUS_ZOMBIE, "the driver")
     until(lambda: not trial_processes(cluster), "the trial's processes to end")
     assert manifest(store).status == "interrupted"

@@ -48,7 +48,7 @@ FATAL = [
         "1 /",
         "ZeroDivisionError: division by zero (episode 0, step 4)",
     ),
-    ({"clock": "", "init": "self.t = 0"}, "def reset", "state behind (self.t did not go back)"),
+    ({"clock": "", "init": "self.t = 0"}, "def reset", "state behind (self.t not reset)"),
 ]
 WARNED = [
     ({"step": "obs[0] = np.random.rand()"}, "np.random.rand", "global random"),
@@ -68,7 +68,7 @@ WARNED = [
     (
         {"init": "self.gold = 0", "step": "self.gold += 1; reward = self.gold"},
         "def reset",
-        "state behind (self.gold did not go back)",
+        "state behind (self.gold not reset)",
     ),
 ]
 
@@ -147,7 +147,7 @@ def test_a_slow_env_gets_a_bounded_check(project, monkeypatch):
     report = check_env(project.walk(step="time.sleep(0.02); done = False"))
     assert report.steps == 3 and report.random_return is None
     assert report.step_waits and report.step_cost_s >= 0.02
-    assert "all that there was time for" in report.warnings[0]
+    assert "as many as the check had time for" in report.warnings[0]
 
 
 def test_computing_is_told_from_waiting(project, monkeypatch):

@@ -107,7 +107,7 @@ def test_a_failing_env_fails_only_its_trial(first):
 
 @pytest.mark.parametrize("group", ["worker dies", "hangs once"])
 def test_a_trial_goes_on_from_its_checkpoint(first, group):
-    assert f"{group} seed 0 goes on from its checkpoint" in first.stderr
+    assert f"{group} seed 0 restarts from its checkpoint" in first.stderr
     assert first.results.trials.set_index("group")["resumed"][group]
     pd.testing.assert_frame_equal(episodes(first.results, group), episodes(first.results, "plain"))
 

@@ -69,7 +69,7 @@ def test_losers_get_no_more_seeds_and_the_table_says_what_the_waves_did(script, 
     assert table[table["verdict"] != "worse"]["variant"].tolist() == race.left
     assert len(script.trained) == len(set(script.trained)) == table["seeds"].sum()
     said = capsys.readouterr().err
-    assert "2 of 3 variants still in" in said
+    assert "2 of 3 variants left" in said
     assert f"after {race.seeds} seeds" in said
 
 

@@ -67,10 +67,11 @@ def overall_findings(found: list[Overall]) -> list[Finding]:
         return []
     best, second = found[:2]
     text = (
-        f"Across {best.envs} envs {quoted(best.name)} has the highest interquartile mean of "
-        f"normalised scores, {best.iqm} against {second.iqm} for {quoted(second.name)}. On the "
-        f"same env, one of its seeds beats one of the other's {percent(second.improvement or 0)} "
-        "of the time."
+        f"{quoted(best.name)} leads across {best.envs} envs, with {best.iqm} against {second.iqm} "
+        f"for {quoted(second.name)}. That is the interquartile mean, or the mean of the middle "
+        "half, of scores normalised so that random play is 0 and the target 1. On the same env, a "
+        f"seed of the first beats a seed of the second {percent(second.improvement or 0)} of the "
+        "time."
     )
     return [Finding("across_envs", text)]
 

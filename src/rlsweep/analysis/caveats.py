@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import VariantResults, distinct, grouped
-from rlsweep.analysis.wording import Finding, counted, listing, number, percent, quoted
+from rlsweep.analysis.wording import Finding, counted, listing, metric_name, number, percent, quoted
 from rlsweep.spec.metrics import RETURNS, TIMINGS
 
 MOST_SPLITS = 2
@@ -34,8 +34,8 @@ def _cut_episodes(results: list[VariantResults]) -> Iterator[Finding]:
     if cut := [result for result, share in shares.items() if share]:
         yield Finding(
             "cut_episodes",
-            f"In {names(cut)}, up to {percent(max(shares.values()))} of a seed's final episodes "
-            "did not end and were cut off, so the final return covers only part of them.",
+            f"The final return of {names(cut)} is partial: up to {percent(max(shares.values()))} "
+            "of a seed's evaluation episodes did not end and were cut off.",
             "Set max_episode_steps to the length that should be scored.",
         )
 
@@ -43,7 +43,7 @@ def _cut_episodes(results: list[VariantResults]) -> Iterator[Finding]:
 def _no_episodes(results: list[VariantResults]) -> Iterator[Finding]:
     if short := [s for s in results if len(s.by_seed("train_return")) < len(s.finished)]:
         ever = all(trial["episodes"] for result in short for trial in result.finished)
-        when, lacks = (" in the last tenth of training", "") if ever else ("", " and no auc")
+        when, lacks = (" in the last tenth of training", "") if ever else ("", " or curve")
         yield Finding(
             "no_episodes",
             f"In {names(short)}, no training episode of some seeds ended{when}, so they have no "
@@ -61,7 +61,7 @@ def _split_seeds(table: Table) -> Iterator[Finding]:
         if (groups := result.groups(ranking.metric))
     ]
     for result, metric, high, low in split[:MOST_SPLITS]:
-        random, what = result.random_return, f"scored far lower on {metric}"
+        random, what = result.random_return, f"scored far lower on {metric_name(metric)}"
         # No better than a random policy, give or take a tenth of the way to the other seeds.
         comparable = metric in RETURNS and random is not None and high.mean() > random
         if comparable and random is not None and low.max() <= 0.9 * random + 0.1 * high.mean():
@@ -75,7 +75,7 @@ def _split_seeds(table: Table) -> Iterator[Finding]:
             f"and the rest about {number(high.mean())}.",
         )
     if rest := [result for result, *_ in split[MOST_SPLITS:]]:
-        text = f"The seeds of {names(rest)} also fall into two groups."
+        text = f"The seeds of {names(rest)} also split into high and low scorers."
         yield Finding("more_split_seeds", text, "`rlsweep table --trials` shows each seed.")
 
 
@@ -98,7 +98,7 @@ def blind_stops(rungs: list[int]) -> Finding:
     return Finding(
         "blind_stops",
         f"Candidates were stopped at {listing([f'{rung:,}' for rung in rungs])} steps, before the "
-        "training return of any had risen, so chance may have picked those that went on.",
+        "training return of any had risen, so those that went on may be a random pick.",
         "Raise steps, or set search.early_stopping: false.",
     )
 
@@ -107,7 +107,8 @@ def _identical(table: Table) -> Iterator[Finding]:
     sets = [same for same in grouped(table.results, lambda s: s.original).values() if len(same) > 1]
     if sets and any(ranking.metric not in TIMINGS for ranking in table.rankings):
         more = f" The same holds for {counted(len(sets) - 1, 'more set')}." if len(sets) > 1 else ""
-        text = f"{names(sets[0])} learned the same, bit for bit, so the set counts once.{more}"
+        text = f"{names(sets[0])} count as one variant: they trained identically, bit for bit."
+        text += more
         yield Finding("identical", text)
 
 
@@ -118,12 +119,12 @@ def _incomplete(table: Table) -> Iterator[Finding]:
         hit = names([result for result in table.results if result.count("failed")])
         yield Finding(
             "failed",
-            f"{statuses['failed']} of {counted(total, 'trial')} failed, in {hit}. The figures "
-            "leave them out, which flatters a variant whose bad seeds crash.",
+            f"{statuses['failed']} of {counted(total, 'trial')} failed, in {hit}. The scores "
+            "leave them out, so a variant whose bad seeds crash looks better than it is.",
             "`rlsweep table --trials` shows the errors.",
         )
     waiting = [f"{statuses[s]} {s}" for s in ("running", "interrupted", "pending") if statuses[s]]
     if waiting:
-        text = f"Of {counted(total, 'trial')}, {listing(waiting)}: the figures leave them out."
+        text = f"Of {counted(total, 'trial')}, {listing(waiting)}: the scores leave them out."
         advice = "" if statuses["running"] else "Run the experiment again to finish them."
         yield Finding("unfinished", text, advice)

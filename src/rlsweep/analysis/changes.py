@@ -22,7 +22,7 @@ class Change:
 
     def __str__(self) -> str:
         return (
-            f"{quoted(self.name)} was trained {self.date}. Changed from it to "
+            f"{quoted(self.name)} was trained {self.date}. What changed for "
             f"{quoted(self.successor)}: {self.summary}."
         )
 
@@ -63,7 +63,8 @@ def _source_diff(stored: StoredSweep, old: str, new: str) -> tuple[list[str], st
         return [], ""
     versions = stored.versions[old], stored.versions[new]
     a, b = (version.sources(key) for version, key in zip(versions, keys, strict=True))
-    files, lines = [], []
+    files: list[str] = []
+    lines: list[str] = []
     for path in sorted({*a, *b}):
         before, after = a.get(path, b""), b.get(path, b"")
         if before != after:

@@ -44,7 +44,7 @@ def problems(table: Table) -> list[Finding]:
         findings.append(Finding(rule, f"{quoted(result.name)} {text}{also}", advice))
     if skipped:
         text = f"The training of {counted(skipped, 'variant')} was not checked for problems."
-        findings.append(Finding("unchecked", text, "`--where variant=NAME` checks one."))
+        findings.append(Finding("unchecked", text, "`table --where variant=NAME` checks one."))
     return sorted(findings, key=lambda finding: finding.rule in {*NEVER_A_FAULT, "unchecked"})
 
 
@@ -61,8 +61,8 @@ def _symptoms(case: Case, beaten: bool) -> dict[str, tuple[str, str]]:
     if all(seed.trends.identical for seed in case.seeds):
         found["identical_episodes"] = (
             "plays the same episode every time: all evaluation episodes of a seed are identical, "
-            "so its score rests on one start.",
-            "If the task should vary, draw the start from self.np_random in reset().",
+            "so its score rests on one start state.",
+            "If the task should vary, draw the start state from self.np_random in reset().",
         )
     return {r: said for r, said in found.items() if EXPLAINED_BY.get(r, set()).isdisjoint(found)}
 

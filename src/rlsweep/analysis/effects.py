@@ -12,7 +12,7 @@ from rlsweep.analysis.estimates import Estimate, estimate
 from rlsweep.analysis.ranking import Verdict, judge, scores
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import Row, VariantResults, grouped
-from rlsweep.analysis.wording import Finding, listing, number, quoted, setting
+from rlsweep.analysis.wording import Finding, listing, metric_name, number, quoted, setting
 from rlsweep.spec.metrics import RETURNS, TIMINGS, WHOLE_RUN, column_of, lower_wins
 
 
@@ -117,8 +117,9 @@ def effect_findings(found: list[Effect]) -> list[Finding]:
     """One for each setting of a crossed grid that made a difference. Others repeat the table."""
     findings = []
     if apart := [effect for effect in found if not effect.comparable]:
-        text = f"{listing(list(dict.fromkeys(effect.key for effect in apart)))} changes the env, "
-        text += f"and perhaps its rewards, so its values get no verdict on {apart[0].metric}."
+        keys = listing(list(dict.fromkeys(effect.key for effect in apart)))
+        text = f"The values of {keys} get no verdict on {metric_name(apart[0].metric)}, since "
+        text += "they change the env and perhaps its rewards."
         advice = "Compare them with --rank-by success_rate, outcome.NAME or info.KEY."
         findings.append(Finding("other_rewards", text, advice))
     for effect in found:
@@ -131,10 +132,11 @@ def effect_findings(found: list[Effect]) -> list[Finding]:
             losers = listing([f"{level.value} ({number(level.estimate.mean)})" for level in worse])
             text = (
                 f"{effect.key} matters{scope}: averaged over the other settings, {best.value} "
-                f"scores {number(best.estimate.mean)} on {effect.metric} and beats {losers}."
+                f"has {metric_name(effect.metric)} {number(best.estimate.mean)} and is "
+                f"significantly better than {losers}."
             )
             if effect.metric in WHOLE_RUN:
-                text += " A seed that missed the target counts at a whole run."
+                text += " A seed that missed the target counts as having needed its whole run."
             findings.append(Finding("effect", text))
     return findings
 

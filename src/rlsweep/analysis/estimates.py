@@ -18,20 +18,23 @@ class Estimate:
     seeds: int
     mean: float
     half_width: float | None
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+    """The least and the most that a seed can score. The interval ends there."""
 
     @property
     def low(self) -> float | None:
-        return None if self.half_width is None else self.mean - self.half_width
+        return None if self.half_width is None else max(self.mean - self.half_width, self.bounds[0])
 
     @property
     def high(self) -> float | None:
-        return None if self.half_width is None else self.mean + self.half_width
+        return None if self.half_width is None else min(self.mean + self.half_width, self.bounds[1])
 
     def __str__(self) -> str:
+        if self.low in self.bounds or self.high in self.bounds:
+            return f"{number(self.mean)} (95%: {number(self.low or 0)} to {number(self.high or 0)})"
         if self.half_width is not None:
             return plus_minus(self.mean, self.half_width)
-        agreeing = f"{self.seeds} of {self.seeds} at " if self.seeds > 1 else ""
-        return agreeing + number(self.mean)
+        return number(self.mean) + " (every seed)" * (self.seeds > 1)
 
 
 def t_quantile(degrees: float) -> float:

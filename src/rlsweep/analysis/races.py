@@ -7,7 +7,7 @@ import numpy as np
 
 from rlsweep.analysis.estimates import ALPHA
 from rlsweep.analysis.significance import beaten, beats, widest_gap
-from rlsweep.analysis.wording import Finding, counted, listing, number, quoted
+from rlsweep.analysis.wording import Finding, counted, listing, metric_name, number, quoted
 from rlsweep.results.seeds import Drop, Race
 from rlsweep.spec.metrics import column_of
 
@@ -91,27 +91,27 @@ def _at_maximum(
 
 def conclusion(race: Race) -> Finding:
     """The winner, or the short list and how far apart it can still be."""
-    names, by = listing([quoted(name) for name in race.left], 5), column_of(race.by)
+    names = listing([quoted(name) for name in race.left], 3)
+    by = metric_name(column_of(race.by))
     if not race.left:
-        text = f"No variant has two seeds with a {by}, so none could be compared."
+        text = f"Nothing could be compared: no variant has a {by} for two seeds."
         return Finding("race", text, "`rlsweep table --trials` shows what each trial has.")
     if race.ending is None:
-        text = f"Still in: {names} ({len(race.left)} of {counted(len(race.variants), 'variant')})."
-        return Finding("race", text)
-    start, after = "", f"after {counted(race.seeds, 'seed')}"
+        total = counted(len(race.variants), "variant")
+        return Finding("race", f"Not decided yet: {len(race.left)} of {total} are left ({names}).")
+    why, after = "", f"after {counted(race.seeds, 'seed')}"
     if race.maximum is not None:
-        start = f"Several variants reach the env's maximum {by}, {number(race.maximum)}, so "
-        start, by = start + "the speed of learning decides: ", "auc"
+        why = f" Several variants reach the env's maximum {by}, {number(race.maximum)}, so "
+        why, by = why + "the speed of learning decides.", metric_name("auc")
     if race.ending == "winner":
         unscored = sum(drop.by is None for drop in race.dropped.values())
         if unscored == len(race.dropped):
             return Finding("race", f"{names} has no rival to be compared with {after}.")
         rest = "every other variant" + " that has scores" * bool(unscored)
-        how = "ends lower or learns more slowly" if start else f"is significantly worse on {by}"
-        return Finding("race", f"{start}{names} wins {after}, and {rest} {how}.")
-    apart = f"they differ by at most {number(race.gap or 0)} on {by}"
+        how = "ends lower or learns more slowly" if why else f"is significantly worse on {by}"
+        return Finding("race", f"{names} wins {after}, and {rest} {how}.{why}")
+    apart = f"they differ by at most {number(race.gap or 0)} in {by}"
     if race.ending == "close":
         apart = f"{apart}, which is within the margin" if race.gap else "all of them scored alike"
-    elif race.ending == "max":
-        apart += "; a higher seeds.max would narrow that"
-    return Finding("race", f"{start}{names} are left {after}, and {apart}.")
+    advice = "A higher seeds.max would narrow the gap." * (race.ending == "max")
+    return Finding("race", f"No single winner {after}: {names} are left, and {apart}.{why}", advice)

@@ -1,6 +1,5 @@
 """Which variant leads on each env, and which others are significantly worse."""
 
-import difflib
 import math
 from dataclasses import dataclass
 from functools import partial
@@ -24,6 +23,7 @@ from rlsweep.spec.metrics import (
     column_of,
     lower_wins,
 )
+from rlsweep.spelling import closest
 
 Verdict = Literal["best", "tied", "undecided", "worse"]
 Judged = list[tuple[Verdict | None, int | None]]
@@ -105,9 +105,9 @@ def default_metric(results: list[VariantResults]) -> str:
 def check_rankable(stored: StoredSweep, results: list[VariantResults], column: str) -> None:
     known = [*RANKABLE, *(c for c in stored.trials if c.startswith(RECORDED))]
     if column not in known:
-        close = difflib.get_close_matches(column, known, 1)
-        remedy = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(known)}."
-        raise InputError("--rank-by", f"{column} is not a figure to rank by.", remedy)
+        raise InputError(
+            "--rank-by", f"{column} is not a column to rank by.", closest(column, known)
+        )
     if any(s.finished for s in results) and not any(s.by_seed(column) for s in results):
         present = [name for name in known if any(s.by_seed(name) for s in results)]
         remedy = f"Choose from {', '.join(present)}."
@@ -221,7 +221,7 @@ def top_trial(stored: StoredSweep) -> str:
     if len(envs) > 1:
         raise InputError(
             place,
-            f"these results span {len(envs)} envs ({listing(envs)}), so no one trial is the top.",
+            f"these results span {len(envs)} envs ({listing(envs)}), so there is no top trial.",
             "Name a trial; `rlsweep table --trials` lists them.",
         )
     trials = [t for t in trial_rows(stored) if stored.manifests[t["trial"]].policies]

@@ -5,7 +5,7 @@ from rlsweep.analysis.wording import setting
 
 
 def more_steps(result: VariantResults) -> str:
-    return f"`steps: {2 * result.variant.steps}`"
+    return f"longer training, `steps: {2 * result.variant.steps}`"
 
 
 def smaller_updates(result: VariantResults) -> str:
@@ -16,7 +16,7 @@ def smaller_updates(result: VariantResults) -> str:
         return float(f"{value / 3:.2g}")
 
     lower = [[at, third(value)] for at, value in lr] if isinstance(lr, list) else third(lr)
-    return f"`params.lr: {setting(lower)}`"
+    return f"a lower learning rate, `params.lr: {setting(lower)}`"
 
 
 def explore(result: VariantResults) -> str:
@@ -25,7 +25,7 @@ def explore(result: VariantResults) -> str:
         coefficient = settings.get("params.entropy_coeff", 0)
         if isinstance(coefficient, list):
             coefficient = max(value for _, value in coefficient)
-        change = f"params.entropy_coeff: {max(0.01, 2 * coefficient):.2g}"
+        change = f"params.entropy_coeff: {max(0.01, 2 * coefficient):g}"
     elif algorithm == "dqn":
         epsilon = settings.get("params.epsilon", 0.05)
         last = epsilon[-1][1] if isinstance(epsilon, list) else epsilon
@@ -33,13 +33,13 @@ def explore(result: VariantResults) -> str:
     else:
         correlation = settings.get("params.noise_correlation", 0)
         change = f"params.noise_correlation: {max(0.9, (1 + correlation) / 2):g}"
-    return f"explore more with `{change}`"
+    return f"more exploration, `{change}`"
 
 
 def greedy_gap(result: VariantResults) -> str:
     if result.variant.algorithm in ("ppo", "sac"):
         return (
-            "The policy relies on its randomness. If it may sample when in use, set "
+            "The policy relies on its randomness. If it may act randomly once deployed, set "
             f"`evaluation.greedy: false`; if not, try {more_steps(result)}."
         )
     return (

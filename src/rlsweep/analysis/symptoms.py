@@ -65,12 +65,12 @@ def no_reward(case: Case) -> Symptom:
     if not hit:
         return None
     value = hit[0].trends.lowest_return or 0.0
-    what = "saw no reward that tells one episode from another" if value else "never saw a reward"
+    what = "got the same return in every episode" if value else "never saw a reward"
     episodes = counted(hit[0].trial["episodes"], "training episode")
     return (
         f"{what} ({case.among(hit)}, all {episodes} returned {number(value)}), so it had "
         "nothing to learn from.",
-        "Reward progress towards the goal, or start some episodes near it; failing that, "
+        "Reward progress towards the goal, or start some episodes near it; failing that, try "
         f"{remedies.explore(case.result)}.",
     )
 
@@ -97,7 +97,8 @@ def exploited(case: Case) -> Symptom:
         f"went from {number(before.returns.mean)} to {number(last.returns.mean)} and success from "
         f"{percent(before.success_rate or 0)} to {percent(last.success_rate or 0)}).",
         "Change the reward so that success pays more than anything that can be repeated. "
-        f"`rlsweep evaluate DIR --trial {hit[0].trial['trial']} --checkpoint last` plays it.",
+        f"`rlsweep evaluate DIR --trial {hit[0].trial['trial']} --checkpoint last --video "
+        "run.gif` shows what it does, if the env renders.",
     )
 
 
@@ -124,7 +125,8 @@ def collapsed(case: Case) -> Symptom:
         f"learned and then collapsed ({case.among(hit)}, training return reached "
         f"{number(high.returns.mean)} by {high.env_steps:,} steps and ended at "
         f"{number(last.returns.mean)}).",
-        f"Try {remedies.smaller_updates(case.result)}. The best policy is stored as well.",
+        f"Try {remedies.smaller_updates(case.result)}. Its best policy, from before the fall, is "
+        "saved too.",
     )
 
 
@@ -142,8 +144,9 @@ def greedy_gap(case: Case) -> Symptom:
     if not (hit := [s for s in case.seeds if s.parts and not case.solved(s) and short(s)]):
         return None
     return (
-        f"scores far lower greedily than in training ({case.among(hit)}, "
-        f"{number(hit[0].trial['final_return'])} against {number(hit[0].parts[-1].returns.mean)}).",
+        f"scores far lower when it always takes its top action (greedy evaluation) than in "
+        f"training ({case.among(hit)}, {number(hit[0].trial['final_return'])} against "
+        f"{number(hit[0].parts[-1].returns.mean)}).",
         remedies.greedy_gap(case.result),
     )
 
@@ -195,8 +198,8 @@ def some_reached(case: Case) -> Symptom:
     if target is None or not hit or not (good := sum(map(reached, case.seeds))):
         return None
     return (
-        f"reached the target, {number(target)}, in only {good} of {len(case.seeds)} seeds: "
-        f"{'seeds' if hit[1:] else 'seed'} {listing(hit, 6)} ended significantly below it.",
+        f"reached the target return, {number(target)}, in only {good} of {len(case.seeds)} "
+        f"seeds: {'seeds' if hit[1:] else 'seed'} {listing(hit, 6)} ended significantly below it.",
         f"Try {remedies.more_steps(case.result)}, or {remedies.explore(case.result)}.",
     )
 
@@ -214,7 +217,7 @@ def still_improving(case: Case) -> Symptom:
     return (
         f"was still improving when its {case.result.variant.steps:,} steps ran out "
         f"({case.among(hit)}, training return rose from {number(before.mean)} to "
-        f"{number(last.mean)} in the last stretch).",
+        f"{number(last.mean)} in the last fifth of the run).",
         f"Try {remedies.more_steps(case.result)}.",
     )
 

@@ -81,6 +81,11 @@ class Table:
         place = {entry.result.name: n for n, entry in enumerate(self.entries)}
         return sorted(trial_rows(self.stored), key=lambda t: (place[t["variant"]], t["seed"]))
 
+    def _search_steps(self, candidate: CandidateRecord) -> int:
+        """Those that it was trained for. Its record has the stop, which a round may overrun."""
+        own = (s.trials for s in self.searched if s.name == candidate.variant)
+        return int(max([candidate.env_steps, *(t["env_steps"] or 0 for t in next(own, []))]))
+
     def _row(self, entry: RankedVariant, recorded: list[str]) -> Row:
         result, variant = entry.result, entry.result.variant
         row: Row = {
@@ -108,7 +113,7 @@ class Table:
             candidate = self.candidates.get(variant.name)
             row["phase"] = variant.phase
             row["search_score"] = candidate.score if candidate else None
-            row["search_env_steps"] = candidate.env_steps if candidate else None
+            row["search_env_steps"] = self._search_steps(candidate) if candidate else None
         if self.stored.auto_seeds is not None:
             drop = self.dropped.get(result.original)
             row["dropped_by"] = drop and drop.by

@@ -13,7 +13,7 @@ from rlsweep.analysis.estimates import ALPHA, Estimate, estimate, two_groups
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.records import VariantRecord
 from rlsweep.results.trends import Moments
-from rlsweep.spec.metrics import ON_TRAINING_REWARD, WHOLE_RUN, reward_free
+from rlsweep.spec.metrics import ON_TRAINING_REWARD, RETURNS, WHOLE_RUN, reward_free
 
 Row = dict[str, Any]
 T = TypeVar("T")
@@ -37,6 +37,8 @@ class VariantResults:
     """The episodes behind ``random_return``. Format 1 kept only their mean."""
     family: str = ""
     """The env's name without its options: the same for all its reward designs and versions."""
+    maximum: float = math.inf
+    """The highest return that the env that scores can give, where its results show that."""
 
     @property
     def name(self) -> str:
@@ -94,7 +96,13 @@ class VariantResults:
         return math.fsum(values) / len(values) if values else None
 
     def estimate(self, column: str) -> Estimate | None:
-        return estimate(self.values(column))
+        found = estimate(self.values(column))
+        if column == "success_rate" or column.startswith("outcome."):
+            return found and replace(found, bounds=(0.0, 1.0))
+        capped = found and column in RETURNS and self.values(column).max() <= self.maximum
+        if found and capped and (self.scored_as_trained or column not in ON_TRAINING_REWARD):
+            return replace(found, bounds=(-math.inf, self.maximum))
+        return found
 
     def groups(self, column: str) -> tuple[np.ndarray, np.ndarray] | None:
         """The high and the low seeds, if they fall into two groups."""
@@ -152,7 +160,17 @@ def variant_results(stored: StoredSweep) -> list[VariantResults]:
             family=families[variant.name] or variant.env,
         )
 
-    return _mark_identical([results(variant) for variant in stored.sweep.variants])
+    found = _mark_identical([results(variant) for variant in stored.sweep.variants])
+    by_scoring = grouped(distinct(found), lambda result: result.variant.scoring_env)
+    tops = {env: _maximum(same) for env, same in by_scoring.items()}
+    return [replace(result, maximum=tops[result.variant.scoring_env]) for result in found]
+
+
+def _maximum(results: list[VariantResults]) -> float:
+    """Envs state no maximum. It shows as a top return, at or past the target, that seeds share."""
+    scores = [score for result in results for score in result.by_seed("final_return").values()]
+    top, target = max(scores, default=math.inf), results[0].variant.target_return
+    return top if target is not None and top >= target and scores.count(top) > 1 else math.inf
 
 
 def distinct(results: list[VariantResults]) -> list[VariantResults]:

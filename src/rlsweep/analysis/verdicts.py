@@ -8,7 +8,7 @@ from rlsweep.analysis.ranking import Ranking
 from rlsweep.analysis.significance import MOST_SEEDS
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import VariantResults, grouped
-from rlsweep.analysis.wording import Finding, counted, number, quoted, setting
+from rlsweep.analysis.wording import Finding, counted, metric_name, number, quoted, setting
 from rlsweep.spec.metrics import WHOLE_RUN, column_of, reward_free
 
 
@@ -18,8 +18,9 @@ def figure(result: VariantResults, column: str) -> str:
     if found is None:
         return "-"
     if groups := result.groups(column):
-        parts = ", ".join(f"{len(group)} at {number(group.mean())}" for group in groups)
-        return f"{number(found.mean)} ({parts})"
+        high, low = groups
+        first = f"{counted(len(high), 'seed')} at {number(high.mean())}"
+        return f"{number(found.mean)} ({first}, {len(low)} at {number(low.mean())})"
     return f"≥ {number(found.mean)}" if column in WHOLE_RUN and result.censored else str(found)
 
 
@@ -37,8 +38,8 @@ def _other_rewards(table: Table) -> Iterator[Finding]:
     """Why some returns are not compared, and what can be."""
     for ranking in table.rankings:
         if not ranking.shares("final_return") and ranking.shares(ranking.metric):
-            text = f"The variants of {ranking.env} were scored on envs that differ, perhaps in "
-            yield Finding("other_rewards", text + "their rewards, so no returns are compared.")
+            text = f"Returns are not compared, as these versions of {ranking.env} may differ in "
+            yield Finding("other_rewards", text + "their rewards.")
     for name, apart in grouped(table.rankings, lambda r: r.entries[0].result.family).items():
         if len(apart) > 1:
             results = [entry.result for ranking in apart for entry in ranking.entries]
@@ -48,7 +49,7 @@ def _other_rewards(table: Table) -> Iterator[Finding]:
             advice += "env with evaluation.env_config."
             yield Finding(
                 "other_rewards",
-                f"The {len(apart)} forms of {name} may differ in reward, so each is ranked apart.",
+                f"The {len(apart)} versions of {name} are ranked apart, as rewards may differ.",
                 f"`--rank-by {known[0]}` ranks them together." if known else advice,
             )
 
@@ -58,45 +59,47 @@ def _leader(table: Table, ranking: Ranking) -> Iterator[Finding]:
         return
     best, metric = ranking.contenders[0], ranking.metric
     if metric in WHOLE_RUN and not any(result.reached for result in ranking.contenders):
-        advice = "Raise steps or lower target_return."
-        yield Finding("never_reached", "No seed of any variant reached the target.", advice)
+        text = "No seed of any variant reached the target return, so there is no ranking."
+        yield Finding("never_reached", text, "Raise steps or lower target_return.")
         return
+    name, score = quoted(best.name), f"{metric_name(metric)} {figure(best, metric)}"
+    seeds_key = "search.confirm.seeds" if table.stored.search else "seeds"
     if len(best.values(metric)) < 2:
-        text = f"{quoted(best.name)} scores {figure(best, metric)} on {metric} with one seed, "
-        advice = "Set seeds: 5 and run again; finished trials are kept."
-        yield Finding("one_seed", text + "which allows no interval and no verdict.", advice)
+        text = f"One seed is too few for a verdict or an interval. So far {name} has {score}."
+        advice = f"Set `{seeds_key}: 5` and run again; only what is missing is trained."
+        yield Finding("one_seed", text, advice)
         return
     rivals = [s for s in ranking.entries if s.result in ranking.contenders[1:] and s.verdict]
     if not rivals:
         return
-    lead = f"{quoted(best.name)} leads on {metric} with {figure(best, metric)}"
     worse = [s.result for s in rivals if s.verdict == "worse"]
     tied = [s.result for s in rivals if s.verdict == "tied"]
     open_ = [s for s in rivals if s.verdict == "undecided"]
     if len(worse) == len(rivals):
-        next_ = f"{quoted(worse[0].name)}, with {figure(worse[0], metric)}"
-        beaten = next_ if len(worse) == 1 else f"every other; next comes {next_}"
-        yield Finding("clear_winner", f"{lead} and beats {beaten}.")
+        beaten = f"{quoted(worse[0].name)}, with {figure(worse[0], metric)}"
+        beaten = beaten if len(worse) == 1 else f"every other variant. Next comes {beaten}"
+        text = f"{name} wins, with {score}. It is significantly better than {beaten}."
+        yield Finding("clear_winner", text)
         return
     if tied:
-        text = f"{names([best, *tied])} tie on {metric} ({figure(best, metric)})."
         helps = metric != "auc" and ranking.shares("auc")
-        advice = "Compare how fast they learn with --rank-by auc." * helps
-        yield Finding("tied", text, advice)
+        advice = "To see which learns faster, rank by the area under the training curve: "
+        advice += "`--rank-by auc`."
+        yield Finding("tied", f"{names([best, *tied])} tie, with {score}.", advice * helps)
     if open_:
         runner_up, more = quoted(open_[0].result.name), open_[0].more_seeds
         others = f" or from {counted(len(open_) - 1, 'other')}" * (len(open_) > 1)
-        text = f"{lead}, with no significant difference from {runner_up}{others}."
+        text = f"No clear winner: {name} leads with {score}, but with no significant difference "
+        text += f"from {runner_up}{others}."
         if worse:
             text += f" Significantly worse: {names(worse)}."
-        whom = "the runner-up" if open_[0] is rivals[0] else runner_up
-        advice = f"At this gap not even {MOST_SEEDS:,} seeds would decide against {whom}."
+        pair = f"the leader from {'the runner-up' if open_[0] is rivals[0] else runner_up}"
+        advice = f"At this gap, even {MOST_SEEDS:,} seeds would not separate {pair}."
         if more:
-            advice = f"If the gap holds, about {counted(more, 'more seed')} each would decide "
-            advice += f"against {whom}."
+            advice = f"If the gap is real, about {counted(more, 'more seed')} each would "
+            advice += f"separate {pair}."
         if table.stored.auto_seeds is None:
-            key = "search.confirm.seeds" if table.stored.search else "seeds"
-            advice += f" `{key}: auto` adds seeds only where they are needed."
+            advice += f" `{seeds_key}: auto` adds seeds only where they are needed."
         yield Finding("undecided", text, advice)
 
 
@@ -105,7 +108,7 @@ def _search(table: Table) -> Iterator[Finding]:
     if search is None:
         return
     if search.winner is None:
-        text = "The search has no confirmed winner, and its own scores favour lucky seeds."
+        text = "The search has no confirmed winner yet, and its own scores favour lucky seeds."
         yield Finding("unconfirmed", text, "Run the experiment again to finish it.")
         return
     ranking = next((r for r in table.rankings if r.by == search.objective), None)
@@ -118,26 +121,26 @@ def _search(table: Table) -> Iterator[Finding]:
     if finalist is None or winner is None or baseline is None:
         return
     metric, seeds = column_of(search.objective), counted(len(winner.result.finished), "fresh seed")
-    score = f"{figure(winner.result, metric)} on {metric}"
+    score = f"{metric_name(metric)} {figure(winner.result, metric)}"
     if winner is baseline:
-        text = f"On {seeds} the baseline wins with {score}, so best.yaml has the file's settings."
+        text = "The search found nothing better than your own settings (the baseline), with "
+        text += f"{score} on {seeds}. best.yaml keeps them."
         yield Finding("baseline_wins", text, "To beat them, try other ranges or more candidates.")
         return
+    name, among = quoted(finalist.variant), len(search.finalists) - 1
     chosen = ", ".join(f"{key}={setting(value)}" for key, value in finalist.settings.items())
-    text = (
-        f"On {seeds} the winner, {quoted(finalist.variant)} ({chosen}), scores {score} against "
-        f"the baseline's {figure(baseline.result, metric)}"
-    )
+    evidence = f"On {seeds} it has {score}, against {figure(baseline.result, metric)}"
     candidate = table.candidates.get(finalist.variant)
     if candidate and candidate.score is not None:
-        text += f"; in the search it scored {number(candidate.score)}"
-    among = len(search.finalists) - 1
+        evidence += f"; in the search it scored {number(candidate.score)}"
+    evidence += f". Its settings are {chosen}."
+    own = "your own settings (the baseline)"
     allowing = f", allowing for it being the best of {among}" if among > 1 else ""
     if baseline.verdict is None:
-        advice = "Raise search.confirm.seeds."
-        yield Finding("untested_winner", f"{text}. That is too few seeds to compare them.", advice)
+        text = f"There are too few seeds to compare the winner, {name}, with {own}. {evidence}"
+        yield Finding("untested_winner", text, "Raise search.confirm.seeds.")
     elif baseline.verdict == "worse":
-        yield Finding("beats_baseline", f"{text}. It beats the baseline{allowing}.")
+        yield Finding("beats_baseline", f"The winner, {name}, beats {own}{allowing}. {evidence}")
     else:
-        text += f". It is not significantly better than the baseline{allowing}."
-        yield Finding("no_better", text, "Keep the file's settings, or raise search.confirm.seeds.")
+        text = f"The winner, {name}, is not significantly better than {own}{allowing}. {evidence}"
+        yield Finding("no_better", text, "Keep your settings, or raise search.confirm.seeds.")

@@ -3,12 +3,22 @@
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-_FIGURE = re.compile(r"[<>≥≤~]? ?(?:\d+ of \d+ at )?(-?\d[\d,]*\.?\d*(?:e[-+]\d+)?)( min| h)?")
+_FIGURE = re.compile(r"[<>≥≤~]? ?(-?\d[\d,]*\.?\d*(?:e[-+]\d+)?)( min| h)?")
 _SECONDS = {" min": 60, " h": 3600, None: 1}
+# A hyphen after a letter or digit, as in confirm-09, is no minus sign.
+_NUMBER_IN_NAME = re.compile(r"((?:(?<!\w)-)?\d+(?:\.\d+)?(?:e[-+]?\d+)?)")
+_TOO_LONG = 1e12
+"""From here on a number has an exponent, since nobody counts that many digits."""
+_METRICS = {
+    "auc": "area under the training curve (auc)",
+    "steps_per_s": "steps/s",
+    "train_time_s": "training time (s)",
+    "time_to_target_s": "time to target (s)",
+}
 
 
 @dataclass(frozen=True)
@@ -25,7 +35,7 @@ class Finding:
 
 def number(value: float) -> str:
     """A measured figure: three significant digits, and all those before the point."""
-    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value + 0.0:.3g}"
+    return f"{value:,.0f}" if 99.95 <= abs(value) < _TOO_LONG else f"{value + 0.0:.3g}"
 
 
 def percent(share: float) -> str:
@@ -51,20 +61,22 @@ def duration(seconds: float) -> str:
 def plus_minus(mean: float, half_width: float) -> str:
     """Both figures to the second significant digit of the half-width."""
     decimals = max(0, 1 - math.floor(math.log10(half_width)))
+    if decimals > 6 or max(abs(mean), half_width) >= _TOO_LONG:
+        return f"{number(mean)} ± {half_width:.2g}"
     return f"{round(mean, decimals) + 0.0:,.{decimals}f} ± {half_width:,.{decimals}f}"
 
 
 def setting(value: Any) -> str:
     """A setting's value as an experiment file would state it."""
     if isinstance(value, float):
-        return str(int(value)) if value.is_integer() else f"{value:.6g}"
+        return str(int(value)) if value.is_integer() and abs(value) < _TOO_LONG else f"{value:.6g}"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def cell_text(value: Any, column: str = "") -> str:
     if value is None:
         return "-"
-    if type(value) in (int, float) and abs(value) >= 1000 and column != "seed":
+    if type(value) in (int, float) and 1000 <= abs(value) < _TOO_LONG and column != "seed":
         return f"{value:,.0f}"
     return setting(value)
 
@@ -77,6 +89,28 @@ def leading_figure(cell: str) -> float | None:
 
 def all_figures(cells: Sequence[str]) -> bool:
     return all(cell == "-" or leading_figure(cell) is not None for cell in cells)
+
+
+def name_order(name: str) -> list[Any]:
+    """A sort key that reads the numbers in a name, so lr=3e-05 comes before lr=0.003."""
+    parts = _NUMBER_IN_NAME.split(name.casefold())
+    return [float(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def sort_ranks(cells: Sequence[str]) -> list[int | None]:
+    """Each cell's place in its column's ascending order.
+
+    None belongs last in either direction: a missing figure, or the bound of a missed target.
+    """
+    key: Callable[[str], Any] = leading_figure if all_figures(cells) else name_order
+    known = sorted({c for c in cells if c != "-" and not c.startswith(("≥", "≤"))})
+    ranks = {cell: rank for rank, cell in enumerate(sorted(known, key=key))}
+    return [ranks.get(cell) for cell in cells]
+
+
+def metric_name(column: str) -> str:
+    """A column as a sentence names it. Users' own keep their spelling."""
+    return column if "." in column else _METRICS.get(column, column.replace("_", " "))
 
 
 def counted(count: int, noun: str) -> str:

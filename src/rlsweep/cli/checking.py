@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def check(file: File, sets: Sets = None, format: Formatted = Format.text) -> None:
-    """Exercise the experiment's env, and name what would go wrong. Nothing is trained."""
+    """Test the env with random actions, and estimate time and memory. Trains nothing."""
     from rlsweep import api
     from rlsweep.cli.forecast import this_machine
     from rlsweep.sweep.fit import memory_findings
@@ -91,9 +91,9 @@ def _findings(
     return [
         ("observations", ", ".join(seen)),
         ("actions", planned.facts.action_space),
-        *(("handled", fix) for fix in (*report.resolved.notes, *report.fixes)),
+        *(("adapted", fix) for fix in (*report.resolved.notes, *report.fixes)),
         *_kind(planned),
-        ("time per step", f"{cost}, {'mostly waiting' if report.step_waits else 'CPU-bound'}"),
+        ("time per step", f"{cost}, {'mostly waiting' if report.step_waits else 'using the CPU'}"),
         ("random policy", _random_play(report)),
         ("workers", workers_advice(planned, report, trials, machine)),
     ]
@@ -105,8 +105,8 @@ def _random_play(report: "CheckReport") -> str:
     play = f"no episode ended in {counted(report.steps, 'step')}"
     if report.random_return is not None and report.mean_episode_length is not None:
         play = (
-            f"a return of {number(report.random_return)} in {number(report.mean_episode_length)} "
-            f"steps, as the mean of {counted(report.episodes, 'episode')}"
+            f"mean return {number(report.random_return)} and episode length "
+            f"{number(report.mean_episode_length)}, over {counted(report.episodes, 'episode')}"
         )
     return play
 
@@ -117,7 +117,7 @@ def _kind(planned: "PlannedVariant") -> list[tuple[str, str]]:
         return [("agents", "they share one policy, and each one's step counts as an env step")]
     if facts.kind == "vector":
         return [("vector env", f"in use, in blocks of {min(facts.block, planned.batch.num_envs)}")]
-    offer = "on offer: `vectorize: true` steps many copies in one call"
+    offer = "available: `vectorize: true` steps many copies in one call"
     return [("vector env", offer)] if facts.offers_vector else []
 
 
@@ -129,16 +129,16 @@ def workers_advice(
     workers, speedup = best_workers(planned, report, machine)
     gain = f"{workers} should make a trial about {speedup:.1f} times as fast"
     if workers and not report.step_waits and trials >= machine.cores:
-        return f"{gain}, but not the sweep, whose {trials} trials already fill the cores"
+        return f"{gain}, but not the sweep: its {trials} trials already keep every core busy"
     if workers:
         return f"worth adding: {gain}"
     if planned.batch.num_envs == 1:
-        return "no speed-up with num_envs: 1, since each needs an env of its own"
+        return "no speed-up with num_envs: 1, since each worker needs an env of its own"
     if planned.batch.num_envs <= planned.facts.block:
         return "no speed-up, since all of num_envs are in one vector env"
     if machine.cores == 1 and not report.step_waits:
         return "no speed-up on this machine's one core"
-    return "little speed-up: stepping envs is a small part of a trial, so spend cores on trials"
+    return "not needed: workers only step envs, which is a small part of this trial's time"
 
 
 def _sweep_time(plan: "Plan", trials: int, machine: "Machine") -> str:

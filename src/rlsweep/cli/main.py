@@ -12,17 +12,22 @@ from rlsweep.cli.formats import say
 from rlsweep.cli.streams import harden_streams, restart_in_utf8
 from rlsweep.errors import InputError, RlsweepError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+# Typer's boxed help gives every flag a type, as if `--all <bool>` took a value.
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"max_content_width": 100},
+)
 
-for command in (starter.init, checking.check, planning.plan, running.run):
-    app.command(rich_help_panel="Train")(command)
-for reader in (reading.table, reading.scaling, reading.report, reading.plot):
-    app.command(rich_help_panel="Read the results")(reader)
-for user in (policies.evaluate, policies.export):
-    app.command(rich_help_panel="Use a policy")(user)
-for remote in (submitting.submit, submitting.status, submitting.logs, submitting.stop):
-    app.command(rich_help_panel="Use a cluster")(remote)
-app.command(rich_help_panel="Use a cluster")(submitting.fetch)
+for command in (
+    *(starter.init, checking.check, planning.plan, running.run),
+    *(reading.table, reading.scaling, reading.report, reading.plot),
+    *(policies.evaluate, policies.export),
+    *(submitting.submit, submitting.status, submitting.logs, submitting.stop, submitting.fetch),
+):
+    app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
 
 
 def _show_version(wanted: bool) -> None:
@@ -40,7 +45,11 @@ def _top(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Sweep seeds, settings and worker counts for RLlib's PPO and DQN on your own Gymnasium env."""
+    """Train RL agents on your own Gymnasium env, and compare seeds, settings and worker counts.
+
+    The algorithms are PPO, DQN, SAC, TD3 and DDPG. An experiment file lists the settings, a variant
+    is one combination of them, and a trial trains a variant with one seed. Begin with `init`.
+    """
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ from rlsweep.errors import InputError
 File = Annotated[Path, typer.Argument(metavar="FILE", help="An experiment file.", readable=False)]
 Sets = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Override a setting. May be repeated."),
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting of FILE. May be repeated."),
 ]
 Out = Annotated[
     str | None,

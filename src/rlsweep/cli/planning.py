@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 _HEADINGS = {
     "num_envs": "envs",
-    "steps_per_round": "steps a round",
+    "steps_per_round": "steps per round",
     "minibatch_size": "minibatch",
-    "gradient_steps_per_round": "updates a round",
-    "gradient_steps": "updates in all",
+    "gradient_steps_per_round": "gradient steps per round",
+    "gradient_steps": "gradient steps",
     "env_steps": "env steps",
     "cpus": "CPUs",
     "memory_bytes": "memory",
@@ -31,12 +31,12 @@ _HEADINGS = {
 def plan(
     file: File,
     out: Annotated[
-        str | None, typer.Option(metavar="DIR", help="List each trial against this results folder.")
+        str | None, typer.Option(metavar="DIR", help="Say which trials this folder still needs.")
     ] = None,
     sets: Sets = None,
     format: Formatted = Format.text,
 ) -> None:
-    """List the variants with their real batch, gradient steps, CPUs and memory. Trains nothing."""
+    """List each variant's batch size, gradient steps, CPUs and memory. Trains nothing."""
     from rlsweep import api
     from rlsweep.sweep.options import local_notes
 
@@ -50,6 +50,7 @@ def plan(
         rows = [_variant_row(planned, variant) for variant in planned.variants]
         if format == Format.text:
             rows = [_readable(row) for row in rows]
+            notes.append("A round samples one batch of env steps, and then learns.")
             notes.append("Memory is for one trial, without the env's own, which `check` measures.")
     print_rows(rows, format)
     for note in notes:
@@ -72,7 +73,9 @@ def headline(plan: "Plan") -> str:
     trials = sum(len(variant.settings.seeds) for variant in plan.variants)
     size = f"{counted(len(plan.variants), 'variant')}, {counted(trials, 'trial')}"
     if (most := sum(len(variant.settings.seeds) for variant in at_most(plan).variants)) > trials:
-        size = f"{counted(len(plan.variants), 'variant')}, {trials:,} to {most:,} trials in waves"
+        size = (
+            f"{counted(len(plan.variants), 'variant')}, {trials:,} to {most:,} trials (seeds: auto)"
+        )
     return f"{name}: {size}, {engine}."
 
 
@@ -133,12 +136,12 @@ def _rounding_notes(plan: "Plan") -> list[str]:
         if written % envs:
             whole = math.ceil(written / envs) * envs
             notes[
-                f"{envs} envs do not divide a round of {written:,} steps, so it is {whole:,}."
+                f"A round has {whole:,} steps, not {written:,}, to share evenly among {envs} envs."
             ] = None
         if settings.evaluation:
             marks = [f"{n:,}" for n in evaluation_steps(settings.steps, size, settings.evaluation)]
             shown = ", ".join(marks if len(marks) <= 4 else [*marks[:3], "...", marks[-1]])
-            notes[f"With rounds of {size:,} steps, evaluations fall at {shown}."] = None
+            notes[f"With rounds of {size:,} steps, evaluations fall at steps {shown}."] = None
     return list(notes)[:10]
 
 

@@ -18,7 +18,7 @@ from rlsweep.errors import InputError
 if TYPE_CHECKING:
     from rlsweep.sweep.rescoring import Rescoring
 
-_ONE_EPISODE = "so they tell no more than one. Randomise the env's reset, or try --sample."
+_ONE_EPISODE = "so they count as one. Randomise the env's reset, or try --sample."
 
 
 class Checkpoint(StrEnum):
@@ -26,22 +26,38 @@ class Checkpoint(StrEnum):
     last = "last"
 
 
-Trial = Annotated[str | None, typer.Option(metavar="ID", help="By default the top trial.")]
-Which = Annotated[Checkpoint, typer.Option(case_sensitive=False, help="Which of its policies.")]
+_WHICH = {
+    Checkpoint.best: "It is the one that evaluated best during training; the table scores the "
+    "last one, which `--checkpoint last` gives.",
+    Checkpoint.last: "It is the one that training ended with, which the table scores.",
+}
+Trial = Annotated[
+    str | None,
+    typer.Option(metavar="ID", help="From `table --trials`. Default: the top-scoring trial."),
+]
+Which = Annotated[
+    Checkpoint,
+    typer.Option(
+        case_sensitive=False,
+        help="The policy that evaluated best during training, or the last, which `table` scores.",
+    ),
+]
 
 
 def evaluate(
     folder: Folder,
     trial: Trial = None,
     checkpoint: Which = Checkpoint.best,
-    episodes: Annotated[int, typer.Option(min=1, metavar="N", help="How many to play.")] = 30,
+    episodes: Annotated[int, typer.Option(min=1, metavar="N", help="Episodes to run.")] = 30,
     seed: Annotated[
-        int, typer.Option(min=0, max=2**31, metavar="N", help="Another gives other episodes.")
+        int, typer.Option(min=0, max=2**31, metavar="N", help="Change it for other episodes.")
     ] = 0,
     video: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Film the first episodes as .gif or .mp4.")
+        Path | None, typer.Option(metavar="FILE", help="Record episodes as .gif or .mp4.")
     ] = None,
-    video_episodes: Annotated[int, typer.Option(min=1, metavar="N", help="How many to film.")] = 3,
+    video_episodes: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Episodes to record.")
+    ] = 3,
     sets: Annotated[
         list[str] | None,
         typer.Option(
@@ -50,13 +66,16 @@ def evaluate(
             help="Change env_config.NAME, wrappers or max_episode_steps.",
         ),
     ] = None,
-    sample: Annotated[bool, typer.Option("--sample", help="Draw actions as in training.")] = False,
+    sample: Annotated[
+        bool,
+        typer.Option("--sample", help="Sample actions as in training, instead of the top one."),
+    ] = False,
     every_trial: Annotated[
         bool, typer.Option("--all", help="Score every finished trial, and rank the variants.")
     ] = False,
     format: Formatted = Format.text,
 ) -> None:
-    """Score a saved policy on fresh episodes. This runs the env's code as stored in DIR."""
+    """Score a saved policy on new episodes. This runs the env's code as stored in DIR."""
     from rlsweep import api
     from rlsweep.evaluation.video import check_video_path, film
     from rlsweep.results.store import Store
@@ -66,8 +85,8 @@ def evaluate(
     scoring = Rescoring(store, sets or [], sample, episodes, seed)
     if every_trial:
         if trial or video:
-            cause = "these are about one trial, and --all about every one."
-            raise InputError("--trial and --video", cause, "Leave them out, or --all.")
+            cause = "these take one trial, so they cannot be combined with --all."
+            raise InputError("--trial and --video", cause, "Use one or the other.")
         return _evaluate_all(scoring, checkpoint.value, format)
     if video:
         check_video_path(video)
@@ -93,9 +112,9 @@ def evaluate(
         rows, recorded, scoring.env(variant).record_info
     )
     print_rows([row if format in (Format.csv, Format.json) else _readable(row)], format)
-    how = "sampled" if scoring.samples(variant) else "greedy"
+    how = "sampled actions" if scoring.samples(variant) else "greedy actions (no exploration)"
     where = ", ".join([variant.scoring_env.removesuffix(" (sampled)"), *(sets or [])])
-    say(f"This is the {checkpoint.value} policy, with {how} actions, on {where}.")
+    say(f"This is the {checkpoint.value} policy, with {how}, on {where}. {_WHICH[checkpoint]}")
     if are_identical(rows):
         say(f"All {episodes} episodes are identical, {_ONE_EPISODE}")
 
@@ -123,11 +142,11 @@ def export(
     trial: Trial = None,
     checkpoint: Which = Checkpoint.best,
 ) -> None:
-    """Write a policy as ONNX, from the env's raw observation to its action."""
+    """Save a policy as an ONNX model that maps the env's observations to its actions."""
     if output.suffix.lower() != ".onnx":
         raise InputError(str(output), "export writes ONNX.", "End the file's name in .onnx.")
     if find_spec("onnx") is None:
-        raise InputError("export", "this needs onnx.", "Run: pip install 'rlsweep[export]'")
+        raise InputError("export", "this needs onnx.", "Install it: pip install onnx")
     from rlsweep import api
     from rlsweep.networks.onnx_graph import signature, to_onnx
     from rlsweep.results.store import Store
@@ -136,9 +155,10 @@ def export(
     with _writing(output):
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_bytes(model := to_onnx(policy))
-    print(f"The {checkpoint.value} policy of trial {trial}:", file=sys.stderr)
+    say(f"The {checkpoint.value} policy of trial {trial}:")
     for line in signature(model):
-        print(printable(f"  {line}"), file=sys.stderr)
+        say(f"  {line}")
+    say(_WHICH[checkpoint])
     print(output)
 
 

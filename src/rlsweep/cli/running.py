@@ -28,12 +28,12 @@ def run(
         bool,
         typer.Option(
             "--in-process",
-            help="Start no Ray: train here, one trial after another. print and breakpoint() work.",
+            help="To debug: train without Ray, one trial at a time. print and breakpoint() work.",
         ),
     ] = False,
     format: Formatted = Format.text,
 ) -> None:
-    """Check the env, train what is missing, and print the table."""
+    """Train the trials that the results folder lacks, print the table and write the report."""
     from rlsweep import api
 
     limit = time_limit_s(time_limit)

@@ -18,14 +18,14 @@ if TYPE_CHECKING:
 
 JobFolder = Annotated[str, typer.Argument(metavar="DIR", help="The --out of `rlsweep submit`.")]
 OtherUrl = Annotated[
-    str | None, typer.Option(metavar="URL", help="Default: the one that the job was sent to.")
+    str | None, typer.Option(metavar="URL", help="The dashboard. Default: where the job was sent.")
 ]
 
 
 def submit(
     file: File,
     jobs_url: Annotated[
-        str, typer.Option(metavar="URL", help="The dashboard, such as http://127.0.0.1:8265.")
+        str, typer.Option(metavar="URL", help="The Ray dashboard, such as http://127.0.0.1:8265.")
     ],
     out: Annotated[
         str, typer.Option(metavar="DIR", help="An s3:// URI, or a folder shared with every node.")
@@ -33,7 +33,7 @@ def submit(
     sets: Sets = None,
     max_concurrent: MaxConcurrent = None,
     time_limit: TimeLimit = None,
-    no_wait: Annotated[bool, typer.Option("--no-wait", help="Return once it is sent.")] = False,
+    no_wait: Annotated[bool, typer.Option("--no-wait", help="Exit once the job is sent.")] = False,
     format: Formatted = Format.text,
 ) -> None:
     """Check the env here, then run the experiment as a job on a Ray cluster."""
@@ -72,7 +72,7 @@ def submit(
 
 
 def status(folder: JobFolder, jobs_url: OtherUrl = None) -> None:
-    """Say how a submitted job and its trials are doing."""
+    """Say how a cluster job and its trials are doing."""
     from rlsweep.cluster.submission import exit_status, unexplained
     from rlsweep.results.frames import StoredSweep
     from rlsweep.results.store import Store
@@ -93,11 +93,12 @@ def status(folder: JobFolder, jobs_url: OtherUrl = None) -> None:
 def logs(
     folder: JobFolder,
     follow: Annotated[
-        bool, typer.Option("--follow", help="Go on until it ends, and exit with its status.")
+        bool,
+        typer.Option("--follow", help="Keep printing until the job ends; exit with its status."),
     ] = False,
     jobs_url: OtherUrl = None,
 ) -> None:
-    """Print a submitted job's progress and errors."""
+    """Print a cluster job's progress and errors."""
     from rlsweep.cluster.submission import job_log
 
     jobs, job = _job_of(folder, jobs_url)
@@ -108,7 +109,7 @@ def logs(
 
 
 def stop(folder: JobFolder, jobs_url: OtherUrl = None) -> None:
-    """Have a submitted job's trials save, and wait until it has ended."""
+    """Stop a cluster job once its trials have saved. Submit it again to resume."""
     from rlsweep.cluster.submission import wait
 
     jobs, job = _job_of(folder, jobs_url)
@@ -127,7 +128,7 @@ def fetch(
         str | None, typer.Option(metavar="DIR", help="Where the copy goes. Default: results/NAME.")
     ] = None,
 ) -> None:
-    """Copy results to this machine, also while their job runs."""
+    """Copy a cluster's results to this machine, also while their job runs."""
     from rlsweep.cluster import fetching
     from rlsweep.results.store import Store
     from rlsweep.sweep.plan import default_folder
@@ -150,7 +151,7 @@ def _job_of(folder: str, jobs_url: str | None) -> tuple["Jobs", str]:
 def _follow(jobs: "Jobs", job: str, file: TextIO | None = None) -> int:
     from rlsweep.cluster import submission
 
-    goes_on = "The job goes on without this command: `rlsweep logs --follow` and `stop` reach it."
+    goes_on = "The job is still running: `rlsweep logs --follow` shows it, and `stop` stops it."
     try:
         details = submission.follow(jobs, job, lambda text: say(text, file))
     except KeyboardInterrupt:

@@ -52,7 +52,7 @@ def show_trials(table: Table, format: Format, columns: list[str]) -> None:
 def show_effects(table: Table, format: Format, columns: list[str]) -> None:
     found = [*effects(table), *env_effects(table)]
     if not found:
-        cause = "no swept setting has finished trials that differ at two of its values."
+        cause = "there is nothing to compare: no swept setting has different results at two values."
         raise InputError("--effects", cause, "List values under sweep: and run the experiment.")
     _show(effect_rows(found), [tables.effect_block(found)], format, columns)
     notes([*effect_findings(found), *_earlier(table)])
@@ -61,7 +61,7 @@ def show_effects(table: Table, format: Format, columns: list[str]) -> None:
 def show_across_envs(table: Table, format: Format, columns: list[str]) -> None:
     found = across_envs(table)
     if not found:
-        cause = "no choice of settings has finished trials on each of two or more envs."
+        cause = "there is nothing to compare: no settings have finished trials on two or more envs."
         raise InputError("--across-envs", cause, "Sweep env and run the experiment.")
     _show(overall_rows(found), [tables.overall_block(found)], format, columns)
     notes([*overall_findings(found), *_earlier(table)])
@@ -85,7 +85,7 @@ def show_scaling(stored: StoredSweep, format: Format, counts: list[int]) -> None
     stream = sys.stderr if format == Format.latex else sys.stdout
     for index, family in enumerate(found):
         print(end="\n" if index else "")
-        _title(f"Workers, against {quoted(family.baseline.name)}", format)
+        _title(f"Worker counts, compared with {quoted(family.baseline.name)}", format)
         print()
         _blocks(scaling_blocks(scaling_rows(family, counts)), format, stream)
         _say(findings(family, counts), stream, format)

@@ -14,7 +14,7 @@ def batch_for(variant: Variant) -> Batch:
         raise InputError(
             variant.place("workers"),
             f"workers is {settings.workers}, but num_envs is only {settings.num_envs} in total, "
-            "so some would have no env.",
+            "so some workers would have no env.",
             f"Set num_envs to {settings.workers} or more, or use fewer workers.",
         )
     steps = math.ceil(params.steps_per_round / settings.num_envs) * settings.num_envs

@@ -17,6 +17,6 @@ def require_blocks(variant: Variant, facts: EnvFacts, batch: Batch) -> None:
         raise InputError(
             variant.place("workers"),
             f"workers is {workers}, but the {batch.num_envs} envs come in vector envs of "
-            f"{facts.block}, so some would have none.",
+            f"{facts.block}, so some workers would have none.",
             f"Set num_envs to {workers * facts.block}, or use fewer workers.",
         )

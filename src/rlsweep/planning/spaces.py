@@ -39,7 +39,7 @@ def require_same_spaces(variant: Variant, trains: ResolvedEnv, scores: ResolvedE
         keys = ("env_config", "wrappers", "max_episode_steps")
         raise InputError(
             variant.place(*(f"evaluation.{key}" for key in keys)),
-            f"one policy cannot play both envs: {found}.",
+            f"one policy cannot act in both envs: {found}.",
             "Give both the same spaces. evaluation.wrappers replaces wrappers, so repeat there "
             "those that change observations or actions.",
         )

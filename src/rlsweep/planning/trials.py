@@ -75,7 +75,7 @@ class Trial:
 
     @property
     def start(self) -> StartPolicy | None:
-        return self.planned.start and self.planned.start.for_seed(self.seed)
+        return self.planned.start.for_seed(self.seed) if self.planned.start else None
 
     @property
     def identity(self) -> str:

@@ -84,7 +84,7 @@ class Capacity:
             return f"needs {each}, and the nodes cannot hold them all", "resources.memory"
         cpus, most = total(bundles)["CPU"], self.most_of("CPU")
         each = f"1 for the learner and {workers[0]['CPU']:g} for each of {len(workers)} workers"
-        room = f"the cluster has {most:g}" if cpus > most else "the nodes cannot be divided so"
+        room = f"the cluster has {most:g}" if cpus > most else "the nodes cannot be split that way"
         return f"needs {cpus:g} CPUs ({each}), and {room}", "workers or resources.cpus_per_worker"
 
     def _new_hosts(self) -> list[tuple[int, Amounts]]:

@@ -30,7 +30,7 @@ def memory_findings(plan: Plan, planned: PlannedVariant) -> tuple[str, dict[str,
     memory = memory_of(plan, largest)
     which = f", for {largest.name}, the largest variant" if len(same_env) > 1 else ""
     text = (
-        f"about {size_text(memory.total)} a trial, and {size_text(memory.checkpoint)} a checkpoint"
+        f"about {size_text(memory.total)} per trial; a checkpoint is {size_text(memory.checkpoint)}"
     )
     columns = {"memory_bytes": memory.total, "checkpoint_bytes": memory.checkpoint}
     return (
@@ -96,15 +96,17 @@ def _shortage(planned: PlannedVariant, memory: TrialMemory) -> InputError:
             planned.variant.place("params.buffer_size", "algorithm"),
             f"the replay buffer of {planned.name} would set aside {size_text(memory.allocated)}, "
             "which this machine does not grant, so no trial could start.",
-            f"Its steps fill less: --set params.buffer_size={planned.settings.steps} holds them.",
+            f"--set params.buffer_size={planned.settings.steps} holds every step of the trial.",
         )
     state = f"only {size_text(free_memory())} is free, so it will run alone and may still run out"
     if memory.total > (total := total_memory()):
         state = f"this machine allows {size_text(total)}, so no trial could start"
+    learning = memory.largest.setting not in ("workers", "resources.memory")
+    changes = ", which changes what is learned" * learning
     return InputError(
         planned.variant.place(memory.largest.setting, "algorithm"),
         f"a trial of {planned.name} needs {memory.describe()}, but {state}.",
-        f"{_remedy(memory)}, or run on a larger machine.",
+        f"{_remedy(memory)}{changes}, or run on a larger machine.",
     )
 
 

@@ -72,7 +72,7 @@ class Display:
             self.running[message.trial] = trial
             self._show_running(trial)
         elif isinstance(message, Restarting):
-            self.note(f"{trial.label} goes on from its checkpoint: {message.cause}")
+            self.note(f"{trial.label} restarts from its checkpoint: {message.cause}")
         else:
             self.ended += 1
             self._steps_left -= max(0, trial.stop_at - trial.env_steps)

@@ -184,6 +184,6 @@ def _wrapper(name: str) -> str:
 
 
 def _with_scores(manifest: Manifest, rows: Rows, env: ResolvedEnv) -> Manifest:
-    blank = {"success_rate": None, "best_return": None, "trends": {}}
+    blank: dict[str, Any] = {"success_rate": None, "best_return": None, "trends": {}}
     summary = manifest.summary.model_copy(update=blank | score_figures(rows, env.record_info))
     return manifest.model_copy(update={"summary": summary})

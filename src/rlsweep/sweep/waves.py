@@ -62,10 +62,10 @@ def run_waves(
         ]
         if wave:
             write_seeds(run.store, SeedsRecord(races=races, level=level_of(look)))
-            still_in = f"{len(left)} of {counted(len(variants), 'variant')} still in"
-            run.display.stage = f"wave {look + 1}: {still_in}"
-            who = f" ({listing([quoted(name) for name in left], 5)})" if look else ""
-            run.display.note(f"Wave {look + 1}, to {count} seeds: {still_in}{who}.")
+            remaining = f"{len(left)} of {counted(len(variants), 'variant')} left"
+            run.display.stage = f"wave {look + 1}: {remaining}"
+            who = f" ({listing([quoted(name) for name in left], 3)})" if look else ""
+            run.display.note(f"Wave {look + 1}, up to {count} seeds each: {remaining}{who}.")
             ids = {trial.id for trial in wave}
             run.complete(wave, [*alongside, *(t for t in trials if t.id not in ids)])
             require_stored(run, wave)

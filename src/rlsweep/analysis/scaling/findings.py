@@ -48,7 +48,7 @@ def batch_findings(results: list[VariantResults]) -> list[Finding]:
     """Those that need only one worker count: on the critical batch, and on overlap."""
     covered = {result for family in families(results) for result in family.relatives}
     return [
-        Finding(found.rule, f"For {quoted(same[0].name)} and its like: {found.text}", found.advice)
+        Finding(found.rule, f"For {quoted(same[0].name)}: {found.text}", found.advice)
         for same in kin(results)
         if same[0] not in covered
         for found in learning_rules.critical(same)
@@ -62,7 +62,7 @@ def _recommendation(family: Family) -> Finding:
         speed += f", {times(throughput(choice) / throughput(base))} that of {quoted(base.name)}"
     if metric == "time_to_target_s":
         time = ("over " if choice.censored else "") + duration(choice.mean(metric) or 0)
-        reason = f"it takes {time} to reach the target, and no other is shown to be sooner"
+        reason = f"it takes {time} to reach the target, and no other is significantly sooner"
     elif metric == "auc":
         reason = f"it runs at {speed}, and none that learns as well is over 10% faster"
     else:
@@ -77,12 +77,12 @@ def _recommendation(family: Family) -> Finding:
             nearest = quoted(max(rivals, key=throughput).name)
             reason = f"it runs at {speed}, with no significant difference from {nearest}"
     if any(member.flagged("oversubscribed") for member in family.timed):
-        reason += " (on this machine, where some variants were oversubscribed)"
+        reason += " (on this machine, where some variants had fewer cores than workers)"
     if any(member.flagged("resumed") for member in family.timed):
         reason += " (some timings are of resumed trials)"
     if len(choice.finished) == 1:
         reason += ", going by one seed"
-    text = f"Of the counts that were run, use workers: {choice.variant.workers}, as in "
+    text = f"Of the worker counts that were run, use `workers: {choice.variant.workers}`, as in "
     return Finding("recommendation", f"{text}{quoted(choice.name)}: {reason}.")
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from rlsweep.analysis.caveats import names
 from rlsweep.analysis.scaling.critical_batch import critical_batch
 from rlsweep.analysis.scaling.families import Family, batch_shape, wins
 from rlsweep.analysis.scaling.timing import factors
@@ -12,7 +13,11 @@ from rlsweep.analysis.verdicts import figure
 from rlsweep.analysis.wording import Finding, counted, duration, listing, number, quoted, times
 
 FEWER_UPDATES = 1.4
-RETURNS = {"train_return": "training return", "auc": "auc", "final_return": "greedy return"}
+RETURNS = {
+    "train_return": "training return",
+    "auc": "area under the training curve",
+    "final_return": "greedy return",
+}
 TRAINING = ("train_return", "auc")
 
 
@@ -29,8 +34,8 @@ def grown_batch(family: Family) -> Iterator[Finding]:
     worst = max(hurt or grown, key=lambda member: _update_ratio(base, member))
     old, new = base.variant, worst.variant
     change = (
-        f"it went from {old.steps_per_round:,} to {new.steps_per_round:,} steps a round, so there "
-        f"were {worst.mean('gradient_steps'):,.0f} updates instead of "
+        f"it grew from {old.steps_per_round:,} to {new.steps_per_round:,} steps per round, so "
+        f"there were {worst.mean('gradient_steps'):,.0f} gradient steps instead of "
         f"{base.mean('gradient_steps'):,.0f}"
     )
     if not hurt:
@@ -38,8 +43,8 @@ def grown_batch(family: Family) -> Iterator[Finding]:
         text += f"These seeds do not show that it learned less ({_returns(worst, base)})."
         yield Finding("grown_batch_unproven", text, _seeds_to_decide(base, worst, family))
         return
-    text = f"At equal steps {described(worst)} did worse in training than {described(base)}: "
-    text += f"{_returns(worst, base, TRAINING)}. "
+    text = f"{described(worst)} did worse in training than {described(base)}, from as many env "
+    text += f"steps: {_returns(worst, base, TRAINING)}. "
     controls = [
         member
         for member in family.timed
@@ -50,23 +55,23 @@ def grown_batch(family: Family) -> Iterator[Finding]:
     text += f": {change}."
     if controls:
         control = (proven or controls)[0]
-        text += f" {described(control)} held the batch, with "
+        text += f" {described(control)} kept the batch size, with "
         text += f"{counted(control.variant.num_envs, 'env')}, and has a training return of "
         text += figure(control, "train_return")
-        text += "." if proven else f", but these seeds do not show it to beat {quoted(worst.name)}."
+        text += "." if proven else ", which is not significantly higher."
     greedy, base_greedy = worst.mean("final_return"), base.mean("final_return")
     if greedy is not None and base_greedy is not None:
         scores = f"{figure(worst, 'final_return')} against {figure(base, 'final_return')}"
-        text += f" The greedy policy of {quoted(worst.name)} scores {scores}"
+        text += f" Without exploration (greedy), {quoted(worst.name)} scores {scores}"
         if greedy >= max(member.mean("final_return") or -math.inf for member in family.timed):
             text += ", the highest here"
         text += ", so the loss shows only while exploring." if greedy >= base_greedy else "."
     if len(hurt) > 1:
-        text += f" {listing([quoted(m.name) for m in hurt if m is not worst])} also did worse."
+        text += f" {names([member for member in hurt if member is not worst])} also did worse."
     advice = (
-        f"Hold the batch: batch_scaling: fixed, num_envs: {max(old.num_envs, new.workers)}, "
-        f"params.steps_per_round: {old.steps_per_round}, params.minibatch_size: "
-        f"{old.minibatch_size}."
+        "To keep the batch size, set `batch_scaling: fixed`, "
+        f"`num_envs: {max(old.num_envs, new.workers)}`, `params.steps_per_round: "
+        f"{old.steps_per_round}` and `params.minibatch_size: {old.minibatch_size}`."
     )
     yield Finding("grown_batch", text, advice)
 
@@ -84,7 +89,7 @@ def reshaped_batch(family: Family) -> Iterator[Finding]:
                 "reshaped_batch",
                 f"{described(member)} learned {'more' if better else 'less'} than "
                 f"{described(base)} "
-                f"from about as many updates: {_returns(member, base)}. A round takes "
+                f"from about as many gradient steps: {_returns(member, base)}. A round takes "
                 f"{new.steps_per_round // new.num_envs:,} steps from each of "
                 f"{counted(new.num_envs, 'env')} instead of "
                 f"{old.steps_per_round // old.num_envs:,} "
@@ -97,8 +102,8 @@ def identical(family: Family) -> Iterator[Finding]:
     for same in grouped(family.timed, lambda member: member.original).values():
         counts = [str(workers) for workers in sorted({m.variant.workers for m in same})]
         if len(counts) > 1:
-            text = f"With {listing(counts, 8)} workers every seed learned exactly the same, "
-            yield Finding("identical", text + "bit for bit: the workers changed only the time.")
+            text = f"The workers changed only the speed: with {listing(counts, 8)} of them, every "
+            yield Finding("identical", text + "seed learned exactly the same, bit for bit.")
 
 
 def time_to_target(family: Family) -> Iterator[Finding]:
@@ -112,11 +117,11 @@ def time_to_target(family: Family) -> Iterator[Finding]:
         shown = {(member.name, base.name), (base.name, member.name)} & sooner
         yield Finding(
             "time_to_target",
-            f"{described(member)} took {_time(member)} to reach "
-            f"{number(base.variant.target_return or 0)} "
-            f"and {quoted(base.name)} {_time(base)}. That is {limit}{times(found.speedup)} the "
-            f"speed: {times(found.throughput)} the throughput with {limit}"
-            f"{times(found.sample_efficiency)} the sample efficiency."
+            f"{described(member)} took {_time(member)} to reach a return of "
+            f"{number(base.variant.target_return or 0)}, and {quoted(base.name)} {_time(base)}. "
+            f"That is {limit}{times(found.speedup)} the speed: {times(found.throughput)} the "
+            f"throughput (steps/s) with {limit}{times(found.sample_efficiency)} the sample "
+            "efficiency (progress per env step)."
             + ("" if shown else " The difference in time is not significant."),
         )
 
@@ -125,7 +130,7 @@ def missed_target(family: Family) -> Iterator[Finding]:
     target = family.baseline.variant.target_return
     short = [member for member in distinct(family.timed) if member.censored]
     if target is None and len(family.series) > 1:
-        text = "With no target, a gain in throughput cannot be weighed against a loss in learning."
+        text = "With no target return, more steps/s cannot be weighed against slower learning."
         yield Finding("no_target", text, "Set target_return and run again; nothing is retrained.")
     elif target is not None and short:
         counts = [
@@ -135,8 +140,8 @@ def missed_target(family: Family) -> Iterator[Finding]:
         ]
         yield Finding(
             "missed_target",
-            f"{listing(counts)} never reached {number(target)}. Each counts at its whole run, so "
-            "those times are lower bounds.",
+            f"Some times to target are only lower bounds: {listing(counts, 3)} never reached "
+            f"{number(target)}, and each counts as having needed its whole run.",
             "Raise steps or lower target_return to measure them.",
         )
 
@@ -145,21 +150,22 @@ def critical(relatives: list[VariantResults]) -> Iterator[Finding]:
     found = critical_batch(relatives)
     if found is None:
         return
-    basis = f"From {found.sizes} batch sizes, the critical batch is"
+    basis = "The critical batch size, beyond which a larger batch mostly wastes env steps, is"
     if found.steps_per_round <= found.largest and not wins(relatives, "steps_to_target"):
         text = f"The {found.sizes} batch sizes show no significant difference in steps to target."
-        advice = "Finding the critical batch takes more seeds, or sizes further apart."
+        advice = "Finding the best batch size takes more seeds, or sizes further apart."
     elif found.within:
         about = f"{float(f'{found.within:.2g}'):,.0f}"
-        text = f"{basis} about {about} steps a round: there, learning takes twice the fewest steps."
-        advice = f"Keep params.steps_per_round below {about} unless steps are cheap."
+        text = f"{basis} about {about} steps per round, going by {found.sizes} sizes."
+        advice = f"Keep params.steps_per_round below {about} unless env steps are cheap."
     elif found.steps_per_round > found.largest:
         text = (
-            f"{basis} above {found.largest:,} steps a round, the largest that reached the target."
+            f"{basis} above {found.largest:,} steps per round, the largest that was run and "
+            "reached the target."
         )
-        advice = "A larger params.steps_per_round may still pay."
+        advice = "A larger params.steps_per_round may still save time."
     else:
-        text = f"{basis} below {found.smallest:,} steps a round, the smallest that was run."
+        text = f"{basis} below {found.smallest:,} steps per round, the smallest that was run."
         advice = "Try a smaller params.steps_per_round."
     yield Finding("critical_batch", text, advice)
 
@@ -171,7 +177,7 @@ def _seeds_to_decide(base: VariantResults, member: VariantResults, family: Famil
     if b.mean() >= a.mean():
         return ""
     more = more_seeds(a, b, math.comb(len(distinct(family.timed)), 2))
-    return f"If the gap holds, about {counted(more, 'more seed')} each would." if more else ""
+    return f"If the gap is real, {counted(more, 'more seed')} each should show it." if more else ""
 
 
 def _update_ratio(base: VariantResults, member: VariantResults) -> float:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from rlsweep.analysis.scaling.families import IGNORED, wins
 from rlsweep.analysis.scaling.timing import overlaps, shares, throughput
 from rlsweep.analysis.variants import VariantResults, grouped
-from rlsweep.analysis.wording import Finding, number, percent, quoted, times
+from rlsweep.analysis.wording import Finding, metric_name, number, percent, quoted, times
 
 WORTH_OVERLAP = 1.25
-_LEARNING = {"auc": "training curve's mean height", "final_return": "final return"}
+_LEARNING = ("auc", "final_return")
 
 
 def overlap_findings(results: list[VariantResults]) -> list[Finding]:
@@ -39,14 +39,14 @@ def _cost_of_lag(off: VariantResults, on: VariantResults, pairs: int) -> Finding
         speed += " (with no workers, nothing runs beside the learner)"
     known = [key for key in _LEARNING if None not in (off.mean(key), on.mean(key))]
     both = {key: " against ".join(number(r.mean(key) or 0) for r in (on, off)) for key in known}
-    scores = {key: f"its {_LEARNING[key]} is {both[key]}" for key in known}
+    scores = {key: f"its {metric_name(key)} is {both[key]}" for key in known}
     lag = "Acting on a policy that is one round old"
     for key in known:
         if found := wins([off, on], key, pairs * len(known)):
             is_worse = (off.original, on.original) in found
             return Finding(
                 "overlap_lag",
-                f"{speed}. {lag} {'cost learning' if is_worse else 'helped'}: {scores[key]}.",
+                f"{speed}. {lag} {'hurt learning' if is_worse else 'helped'}: {scores[key]}.",
                 "A lower params.steps_per_round shortens the lag." if is_worse else "",
             )
     learning = f" {lag} made no significant difference: {' and '.join(scores.values())}."
@@ -67,7 +67,8 @@ def _suggestion(results: list[VariantResults]) -> Iterator[Finding]:
         yield Finding(
             "overlap",
             f"In {quoted(best.name)} the workers wait for the learner "
-            f"{percent(splits[best]['learn'])} of the time. Sampling meanwhile would give up to "
-            f"{times(gains[best])} the steps/s, if the learner has a core of its own.",
+            f"{percent(splits[best]['learn'])} of the time. With `overlap` they sample "
+            f"meanwhile, for up to {times(gains[best])} the steps/s if the learner has a core of "
+            "its own.",
             "It changes what is learned, so try `sweep: {overlap: [false, true]}`.",
         )

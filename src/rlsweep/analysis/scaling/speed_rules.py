@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
+from rlsweep.analysis.caveats import names
 from rlsweep.analysis.scaling.families import Family, largest_share, wins
 from rlsweep.analysis.scaling.learning_rules import described
 from rlsweep.analysis.scaling.timing import ceiling, contended, shares, slowdown, throughput
 from rlsweep.analysis.variants import VariantResults
-from rlsweep.analysis.wording import Finding, counted, duration, listing, percent, quoted, times
+from rlsweep.analysis.wording import Finding, counted, duration, percent, quoted, times
 
 LOW_CEILING = 2.0
 COSTLY_SENDING = 0.3
@@ -22,13 +23,13 @@ def serial_share(family: Family) -> Iterator[Finding]:
     learner_bound = split["learn"] >= split["sync"]
     yield Finding(
         "serial_share",
-        f"In {described(base)} the learner takes {percent(split['learn'])} of each round and "
-        f"sampling only {percent(split['sample'])}, so at this batch no worker count can give "
-        f"more than {times(limit)} its throughput.",
+        f"More workers can give at most {times(limit)} the steps/s of {described(base)}: the "
+        f"learner's gradient steps take {percent(split['learn'])} of each round, and sampling, "
+        f"which workers speed up, only {percent(split['sample'])}.",
         f"To go faster, lower {cheaper} or raise params.minibatch_size; both "
         "change what is learned."
         if learner_bound
-        else "Set workers: 0, which sends nothing.",
+        else "Set `workers: 0`, which spends no time on sending samples between processes.",
     )
 
 
@@ -61,7 +62,7 @@ def uneven_shares(family: Family) -> Iterator[Finding]:
                 f"{envs} envs do not divide among {workers} workers in {quoted(member.name)}: a "
                 f"round waits for those with {most}, and workers idle for {percent(idle)} of "
                 "the sampling.",
-                f"workers: {fewer} samples as fast."
+                f"`workers: {fewer}` samples as fast."
                 if fewer < workers
                 else "Choose workers so that it divides num_envs.",
             )
@@ -79,18 +80,18 @@ def oversubscribed(family: Family) -> Iterator[Finding]:
         )
         yield Finding(
             "oversubscribed",
-            f"{_names(slowed)} had no core for each worker{cost}. These timings do "
+            f"{names(slowed)} had fewer cores than workers{cost}. These timings do "
             "not hold for a machine with a core per worker.",
             "Lower workers, leave out --in-process, or run on a larger cluster with --address.",
         )
     if unharmed := [member for member in crowded if member not in slowed]:
-        text = f"{_names(unharmed)} had no core for each worker, yet each env step took "
-        yield Finding("waiting_env", text + "about as long as before, as when an env waits.")
+        text = f"{names(unharmed)} had fewer cores than workers, yet env steps were no slower, "
+        yield Finding("waiting_env", text + "as when an env mostly waits on a simulator.")
 
 
 def resumed(family: Family) -> Iterator[Finding]:
     if found := [member for member in family.timed if member.flagged("resumed")]:
-        text = f"Trials of {_names(found)} were resumed, so their timings join separate runs."
+        text = f"Trials of {names(found)} were resumed, so their timings join separate runs."
         yield Finding("resumed", text, "For clean timings, run into a new --out.")
 
 
@@ -105,7 +106,7 @@ def startup(family: Family) -> Iterator[Finding]:
             "startup",
             f"{described(fastest)} trains {duration(saved)} sooner than {quoted(base.name)} but "
             f"takes {duration(start - base_start)} longer to start, which speed-ups leave out.",
-            "These workers pay only with more steps.",
+            "These workers save time only in longer runs.",
         )
 
 
@@ -114,7 +115,3 @@ def _startup_s(result: VariantResults, family: Family) -> float:
     alike = [m for m in family.timed if m.variant.workers == result.variant.workers]
     times = [time for member in alike for time in member.by_seed("startup_time_s").values()]
     return sum(times) / len(times) if times else 0.0
-
-
-def _names(results: list[VariantResults]) -> str:
-    return listing([quoted(result.name) for result in results])

@@ -50,7 +50,7 @@ class MaskReader:
             self.mask = mask
         elif not truncated:
             which = f" for component {any_legal.argmin()}" if len(self._firsts) > 1 else ""
-            remedy = "End the episode with terminated=True, or add an action that passes."
+            remedy = "End the episode with terminated=True, or add an action that does nothing."
             raise Breach(f"the action mask leaves no legal action{which}", remedy)
         return result
 

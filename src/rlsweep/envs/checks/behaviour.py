@@ -30,7 +30,7 @@ def check_episodes_end(probe: Probe, play: Play) -> list[InputError]:
     if play.steps >= ENDLESS_STEPS:
         remedy = f"To end it, or to allow a longer one, {remedy}"
         raise InputError(probe.place("step"), f"{cause}, so it may never end.", remedy)
-    cause += ", which is all that there was time for."
+    cause += ", which is as many as the check had time for."
     patience = patience_for(None)
     remedy = (
         f"If it ends later, all is well. If it never ends, {remedy} Evaluation would otherwise "
@@ -46,7 +46,7 @@ def check_reset_restarts(probe: Probe, play: Play, stale: list[str]) -> None:
             f"reset leaves state behind{not_back(stale)}: the first episode lasted "
             f"{first.length} steps, and every later one ended at once."
         )
-        raise InputError(probe.place("reset"), cause, "Set in reset everything that step changes.")
+        raise InputError(probe.place("reset"), cause, "Have reset restore all that step changes.")
 
 
 def check_actions_matter(probe: Probe, play: Play) -> list[InputError]:
@@ -59,10 +59,9 @@ def check_actions_matter(probe: Probe, play: Play) -> list[InputError]:
     if steps < _STEPS_TO_JUDGE_ACTIONS or not replays(probe, shuffled):
         return []
     probe.first_action.refuse_strings()
-    cause = f"other actions changed no observation and no reward in {steps} steps."
-    remedy = (
-        f"See that step understands {probe.resolved.facts.action_space}, whose values are numbers."
-    )
+    cause = "actions seem to have no effect: other actions changed no observation and no reward "
+    cause += f"in {steps} steps."
+    remedy = f"Check that step uses its action, which is from {probe.resolved.facts.action_space}."
     return [InputError(probe.place("step"), cause, remedy)]
 
 

@@ -46,7 +46,7 @@ def _check_step(result: Any) -> None:
         if type(flag) is not bool and _as_number(flag) not in (0, 1):
             raise Breach(f"{name} is {brief(flag)}, not True or False", _STEP)
     if not _is_info(info):
-        raise Breach(f"info is {brief(info)}, not a dict", "Return {} if there is nothing to tell.")
+        raise Breach(f"info is {brief(info)}, not a dict", "Return {} if there is nothing to add.")
 
 
 def _check_reward(reward: Any) -> None:

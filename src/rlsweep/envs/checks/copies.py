@@ -58,6 +58,6 @@ def shared_state(first: Probe, second: Probe, play: Play) -> InputError | None:
                 first.place("step"),
                 "copies of the env share state: stepping one changes another, so what they are "
                 "trained and scored on is mixed up.",
-                "Create in __init__ what now belongs to the class or the module.",
+                "Move class or module variables that change into __init__, as self.NAME.",
             )
     return None

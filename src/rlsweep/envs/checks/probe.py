@@ -160,7 +160,7 @@ class Probe:
                 f"{key_name(path, index)} is {value[index]:g}, out of its space's bounds "
                 f"[{box.low[index]:g}, {box.high[index]:g}] ({self._when()})."
             )
-            remedy = "It is used as it is. Widen observation_space, or clip the value."
+            remedy = "Training uses it unclipped. Widen observation_space, or clip the value."
             self.warnings[path] = str(InputError(self.place(name, return_line), cause, remedy))
 
     def _explain(self, error: BaseException, name: str, action: Any = None) -> InputError:

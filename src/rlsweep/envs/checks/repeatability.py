@@ -45,7 +45,7 @@ def left_behind(probe: Probe, play: Play) -> list[str]:
 
 
 def not_back(stale: list[str]) -> str:
-    return f" ({', '.join(stale[:4])} did not go back)" if stale else ""
+    return f" ({', '.join(stale[:4])} not reset)" if stale else ""
 
 
 def diagnose(
@@ -71,7 +71,7 @@ def diagnose(
         cause = (
             f"reset leaves state behind{not_back(stale)}: an episode depends on those before it."
         )
-        remedy = f"Set in reset everything that step changes. {_LOST} {_COST}"
+        remedy = f"Have reset restore all that step changes. {_LOST} {_COST}"
         return InputError(probe.place("reset"), cause, remedy)
     if uses_globals:
         cause = "the env's randomness ignores its seed: it uses the global random or np.random."
@@ -79,7 +79,7 @@ def diagnose(
         cause = "two copies of the env differ: its constructor's randomness ignores the seed."
     else:
         cause = (
-            "the env's randomness ignores its seed: the same seed and actions gave two episodes."
+            "the env's randomness ignores its seed: the same seed and actions gave other results."
         )
     lost = f" Also, state is kept across episodes by {wrappers[0]}. {_LOST}" if wrappers else ""
     return InputError(line or probe.place("reset"), cause, f"{_USE_THE_SEED} {_COST}{lost}")

@@ -51,7 +51,7 @@ def play_world(resolved: ResolvedEnv, request: EnvRequest, timeout_s: float) -> 
     found = []
     if not play.repeats:
         cause = (
-            "the env's randomness ignores its seed: the same seed and actions gave two episodes."
+            "the env's randomness ignores its seed: the same seed and actions gave other results."
         )
         found.append((cause, "It trains, but runs will not repeat exactly."))
     if not play.records and not block:

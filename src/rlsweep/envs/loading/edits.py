@@ -51,7 +51,7 @@ class FileGuard:
             remedy = "Import it at the top" if path.suffix == ".py" else "Read it in __init__"
             self._say(
                 f"{UNTRACKED}the env first used {shown(str(path))} after its first episode began, "
-                f"so an edit of it will not be noticed. {remedy} to make it count."
+                f"so an edit of it will not be noticed. {remedy} to have it tracked."
             )
             self._say = None
 
@@ -60,5 +60,5 @@ def _require_unchanged(path: Path, expected: str) -> None:
     if file_digest(path) not in (expected, None):
         raise Interruption(
             f"{shown(str(path))} has changed since the sweep began, so results would be mixed",
-            "Run again: with the file put back the trial goes on, and otherwise it is a new one.",
+            "Restore the file and run again to resume, or keep the change to train new trials.",
         )

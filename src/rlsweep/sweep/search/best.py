@@ -48,7 +48,7 @@ def write_best(
         against = ". They are the file's own, as no candidate did better"
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.representer.sort_base_mapping_type_on_output = False
-    text.write(f"# Do the search's best settings hold up? Mean {objective} on these seeds: ")
+    text.write(f"# The search's best settings. Their mean {objective} on these seeds is ")
     text.write(f"{scores[winner.name]:.6g}{against}.\n")
     yaml.dump(data, text)
     folder.write(BEST_FILE, text.getvalue().encode())

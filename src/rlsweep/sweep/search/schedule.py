@@ -35,10 +35,10 @@ def describe(search: Search, settings: Settings) -> str:
     options = search.settings
     stops = " and ".join(f"{rung:,}" for rung in rungs(search, settings)[:-1])
     return (
-        f"a {options.method} search of {options.candidates} candidates"
+        f"a {options.method.replace('tpe', 'TPE')} search of {options.candidates} candidates"
         + f" on {counted(len(settings.seeds), 'seed')}"
-        + (f", thinned at {stops} steps" if stops else "")
-        + f"; then the top {options.confirm.top} and the baseline on "
+        + (f", with the weaker ones stopped at {stops} steps" if stops else "")
+        + f"; then the top {options.confirm.top} and your own settings (the baseline) on "
         + (f"{search.auto_seeds.min} to " if search.auto_seeds else "")
         + f"{len(fresh_seeds(search, settings))} fresh seeds"
     )

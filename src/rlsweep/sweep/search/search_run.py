@@ -112,7 +112,7 @@ class SearchRun:
             if stored is None and self._run.options.address is None:
                 require_fit(self._run.plan, trials[0].planned)
         except InputError as error:
-            self._run.display.note(f"{name} is invalid and counts as bad: {error.cause}")
+            self._run.display.note(f"{name} is skipped, as its settings are invalid: {error.cause}")
             return Candidate(None, values, status="invalid", error=error.cause)
         planned = trials[0].planned
         return self._distinct.setdefault(
@@ -156,7 +156,7 @@ class SearchRun:
         if missing := [
             StoredTrial(t, manifests[t.id]) for t in trials if rung not in manifests[t.id].stops
         ]:
-            self._run.display.note(f"{who}: training {len(candidates)} to {rung:,} steps.")
+            self._run.display.note(f"{who}: training {len(candidates)} of them to {rung:,} steps.")
             self._run.train(missing, rung)
             require_stored(self._run, trials, lambda manifest: rung in manifest.stops)
             manifests = store.manifests([trial.id for trial in trials])

@@ -42,7 +42,9 @@ def check_search(
     trials = options.candidates * len(settings.seeds) + (options.confirm.top + 1) * len(fresh)
     if trials > MAX_TRIALS:
         cause = f"this makes {trials:,} trials, and the limit is {MAX_TRIALS:,}."
-        raise InputError(search.document.place("candidates"), cause, "Ask for fewer.")
+        raise InputError(
+            search.document.place("candidates"), cause, "Use fewer candidates or seeds."
+        )
     if find_spec("optuna") is None:
         remedy = "Install it: pip install optuna"
         raise InputError(search.document.origin, "a search needs Optuna.", remedy)

@@ -1,0 +1,39 @@
+"""How numbers print, and how a table's cells sort."""
+
+import pytest
+
+from rlsweep.analysis.wording import cell_text, number, plus_minus, setting, sort_ranks
+
+
+def in_order(cells):
+    ranks = sort_ranks(cells)
+    return [cell for _, cell in sorted(zip(ranks, cells, strict=True))]
+
+
+@pytest.mark.parametrize("show", [number, setting, cell_text])
+def test_only_a_huge_number_has_an_exponent(show):
+    assert [show(value) for value in (10.0, 1e31, -2.5e20)] == ["10", "1e+31", "-2.5e+20"]
+
+
+def test_an_interval_stays_short_at_any_scale():
+    assert plus_minus(1234.5, 21.3) == "1,234 ± 21"
+    assert plus_minus(1e31, 2e30) == "1e+31 ± 2e+30"
+    assert plus_minus(0.96, 3e-9) == "0.96 ± 3e-09"
+
+
+@pytest.mark.parametrize(
+    "ordered",
+    [
+        ["lr=3e-05 n=4", "lr=0.0003 n=4", "lr=0.0003 n=10", "lr=0.003 n=1", "lr=0.01 n=1"],
+        ["cost=-10", "cost=-2", "cost=1"],
+        ["baseline", "candidate-02", "candidate-10"],
+        ["-3 ± 1", "9 (every seed)", "1,200 ± 40", "1e+31"],
+        ["45 s", "12 min", "2.5 h"],
+    ],
+)
+def test_cells_sort_by_the_value_of_their_numbers(ordered):
+    assert in_order(ordered[::-1]) == ordered
+
+
+def test_a_missed_target_and_a_missing_figure_have_no_place_among_the_rest():
+    assert sort_ranks(["≥ 8,000", "20,000 ± 5", "-", "9,000 ± 5"]) == [None, 1, None, 0]
