@@ -51,7 +51,7 @@ def test_the_seeds_advised_are_for_the_runner_up(ranked):
 def test_an_interval_ends_at_the_envs_maximum(ranked):
     variants = [Variant("a", finals=(500, 500, 500, 500, 410)), Variant("b", finals=LOW)]
     table, rows, _ = ranked(variants)
-    assert figure(table.results[0], "final_return") == "482 (95%: 432 to 500)"
+    assert figure(table.results[0], "final_return") == "482 (CI 432 to 500)"
     assert rows["a"]["final_return_high"] == 500
     # One top score, or one that misses the target, may not be the maximum.
     for unsure in Variant("a", finals=(500, 499, 498, 497, 410)), replace(variants[0], target=600):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from rlsweep.analysis.estimates import SHARE, Estimate
 from rlsweep.analysis.wording import cell_text, number, plus_minus, setting, sort_ranks
 
 
@@ -19,6 +20,12 @@ def test_an_interval_stays_short_at_any_scale():
     assert plus_minus(1234.5, 21.3) == "1,234 ± 21"
     assert plus_minus(1e31, 2e30) == "1e+31 ± 2e+30"
     assert plus_minus(0.96, 3e-9) == "0.96 ± 3e-09"
+
+
+def test_a_share_prints_in_percent_and_stays_within_all_and_none():
+    assert str(Estimate(5, 0.85, 0.1, SHARE)) == "85% ± 10%"
+    assert str(Estimate(5, 0.95, 0.1, SHARE)) == "95% (CI 85% to 100%)"
+    assert str(Estimate(5, 1.0, None, SHARE)) == "100% (every seed)"
 
 
 @pytest.mark.parametrize(

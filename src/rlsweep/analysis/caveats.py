@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import VariantResults, distinct, grouped
-from rlsweep.analysis.wording import Finding, counted, listing, metric_name, number, percent, quoted
+from rlsweep.analysis.wording import Finding, counted, listing, metric_name, percent, quoted, score
 from rlsweep.spec.metrics import RETURNS, TIMINGS
 
 MOST_SPLITS = 2
@@ -71,8 +71,8 @@ def _split_seeds(table: Table) -> Iterator[Finding]:
             "split_seeds",
             f"In {quoted(result.name)}, {len(low)} of {len(low) + len(high)} seeds {what}: "
             f"{'seeds' if len(low) > 1 else 'seed'} {listing(seeds, 6)} scored "
-            f"{listing([number(v) for v in result.values(metric) if v <= low.max()], 6)}, "
-            f"and the rest about {number(high.mean())}.",
+            f"{listing([score(metric, v) for v in result.values(metric) if v <= low.max()], 6)}, "
+            f"and the rest about {score(metric, high.mean())}.",
         )
     if rest := [result for result, *_ in split[MOST_SPLITS:]]:
         text = f"The seeds of {names(rest)} also split into high and low scorers."

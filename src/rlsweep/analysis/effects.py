@@ -2,17 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from rlsweep.analysis.across_envs import ENV_KEYS
-from rlsweep.analysis.estimates import Estimate, estimate
+from rlsweep.analysis.estimates import SHARE, Estimate, estimate
 from rlsweep.analysis.ranking import Verdict, judge, scores
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import Row, VariantResults, grouped
-from rlsweep.analysis.wording import Finding, listing, metric_name, number, quoted, setting
+from rlsweep.analysis.wording import Finding, is_share, listing, metric_name, quoted, score, setting
 from rlsweep.spec.metrics import RETURNS, TIMINGS, WHOLE_RUN, column_of, lower_wins
 
 
@@ -129,10 +129,11 @@ def effect_findings(found: list[Effect]) -> list[Finding]:
             several = effect.env and len({other.env for other in found}) > 1
             scope = f" on {effect.env}" if several else ""
             scope += f" in {quoted(effect.group)}" if effect.group else ""
-            losers = listing([f"{level.value} ({number(level.estimate.mean)})" for level in worse])
+            means = {v.value: score(effect.metric, v.estimate.mean) for v in effect.levels}
+            losers = listing([f"{level.value} ({means[level.value]})" for level in worse])
             text = (
                 f"{effect.key} matters{scope}: averaged over the other settings, {best.value} "
-                f"has {metric_name(effect.metric)} {number(best.estimate.mean)} and is "
+                f"has {metric_name(effect.metric)} {means[best.value]} and is "
                 f"significantly better than {losers}."
             )
             if effect.metric in WHOLE_RUN:
@@ -172,8 +173,9 @@ def _effect(
     verdicts, sign = dict(zip(order, judged, strict=True)), -1 if lower_wins(by) else 1
     env = grid[0].scope(metric) if len({result.scope(metric) for result in grid}) == 1 else None
     comparable = env is not None or metric not in (*RETURNS, *WHOLE_RUN)
+    bounds = SHARE if is_share(metric) else Estimate.bounds
     levels = [
-        Level(value, found, verdicts[index][0] if comparable else None)
+        Level(value, replace(found, bounds=bounds), verdicts[index][0] if comparable else None)
         for index, value in enumerate(values)
         if (found := estimate(sign * columns[index]))
     ]

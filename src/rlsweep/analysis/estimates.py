@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from rlsweep.analysis.wording import number, plus_minus
+from rlsweep.analysis.wording import number, percent, plus_minus
 
 ALPHA = 0.05
+SHARE = (0.0, 1.0)
+"""The bounds of a share, which prints in percent."""
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,14 @@ class Estimate:
         return None if self.half_width is None else min(self.mean + self.half_width, self.bounds[1])
 
     def __str__(self) -> str:
+        show = percent if self.bounds == SHARE else number
+        if self.half_width is None:
+            return show(self.mean) + " (every seed)" * (self.seeds > 1)
         if self.low in self.bounds or self.high in self.bounds:
-            return f"{number(self.mean)} (95%: {number(self.low or 0)} to {number(self.high or 0)})"
-        if self.half_width is not None:
-            return plus_minus(self.mean, self.half_width)
-        return number(self.mean) + " (every seed)" * (self.seeds > 1)
+            return f"{show(self.mean)} (CI {show(self.low or 0)} to {show(self.high or 0)})"
+        if self.bounds == SHARE:
+            return f"{percent(self.mean)} ± {percent(self.half_width)}"
+        return plus_minus(self.mean, self.half_width)
 
 
 def t_quantile(degrees: float) -> float:

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rlsweep.analysis.estimates import ALPHA, Estimate, estimate, two_groups
+from rlsweep.analysis.estimates import ALPHA, SHARE, Estimate, estimate, two_groups
+from rlsweep.analysis.wording import is_share
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.records import VariantRecord
 from rlsweep.results.trends import Moments
@@ -97,8 +98,8 @@ class VariantResults:
 
     def estimate(self, column: str) -> Estimate | None:
         found = estimate(self.values(column))
-        if column == "success_rate" or column.startswith("outcome."):
-            return found and replace(found, bounds=(0.0, 1.0))
+        if is_share(column):
+            return found and replace(found, bounds=SHARE)
         capped = found and column in RETURNS and self.values(column).max() <= self.maximum
         if found and capped and (self.scored_as_trained or column not in ON_TRAINING_REWARD):
             return replace(found, bounds=(-math.inf, self.maximum))

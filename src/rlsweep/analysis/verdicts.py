@@ -1,6 +1,7 @@
 """What the table's ranking amounts to, in sentences."""
 
 from collections.abc import Iterator
+from statistics import fmean
 
 from rlsweep.analysis.caveats import caveats, names
 from rlsweep.analysis.races import conclusion
@@ -8,7 +9,7 @@ from rlsweep.analysis.ranking import Ranking
 from rlsweep.analysis.significance import MOST_SEEDS
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import VariantResults, grouped
-from rlsweep.analysis.wording import Finding, counted, metric_name, number, quoted, setting
+from rlsweep.analysis.wording import Finding, counted, metric_name, number, quoted, score, setting
 from rlsweep.spec.metrics import WHOLE_RUN, column_of, reward_free
 
 
@@ -18,9 +19,8 @@ def figure(result: VariantResults, column: str) -> str:
     if found is None:
         return "-"
     if groups := result.groups(column):
-        high, low = groups
-        first = f"{counted(len(high), 'seed')} at {number(high.mean())}"
-        return f"{number(found.mean)} ({first}, {len(low)} at {number(low.mean())})"
+        mean, high, low = (score(column, v) for v in (found.mean, *map(fmean, groups)))
+        return f"{mean} ({counted(len(groups[0]), 'seed')} at {high}, {len(groups[1])} at {low})"
     return f"≥ {number(found.mean)}" if column in WHOLE_RUN and result.censored else str(found)
 
 
@@ -62,12 +62,12 @@ def _leader(table: Table, ranking: Ranking) -> Iterator[Finding]:
         text = "No seed of any variant reached the target return, so there is no ranking."
         yield Finding("never_reached", text, "Raise steps or lower target_return.")
         return
-    name, score = quoted(best.name), f"{metric_name(metric)} {figure(best, metric)}"
+    name, scored = quoted(best.name), f"{metric_name(metric)} {figure(best, metric)}"
     seeds_key = "search.confirm.seeds" if table.stored.search else "seeds"
     if len(best.values(metric)) < 2:
-        text = f"One seed is too few for a verdict or an interval. So far {name} has {score}."
+        text = f"One seed is too few for a verdict or an interval. So far {name} has {scored}."
         advice = f"Set `{seeds_key}: 5` and run again; only what is missing is trained."
-        yield Finding("one_seed", text, advice)
+        yield Finding("one_seed", text, advice * (len(best.trials) < 2))
         return
     rivals = [s for s in ranking.entries if s.result in ranking.contenders[1:] and s.verdict]
     if not rivals:
@@ -78,18 +78,18 @@ def _leader(table: Table, ranking: Ranking) -> Iterator[Finding]:
     if len(worse) == len(rivals):
         beaten = f"{quoted(worse[0].name)}, with {figure(worse[0], metric)}"
         beaten = beaten if len(worse) == 1 else f"every other variant. Next comes {beaten}"
-        text = f"{name} wins, with {score}. It is significantly better than {beaten}."
+        text = f"{name} wins, with {scored}. It is significantly better than {beaten}."
         yield Finding("clear_winner", text)
         return
     if tied:
         helps = metric != "auc" and ranking.shares("auc")
         advice = "To see which learns faster, rank by the area under the training curve: "
         advice += "`--rank-by auc`."
-        yield Finding("tied", f"{names([best, *tied])} tie, with {score}.", advice * helps)
+        yield Finding("tied", f"{names([best, *tied])} tie, with {scored}.", advice * helps)
     if open_:
         runner_up, more = quoted(open_[0].result.name), open_[0].more_seeds
         others = f" or from {counted(len(open_) - 1, 'other')}" * (len(open_) > 1)
-        text = f"No clear winner: {name} leads with {score}, but with no significant difference "
+        text = f"No clear winner: {name} leads with {scored}, but with no significant difference "
         text += f"from {runner_up}{others}."
         if worse:
             text += f" Significantly worse: {names(worse)}."
@@ -121,18 +121,18 @@ def _search(table: Table) -> Iterator[Finding]:
     if finalist is None or winner is None or baseline is None:
         return
     metric, seeds = column_of(search.objective), counted(len(winner.result.finished), "fresh seed")
-    score = f"{metric_name(metric)} {figure(winner.result, metric)}"
+    scored = f"{metric_name(metric)} {figure(winner.result, metric)}"
     if winner is baseline:
         text = "The search found nothing better than your own settings (the baseline), with "
-        text += f"{score} on {seeds}. best.yaml keeps them."
+        text += f"{scored} on {seeds}. best.yaml keeps them."
         yield Finding("baseline_wins", text, "To beat them, try other ranges or more candidates.")
         return
     name, among = quoted(finalist.variant), len(search.finalists) - 1
     chosen = ", ".join(f"{key}={setting(value)}" for key, value in finalist.settings.items())
-    evidence = f"On {seeds} it has {score}, against {figure(baseline.result, metric)}"
+    evidence = f"On {seeds} it has {scored}, against {figure(baseline.result, metric)}"
     candidate = table.candidates.get(finalist.variant)
     if candidate and candidate.score is not None:
-        evidence += f"; in the search it scored {number(candidate.score)}"
+        evidence += f"; in the search it scored {score(metric, candidate.score)}"
     evidence += f". Its settings are {chosen}."
     own = "your own settings (the baseline)"
     allowing = f", allowing for it being the best of {among}" if among > 1 else ""

@@ -46,6 +46,14 @@ def percent(share: float) -> str:
     return "<1%" if text == "0%" and share > 1e-9 else text
 
 
+def is_share(column: str) -> bool:
+    return column in ("success_rate", "cut_rate") or column.startswith("outcome.")
+
+
+def score(column: str, value: float) -> str:
+    return percent(value) if is_share(column) else number(value)
+
+
 def times(ratio: float) -> str:
     return f"{ratio:.2g} times" if ratio < 1 else f"{number(ratio)} times"
 
