@@ -27,7 +27,7 @@ def write(out: Path) -> None:
 
     rates = [float(f"{10 ** (-5 + n / 6):.2g}") for n in range(20)]
     shape = {"steps": 500_000, "episodes": 5000, "pace": 80_000, "outcomes": ("goal", "miss")}
-    write_sweep(out, grid(rates, range(1, 11), **shape))
+    write_sweep(out, grid(rates, range(1, 11), health=True, **shape))
 
 
 def timed(*arguments: object) -> tuple[float, float]:

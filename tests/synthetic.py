@@ -32,6 +32,11 @@ from rlsweep.results.summary import training_figures
 from rlsweep.results.writer import TrialWriter
 
 UPDATES_PER_ROUND = 16
+MARKUP = """</script><img src=x onerror=alert(1)><!-- {{ 7*7 }} "a" 'b' \\ &amp;"""
+PPO_HEALTH = (
+    *("entropy", "approx_kl", "clip_fraction", "explained_variance"),
+    *("policy_loss", "value_loss", "grad_norm", "lr"),
+)
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,8 @@ class Variant:
     target: float | None = 150
     evaluated: bool = True
     outcomes: tuple = ()
+    health: bool = False
+    """Whether it records the figures of training health that PPO does."""
     sample_s: float = 1e-3
     learn_s: float = 1e-4
     sync_s: float = 2e-6
@@ -196,6 +203,13 @@ def write_trial(store, variant, seed, *, records=True):
         }
         | {f"{phase}_time_s": cost * steps / 10 for phase, cost in costs.items()}
     )
+    if variant.health:
+        at = np.linspace(0, steps, 201)[1:].astype(int)
+        iterations = pd.DataFrame(
+            {"env_steps": at, "wall_time_s": at * step_s, "gradient_steps": at * updates}
+            | {f"{phase}_time_s": cost * steps / len(at) for phase, cost in costs.items()}
+            | {name: rng.uniform(0.005, 0.01, len(at)) for name in PPO_HEALTH}
+        )
     final = (
         variant.finals[variant.seeds.index(seed)] if variant.finals else level * skill(2 * steps)
     )

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from rlsweep.analysis.curves import Curves
+from rlsweep.analysis.curves import SMOOTHING, Curves
 from rlsweep.analysis.scaling.families import families
 from rlsweep.analysis.scaling.rows import COLUMNS, check_counts, scaling_rows
 from rlsweep.analysis.table import Table
@@ -58,17 +58,27 @@ class Results:
         return _frame(Table.of(self._stored, rank_by).rows())
 
     def curves(
-        self, *, x: Axis = "env_steps", source: Source = "training", y: str = RETURN
+        self,
+        *,
+        x: Axis = "env_steps",
+        source: Source = "training",
+        y: str = RETURN,
+        smoothing: float = SMOOTHING,
     ) -> pd.DataFrame:
-        """Each variant's mean ``y`` over seeds along ``x``, with its pointwise 95% interval."""
+        """Each variant's mean ``y`` over seeds along ``x``, with its pointwise 95% interval.
+
+        In training, a point averages the steps before it, at most ``smoothing`` of the run.
+        """
         for name, value, choices in (("x", x, AXES), ("source", source, SOURCES)):
             if value not in choices:
                 remedy = f"Choose from {', '.join(choices)}."
                 raise InputError("curves()", f"{name} cannot be {value!r}.", remedy)
-        curves = Curves(self._stored)
-        return curves.frame(
-            variant_results(self._stored), source, x, curves.resolve(y, source, "curves()")
-        )
+        if not isinstance(smoothing, int | float) or not 0 <= smoothing <= 1:
+            cause = f"smoothing cannot be {smoothing!r}."
+            raise InputError("curves()", cause, "Give a share from 0 to 1, such as 0.1.")
+        curves, results = Curves(self._stored), variant_results(self._stored)
+        column = curves.resolve(results, source, y, "curves()")
+        return curves.frame(results, source, x, column, smoothing)
 
     def scaling(self, *, forecast: Sequence[int] = ()) -> pd.DataFrame:
         """What each worker count bought and cost. It is empty unless ``workers`` varies.

@@ -1,4 +1,6 @@
 import json
+import re
+import shutil
 import subprocess
 import sys
 
@@ -70,6 +72,14 @@ def test_rows_and_columns_can_be_chosen(folder):
         ("plot -o x.png --figure heat-map", "Did you mean heatmap"),
         ("plot -o x.png --x wall_time", "Did you mean wall_time_s"),
         ("plot -o x.png --figure ranking --by lr", "no such choice"),
+        ("plot -o x.png --figure ranking --band sd", "no such choice"),
+        ("plot -o x.png --band std", "Did you mean sd"),
+        ("plot -o x.png --size 3x2", "3.3x2.4in"),
+        ("plot -o x.png --size large", "600x400"),
+        ("plot -o x.png --smoothing 20", "25%"),
+        ("plot -o x.png --y episode_lenght", "Did you mean episode_length"),
+        ("plot -o x.png --label nobody=A", "The names are"),
+        ("plot -o x.png --by lr --label lr=0.001=lr=0.0001", "its own label"),
         ("plot -o x.png --figure speedup", "two worker counts"),
     ],
 )
@@ -171,6 +181,62 @@ def test_plot_writes_each_type_of_file(folder, tmp_path, suffix, start):
     cli("plot", folder, "-o", output, "--by", "lr", "--x", "wall_time_s")
     assert output.read_bytes().startswith(start)
     assert suffix != "svg" or b">lr=0.0001<" in output.read_bytes()
+
+
+def svg(folder, tmp_path, *options):
+    result = cli("plot", folder, "-o", tmp_path / "figure.svg", *options)
+    return (tmp_path / "figure.svg").read_text(), result.stderr
+
+
+def test_a_caption_is_printed_and_drawn_only_on_request(folder, tmp_path):
+    plain, said = svg(folder, tmp_path)
+    assert "Band: lowest to highest seed" in said
+    assert "mean over seeds" not in plain
+    assert "mean over seeds" in svg(folder, tmp_path, "--caption")[0]
+
+
+def test_a_figure_for_a_paper_has_its_size_and_labels(folder, tmp_path):
+    labels = ["--title", "T1", "--x-label", "X1", "--y-label", "Y1"]
+    labels += ["--label", "ppo lr=0.001 num_epochs=1=Ours, k=1"]
+    drawn, _ = svg(folder, tmp_path, "--size", "3.5x2.5in", *labels)
+    assert 'width="252pt" height="180pt"' in drawn
+    texts = set(re.findall(r">([^<]+)</text>", drawn))
+    assert {"T1", "X1", "Y1", "Ours, k=1"} <= texts
+    assert not {"Env steps", "Training return", "ppo lr=0.001 num_epochs=1"} & texts
+    cli("plot", folder, "-o", tmp_path / "figure.png", "--size", "3x2in")
+    assert (tmp_path / "figure.png").read_bytes()[16:24] == (900 << 32 | 600).to_bytes(8)
+
+
+def test_each_choice_of_curve_changes_what_is_drawn(folder, tmp_path):
+    choices = ["", "--band sd", "--band se", "--band none", "--smoothing 0", "--no-seeds"]
+    choices += ["--y episode_length"]
+    drawn = [re.findall(r' d="[^"]*"', svg(folder, tmp_path, *c.split())[0]) for c in choices]
+    assert len(set(map(tuple, drawn))) == len(choices)
+
+
+@pytest.fixture
+def paper_table(tmp_path):
+    summary = {"success_rate": 0.5, "train_time_s": 12.5}
+    name = 'γ=0.9 & "a_b" 5% #1'  # noqa: RUF001
+    variant = Variant(name, seeds=(0, 1, 2), finals=(-11, -10, -9), summary=summary, resumed=True)
+    write_sweep(tmp_path, [variant], records=False)
+    columns = "variant,final_return,success_rate,train_time_s"
+    return cli("table", tmp_path, "--columns", columns, "--format", "latex").stdout
+
+
+def test_chosen_columns_keep_their_units_and_intervals(paper_table):
+    head, row = (line.split(" & ") for line in paper_table.splitlines() if " & " in line)
+    assert head == ["variant", "final return", "success", r"time \\"]
+    assert row[1:] == [r"$-$10.0 $\pm$ 2.5", r"50\% (every seed)", r"12.5 s+ (every seed) \\"]
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on PATH")
+def test_a_latex_table_compiles_without_any_package(paper_table, tmp_path):
+    paper = rf"\documentclass{{article}}\begin{{document}}{paper_table}\end{{document}}"
+    (tmp_path / "paper.tex").write_text(paper, encoding="utf-8")
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
 
 
 def test_table_leaves_the_slow_libraries_alone(folder):

@@ -1,123 +1,107 @@
+"""What the page says. test_browser.py has what it does."""
+
+import html
 import json
 import re
-import shutil
-from dataclasses import replace
-from pathlib import Path
 
-import altair as alt
 import pytest
-from synthetic import Variant, grid, puzzle, search, trial_id, worker_study, write_sweep
+from synthetic import Variant, search, trial_id, worker_study, write_sweep
 
+from rlsweep import api
 from rlsweep.analysis.table import Table
-from rlsweep.report.canvas import Subject, specification, unchecked
-from rlsweep.report.page import render, write_report
-from rlsweep.report.plot import FIGURES, save_figure
+from rlsweep.report import explorer, tables, vega
+from rlsweep.report.answer import answer
+from rlsweep.report.canvas import Subject
+from rlsweep.report.page import render
+from rlsweep.results.records import Summary
+from rlsweep.results.versions import open_sweeps
 
-MARKUP = """</script><img src=x onerror=alert(1)><!-- {{ 7*7 }} "a" 'b' \\ &amp;"""
-FEW = {"seeds": (0, 1, 2), "episodes": 60}
+
+def opening(stored):
+    return answer(Subject(Table.of(stored)))
 
 
-def everything():
-    """Two envs, each with a grid, and a worker study with forecasts; all names hold markup."""
-    variants = [
-        replace(
-            v,
-            name=f"{v.name} {env} {MARKUP}",
-            env=env + MARKUP,
-            group=MARKUP,
-            swept=v.swept | {"env": env},
-        )
-        for env in "AB"
-        for v in grid([1e-4, 1e-3], [1, MARKUP], outcomes=(MARKUP, "miss"), **FEW)
+def page_data(page):
+    return json.loads(re.search(r'id="data">(.*?)</script>', page)[1])
+
+
+@pytest.mark.parametrize(
+    ("rival", "status"),
+    [
+        ((100, 101, 102, 103, 104), "Winner"),
+        ((190, 195, 200, 205, 210), "Leads, but no clear winner"),
+        ((201, 201, 201, 201, 201), "Tied for first"),
+    ],
+)
+def test_only_a_significant_lead_is_called_a_win(tmp_path, rival, status):
+    variants = [Variant("b", finals=rival, pace=5000), Variant("a", finals=(201,) * 5)]
+    [leader] = opening(write_sweep(tmp_path, variants)).leaders
+    assert (leader.result.name, leader.status, leader.decided) == ("a", status, status == "Winner")
+
+
+def test_a_worker_study_opens_with_the_count_to_use(tmp_path):
+    found = opening(write_sweep(tmp_path, worker_study([1, 4, 8], cores=4), records=False))
+    assert [(top.status, top.result.name) for top in found.leaders] == [
+        ("Recommended", "workers=4")
     ]
-    return variants + worker_study([0, 1, 2, 4], env="A" + MARKUP, cores=2, **FEW)
 
 
-def ragged():
-    states = dict(enumerate(["failed", "pending", "interrupted"]))
-    return [
-        Variant("broken", workers=1, statuses=states, **FEW),
-        Variant("no episodes", workers=2, seeds=(0,), episodes=0, evaluated=False, target=None),
-        Variant("one episode", workers=4, seeds=(0,), episodes=1, evaluated=False, target=None),
-        Variant("flat", level=0, spread=0, env="Flat-v0", **FEW),
-    ]
+def test_a_leader_that_learned_nothing_is_not_offered_for_use(tmp_path):
+    variants, record = search(200)
+    record = record.model_copy(update={"winner_learned": False})
+    found = opening(write_sweep(tmp_path, variants, search=record, records=False))
+    assert found.leaders[0].troubled
+    assert "unlearned_winner" in {finding.rule for finding in found.problems}
+    assert not any("rlsweep evaluate" in step for step in found.next_steps)
 
 
-@pytest.fixture(scope="module")
-def sweeps(tmp_path_factory):
-    root = tmp_path_factory.mktemp("sweeps")
-    candidates, record = search(200)
-    return {
-        "everything": write_sweep(root / "everything", everything(), name=MARKUP),
-        "puzzle": write_sweep(root / "puzzle", puzzle()),
-        "search": write_sweep(root / "search", candidates, search=record),
-        "ragged": write_sweep(root / "ragged", ragged()),
+def test_the_leaders_yaml_is_an_experiment_for_the_same_trials(sweeps, tmp_path):
+    stored = sweeps["real"]
+    text = html.unescape(re.search(r'class="copy".*?<pre>(.*?)</pre>', render(stored), re.S)[1])
+    (tmp_path / "winner.yaml").write_text(text)
+    plan, _ = api.prepare(tmp_path / "winner.yaml", None, tmp_path / "out")
+    [planned], [leader] = plan.variants, opening(stored).leaders
+    assert planned.settings.as_written() == leader.result.variant.settings
+
+
+def test_a_search_links_finalists_to_candidates_and_gives_their_real_steps(tmp_path):
+    variants, record = search(200)
+    stored = write_sweep(tmp_path, variants, search=record, records=False)
+    trial = trial_id("candidate-05", 0)
+    stops = {8000: Summary(env_steps=8040)}
+    stored.manifests[trial] = stored.manifests[trial].model_copy(update={"stops": stops})
+    confirmed, candidates = (
+        {row["variant"]: row for row in block.rows}
+        for block in tables.variant_blocks(Table.of(stored))
+    )
+    assert confirmed["finalist-01"]["in the search"] == "candidate-01"
+    assert candidates["candidate-01"]["confirmed as"] == "finalist-01"
+    assert candidates["candidate-05"]["env steps"] == 8040
+
+
+def test_returns_under_different_rewards_never_share_a_chart(tmp_path):
+    write_sweep(tmp_path / "old", [Variant("a", env="Sparse-v0", seeds=(0, 1))])
+    write_sweep(tmp_path / "new", [Variant("a", env="Dense-v0", seeds=(0, 1))])
+    data = page_data(render(open_sweeps([tmp_path / "old", tmp_path / "new"])))
+    scopes = data["explorer"]["figures"][0]["scopes"]
+    names = {
+        s["name"]: [data["variants"][c["variant"]]["name"] for c in s["curves"]] for s in scopes
     }
+    assert names == {"Sparse-v0": ["old"], "Dense-v0": ["new"]}
 
 
-@pytest.fixture(scope="module")
-def visit():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        pytest.skip("chromium is not on PATH")
-    from playwright.sync_api import sync_playwright
+def test_a_large_sweep_has_fewer_points_and_the_same_last_tenth(sweeps, monkeypatch):
+    def last_tenth(points):
+        curve = page_data(render(sweeps["grid"]))["explorer"]["figures"][0]["scopes"][0]["curves"][
+            0
+        ]
+        assert len(curve["means"][0]) == points
+        late = list(zip(curve["means"][0], curve["counts"][0], strict=True))[-points // 10 :]
+        return sum(mean * count for mean, count in late) / sum(count for _, count in late)
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-
-        def open_report(stored):
-            page, problems = browser.new_page(), []
-            address = Path(write_report(stored)).as_uri()
-            page.on(
-                "console", lambda message: message.type == "error" and problems.append(message.text)
-            )
-            page.on("pageerror", lambda error: problems.append(str(error)))
-            page.on(
-                "request", lambda request: request.url != address and problems.append(request.url)
-            )
-            page.goto(address)
-            page.wait_for_selector("body[data-drawn]")
-            return page, problems
-
-        yield open_report
-
-
-@pytest.mark.parametrize("name", ["everything", "search", "ragged"])
-def test_every_chart_is_drawn_with_no_error_or_request(visit, sweeps, name):
-    page, problems = visit(sweeps[name])
-    assert problems == []
-    assert page.locator(".chart svg").count() == page.locator("figure").count() > 0
-    assert page.locator("h2").first.inner_text() == "Findings"
-    assert page.locator("img").count() == 0
-    assert page.locator("h1").inner_text() == sweeps[name].sweep.name
-
-
-def test_tables_sort_by_value_and_legends_pick_a_curve(visit, sweeps):
-    page, problems = visit(sweeps["puzzle"])
-    assert "The cause is the batch" in page.locator("#findings li").first.inner_text()
-    table = page.locator("table").first
-    for expected in ("held", "grown"):
-        table.get_by_role("button", name="train return").click()
-        assert table.locator("td").first.inner_text() == expected
-    chart = page.locator(".chart").first
-    assert chart.locator("path[opacity='0.12']").count() == 0
-    chart.locator(".role-legend-label text").first.click(force=True)
-    chart.locator("path[opacity='0.12']").nth(5).wait_for(state="attached")
-    assert problems == []
-
-
-@pytest.mark.parametrize("name", FIGURES)
-def test_each_figure_is_valid_and_can_be_saved(sweeps, tmp_path, name):
-    stored = sweeps["search" if name.startswith(("search", "importance")) else "everything"]
-    save_figure(stored, name, tmp_path / "figure.svg")
-    drawn = (tmp_path / "figure.svg").read_text()
-    assert "role-mark" in drawn
-    assert "<img" not in drawn
-    with unchecked():
-        document = specification(
-            FIGURES[name][0](Subject(Table.of(stored), ("env_steps",)))[0].chart
-        )
-    alt.Root.validate(document)
+    whole = last_tenth(100)
+    monkeypatch.setattr(explorer, "MOST_VALUES", 4000)
+    assert last_tenth(20) == pytest.approx(whole, rel=1e-7)
 
 
 def test_a_sweep_that_has_not_begun_has_a_report(tmp_path):
@@ -125,13 +109,21 @@ def test_a_sweep_that_has_not_begun_has_a_report(tmp_path):
         write_sweep(tmp_path, [Variant("a", statuses=dict.fromkeys(range(5), "pending"))])
     )
     assert "5 pending" in page
-    assert "<figure>" not in page
+    assert "<figure" not in page
 
 
-def test_a_damaged_file_is_named_and_costs_only_its_figures(tmp_path):
-    stored = write_sweep(tmp_path, [Variant("a", **FEW)])
+def test_a_damaged_file_is_named_and_costs_only_the_curves(tmp_path):
+    stored = write_sweep(tmp_path, [Variant("a"), Variant("b")])
     next((tmp_path / "trials" / trial_id("a", 0)).glob("episodes-*")).write_bytes(b"cut")
     page = render(stored)
     assert "cut off or damaged" in page
     (document,) = re.findall(r'<script type="application/json">(.*?)</script>', page)
     assert "Final return" in json.dumps(json.loads(document))
+
+
+@pytest.mark.parametrize(("home", "expected"), [("cache", "first"), ("file", "second")])
+def test_vega_is_bundled_once_unless_it_cannot_be_kept(tmp_path, monkeypatch, home, expected):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / home))
+    monkeypatch.setattr(vega.vl_convert, "javascript_bundle", iter(["first", "second"]).__next__)
+    assert [vega.vega_script(), vega.vega_script()] == ["first", expected]

@@ -1,128 +1,197 @@
-"""Learning curves across seeds."""
+"""Learning curves across seeds. The report's explorer.js smooths and bands them the same way."""
 
 import difflib
+import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from rlsweep.analysis.estimates import half_widths
-from rlsweep.analysis.traces import (
-    OTHER,
-    OUTCOME_BINS,
-    RETURN,
-    Axis,
-    Curve,
-    Source,
-    TrialCurves,
-    of_episodes,
-)
+from rlsweep.analysis.traces import RETURN, Axis, Source, TrialTraces, of_episodes
 from rlsweep.analysis.variants import VariantResults, distinct, grouped
 from rlsweep.errors import InputError
 from rlsweep.results.frames import StoredSweep
-from rlsweep.spec.metrics import reward_free
+
+SMOOTHING = 0.1
+"""``train_return`` covers the last tenth of training too, so a curve ends at it."""
+BandKind = Literal["ci", "se", "sd", "range", "none"]
+FEWEST_FOR_CI = 5
+FEWEST_RECORDS = 20
 
 
 @dataclass(frozen=True)
-class Band:
-    """The mean over seeds and its pointwise interval, which is NaN where there is none."""
+class SeedTraces:
+    """One variant's seeds on common env steps. ``means`` and ``counts`` are [seed, point]."""
 
+    seeds: list[int]
+    env_steps: np.ndarray
+    means: np.ndarray
+    counts: np.ndarray
+
+    def smoothed(self, share: float) -> np.ndarray:
+        """At each point, the mean of the records in the last ``share`` of the steps so far.
+
+        A few episodes would be only the short ones, so the window then reaches further back, up to
+        ``share`` of the whole run. Where it has no record, the value before it holds.
+        """
+        ends = np.arange(1, len(self.env_steps) + 1)
+        widths = np.maximum(1, np.ceil(share * ends - 1e-9))
+        back = ends[:, None] - ends
+        # [seed, point, earlier point]: the records after the earlier one, up to the point.
+        total = self.counts.cumsum(axis=1)
+        since = total[:, :, None] - total[:, None, :]
+        needed = (back < widths[:, None]) | (since < FEWEST_RECORDS)
+        weights = self.counts[:, None, :] * (needed & (back >= 0) & (back < widths[-1]))
+        counts = weights.sum(axis=2)
+        sums = (weights * np.nan_to_num(self.means)[:, None, :]).sum(axis=2)
+        latest = np.maximum.accumulate(np.where(counts > 0, ends - 1, 0), axis=1)
+        return np.take_along_axis(sums / np.where(counts, counts, np.nan), latest, axis=1)
+
+    def merged(self, points: int) -> "SeedTraces":
+        """With each ``points`` neighbours as one."""
+        shape = len(self.seeds), -1, points
+        counts = self.counts.reshape(shape).sum(axis=2)
+        sums = (np.nan_to_num(self.means) * self.counts).reshape(shape).sum(axis=2)
+        means = sums / np.where(counts, counts, np.nan)
+        return SeedTraces(self.seeds, self.env_steps[points - 1 :: points], means, counts)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """``heights`` is [seed, point], and covers only the points at which every seed has a value."""
+
+    seeds: list[int]
     x: np.ndarray
-    mean: np.ndarray
-    half_width: np.ndarray
-    seeds: list[Curve]
+    heights: np.ndarray
+
+    @property
+    def mean(self) -> np.ndarray:
+        return np.asarray(self.heights.mean(axis=0))
+
+    def band(self, kind: BandKind) -> tuple[np.ndarray, np.ndarray]:
+        """Its lower and upper edge, which are NaN where there is none."""
+        if kind == "range":
+            return self.heights.min(axis=0), self.heights.max(axis=0)
+        if kind == "none" or len(self.seeds) < 2:
+            half = self.mean * np.nan
+        elif kind == "ci":
+            half = half_widths(self.heights)
+        else:
+            half = self.heights.std(axis=0, ddof=1)
+            half /= math.sqrt(len(self.seeds)) if kind == "se" else 1
+        return self.mean - half, self.mean + half
+
+
+def default_band(seeds: list[int]) -> BandKind:
+    """For curves with these numbers of seeds. An interval from a few can fill the whole panel."""
+    return "ci" if np.median(seeds or [0]) >= FEWEST_FOR_CI else "range"
 
 
 class Curves:
     def __init__(self, stored: StoredSweep) -> None:
         self._stored = stored
-        self._traces: dict[str, TrialCurves] = {}
+        self._trials: dict[str, dict[int, TrialTraces]] = {}
 
-    def traces(self, result: VariantResults) -> list[tuple[int, TrialCurves]]:
+    def trials(self, result: VariantResults) -> dict[int, TrialTraces]:
         """The finished seeds. A variant that has none yet shows those that have begun."""
-        trials = result.finished or [trial for trial in result.trials if trial["env_steps"]]
-        return [
-            (
-                t["seed"],
-                self._traces.setdefault(
-                    t["trial"], TrialCurves(self._stored, t, result.variant.steps)
-                ),
-            )
-            for t in trials
-        ]
+        if result.name not in self._trials:
+            info = result.variant.settings.get("record_info") or []
+            trials = result.finished or [trial for trial in result.trials if trial["env_steps"]]
+            longest = max((trial["env_steps"] for trial in trials), default=0)
+            self._trials[result.name] = {
+                t["seed"]: TrialTraces(
+                    self._stored, t["trial"], t["env_steps"] if result.finished else longest, info
+                )
+                for t in trials
+            }
+        return self._trials[result.name]
 
-    def band(
-        self, results: list[VariantResults], source: Source, axis: Axis, y: str = RETURN
-    ) -> Band | None:
-        """Several variants are first averaged within each seed, as the seed is the unit."""
-        pool = results if axis == "wall_time_s" else distinct(results)
-        found = [
-            (seed, curve)
-            for result in pool
-            for seed, trace in self.traces(result)
-            if (curve := trace.curve(source, axis, y))
-        ]
-        seeds = []
-        for pairs in grouped(found, lambda pair: pair[0]).values():
-            x, heights = _aligned([curve for _, curve in pairs])
-            if len(x):
-                seeds.append(Curve(x, heights.mean(axis=0)))
-        if not seeds:
-            return None
-        x, heights = _aligned(seeds)
-        return Band(x, heights.mean(axis=0), half_widths(heights), seeds)
+    def recorded(self, results: list[VariantResults], source: Source) -> list[str]:
+        """The figures that any of these variants has."""
+        trials = [trial for result in results for trial in self.trials(result).values()]
+        if source == "evaluation":
+            return list(dict.fromkeys(y for trial in trials for y in trial.evaluations))
+        return list(dict.fromkeys(y for t in trials for y in (*t.episodes, *t.iterations)))
 
-    def columns(self) -> list[str]:
-        """All that can be drawn along training. One trial of each algorithm shows its figures."""
-        trials = self._stored.trials
-        if trials.empty:
-            return [RETURN]
-        found = [c for c in trials if reward_free(c) and trials[c].notna().any()]
-        longest = trials.sort_values("env_steps").drop_duplicates(["algorithm", "env"], keep="last")
-        for trial in longest["trial"]:
-            found += [c for c in self._stored.trial_rows(trial, "iterations") if c != "env_steps"]
-        return list(dict.fromkeys([RETURN, "episode_length", *found]))
-
-    def resolve(self, y: str, source: Source, place: str) -> str:
+    def resolve(self, results: list[VariantResults], source: Source, y: str, place: str) -> str:
         """A key of ``record_info`` may be given without its ``info.``."""
-        known = [c for c in self.columns() if source == "training" or of_episodes(c)]
+        if y == RETURN:
+            return y
+        known = list(dict.fromkeys([RETURN, *self.recorded(results, source)]))
+        # The table gives a share of 0 to what a trial never saw, even if none saw it here.
+        known += [
+            y for y in self._stored.trials if of_episodes(y) and y not in (*known, "cut_rate")
+        ]
         if found := [column for column in (y, f"info.{y}") if column in known]:
             return found[0]
         close = difflib.get_close_matches(y, known, 1)
         remedy = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(known)}."
         raise InputError(place, f"{y} was not recorded in {source}.", remedy)
 
-    def outcomes(self, result: VariantResults) -> dict[str, np.ndarray]:
-        """Each outcome's share along training, averaged over seeds; NaN where no episode ended."""
-        seeds = [trace.outcomes for _, trace in self.traces(result) if trace.outcomes]
-        names = list(dict.fromkeys(name for seed in seeds for name in seed))
-        if not set(names) - {OTHER}:
-            return {}
-        none = np.zeros(OUTCOME_BINS)
-        counts = np.array([[seed.get(name, none) for name in names] for seed in seeds])
-        ended = counts.sum(axis=1, keepdims=True)
-        with np.errstate(invalid="ignore"):
-            shares = np.nansum(counts / ended, axis=0) / (ended > 0).sum(axis=0)
-        return dict(zip(names, shares, strict=True))
+    def seed_traces(self, result: VariantResults, source: Source, y: str) -> SeedTraces | None:
+        found = {
+            seed: t for seed, own in self.trials(result).items() if (t := own.trace(source, y))
+        }
+        if not found:
+            return None
+        traces = list(found.values())
+        if source == "training":
+            steps = np.mean([trace.env_steps for trace in traces], axis=0)
+            means, counts = [trace.means for trace in traces], [trace.counts for trace in traces]
+            return SeedTraces(list(found), steps, np.array(means), np.array(counts))
+        # Finished seeds may end a few steps apart. Others are drawn as far as all have come.
+        steps = (max if result.finished else min)(traces, key=lambda t: t.env_steps[-1]).env_steps
+        scores = np.array(
+            [np.interp(steps, t.env_steps[t.counts > 0], t.means[t.counts > 0]) for t in traces]
+        )
+        return SeedTraces(list(found), steps, scores, np.ones(scores.shape, int))
+
+    def clock(self, results: list[VariantResults], axis: Axis, steps: np.ndarray) -> np.ndarray:
+        """Where these env steps lie on an axis, on average over the seeds."""
+        trials = [trial for result in results for trial in self.trials(result).values()]
+        if axis == "env_steps":
+            return steps
+        return np.asarray(np.mean([trial.clock(axis, steps) for trial in trials], axis=0))
+
+    def curve(
+        self,
+        results: list[VariantResults],
+        source: Source,
+        axis: Axis,
+        y: str = RETURN,
+        smoothing: float = SMOOTHING,
+    ) -> Curve | None:
+        """Several variants are first averaged within each seed, as the seed is the unit."""
+        found = [s for result in distinct(results) if (s := self.seed_traces(result, source, y))]
+        if not found:
+            return None
+        steps = min((traces.env_steps for traces in found), key=lambda steps: steps[-1])
+        lines = [
+            (seed, np.interp(steps, traces.env_steps, line))
+            for traces in found
+            for seed, line in zip(
+                traces.seeds,
+                traces.smoothed(smoothing) if source == "training" else traces.means,
+                strict=True,
+            )
+        ]
+        seeds = grouped(lines, lambda pair: pair[0])
+        heights = np.array([np.mean([line for _, line in own], axis=0) for own in seeds.values()])
+        known = np.isfinite(heights).all(axis=0)
+        if not known.any():
+            return None
+        return Curve(list(seeds), self.clock(results, axis, steps[known]), heights[:, known])
 
     def frame(
-        self, results: list[VariantResults], source: Source, axis: Axis, y: str = RETURN
+        self, results: list[VariantResults], source: Source, axis: Axis, y: str, smoothing: float
     ) -> pd.DataFrame:
         columns = ["variant", axis, "seeds", *(f"{y}{e}" for e in ("", "_low", "_high"))]
         rows = [
-            (result.name, x, len(band.seeds), mean, mean - half, mean + half)
+            (result.name, x, len(curve.seeds), mean, low, high)
             for result in results
-            if (band := self.band([result], source, axis, y))
-            for x, mean, half in zip(band.x, band.mean, band.half_width, strict=True)
+            if (curve := self.curve([result], source, axis, y, smoothing))
+            for x, mean, low, high in zip(curve.x, curve.mean, *curve.band("ci"), strict=True)
         ]
         return pd.DataFrame(rows, columns=columns)
-
-
-def _aligned(curves: list[Curve]) -> tuple[np.ndarray, np.ndarray]:
-    """Common x [point] and heights [curve, point], only where every curve has a value.
-
-    Going on past the shortest would average a changing set of seeds.
-    """
-    start, end = max(curve.x[0] for curve in curves), min(curve.x[-1] for curve in curves)
-    x = np.unique(np.clip(curves[0].x, start, end)) if start <= end else np.array([])
-    return x, np.array([np.interp(x, curve.x, curve.y) for curve in curves])

@@ -1,5 +1,6 @@
 """One trial's records, reduced to a fixed number of points whatever their length."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Literal
@@ -7,12 +8,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from rlsweep.analysis.variants import Row
 from rlsweep.results.frames import StoredSweep
-from rlsweep.results.records import Kind
-from rlsweep.results.summary import CURVE_COLUMNS, smooth
 from rlsweep.results.trends import successes
-from rlsweep.spec.metrics import reward_free
 
 Axis = Literal["env_steps", "wall_time_s", "gradient_steps"]
 Source = Literal["training", "evaluation"]
@@ -20,126 +17,109 @@ AXES: tuple[Axis, ...] = ("env_steps", "wall_time_s", "gradient_steps")
 SOURCES: tuple[Source, ...] = ("training", "evaluation")
 RETURN = "episode_return"
 POINTS = 100
-OUTCOME_BINS = 20
-SUCCESS, OTHER = "success", "other"
 
 
 @dataclass(frozen=True)
-class Curve:
-    x: np.ndarray
-    y: np.ndarray
+class Trace:
+    """A figure's mean at each point, and the number of records behind it. No record gives NaN."""
+
+    env_steps: np.ndarray
+    means: np.ndarray
+    counts: np.ndarray
 
 
-class TrialCurves:
-    """Reads each kind of record at most once, and keeps only what is drawn."""
+class TrialTraces:
+    """Reads each kind of record at most once, and keeps only what is drawn.
 
-    def __init__(self, stored: StoredSweep, trial: Row, planned_steps: int) -> None:
-        self._read = partial(stored.trial_rows, trial["trial"])
-        self._trial, self._planned_steps = trial, planned_steps
-        self._curves: dict[tuple[Source, str], Curve | None] = {}
+    In training, a point stands for the records of one hundredth of ``end`` env steps.
+    """
 
-    def curve(self, source: Source, axis: Axis, y: str = RETURN) -> Curve | None:
-        if (source, y) not in self._curves:
-            make = self._evaluation if source == "evaluation" else self._recorded
-            self._curves[source, y] = make(y)
-        found = self._curves[source, y]
-        if found is None or axis == "env_steps":
-            return found
-        clock = self._clocks.get(axis)
-        return clock and Curve(np.interp(found.x, clock.x, clock.y), found.y)
+    def __init__(self, stored: StoredSweep, trial: str, end: float, info: Iterable[str]) -> None:
+        self._read = partial(stored.trial_rows, trial)
+        self.end, self._info = end, list(info)
+
+    def trace(self, source: Source, y: str) -> Trace | None:
+        found = self.evaluations if source == "evaluation" else self.episodes
+        if is_share(y) and y not in found and (ended := found.get(RETURN)):
+            # Envs report a success or an outcome only when it happens.
+            return Trace(ended.env_steps, ended.means * 0, ended.counts)
+        if source == "evaluation" or of_episodes(y):
+            return found.get(y)
+        return self.iterations.get(y)
+
+    def clock(self, axis: Axis, env_steps: np.ndarray) -> np.ndarray:
+        """The time or the gradient steps that it had taken at these env steps."""
+        clocks = self._iterations[1]
+        return np.interp(env_steps, clocks["env_steps"], clocks[axis])
+
+    @cached_property
+    def episodes(self) -> dict[str, Trace]:
+        rows = self._read("episodes", self._columns)
+        return self._binned(rows, self._figures(rows)) if len(rows) else {}
 
     @property
-    def outcomes(self) -> dict[str, np.ndarray]:
-        """For each way of ending, the episodes in each twentieth of the planned steps."""
-        return self._training[1]
+    def iterations(self) -> dict[str, Trace]:
+        return self._iterations[0]
 
     @cached_property
-    def _training(self) -> tuple[Curve | None, dict[str, np.ndarray]]:
-        columns = [*CURVE_COLUMNS, "outcome", "is_success"]
-        episodes = self._read("episodes", columns)
-        if episodes.empty:
-            return None, {}
-        steps = episodes["env_steps"].to_numpy(dtype=float)
-        heights = smooth(episodes["episode_return"].to_numpy())
-        end = max(steps[-1], self._trial["env_steps"])
-        return _thinned(steps, heights, end), _outcomes(episodes, steps / self._planned_steps)
-
-    def _recorded(self, y: str) -> Curve | None:
-        if y == RETURN:
-            return self._training[0]
-        kind: Kind = "episodes" if of_episodes(y) else "iterations"
-        steps, values = _values(self._read(kind, ["env_steps", _column(y)]), y)
-        if not len(steps):
-            return None
-        heights = smooth(values) if kind == "episodes" else values
-        return _thinned(steps, heights, max(steps[-1], self._trial["env_steps"]))
-
-    def _evaluation(self, y: str) -> Curve | None:
-        rows = self._read("evaluations", ["env_steps", "kind", _column(y)])
-        # The best policy's rescoring is left out: it was picked for being a peak.
-        steps, values = _values(rows[rows["kind"] != "best"] if len(rows) else rows, y)
-        steps, at = np.unique(steps, return_inverse=True)
-        return Curve(steps, np.bincount(at, values) / np.bincount(at)) if len(steps) else None
-
-    @cached_property
-    def _clocks(self) -> dict[Axis, Curve]:
-        rows = self._read("iterations", list(AXES))
+    def evaluations(self) -> dict[str, Trace]:
+        rows = self._read("evaluations", [*self._columns, "kind"])
         if rows.empty:
             return {}
-        known = {axis: np.array([0, *rows[axis]], dtype=float) for axis in AXES}
-        return {axis: Curve(known["env_steps"], known[axis]) for axis in AXES}
+        steps, kind = rows["env_steps"].to_numpy(float), rows["kind"].to_numpy(object)
+        # The last point is the table's final score. The best policy was picked for being a peak.
+        kept = (kind == "final") | ((kind != "best") & ~np.isin(steps, steps[kind == "final"]))
+        marks, index = np.unique(steps[kept], return_inverse=True)
+        return _traces(marks, index, {y: v[kept] for y, v in self._figures(rows).items()})
+
+    @cached_property
+    def _iterations(self) -> tuple[dict[str, Trace], dict[Axis, np.ndarray]]:
+        rows = self._read("iterations")
+        figures = {y: _numbers(rows[y]) for y in rows}
+        clocks = {axis: np.append(0.0, figures.get(axis, [])) for axis in AXES}
+        figures.pop("env_steps", None)
+        return (self._binned(rows, figures) if len(rows) else {}), clocks
+
+    @property
+    def _columns(self) -> list[str]:
+        known = ["env_steps", RETURN, "episode_length", "is_success", "outcome"]
+        return list(dict.fromkeys([*known, *self._info]))
+
+    def _figures(self, episodes: pd.DataFrame) -> dict[str, np.ndarray]:
+        figures = {y: _numbers(episodes[y]) for y in (RETURN, "episode_length")}
+        if (hits := successes(episodes)) is not None:
+            figures["success_rate"] = hits
+        if "outcome" in episodes:
+            codes, names = pd.factorize(episodes["outcome"])
+            figures |= {f"outcome.{name}": 1.0 * (codes == n) for n, name in enumerate(names)}
+        return figures | {f"info.{k}": _numbers(episodes[k]) for k in self._info if k in episodes}
+
+    def _binned(self, rows: pd.DataFrame, figures: dict[str, np.ndarray]) -> dict[str, Trace]:
+        progress = np.ceil(rows["env_steps"].to_numpy(float) * POINTS / self.end)
+        index = np.clip(progress.astype(int) - 1, 0, POINTS - 1)
+        return _traces(self.end * np.arange(1, POINTS + 1) / POINTS, index, figures)
+
+
+def is_share(y: str) -> bool:
+    return y in ("success_rate", "cut_rate") or y.startswith("outcome.")
 
 
 def of_episodes(y: str) -> bool:
-    return y in (RETURN, "episode_length") or reward_free(y)
+    return y in (RETURN, "episode_length") or y.startswith("info.") or is_share(y)
 
 
-def _column(y: str) -> str:
-    if y.startswith("outcome."):
-        return "outcome"
-    return "is_success" if y == "success_rate" else y.removeprefix("info.")
+def _numbers(column: pd.Series) -> np.ndarray:
+    return pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
 
 
-def _values(rows: pd.DataFrame, y: str) -> tuple[np.ndarray, np.ndarray]:
-    """The env steps and the value of each row that has one."""
-    if rows.empty:
-        return np.array([]), np.array([])
-    column = rows.get(_column(y), pd.Series(None, rows.index, object))
-    if y == "success_rate":
-        values = np.zeros(len(rows)) if (hits := successes(rows)) is None else hits
-    elif y.startswith("outcome."):
-        values = (column.astype(str) == y.removeprefix("outcome.")).to_numpy(float)
-    else:
-        values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-    known = np.isfinite(values)
-    return rows["env_steps"].to_numpy(float)[known], values[known]
-
-
-def _thinned(steps: np.ndarray, heights: np.ndarray, end: float) -> Curve:
-    """The curve's mean height over each hundredth of the run, from its first episode on."""
-    if end <= steps[0]:
-        return Curve(steps[-1:], heights[-1:])
-    marks = np.linspace(0, end, POINTS + 1)
-    edges = np.array([steps[0], *marks[marks > steps[0]]])
-    knots = np.append(steps, end)
-    area = np.interp(edges, knots, np.append(0, np.cumsum(heights * np.diff(knots))))
-    # Dividing sums blurs the last digits, and seeds that all score 500 should still agree.
-    means = np.clip(np.diff(area) / np.diff(edges), heights.min(), heights.max())
-    return Curve(edges[1:], means)
-
-
-def _outcomes(episodes: pd.DataFrame, progress: np.ndarray) -> dict[str, np.ndarray]:
-    if "outcome" in episodes and episodes["outcome"].notna().any():
-        codes, found = pd.factorize(episodes["outcome"])
-        names = [str(name) for name in found]
-    else:
-        hits = episodes["is_success"].eq(True).fillna(False) if "is_success" in episodes else False
-        codes, names = np.where(hits, 0, np.full(len(episodes), -1)), [SUCCESS]
-    bins = np.clip(np.ceil(progress * OUTCOME_BINS).astype(int) - 1, 0, OUTCOME_BINS - 1)
-    counts: dict[str, np.ndarray] = {}
-    for code in np.unique(codes):
-        name = names[code] if code >= 0 else OTHER
-        counts[name] = counts.get(name, 0) + np.bincount(
-            bins[codes == code], minlength=OUTCOME_BINS
-        )
-    return counts
+def _traces(
+    env_steps: np.ndarray, index: np.ndarray, figures: dict[str, np.ndarray]
+) -> dict[str, Trace]:
+    """``index`` gives each record's point. A figure without a finite value is left out."""
+    found = {}
+    for y, values in figures.items():
+        if (known := np.isfinite(values)).any():
+            counts = np.bincount(index[known], minlength=len(env_steps))
+            sums = np.bincount(index[known], values[known], len(env_steps))
+            found[y] = Trace(env_steps, sums / np.where(counts, counts, np.nan), counts)
+    return found

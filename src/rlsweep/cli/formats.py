@@ -16,6 +16,10 @@ from rlsweep.analysis.wording import all_figures, cell_text, setting
 
 Rows = list[dict[str, Any]]
 _GAP, _NARROWEST_WRAP = 2, 14
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega"
+)
 LATEX = {
     **{char: f"\\{char}" for char in "&%$#_{}"},
     **{char: f"{{{char}}}" for char in "[]*"},
@@ -28,6 +32,11 @@ LATEX = {
     "±": r"$\pm$",
     "≥": r"$\geq$",
     "≤": r"$\leq$",
+    '"': r"\texttt{\char34}",
+    **{
+        unicodedata.lookup(f"GREEK SMALL LETTER {name.replace('lambda', 'lamda')}"): f"$\\{name}$"
+        for name in _GREEK.split()
+    },
 }
 
 
@@ -151,9 +160,13 @@ def _markdown(columns: list[list[str]], right: list[bool]) -> str:
 
 def _latex(columns: list[list[str]], right: list[bool]) -> str:
     table = str.maketrans(LATEX)
+
+    def escaped(cell: str, figure: bool) -> str:
+        text = cell.translate(table)
+        return re.sub(r"(?<!\w)-(?=\d)", "$-$", text) if figure else text
+
     head, *body = (
-        " & ".join(cell.translate(table) for cell in row) + r" \\"
-        for row in zip(*columns, strict=True)
+        " & ".join(map(escaped, row, right)) + r" \\" for row in zip(*columns, strict=True)
     )
     begin = r"\begin{tabular}{" + "".join("r" if flush else "l" for flush in right) + "}"
     return "\n".join([begin, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""])

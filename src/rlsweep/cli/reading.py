@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rlsweep.cli.formats import Format
+from rlsweep.cli.formats import Format, say
 from rlsweep.errors import InputError
 from rlsweep.importing import uncollected
 
@@ -29,7 +29,7 @@ RankBy = Annotated[
     str | None,
     typer.Option(
         metavar="COLUMN",
-        help="The figure that ranks; by default final_return. =-COLUMN puts the lowest first.",
+        help="The column to rank by, by default final_return. For lowest first: --rank-by=-COLUMN.",
     ),
 ]
 
@@ -51,7 +51,7 @@ def table(
     earlier: Earlier = False,
     format: FormatOption = Format.text,
 ) -> None:
-    """Rank the variants, and say which are significantly worse."""
+    """Rank the variants (choices of settings), and say which are significantly worse."""
     with uncollected():
         from rlsweep.analysis.table import Table
         from rlsweep.cli import summaries
@@ -88,11 +88,12 @@ def scaling(
 
 
 def report(folders: Folders, earlier: Earlier = False) -> None:
-    """Write DIR/report.html: findings, figures and tables in one offline file.
+    """Write DIR/report.html: the answer, learning curves and tables in one offline file.
 
     With several folders or --earlier it is comparison.html, in the last folder.
     """
-    from rlsweep.report.page import write_report
+    with uncollected():
+        from rlsweep.report.page import write_report
 
     print(write_report(_open(folders, None, earlier)))
 
@@ -128,15 +129,69 @@ def plot(
     by: Annotated[
         str | None, typer.Option(metavar="KEY", help="A curve per value of this setting.")
     ] = None,
+    smoothing: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SHARE",
+            help="How much of the run a point may average: 10% by default, 0 for none.",
+        ),
+    ] = None,
+    band: Annotated[
+        str | None,
+        typer.Option(
+            metavar="KIND",
+            help="The spread over seeds: ci (95% confidence interval), se (standard error), sd "
+            "(standard deviation), range or none. By default ci, or range below 5 seeds.",
+        ),
+    ] = None,
+    no_seeds: Annotated[
+        bool, typer.Option("--no-seeds", help="Leave out the thin lines of single seeds.")
+    ] = False,
+    size: Annotated[
+        str | None,
+        typer.Option(metavar="WxH", help="Such as 600x400 (pixels), 3.3x2.4in or 8x6cm."),
+    ] = None,
+    font_size: Annotated[
+        float | None,
+        typer.Option(min=4, max=48, metavar="N", help="By default 12, or 8 for a size on paper."),
+    ] = None,
+    title: Annotated[str | None, typer.Option(metavar="TEXT", help="A title above it.")] = None,
+    x_label: Annotated[str | None, typer.Option(metavar="TEXT", help="The x axis's label.")] = None,
+    y_label: Annotated[str | None, typer.Option(metavar="TEXT", help="The y axis's label.")] = None,
+    label: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=TEXT", help="Show a variant under another name. Repeatable."),
+    ] = None,
+    caption: Annotated[
+        bool, typer.Option("--caption", help="Draw the caption in the figure, not on stderr.")
+    ] = False,
     rank_by: RankBy = None,
     where: Where = None,
     earlier: Earlier = False,
 ) -> None:
-    """Save one of the report's figures."""
-    from rlsweep.report.plot import save_figure
+    """Save a figure as PNG, SVG or PDF, for a paper or a slide."""
+    with uncollected():
+        from rlsweep.report.plot import PlotOptions, save_figure
 
-    stored = _open(folders, where, earlier)
-    save_figure(stored, figure, output, axes=x or [], y=y, by=by, rank_by=rank_by)
+    options = PlotOptions(
+        x=x,
+        y=y,
+        by=by,
+        rank_by=rank_by,
+        smoothing=smoothing,
+        band=band,
+        no_seeds=no_seeds,
+        size=size,
+        font_size=font_size,
+        title=title,
+        x_label=x_label,
+        y_label=y_label,
+        label=label,
+        caption=caption,
+    )
+    text = save_figure(_open(folders, where, earlier), figure, output, options)
+    if not caption:
+        say(f"For its caption: {text}")
     print(output)
 
 

@@ -15,7 +15,7 @@ from rlsweep.analysis.scaling.families import families
 from rlsweep.analysis.scaling.findings import batch_findings, findings
 from rlsweep.analysis.scaling.rows import check_counts, scaling_rows
 from rlsweep.analysis.table import Table
-from rlsweep.analysis.variants import Row, variant_results
+from rlsweep.analysis.variants import Row, VariantResults, variant_results
 from rlsweep.analysis.verdicts import verdicts
 from rlsweep.analysis.wording import Finding, counted, quoted
 from rlsweep.cli.formats import Format, markdown_text, print_rows, printable
@@ -37,7 +37,7 @@ def show_variants(
         blocks.append(tables.overall_block(overall))
     notes(found := problems(table))
     print(end="\n" * bool(found), file=sys.stderr, flush=True)
-    _show(table.rows(), blocks, format, columns)
+    _show(table.rows(), blocks, format, columns, [entry.result for entry in table.entries])
     found = [*verdicts(table), *effect_findings(effects(table)), *overall_findings(overall), *more]
     _show_changes(table)
     # With `seeds: auto`, the answer is the last thing on the screen.
@@ -114,7 +114,13 @@ def _earlier(table: Table) -> list[Finding]:
     return [Finding("earlier", text, advice)] if count else []
 
 
-def _show(rows: list[Row], blocks: list[tables.Block], format: Format, columns: list[str]) -> None:
+def _show(
+    rows: list[Row],
+    blocks: list[tables.Block],
+    format: Format,
+    columns: list[str],
+    results: Sequence[VariantResults] = (),
+) -> None:
     if not columns and format not in FOR_PROGRAMS:
         _blocks(blocks, format, sys.stderr)
         return
@@ -124,13 +130,11 @@ def _show(rows: list[Row], blocks: list[tables.Block], format: Format, columns: 
             close = difflib.get_close_matches(name, known, 1)
             remedy = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(known)}."
             raise InputError("--columns", f"{name} is not a column of this table.", remedy)
-    # A timing is never shown without its flags.
-    timed = any(name.endswith(("_s", "_s_low", "_s_high")) for name in columns)
-    flags = [flag for flag in tables.MARKS if timed and any(row.get(flag) for row in rows)]
-    shown = flags if format not in FOR_PROGRAMS else []
-    print_rows(
-        [{key: row.get(key) for key in [*(columns or known), *shown]} for row in rows], format
-    )
+    if format in FOR_PROGRAMS:
+        print_rows([{key: row.get(key) for key in columns or known} for row in rows], format)
+    else:
+        chosen = tables.chosen_block(rows, columns, results, for_paper=format == Format.latex)
+        _blocks([chosen], format, sys.stderr)
 
 
 def _blocks(blocks: list[tables.Block], format: Format, legend_to: TextIO) -> None:

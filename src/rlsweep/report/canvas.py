@@ -12,76 +12,46 @@ import altair as alt
 import numpy as np
 from altair.utils.schemapi import debug_mode
 
-from rlsweep.analysis.curves import Curves
+from rlsweep.analysis.curves import SMOOTHING, BandKind, Curves
 from rlsweep.analysis.ranking import Ranking
 from rlsweep.analysis.scaling.families import Family, families
 from rlsweep.analysis.table import Table
-from rlsweep.analysis.traces import AXES, RETURN, Axis
+from rlsweep.analysis.traces import RETURN, Axis
 from rlsweep.analysis.variants import Row, VariantResults, distinct
 
 # Hues that stay apart under the common kinds of colour blindness.
 PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5d3a9b", "#7a5230"]
 GREY, INK = "#b4b9c0", "#1f2328"
-FULL_WIDTH = 900
-TITLES = {
-    "env_steps": "Env steps",
-    "wall_time_s": "Training time (s)",
-    "gradient_steps": "Gradient steps",
-    "final_return": "Final return (greedy)",
-    "best_return": "Best policy's return (greedy)",
-    "train_return": "Training return",
-    "auc": "Mean height of the training curve",
-    "success_rate": "Success rate",
-    "steps_to_target": "Env steps to target",
-    "time_to_target_s": "Time to target (s)",
-    "gradient_steps_to_target": "Gradient steps to target",
-    "steps_per_s": "Env steps a second",
-    "train_time_s": "Training time (s)",
-}
-_TEXT = {"labelFontSize": 12, "titleFontSize": 12, "titleFontWeight": 400, "titleColor": INK}
-CONFIG = {
-    "font": "Helvetica, Arial, Liberation Sans, sans-serif",
-    "aria": False,
-    "background": "white",
-    "padding": 8,
-    "view": {"stroke": None},
-    "axis": {**_TEXT, "gridColor": "#eceef1", "domainColor": GREY, "tickColor": GREY},
-    "axisBand": {"labelLimit": 340, "ticks": False, "domain": False, "labelPadding": 8},
-    "legend": {**_TEXT, "orient": "top", "labelLimit": 340, "symbolStrokeWidth": 3},
-    "header": {**_TEXT, "labelPadding": 4},
-    "title": {"anchor": "start", "fontSize": 13, "color": INK, "subtitleColor": "#59636e"},
-}
+SOFT = "#59636e"
+FONT_SIZE = 12
+PICKS = "picks"
+"""The dataset in which the page lists the picked variants and their colours."""
 
 
 @dataclass(frozen=True)
 class Figure:
     scope: str
     """The env or family that it shows, where there are several."""
-    chart: Any
+    panels: list[Any]
+    """Its charts. A saved figure has them side by side, and the page as its width allows."""
     note: str = ""
-    """What must be known to read it; it is drawn with the chart."""
-
-    def titled(self) -> Any:
-        if not self.scope and not self.note:
-            return self.chart
-        lines = self.note.split("\n")
-        title = alt.Title(self.scope, subtitle=lines)
-        if not self.scope:
-            title = alt.Title(
-                lines, fontWeight=400, fontSize=11, color="#59636e", orient="bottom", offset=12
-            )
-        return alt.vconcat(self.chart).properties(title=title)
+    """What must be known to read it."""
 
 
 @dataclass(frozen=True)
 class Subject:
-    """The results to draw, and the choices that curves take."""
+    """The results to draw, and the choices that `plot` offers."""
 
     table: Table
-    axes: tuple[Axis, ...] = AXES
+    axes: tuple[Axis, ...] = ("env_steps",)
     by: str | None = None
     y: str = RETURN
-    taken: list[str] = field(default_factory=list)
+    smoothing: float = SMOOTHING
+    band: BandKind | None = None
+    seeds: bool = True
+    labels: dict[str, str] = field(default_factory=dict)
+    size: tuple[float, float] | None = None
+    font_size: float = FONT_SIZE
 
     @cached_property
     def curves(self) -> Curves:
@@ -98,10 +68,8 @@ class Subject:
         """One of each set of bit-identical variants."""
         return distinct([entry.result for entry in ranking.entries])
 
-    def unique_name(self, stem: str) -> str:
-        """Vega wants the selections of charts that are joined to be named apart."""
-        self.taken.append(stem)
-        return f"{stem}_{len(self.taken)}"
+    def label(self, name: str) -> str:
+        return self.labels.get(name, name)
 
 
 def unchecked() -> Any:
@@ -113,20 +81,54 @@ def chart(rows: list[Row]) -> Any:
     return alt.Chart(alt.InlineData(values=rows))
 
 
-def compact(values: np.ndarray) -> list[float | None]:
-    """Values to a ten-thousandth of their range, which is finer than a figure shows."""
-    finite = values[np.isfinite(values)]
-    span = float(np.ptp(finite) or np.abs(finite).max()) if len(finite) else 0
-    digits = 4 - math.floor(math.log10(span)) if span else 0
-    return [round(value, digits) if math.isfinite(value) else None for value in values.tolist()]
+def picked(rows: list[Row]) -> Any:
+    """Those of the rows whose ``variant`` the reader has picked, each with its ``colour``."""
+    picks = alt.LookupData(alt.NamedData(PICKS), "variant", ["colour"])
+    return chart(rows).transform_lookup("variant", picks).transform_filter("datum.colour")
 
 
-def number_axis(**options: Any) -> Any:
-    """Thousands as 2k, and small numbers as they are."""
-    short = "abs(datum.value) >= 1e3 ? format(datum.value, '~s') : format(datum.value, ',~r')"
-    return alt.Axis(labelExpr=short, **{"tickCount": 5, **options})
+def compact(values: np.ndarray, digits: int = 5) -> list[float | None]:
+    """To so many significant digits, and as short as JSON can write them."""
+    rounded = (float(f"{value:.{digits}g}") for value in values.tolist())
+    return [
+        None if not math.isfinite(v) else int(v) if v.is_integer() and abs(v) < 1e15 else v
+        for v in rounded
+    ]
 
 
-def specification(drawn: Any) -> dict[str, Any]:
-    """The Vega-Lite document. The tests validate it against the schema, which is slow."""
-    return dict(drawn.to_dict(validate=False)) | {"config": CONFIG}
+NUMBER_LABEL = (
+    "abs(datum.value) >= 1e12 || (datum.value && abs(datum.value) < 1e-4)"
+    " ? format(datum.value, '~e') : format(datum.value, abs(datum.value) >= 1e3 ? '~s' : '~r')"
+)
+"""Thousands as 2k, and only extremes with an exponent."""
+
+
+def number_axis(share: bool = False, **options: Any) -> Any:
+    labels = {"format": "~%"} if share else {"labelExpr": NUMBER_LABEL}
+    return alt.Axis(**{"tickCount": 5, **labels, **options})
+
+
+def config(font_size: float = FONT_SIZE) -> dict[str, Any]:
+    text = dict.fromkeys(["labelFontSize", "titleFontSize"], font_size)
+    text_style = {**text, "titleFontWeight": 400, "titleColor": INK}
+    return {
+        "font": "Helvetica, Arial, Liberation Sans, sans-serif",
+        "aria": False,
+        "background": "white",
+        "padding": 6,
+        "view": {"stroke": None},
+        "axis": {**text_style, "gridColor": "#eceef1", "domainColor": GREY, "tickColor": GREY},
+        "axisBand": {"labelLimit": 340, "ticks": False, "domain": False, "labelPadding": 8},
+        "axisPoint": {"labelLimit": 340},
+        "legend": {**text_style, "orient": "top", "offset": 8, "labelLimit": 340}
+        | {"columnPadding": 7, "labelOffset": 3, "symbolSize": 60},
+        "header": {**text_style, "labelPadding": 4},
+        "text": {"fontSize": font_size},
+        "title": {"anchor": "start", "fontSize": font_size + 1, "color": INK},
+    }
+
+
+def specification(figure: Figure) -> dict[str, Any]:
+    """Its panels as Vega-Lite. Only the tests check that against the schema, which is slow."""
+    document = alt.concat(*figure.panels, columns=3, spacing=24).to_dict(validate=False)
+    return {key: part for key, part in document.items() if key not in ("$schema", "config")}

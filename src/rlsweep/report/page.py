@@ -1,38 +1,43 @@
-"""``report.html``: one offline file, findings first."""
+"""``report.html``: one offline file, with the answer first and then the evidence."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
 from importlib import resources
 
 import jinja2
-import vl_convert
+from markupsafe import Markup, escape
 
 from rlsweep.analysis.across_envs import across_envs, overall_findings
-from rlsweep.analysis.diagnosis import problems
 from rlsweep.analysis.effects import effect_findings, effects
-from rlsweep.analysis.scaling.findings import batch_findings, findings, headlines
+from rlsweep.analysis.scaling.findings import batch_findings, findings
 from rlsweep.analysis.scaling.rows import scaling_rows
 from rlsweep.analysis.table import Table
-from rlsweep.analysis.verdicts import verdicts
-from rlsweep.analysis.wording import Finding, cell_text, counted, leading_figure, quoted
+from rlsweep.analysis.variants import Row
+from rlsweep.analysis.wording import Finding, cell_text, counted, quoted
 from rlsweep.errors import StorageError
-from rlsweep.report import (
-    curve_charts,
-    panel_charts,
-    provenance,
-    scaling_charts,
-    score_charts,
-    search_charts,
-    tables,
+from rlsweep.report import provenance, scaling_charts, score_charts, search_charts, tables
+from rlsweep.report.answer import Answer, answer
+from rlsweep.report.canvas import (
+    NUMBER_LABEL,
+    PALETTE,
+    Figure,
+    Subject,
+    config,
+    specification,
+    unchecked,
 )
-from rlsweep.report.canvas import Figure, Subject, specification, unchecked
+from rlsweep.report.curve_charts import curve_name
+from rlsweep.report.explorer import explorer_data
 from rlsweep.report.scaling_tables import scaling_blocks
+from rlsweep.report.vega import vega_script
 from rlsweep.results.frames import StoredSweep
 
 REPORT_FILE = "report.html"
 COMPARISON_FILE = "comparison.html"
 MOST_FAMILIES = 12
-CROWDED = 4
+MOST_OPEN = 3
+FIRST_PICKS = 4
+SCRIPTS = ("charts.js", "curves.js", "explorer.js", "page.js")
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,9 @@ class Section:
     figures: list[Figure] = field(default_factory=list)
     blocks: list[tables.Block] = field(default_factory=list)
     folded: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.findings or self.figures or any(block.rows for block in self.blocks))
 
 
 def write_report(stored: StoredSweep) -> str:
@@ -54,96 +62,167 @@ def write_report(stored: StoredSweep) -> str:
 @unchecked()
 def render(stored: StoredSweep) -> str:
     table = Table.of(stored)
-    subject, overall = Subject(table), across_envs(table)
-    lead = [
-        *problems(table),
-        *headlines(table.results),
-        *verdicts(table),
-        *effect_findings(effects(table)),
-        *overall_findings(overall),
-        *batch_findings(table.results),
-    ]
-
-    def draw(*kinds: Callable[[Subject], list[Figure]]) -> list[Figure]:
-        try:
-            return [figure for kind in kinds for figure in kind(subject)]
-        except StorageError as error:
-            # One damaged file should not cost the reader the rest of the report.
-            lead.append(
-                Finding(
-                    "damaged",
-                    f"Some figures are missing. {error.place}: {error.cause}",
-                    error.remedy,
-                )
-            )
-            return []
-
-    ranked = tables.variant_blocks(table, extra=_extra_columns(table))
-    crowded = any(len(subject.best_first(ranking)) > CROWDED for ranking in table.rankings)
-    sections = [
-        Section("Learning curves", figures=draw(curve_charts.curves, curve_charts.evaluation)),
-        Section(
-            "Ranking",
-            figures=draw(score_charts.ranking, score_charts.across_envs),
-            blocks=ranked[: len(table.rankings)]
-            + [tables.overall_block(overall)] * (len(overall) > 1),
-        ),
-        *_scaling(subject),
-        Section(
-            "Search",
-            figures=draw(search_charts.progress, search_charts.settings, search_charts.importance),
-            blocks=ranked[len(table.rankings) :],
-        ),
-        Section("Effects", figures=draw(score_charts.heatmap, score_charts.effects)),
-        Section("Each variant", figures=draw(panel_charts.seeds) if crowded else []),
-        Section("Success and recorded figures", figures=draw(curve_charts.metrics)),
-        Section("Outcomes", figures=draw(panel_charts.outcomes)),
-        Section("Training health", figures=draw(curve_charts.health), folded=True),
+    subject = Subject(table)
+    opening = answer(subject)
+    try:
+        explorer = explorer_data(subject)
+    except StorageError as error:
+        # One damaged file should not cost the reader the rest of the report.
+        text = f"The learning curves are missing. {error.place}: {error.cause}"
+        explorer = None
+        opening.problems.append(Finding("damaged", text, error.remedy))
+    evidence = list(filter(None, _evidence(subject, opening)))
+    appendix = [
         Section("Trials", blocks=[tables.trial_block(table)], folded=True),
-        Section("Settings", blocks=provenance.settings_blocks(table), folded=True),
+        Section("All settings", blocks=provenance.settings_blocks(table), folded=True),
     ]
-    sections = [s for s in sections if s.figures or any(block.rows for block in s.blocks)]
-    assets = resources.files("rlsweep.report") / "assets"
+    drawn = explorer or any(section.figures for section in evidence)
+    variants = _variants(subject)
+    return (
+        _environment()
+        .from_string(_asset("page.html"))
+        .render(
+            sweep=stored.sweep,
+            facts=provenance.facts(table),
+            answer=opening,
+            changes=table.changes.values(),
+            explorer=explorer,
+            variants=variants,
+            places={variant["name"]: place for place, variant in enumerate(variants)},
+            evidence=evidence,
+            appendix=list(filter(None, appendix)),
+            errors=provenance.errors(table),
+            runs=provenance.runs(stored),
+            look={"config": config(), "palette": PALETTE, "numberLabel": NUMBER_LABEL},
+            style=_asset("page.css"),
+            script="\n".join(map(_asset, SCRIPTS)),
+            vega=vega_script() if drawn else "",
+        )
+    )
+
+
+def _asset(name: str) -> str:
+    return (resources.files("rlsweep.report") / "assets" / name).read_text(encoding="utf-8")
+
+
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters.update(cell=cell_text, leading_figure=leading_figure, legend=tables.legend)
-    environment.filters["specification"] = lambda figure: specification(figure.chart)
+    environment.filters.update(
+        cell=_cell,
+        legend=tables.legend,
+        specification=specification,
+        prose=_prose,
+    )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    return environment.from_string((assets / "page.html").read_text(encoding="utf-8")).render(
-        sweep=stored.sweep,
-        facts=provenance.facts(table),
-        findings=list(dict.fromkeys(lead)),
-        changes=table.changes.values(),
-        sections=sections,
-        errors=provenance.errors(table),
-        runs=provenance.runs(stored),
-        style=(assets / "page.css").read_text(encoding="utf-8"),
-        script=(assets / "page.js").read_text(encoding="utf-8"),
-        vega=_vega() if any(s.figures for s in sections) else "",
+    return environment
+
+
+def _prose(text: str) -> Markup:
+    """A sentence with its `commands` set as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _cell(value: object, column: str, is_figure: bool) -> Markup:
+    """A figure's remark in brackets goes below it, which keeps the column narrow."""
+    text = cell_text(value, column)
+    figure, bracket, remark = text.partition(" (")
+    if is_figure and bracket:
+        return Markup("{} <small>({}</small>").format(figure, remark)
+    return escape(text)
+
+
+def _variants(subject: Subject) -> list[Row]:
+    """What can be picked. At first that is the top of each ranking, and a search's baseline."""
+    table, first = subject.table, set()
+    for ranking in table.rankings:
+        results = [entry.result for entry in ranking.entries]
+        if len(results) > FIRST_PICKS + 2:
+            apart = subject.best_first(ranking)
+            results = (apart if len(apart) > 1 else results)[:FIRST_PICKS]
+        first |= set(results)
+    if table.stored.search:
+        first |= {s for s in table.results if s.variant.phase == "confirm" and not s.variant.swept}
+    first = first or set(table.searched[:FIRST_PICKS])
+    return [
+        {
+            "name": result.name,
+            "label": curve_name(result),
+            "family": result.family,
+            "marks": tables.variant_marks(result),
+            "sameAs": result.same_as,
+            "picked": result in first,
+        }
+        for result in (entry.result for entry in table.entries)
+    ]
+
+
+def _evidence(subject: Subject, opening: Answer) -> list[Section]:
+    table, overall = subject.table, across_envs(subject.table)
+    targeted = any(result.reached is not None for result in table.results)
+    blocks = tables.variant_blocks(table, ("train_return", "auc", *["steps_to_target"] * targeted))
+    ranked = [
+        _ranking(subject, index, block, opening.asides if index == 0 else [])
+        for index, block in enumerate(blocks[: len(table.rankings)])
+    ]
+    workers = _scaling(subject, {finding.text for finding in opening.workers})
+    # Where all variants learned the same, the workers are the point.
+    identical = all(len(ranking.contenders) < 2 for ranking in table.rankings)
+    return [
+        *(workers + ranked if identical else ranked + workers),
+        Section(
+            "Across envs",
+            overall_findings(overall),
+            score_charts.across_envs(subject),
+            [replace(tables.overall_block(overall), title="")] * (len(overall) > 1),
+        ),
+        Section("Batch size and overlap", batch_findings(table.results)),
+        Section(
+            "Search",
+            figures=[
+                *search_charts.progress(subject),
+                *search_charts.importance(subject),
+                *search_charts.settings(subject),
+            ],
+            blocks=blocks[len(table.rankings) :],
+        ),
+        Section(
+            "Effect of each setting",
+            effect_findings(effects(table)),
+            [*score_charts.heatmap(subject), *score_charts.effects(subject)],
+        ),
+    ]
+
+
+def _ranking(subject: Subject, index: int, block: tables.Block, said: list[Finding]) -> Section:
+    ranking = subject.table.rankings[index]
+    scope = subject.scope(ranking)
+    figure = len(ranking.contenders) > 1 and score_charts.ranking_figure(subject, ranking)
+    # Beside the name, the verdict shows without scrolling even on a phone.
+    rows = [{k: row[k] for k in ("variant", "verdict") if k in row} | row for row in block.rows]
+    return Section(
+        f"Ranking on {scope}" if scope else "Ranking",
+        said,
+        [figure] if figure else [],
+        [tables.Block("" if scope else block.title, rows)],
+        folded=index >= MOST_OPEN,
     )
 
 
-def _vega() -> str:
-    # The library's stub leaves out that the argument has a default.
-    return vl_convert.javascript_bundle()  # type: ignore[call-arg]
-
-
-def _extra_columns(table: Table) -> tuple[str, ...]:
-    targeted = any(result.reached is not None for result in table.results)
-    return ("train_return", "auc", *["steps_to_target"] * targeted)
-
-
-def _scaling(subject: Subject) -> list[Section]:
+def _scaling(subject: Subject, told: set[str]) -> list[Section]:
     found = subject.families
     sections = []
     for index, family in enumerate(found[:MOST_FAMILIES]):
-        title = "Workers" if len(found) == 1 else f"Workers, against {quoted(family.baseline.name)}"
-        figures = [scaling_charts.speedup_figure(family), scaling_charts.time_split_figure(family)]
-        said = findings(family)
+        title = "Workers" + f", compared with {quoted(family.baseline.name)}" * (len(found) > 1)
+        figures = [
+            scaling_charts.speedup_figure(family),
+            scaling_charts.time_split_figure(subject, family),
+        ]
+        said = [finding for finding in findings(family) if finding.text not in told]
         if index == 0 and len(found) > MOST_FAMILIES:
             text = f"{counted(len(found) - MOST_FAMILIES, 'more set')} of variants vary workers."
             said.append(Finding("more", text, "`rlsweep scaling` shows them all."))
         blocks = scaling_blocks(scaling_rows(family))
-        sections.append(Section(title, said, [f for f in figures if f], blocks, folded=index > 1))
+        sections.append(Section(title, said, [f for f in figures if f], blocks, index >= MOST_OPEN))
     return sections

@@ -1,20 +1,38 @@
 """Any of the report's figures as a PNG, SVG or PDF file."""
 
-import difflib
+import re
+import textwrap
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-import altair as alt
 import vl_convert
 
-from rlsweep.analysis.curves import Curves
+from rlsweep.analysis.across_envs import across_envs
+from rlsweep.analysis.curves import BandKind
 from rlsweep.analysis.selection import resolve_key
 from rlsweep.analysis.table import Table
-from rlsweep.analysis.traces import AXES, RETURN, Axis, Source
+from rlsweep.analysis.traces import AXES, Axis, Source
 from rlsweep.errors import InputError
 from rlsweep.report import curve_charts, panel_charts, scaling_charts, score_charts, search_charts
-from rlsweep.report.canvas import Figure, Subject, specification, unchecked
+from rlsweep.report.canvas import (
+    FONT_SIZE,
+    PICKS,
+    SOFT,
+    Figure,
+    Subject,
+    config,
+    specification,
+    unchecked,
+)
+from rlsweep.report.styling import (
+    PAPER_FONT_SIZE,
+    chosen,
+    parse_labels,
+    parse_size,
+    parse_smoothing,
+)
 from rlsweep.results.folder import Folder
 from rlsweep.results.frames import StoredSweep
 
@@ -36,53 +54,141 @@ FIGURES: dict[str, tuple[Callable[[Subject], list[Figure]], str]] = {
     "importance": (search_charts.importance, "a search with enough finished candidates"),
 }
 """Each figure's name, with what draws it and what it needs."""
-WRITERS: dict[str, Callable[[dict[str, Any]], bytes]] = {
-    ".png": lambda spec: vl_convert.vegalite_to_png(spec, scale=2),
-    ".svg": lambda spec: vl_convert.vegalite_to_svg(spec).encode(),
-    ".pdf": vl_convert.vegalite_to_pdf,
+_CURVES = ("curves", "evaluation")
+TAKEN_BY = {
+    **dict.fromkeys(["x", "y"], (*_CURVES, "seeds")),
+    **dict.fromkeys(["by", "band", "no_seeds"], _CURVES),
+    "smoothing": ("curves", "seeds"),
+    "label": (*_CURVES, "seeds", "ranking", "time-split", "outcomes", "across-envs"),
 }
+"""The options that only some figures have."""
+PAPER_DPI = 300
+
+
+@dataclass(frozen=True)
+class PlotOptions:
+    """The flags of ``rlsweep plot``, as typed."""
+
+    x: Sequence[str] | None = None
+    y: str | None = None
+    by: str | None = None
+    rank_by: str | None = None
+    smoothing: str | None = None
+    band: str | None = None
+    no_seeds: bool = False
+    size: str | None = None
+    font_size: float | None = None
+    title: str | None = None
+    x_label: str | None = None
+    y_label: str | None = None
+    label: Sequence[str] | None = None
+    caption: bool = False
 
 
 @unchecked()
-def save_figure(
-    stored: StoredSweep,
-    name: str,
-    output: Path,
-    *,
-    axes: Sequence[str] = (),
-    y: str | None = None,
-    by: str | None = None,
-    rank_by: str | None = None,
-) -> None:
-    write = WRITERS.get(output.suffix.lower())
-    if write is None:
+def save_figure(stored: StoredSweep, name: str, output: Path, options: PlotOptions) -> str:
+    """Returns what a caption would have to say."""
+    kind = output.suffix.lower()
+    if kind not in (".png", ".svg", ".pdf"):
         cause = "a figure cannot be saved as this type of file."
         raise InputError(str(output), cause, "End the name in .png, .svg or .pdf.")
-    draw, needs = FIGURES[_chosen("--figure", name, list(FIGURES))]
-    if (axes or by or y) and name not in ("curves", "evaluation"):
-        cause = f"the {name} figure has no such choice."
-        raise InputError(
-            "--x" if axes else "--by" if by else "--y", cause, "Use --figure curves or evaluation."
-        )
-    table = Table.of(stored, rank_by)
-    chosen: list[Axis] = [AXES[AXES.index(_chosen("--x", axis, AXES))] for axis in axes]
-    key = by and resolve_key(by, table.results, "--by")
-    source: Source = "evaluation" if name == "evaluation" else "training"
-    column = Curves(stored).resolve(y, source, "--y") if y else RETURN
-    figures = draw(Subject(table, tuple(dict.fromkeys(chosen)) or ("env_steps",), key, column))
+    draw, needs = FIGURES[chosen("--figure", name, list(FIGURES))]
+    for option, takers in TAKEN_BY.items():
+        if getattr(options, option) and name not in takers:
+            flag, remedy = f"--{option.replace('_', '-')}", f"Use --figure {' or '.join(takers)}."
+            raise InputError(flag, f"the {name} figure has no such choice.", remedy)
+    size, on_paper = parse_size(options.size) if options.size else (None, False)
+    font_size = options.font_size or (PAPER_FONT_SIZE if on_paper else FONT_SIZE)
+    subject = replace(_subject(stored, name, options), size=size, font_size=font_size)
+    figures = draw(subject)
     if not figures:
         cause = f"there is nothing to draw: the {name} figure needs {needs}."
         raise InputError(
             stored.store.folder.location, cause, "`rlsweep report` draws all there is."
         )
-    drawn = alt.vconcat(*(figure.titled() for figure in figures), spacing=36)
-    data = write(specification(drawn.resolve_scale(color="independent")))
-    Folder(output.parent).write(output.name, data)
+    caption = " ".join(dict.fromkeys(figure.note for figure in figures))
+    document = _document(figures, subject, options, caption * options.caption)
+    Folder(output.parent).write(output.name, _converted(document, kind, on_paper))
+    return caption
 
 
-def _chosen(flag: str, name: str, choices: Sequence[str]) -> str:
-    if name in choices:
-        return name
-    close = difflib.get_close_matches(name, choices, 1)
-    remedy = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(choices)}."
-    raise InputError(flag, f"{name} is not one of its choices.", remedy)
+def _subject(stored: StoredSweep, name: str, options: PlotOptions) -> Subject:
+    table = Table.of(stored, options.rank_by)
+    subject = Subject(table, seeds=not options.no_seeds)
+    if options.x:
+        axes = dict.fromkeys(cast(Axis, chosen("--x", axis, AXES)) for axis in options.x)
+        subject = replace(subject, axes=tuple(axes))
+    if options.smoothing:
+        subject = replace(subject, smoothing=parse_smoothing(options.smoothing))
+    if options.band:
+        band = chosen("--band", options.band, list(curve_charts.BANDS))
+        subject = replace(subject, band=cast(BandKind, band))
+    if options.y:
+        source: Source = "evaluation" if name == "evaluation" else "training"
+        subject = replace(
+            subject, y=subject.curves.resolve(table.results, source, options.y, "--y")
+        )
+    names = [result.name for result in table.results]
+    if options.by:
+        subject = replace(subject, by=(key := resolve_key(options.by, table.results, "--by")))
+        names = list(dict.fromkeys(curve_charts.by_name(s, key) for s in table.results))
+    elif name == "across-envs":
+        names = [overall.name for overall in across_envs(table)]
+    return replace(subject, labels=parse_labels(options.label or [], names))
+
+
+def _document(
+    figures: list[Figure], subject: Subject, options: PlotOptions, caption: str
+) -> dict[str, Any]:
+    """A size is that of the whole figure if it has one panel, and otherwise that of each panel."""
+    parts = [specification(figure) for figure in figures]
+    datasets = {name: rows for part in parts for name, rows in part.pop("datasets").items()}
+    panels = [panel for part in parts for panel in part["concat"]]
+    for panel in panels:
+        _label_axes(panel, {"x": options.x_label, "y": options.y_label})
+        if subject.size and "facet" not in panel:
+            panel["width"], panel["height"] = subject.size
+    heading = options.title
+    if len(panels) == 1 and "facet" not in panels[0]:
+        document = {key: parts[0][key] for key in ["data"] if key in parts[0]} | panels[0]
+        heading = heading or figures[0].scope
+        if subject.size:
+            document["autosize"] = {"type": "fit", "contains": "padding"}
+    else:
+        parts = [
+            p | {"title": f.scope} if f.scope else p for f, p in zip(figures, parts, strict=True)
+        ]
+        document = {"vconcat": parts, "spacing": 30, "resolve": {"scale": {"color": "independent"}}}
+    width = subject.size[0] if subject.size else 560
+    lines = textwrap.wrap(caption, int(width / (0.52 * subject.font_size)))
+    if heading:
+        style = {"subtitleColor": SOFT, "subtitleFontSize": subject.font_size}
+        document["title"] = {"text": heading, "subtitle": lines, **style}
+    elif lines:
+        style = {"color": SOFT, "fontWeight": 400, "fontSize": subject.font_size, "offset": 10}
+        document["title"] = {"text": lines, "orient": "bottom", **style}
+    return document | {"config": config(subject.font_size), "datasets": datasets | {PICKS: []}}
+
+
+def _label_axes(panel: dict[str, Any], titles: dict[str, str | None]) -> None:
+    for channel, encoding in panel.get("encoding", {}).items():
+        if titles.get(channel) is not None:
+            encoding["title"] = titles[channel]
+    for part in [*panel.get("layer", []), *([panel["spec"]] if "spec" in panel else [])]:
+        _label_axes(part, titles)
+
+
+def _converted(document: dict[str, Any], kind: str, on_paper: bool) -> bytes:
+    if kind == ".pdf":
+        return vl_convert.vegalite_to_pdf(document)
+    if kind == ".png" and on_paper:
+        # Its size is rounded down, and would come out a pixel short.
+        return vl_convert.vegalite_to_png(document, scale=1.00001, ppi=PAPER_DPI)
+    if kind == ".png":
+        return vl_convert.vegalite_to_png(document, scale=2)
+    svg = vl_convert.vegalite_to_svg(document)
+    # SVG's own unit is 1/96 of an inch.
+    sides = r'width="([\d.]+)" height="([\d.]+)"'
+    return (
+        re.sub(sides, r'width="\1pt" height="\2pt"', svg, count=1) if on_paper else svg
+    ).encode()

@@ -55,7 +55,7 @@ def errors(table: Table) -> list[tuple[str, str]]:
     """Each distinct error, with the trials that it ended."""
     failed = [trial for trial in table.trial_rows() if trial["status"] == "failed"]
     return [
-        (listing([f"{trial['variant']}, seed {trial['seed']}" for trial in trials]), error)
+        (listing([f"{trial['variant']} (seed {trial['seed']})" for trial in trials]), error)
         for error, trials in grouped(failed, lambda trial: trial["error"] or "").items()
     ]
 

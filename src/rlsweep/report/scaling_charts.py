@@ -9,7 +9,7 @@ from rlsweep.analysis.scaling.forecast import forecasts
 from rlsweep.analysis.scaling.timing import ceiling, seconds_per_step, throughput
 from rlsweep.analysis.variants import Row
 from rlsweep.analysis.wording import counted, quoted
-from rlsweep.report.canvas import GREY, INK, PALETTE, Figure, Subject, chart, number_axis
+from rlsweep.report.canvas import GREY, INK, PALETTE, Figure, Subject, chart, number_axis, picked
 from rlsweep.report.tables import flag_key, variant_marks
 
 PHASES = {"sample": "sampling", "learn": "learning", "sync": "sending", "other": "other"}
@@ -20,7 +20,7 @@ def speedup(subject: Subject) -> list[Figure]:
 
 
 def time_split(subject: Subject) -> list[Figure]:
-    found = (time_split_figure(family, _scope(subject, family)) for family in subject.families)
+    found = (time_split_figure(subject, f, _scope(subject, f)) for f in subject.families)
     return [figure for figure in found if figure]
 
 
@@ -44,7 +44,7 @@ def speedup_figure(family: Family, scope: str = "") -> Figure:
             "low": found.low and max(0, found.low) / unit,
             "high": found.high and found.high / unit,
             "series": label(member),
-            "name": member.name,
+            "variant": member.name,
             "marks": variant_marks(member),
         }
         for member in family.timed
@@ -69,14 +69,14 @@ def speedup_figure(family: Family, scope: str = "") -> Figure:
     )
     y = alt.Y(
         "y:Q",
-        title="Speed-up in env steps a second",
+        title="Speed-up in env steps per second",
         scale=alt.Scale(domain=[0, top]),
         axis=number_axis(),
     )
     colour = alt.Color(
         "series:N",
         scale=alt.Scale(domain=names, range=PALETTE),
-        legend=alt.Legend(title=None) if len(names) > 1 else None,
+        legend=alt.Legend(title=None, columns=1) if len(names) > 1 else None,
     )
     measured = chart(points)
     layers = [
@@ -89,11 +89,14 @@ def speedup_figure(family: Family, scope: str = "") -> Figure:
             x,
             y,
             colour,
-            tooltip=[alt.Tooltip("name:N"), alt.Tooltip("y:Q", title="speed-up", format=".2f")],
+            tooltip=["variant:N", alt.Tooltip("y:Q", title="speed-up", format=".2f")],
         ),
+        picked(points)
+        .mark_point(size=220, opacity=1)
+        .encode(x, y, stroke=alt.Stroke("colour:N", scale=None)),
         measured.mark_text(dx=9, dy=-6, fontSize=15).encode(x, y, text="marks:N"),
     ]
-    notes = ["The grey line is the ideal."]
+    notes = ["The grey line is a speed-up equal to the number of workers."]
     if ahead:
         layers.append(
             chart(ahead).mark_point(size=60, opacity=1, strokeWidth=1.5).encode(x, y, colour)
@@ -103,15 +106,18 @@ def speedup_figure(family: Family, scope: str = "") -> Figure:
         layers.append(
             chart([{"y": limit}]).mark_rule(color=INK, strokeDash=[4, 4], opacity=0.6).encode(y)
         )
-        notes.append("\nThe dashed line is the ceiling at the baseline's batch.")
+        notes.append(
+            "The dashed line is the most that any number of workers could give at this batch."
+        )
     drawn = alt.layer(*layers).properties(width=380, height=260)
-    return Figure(scope, drawn, f"{' '.join(notes)}\n{flag_key(family.timed)}".strip())
+    return Figure(scope, [drawn], " ".join([*notes, flag_key(family.timed)]).strip())
 
 
-def time_split_figure(family: Family, scope: str = "") -> Figure | None:
+def time_split_figure(subject: Subject, family: Family, scope: str = "") -> Figure | None:
     rows: list[Row] = [
         {
-            "name": member.name + variant_marks(member),
+            "name": subject.label(member.name) + variant_marks(member),
+            "variant": member.name,
             "phase": PHASES[phase],
             "order": order,
             "ms": 1e6 * time,
@@ -140,10 +146,9 @@ def time_split_figure(family: Family, scope: str = "") -> Figure | None:
         )
         .properties(width=360, height=alt.Step(34))
     )
-    return Figure(
-        scope, drawn, f"Start-up and evaluation are left out.\n{flag_key(family.timed)}".strip()
-    )
+    note = f"Start-up and evaluation are left out. {flag_key(family.timed)}"
+    return Figure(scope, [drawn], note.strip())
 
 
 def _scope(subject: Subject, family: Family) -> str:
-    return f"Against {quoted(family.baseline.name)}" if len(subject.families) > 1 else ""
+    return f"Compared with {quoted(family.baseline.name)}" if len(subject.families) > 1 else ""

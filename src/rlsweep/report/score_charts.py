@@ -8,10 +8,13 @@ import numpy as np
 from rlsweep.analysis import effects as analysis
 from rlsweep.analysis.across_envs import across_envs as overall
 from rlsweep.analysis.estimates import Estimate
+from rlsweep.analysis.ranking import Ranking
+from rlsweep.analysis.traces import is_share
 from rlsweep.analysis.variants import Row, VariantResults, distinct, grouped
 from rlsweep.analysis.verdicts import figure
-from rlsweep.analysis.wording import number, setting
-from rlsweep.report.canvas import GREY, INK, PALETTE, TITLES, Figure, Subject, chart, number_axis
+from rlsweep.analysis.wording import number, percent, setting
+from rlsweep.report.canvas import GREY, INK, PALETTE, Figure, Subject, chart, number_axis, picked
+from rlsweep.report.glossary import column_title
 from rlsweep.report.tables import flag_key, variant_marks
 from rlsweep.spec.metrics import TIMINGS, WHOLE_RUN, column_of, lower_wins
 
@@ -27,38 +30,39 @@ MISSED = " A seed that missed the target counts at a whole run."
 
 
 def ranking(subject: Subject) -> list[Figure]:
-    figures = []
-    for found in subject.table.rankings:
-        metric, verdicts = found.metric, {s.result: s.verdict for s in found.entries}
-        timed, shown = metric in TIMINGS, found.contenders[:MOST_ROWS]
-        rows = [
-            _point(
-                result.name + (variant_marks(result) if timed else ""), estimate, verdicts[result]
-            )
-            | {"text": figure(result, metric), "seeds": result.values(metric).tolist()}
-            | ({"low": None, "high": None} if result.groups(metric) else {})
-            for result in shown
-            if (estimate := result.estimate(metric))
-        ]
-        if rows:
-            note = "Mean, 95% interval and single seeds." + MISSED * (metric in WHOLE_RUN)
-            if found.race and found.race.maximum is not None:
-                note += " Worse also stands for learning more slowly, by auc."
-            if len(found.contenders) > len(shown):
-                note += f" These are the top {len(shown)} of {len(found.contenders)}."
-            note += f" {flag_key(shown)}" if timed else ""
-            figures.append(
-                Figure(subject.scope(found), _dots(rows, TITLES.get(metric, metric)), note)
-            )
-    return figures
+    found = (ranking_figure(subject, r, subject.scope(r)) for r in subject.table.rankings)
+    return [figure for figure in found if figure]
+
+
+def ranking_figure(subject: Subject, found: Ranking, scope: str = "") -> Figure | None:
+    metric, verdicts = found.metric, {entry.result: entry.verdict for entry in found.entries}
+    timed, shown = metric in TIMINGS, found.contenders[:MOST_ROWS]
+    rows = [
+        _point(subject.label(s.name) + variant_marks(s) * timed, estimate, verdicts[s])
+        | {"variant": s.name, "text": figure(s, metric), "seeds": s.values(metric).tolist()}
+        | ({"low": None, "high": None} if s.groups(metric) else {})
+        for s in shown
+        if (estimate := s.estimate(metric))
+    ]
+    note = "Dots are means, bars 95% confidence intervals and ticks single seeds."
+    note += MISSED * (metric in WHOLE_RUN)
+    if found.race and found.race.maximum is not None:
+        note += " Worse also stands for learning more slowly, by auc."
+    if len(found.contenders) > len(shown):
+        note += f" These are the top {len(shown)} of {len(found.contenders)}."
+    note += f" {flag_key(shown)}" if timed else ""
+    return Figure(scope, [_dots(rows, metric)], note.strip()) if rows else None
 
 
 def across_envs(subject: Subject) -> list[Figure]:
-    rows = [_point(found.name, found.iqm, None) for found in overall(subject.table)[:MOST_ROWS]]
+    rows = [
+        _point(subject.label(found.name), found.iqm, None)
+        for found in overall(subject.table)[:MOST_ROWS]
+    ]
     if len(rows) < 2:
         return []
     note = "0 is a random policy and 1 the env's target; failing those, its worst and best seed."
-    return [Figure("", _dots(rows, "Interquartile mean of normalised scores"), note)]
+    return [Figure("", [_dots(rows, "Interquartile mean of normalised scores")], note)]
 
 
 def effects(subject: Subject) -> list[Figure]:
@@ -66,17 +70,20 @@ def effects(subject: Subject) -> list[Figure]:
     for (env, group), found in grouped(
         analysis.effects(subject.table), lambda e: (e.env, e.group)
     ).items():
-        panels: list[Any] = []
+        panels = []
+        estimates = [level.estimate for effect in found for level in effect.levels]
+        ends = [v for e in estimates for v in (e.low, e.mean, e.high) if v is not None]
+        scale = alt.Scale(domain=[min(ends), max(ends)], padding=10, zero=False)
         for effect in found:
             rows = [_point(level.value, level.estimate, level.verdict) for level in effect.levels]
             x = alt.X(
                 "name:O",
                 scale=alt.Scale(domain=[row["name"] for row in rows]),
                 title=effect.key,
-                axis=alt.Axis(labelAngle=0, labelLimit=110),
+                axis=_levels(effect),
             )
-            title = TITLES.get(effect.metric, effect.metric) if len(panels) % 3 == 0 else None
-            y = alt.Y("mean:Q", title=title, scale=alt.Scale(zero=False), axis=number_axis())
+            axis = number_axis(is_share(effect.metric))
+            y = alt.Y("mean:Q", title=column_title(effect.metric), scale=scale, axis=axis)
             base, colour = (
                 chart(rows),
                 _verdict_colour([level.verdict for e in found for level in e.levels]),
@@ -89,10 +96,9 @@ def effects(subject: Subject) -> list[Figure]:
                 base.mark_circle(size=90, opacity=1).encode(x, y, colour, tooltip=_TOOLTIP),
             )
             panels.append(alt.layer(*layers).properties(width=max(220, 56 * len(rows)), height=200))
-        drawn = alt.concat(*panels, columns=3, spacing=28).resolve_scale(y="shared")
-        note = "Mean and 95% interval over seeds, each averaged over the other swept settings."
+        note = "Mean and 95% confidence interval over seeds, averaged over the other settings."
         note += MISSED * (found[0].metric in WHOLE_RUN)
-        figures.append(Figure(_scope(subject, env, group), drawn, note))
+        figures.append(Figure(_scope(subject, env, group), panels, note))
     return figures
 
 
@@ -105,16 +111,22 @@ def heatmap(subject: Subject) -> list[Figure]:
         own = [effect for effect in found if (effect.env, effect.group) == (env, group)]
         own.sort(key=lambda effect: -np.ptp([level.estimate.mean for level in effect.levels]))
         if len(own) >= 2:
-            across, down = sorted(own[:2], key=lambda effect: -len(effect.levels))
+            across, down = sorted(own[:2], key=lambda effect: len(effect.levels))
             note = "Mean over seeds" + (" and the other settings." if len(own) > 2 else ".")
             note += MISSED * (metric in WHOLE_RUN) + (
                 f" {flag_key(grid)}" if metric in TIMINGS else ""
             )
-            figures.append(Figure(_scope(subject, env, group), _cells(grid, across, down), note))
+            figures.append(Figure(_scope(subject, env, group), [_cells(grid, across, down)], note))
     return figures
 
 
 _TOOLTIP = [alt.Tooltip("name:N"), alt.Tooltip("text:N", title="mean"), alt.Tooltip("verdict:N")]
+
+
+def _levels(effect: analysis.Effect) -> Any:
+    """Labels lean where they would not fit side by side on a phone."""
+    crowded = len(effect.levels) * max(len(level.value) for level in effect.levels) > 24
+    return alt.Axis(labelAngle=-40 if crowded else 0, labelLimit=110)
 
 
 def _scope(subject: Subject, env: str | None, group: str | None) -> str:
@@ -136,19 +148,20 @@ def _verdict_colour(verdicts: list[Any]) -> Any:
     )
 
 
-def _dots(rows: list[Row], title: str) -> Any:
+def _dots(rows: list[Row], metric: str) -> Any:
     y = alt.Y(
         "name:N",
         scale=alt.Scale(domain=[row["name"] for row in rows]),
         title=None,
-        axis=alt.Axis(grid=True, labelLimit=340, ticks=False, domain=False, labelPadding=8),
+        axis=alt.Axis(grid=True, ticks=False, domain=False, labelPadding=8),
     )
     x = alt.X(
         "mean:Q",
-        title=title,
-        scale=alt.Scale(zero=False, padding=12),
-        axis=number_axis(tickCount=7),
+        title=column_title(metric),
+        scale=alt.Scale(zero=False, nice=False, padding=12),
+        axis=number_axis(is_share(metric), labelOverlap=True, labelSeparation=6),
     )
+    step = 26 if len(rows) <= 12 else 18
     base, colour = chart(rows), _verdict_colour([row["verdict"] for row in rows])
     layers = [
         base.transform_calculate(mean="datum.low")
@@ -161,7 +174,9 @@ def _dots(rows: list[Row], title: str) -> Any:
         layers.insert(
             0, singles.mark_tick(size=11, thickness=1.2, color=INK, opacity=0.45).encode(x, y)
         )
-    return alt.layer(*layers).properties(width=560, height=alt.Step(28 if len(rows) <= 12 else 18))
+        highlight = picked(rows).mark_rule(strokeWidth=step - 3, opacity=0.13)
+        layers.insert(0, highlight.encode(y, stroke=alt.Stroke("colour:N", scale=None)))
+    return alt.layer(*layers).properties(width=560, height=alt.Step(step))
 
 
 def _cells(grid: list[VariantResults], across: analysis.Effect, down: analysis.Effect) -> Any:
@@ -174,28 +189,28 @@ def _cells(grid: list[VariantResults], across: analysis.Effect, down: analysis.E
         mean = float(np.mean([result.values(metric).mean() for result in pool]))
         bound = "≥ " if metric in WHOLE_RUN and any(result.censored for result in pool) else ""
         marks = max(map(variant_marks, pool), key=len) if metric in TIMINGS else ""
-        rows.append({"x": x, "y": y, "mean": mean, "text": bound + number(mean) + marks})
+        text = percent(mean) if is_share(metric) else number(mean)
+        rows.append({"x": x, "y": y, "mean": mean, "text": bound + text + marks})
     means = [row["mean"] for row in rows]
     middle, lowest = (min(means) + max(means)) / 2, lower_wins(across.by)
     for row in rows:
         row["ink"] = "white" if row["mean"] != middle and (row["mean"] > middle) != lowest else INK
-    axis = alt.Axis(labelAngle=0, labelLimit=110)
     base = chart(rows).encode(
         alt.X(
             "x:O",
             title=across.key,
             scale=alt.Scale(domain=[level.value for level in across.levels]),
-            axis=axis,
+            axis=_levels(across),
         ),
         alt.Y(
             "y:O", title=down.key, scale=alt.Scale(domain=[level.value for level in down.levels])
         ),
     )
-    colour = alt.Color(
-        "mean:Q",
-        scale=alt.Scale(scheme="blues", reverse=lowest),
-        legend=alt.Legend(title=TITLES.get(metric, metric), titleLimit=300, gradientThickness=8),
-    )
+    colour = alt.Color("mean:Q", scale=alt.Scale(scheme="blues", reverse=lowest), legend=None)
     cells = base.mark_rect(stroke="white", strokeWidth=2).encode(colour)
-    text = base.mark_text(fontSize=13, color=alt.ExprRef("datum.ink")).encode(text="text:N")
-    return alt.layer(cells, text).properties(width=alt.Step(84), height=alt.Step(44))
+    text = base.mark_text(
+        fontSize=alt.ExprRef("min(13, bandwidth('x') / 3)"), color=alt.ExprRef("datum.ink")
+    ).encode(text="text:N")
+    height = alt.Step(44 if len(down.levels) <= 8 else 24)
+    title = alt.Title(column_title(metric), fontWeight=400, anchor="middle", frame="group")
+    return alt.layer(cells, text).properties(width=alt.Step(84), height=height, title=title)

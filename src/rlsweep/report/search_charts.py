@@ -5,9 +5,13 @@ from typing import Any
 
 import altair as alt
 
+from rlsweep.analysis.table import Table
+from rlsweep.analysis.traces import is_share
 from rlsweep.analysis.variants import Row
 from rlsweep.analysis.wording import setting
-from rlsweep.report.canvas import GREY, INK, PALETTE, TITLES, Figure, Subject, chart, number_axis
+from rlsweep.report.canvas import GREY, INK, PALETTE, Figure, Subject, chart, number_axis, picked
+from rlsweep.report.glossary import column_title
+from rlsweep.report.tables import search_score, search_steps
 from rlsweep.results.search import CandidateRecord, SearchRecord
 from rlsweep.spec.metrics import column_of, lower_wins
 
@@ -16,15 +20,15 @@ CAUTION = (
     "Search scores favour lucky seeds. A candidate that stopped early was scored at fewer steps."
 )
 TOOLTIP = [
-    alt.Tooltip("name:N"),
-    alt.Tooltip("score:Q", format=",.4~r"),
+    alt.Tooltip("variant:N"),
+    alt.Tooltip("text:N", title="search score"),
     alt.Tooltip("steps:Q", title="env steps", format=","),
 ]
 
 
 def progress(subject: Subject) -> list[Figure]:
     search = subject.table.stored.search
-    rows = [_row(search, candidate) for candidate in _scored(search)] if search else []
+    rows = [_row(subject.table, search, c) for c in _scored(search)] if search else []
     if search is None or not rows:
         return []
     done = [row for row in rows if row["state"] != "stopped early"]
@@ -44,8 +48,8 @@ def progress(subject: Subject) -> list[Figure]:
         .mark_line(interpolate="step-after", color=INK, strokeWidth=1.2)
         .encode(x, _y(search))
     )
-    drawn = alt.layer(record, _points(search, rows, x)).properties(width=620, height=260)
-    return [Figure("", drawn, f"The line is the best finished score so far.\n{CAUTION}")]
+    drawn = alt.layer(record, *_points(search, rows, x)).properties(width=620, height=260)
+    return [Figure("", [drawn], f"The line is the best finished score so far. {CAUTION}")]
 
 
 def settings(subject: Subject) -> list[Figure]:
@@ -57,7 +61,11 @@ def settings(subject: Subject) -> list[Figure]:
     for key in sorted(search.space, key=lambda key: -search.importance.get(key, 0)):
         (kind, bounds), *_ = search.space[key].items()
         show = setting if kind == "choice" else float
-        rows = [_row(search, c) | {"x": show(c.settings[key])} for c in scored if key in c.settings]
+        rows = [
+            _row(subject.table, search, candidate) | {"x": show(candidate.settings[key])}
+            for candidate in scored
+            if key in candidate.settings
+        ]
         if kind == "choice":
             scale = alt.Scale(domain=[setting(value) for value in bounds])
             x = alt.X("x:N", title=key, scale=scale, axis=alt.Axis(labelAngle=0, labelLimit=110))
@@ -65,17 +73,13 @@ def settings(subject: Subject) -> list[Figure]:
             scale = alt.Scale(
                 nice=False, padding=10, **({"type": "log"} if "log" in kind else {"zero": False})
             )
-            axis = alt.Axis(
-                tickCount=4,
-                format="~g",
-                grid=False,
-                tickMinStep=1 if kind == "int" else alt.Undefined,
-            )
+            ticks: dict[str, Any] = {"tickMinStep": 1} if kind == "int" else {}
+            if "log" in kind and float(bounds[1]) >= 100 * float(bounds[0]):
+                ticks["values"] = [10.0**power for power in range(-12, 13)]
+            axis = number_axis(tickCount=4, grid=False, labelOverlap=True, **ticks)
             x = alt.X("x:Q", title=key, scale=scale, axis=axis)
-        panels.append(_points(search, rows, x).properties(width=260, height=190))
-    return [
-        Figure("", alt.concat(*panels, columns=3, spacing=24).resolve_scale(y="shared"), CAUTION)
-    ]
+        panels.append(alt.layer(*_points(search, rows, x)).properties(width=260, height=190))
+    return [Figure("", panels, CAUTION)]
 
 
 def importance(subject: Subject) -> list[Figure]:
@@ -100,32 +104,36 @@ def importance(subject: Subject) -> list[Figure]:
         )
         .properties(width=400, height=alt.Step(28))
     )
-    return [Figure("", drawn, "A rough guide, which holds only for the ranges that were searched.")]
+    return [
+        Figure("", [drawn], "A rough guide, which holds only for the ranges that were searched.")
+    ]
 
 
 def _scored(search: SearchRecord) -> list[CandidateRecord]:
     return sorted((c for c in search.candidates if c.score is not None), key=lambda c: c.number)
 
 
-def _row(search: SearchRecord, candidate: CandidateRecord) -> Row:
+def _row(table: Table, search: SearchRecord, candidate: CandidateRecord) -> Row:
     state = "finished" if candidate.status == "finished" else "stopped early"
     if any(finalist.candidate == candidate.number for finalist in search.finalists):
         state = "finalist"
-    row = {"x": candidate.number, "name": candidate.variant, "steps": candidate.env_steps}
-    return row | {"score": candidate.score, "state": state}
+    row = {"x": candidate.number, "variant": candidate.variant, "score": candidate.score}
+    shown = {"text": search_score(table, candidate), "steps": search_steps(table, candidate)}
+    return row | shown | {"state": state}
 
 
 def _y(search: SearchRecord) -> Any:
     column = column_of(search.objective)
-    return alt.Y(
-        "score:Q", title=TITLES.get(column, column), scale=alt.Scale(zero=False), axis=number_axis()
-    )
+    scale, axis = alt.Scale(zero=False, padding=10), number_axis(is_share(column))
+    return alt.Y("score:Q", title=column_title(column), scale=scale, axis=axis)
 
 
-def _points(search: SearchRecord, rows: list[Row], x: Any) -> Any:
+def _points(search: SearchRecord, rows: list[Row], x: Any) -> list[Any]:
     colour = alt.Color(
         "state:N", title=None, scale=alt.Scale(domain=list(STATES), range=list(STATES.values()))
     )
-    return (
-        chart(rows).mark_circle(size=60, opacity=0.9).encode(x, _y(search), colour, tooltip=TOOLTIP)
-    )
+    y, ring = _y(search), alt.Stroke("colour:N", scale=None)
+    return [
+        picked(rows).mark_point(size=200, opacity=1).encode(x, y, stroke=ring),
+        chart(rows).mark_circle(size=60, opacity=0.9).encode(x, y, colour, tooltip=TOOLTIP),
+    ]

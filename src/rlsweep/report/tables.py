@@ -1,25 +1,36 @@
 """Tables for people: few columns, each cell a figure with its interval, bound or flag."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from rlsweep.analysis.across_envs import Overall
 from rlsweep.analysis.effects import Effect
 from rlsweep.analysis.ranking import RankedVariant
 from rlsweep.analysis.table import Table
+from rlsweep.analysis.traces import is_share
 from rlsweep.analysis.variants import Row, VariantResults
 from rlsweep.analysis.verdicts import figure
-from rlsweep.analysis.wording import all_figures, cell_text, duration, number, percent
-from rlsweep.spec.metrics import RETURNS, WHOLE_RUN
+from rlsweep.analysis.wording import all_figures, cell_text, duration, number, percent, sort_ranks
+from rlsweep.results.search import CandidateRecord
+from rlsweep.spec.metrics import RANKABLE, RECORDED, RETURNS, TIMINGS, WHOLE_RUN, column_of
 
 MOST_INFO = 4
 MARKS = {"oversubscribed": "*", "resumed": "+"}
 KEY = {
-    "±": "± is a 95% interval over seeds.",
+    "±": "± is a 95% confidence interval over seeds.",
+    "95%:": "(95%: A to B) is a 95% confidence interval, cut at the limit of the score.",
     "≥": "≥ and ≤ are bounds: a seed never reached the target.",
-    "*": "* Oversubscribed: more workers than cores, or run in process.",
+    "*": "* Oversubscribed: more workers than cores, or run in process, so timings are too slow.",
     "+": "+ Resumed: timed over more than one run.",
 }
-LAST_POLICY = "Scores are the last policy's; `evaluate` and `export` take the best by default."
+TERMS = {
+    "final return": "Final return is the mean return of each trial's last policy in evaluation; "
+    "`evaluate` and `export` take its best policy by default.",
+    "train return": "Train return is that of the last tenth of training, exploration included.",
+    "auc": "auc, the area under the training curve, is the return averaged over all of training.",
+    "undecided": "undecided: no significant difference from the best.",
+}
 HEADINGS = {
     "final_return": "final return",
     "train_return": "train return",
@@ -39,6 +50,10 @@ class Block:
         """The first column names the row, even where the name begins with a digit."""
         keys = list(self.rows[0])[1:]
         return [key for key in keys if all_figures([cell_text(row[key]) for row in self.rows])]
+
+    @property
+    def sort_ranks(self) -> dict[str, list[int | None]]:
+        return {k: sort_ranks([cell_text(row[k], k) for row in self.rows]) for k in self.rows[0]}
 
 
 def block(title: str, rows: list[Row], keep: tuple[str, ...] = ()) -> Block:
@@ -64,10 +79,12 @@ def flag_key(results: list[VariantResults]) -> str:
 def legend(blocks: list[Block]) -> str:
     """What the signs in these tables' figures mean."""
     columns = [(b.rows, key) for b in blocks if b.rows for key in b.figure_columns]
+    # With --columns, the first can be a figure too.
+    columns += [(b.rows, key) for b in blocks if b.rows for key in b.rows[0] if key in RANKABLE]
     shown = "".join(str(row[key]) for rows, key in columns for row in rows).replace("≤", "≥")
     signs = [text for sign, text in KEY.items() if sign in shown.replace("e+", "")]
-    scored = any(key in ("final return", "success") for _, key in columns)
-    return " ".join(signs + [LAST_POLICY] * scored)
+    used = {heading(key) for _, key in columns} | {r.get("verdict") for b in blocks for r in b.rows}
+    return " ".join(signs + [text for term, text in TERMS.items() if term in used])
 
 
 def variant_blocks(table: Table, extra: tuple[str, ...] = ()) -> list[Block]:
@@ -137,10 +154,62 @@ def overall_block(found: list[Overall]) -> Block:
     return block("Across envs, in normalised scores", rows)
 
 
+def chosen_block(
+    rows: list[Row], columns: list[str], results: Sequence[VariantResults], for_paper: bool
+) -> Block:
+    """``--columns``, with units, intervals and flags. ``results`` has each row's, or is empty."""
+
+    return Block(
+        "",
+        [
+            {heading(c) if for_paper else c: _chosen(row, result, c) for c in columns}
+            for row, result in zip_longest(rows, results)
+        ],
+    )
+
+
+def score(result: VariantResults, column: str) -> str:
+    """A variant's mean with its interval, its unit and the flags of a timing."""
+    text = figure(result, column)
+    if text == "-" or column not in TIMINGS:
+        return text
+    mean, bracket, remark = text.partition(" (")
+    return mean + " s" * (column != "steps_per_s") + variant_marks(result) + bracket + remark
+
+
+def search_score(table: Table, candidate: CandidateRecord | None) -> str | None:
+    search = table.stored.search
+    if search is None or candidate is None or candidate.score is None:
+        return None
+    return (percent if is_share(column_of(search.objective)) else number)(candidate.score)
+
+
+def search_steps(table: Table, candidate: CandidateRecord) -> int:
+    """The steps that it had really run when scored. A trial stops at the end of a round."""
+    stored, asked = table.stored, candidate.env_steps
+    trials = [trial.id for trial in stored.sweep.trials if trial.variant == candidate.variant]
+    stops = [stored.manifests[trial].stops.get(asked) for trial in trials]
+    return max((summary.env_steps for summary in stops if summary), default=asked)
+
+
 def heading(column: str) -> str:
-    if column.startswith("info."):
+    if "." in column:
         return column
     return HEADINGS.get(column, column.removesuffix("_s").replace("_", " "))
+
+
+def _chosen(row: Row, result: VariantResults | None, column: str) -> object:
+    if result and (column in RANKABLE or column.startswith(RECORDED)):
+        return score(result, column)
+    name, value = column.removesuffix("_low").removesuffix("_high"), row.get(column)
+    if value is None:
+        return None
+    if is_share(name):
+        return percent(value)
+    if name.endswith("_s") and "." not in name:
+        flags = marks(row) if MARKS.keys() <= row.keys() else ""
+        return number(value) + " s" * (name != "steps_per_s") + flags
+    return number(value) if name in RANKABLE or name.startswith(RECORDED) else value
 
 
 def _cut(share: float | None) -> str | None:
@@ -162,11 +231,12 @@ def _variant(table: Table, entry: RankedVariant, columns: tuple[str, ...]) -> Ro
         "variant": result.name,
         "seeds": str(done) if done == planned else f"{done}/{planned}",
         "failed": result.count("failed") or None,
-        "search score": _maybe(candidate.score if candidate else None),
+        "in the search": candidate and candidate.variant,
+        "search score": search_score(table, candidate),
         "final return": figure(result, "final_return"),
         "cut off": _cut(result.mean("cut_rate")),
         "train return": train or _maybe(result.mean("train_return")),
-        **{heading(c): _figure(result, c) for c in columns if c not in HEADINGS},
+        **{heading(c): score(result, c) for c in columns if c not in HEADINGS},
         **_endings(result),
         **{c: figure(result, c) for c in info[:MOST_INFO] if c not in columns},
         "steps/s": speed and number(speed) + variant_marks(result),
@@ -175,13 +245,6 @@ def _variant(table: Table, entry: RankedVariant, columns: tuple[str, ...]) -> Ro
     drop = table.dropped.get(result.original)
     slower = drop is not None and drop.by == "auc" != columns[0]
     return row | {"verdict": "worse (auc)" if slower else entry.verdict}
-
-
-def _figure(result: VariantResults, column: str) -> str:
-    text = figure(result, column)
-    return (
-        f"{text} s{variant_marks(result)}" if column == "time_to_target_s" and text != "-" else text
-    )
 
 
 def _endings(result: VariantResults) -> Row:
@@ -195,6 +258,10 @@ def _endings(result: VariantResults) -> Row:
     return {"outcomes": ", ".join(f"{name} {percent(s)}" for s, name in shares[:3] if s) or None}
 
 
+def _confirms(table: Table, name: str, searched: VariantResults) -> bool:
+    return name != searched.name == table.candidates[name].variant
+
+
 def _candidate(table: Table, result: VariantResults) -> Row:
     found = table.candidates.get(result.name)
     swept = {key.removeprefix("params."): value for key, value in result.variant.swept.items()}
@@ -202,7 +269,8 @@ def _candidate(table: Table, result: VariantResults) -> Row:
         "variant": result.name,
         **{key: f"{v:.3g}" if isinstance(v, float) and v < 0.9 else v for key, v in swept.items()},
         "status": found and found.status,
-        "env steps": found and found.env_steps,
-        "search score": _maybe(found.score if found else None),
+        "env steps": found and search_steps(table, found),
+        "search score": search_score(table, found),
+        "confirmed as": next((n for n in table.candidates if _confirms(table, n, result)), None),
         "cut off": _cut(max((trial["cut_rate"] or 0 for trial in result.trials), default=0)),
     }

@@ -1,37 +1,51 @@
-"use strict";
+// Wires up the page: figures, picks, sorting and copying.
 
-async function drawCharts() {
-  for (const chart of document.querySelectorAll(".chart")) {
-    const specification = JSON.parse(chart.nextElementSibling.textContent);
-    await vegaEmbed(chart, specification, { renderer: "svg", actions: false }).catch(console.error);
-    // Let the page paint and scroll between charts.
-    await new Promise((resume) => setTimeout(resume));
+for (const figure of document.querySelectorAll(".figures figure")) {
+  const text = figure.querySelector("script").textContent;
+  figure.querySelectorAll(".chart").forEach((element, panel) => {
+    const alone = ({ concat, columns, spacing, ...shared }) => ({ ...shared, ...concat[panel] });
+    const redraw = chart(element, () => alone(JSON.parse(text)), (view) =>
+      view.addEventListener("click", (_, item) => {
+        const place = variants.findIndex(({ name }) => name === item?.datum?.variant);
+        if (place >= 0) setPicked([place], !picks.has(place));
+      }),
+    );
+    if (text.includes('"picks"')) document.addEventListener("picks", redraw);
+  });
+  offerToSave(figure, () => ({ ...JSON.parse(text), title: figure.querySelector("h3")?.textContent }));
+}
+
+document.addEventListener("change", ({ target }) => {
+  if (target.dataset.variant) setPicked([+target.dataset.variant], target.checked);
+});
+document.addEventListener("picks", () => {
+  for (const element of document.querySelectorAll("[data-variant]")) {
+    const place = +element.dataset.variant;
+    element.checked = element.classList.toggle("picked", picks.has(place));
+    element.style.setProperty("--pick", picks.has(place) ? colourOf(place) : "");
   }
-  document.body.dataset.drawn = "true";
-}
+});
 
-function sortBy(heading) {
-  const numeric = heading.classList.contains("n");
-  const before = heading.getAttribute("aria-sort");
-  const descending = before ? before === "ascending" : numeric;
-  for (const other of heading.parentElement.children) other.removeAttribute("aria-sort");
-  heading.setAttribute("aria-sort", descending ? "descending" : "ascending");
-
-  const body = heading.closest("table").tBodies[0];
-  const key = (row) => {
-    const cell = row.cells[heading.cellIndex];
-    return numeric ? cell.dataset.sort : cell.textContent;
+for (const heading of document.querySelectorAll(".sortable th")) {
+  heading.onclick = () => {
+    const descending = heading.ariaSort ? heading.ariaSort === "ascending" : heading.classList.contains("n");
+    for (const other of heading.parentElement.children) other.ariaSort = null;
+    heading.ariaSort = descending ? "descending" : "ascending";
+    // A cell without a rank comes last either way.
+    const rank = (row) => row.cells[heading.cellIndex].dataset.sort * (descending ? -1 : 1);
+    const body = heading.closest("table").tBodies[0];
+    body.append(...[...body.rows].sort((a, b) => isNaN(rank(a)) - isNaN(rank(b)) || rank(a) - rank(b)));
   };
-  const compare = (a, b) => {
-    // Missing figures come last either way.
-    if (a === "" || b === "") return (a === "") - (b === "");
-    const order = numeric ? a - b : a.localeCompare(b, "en", { numeric: true });
-    return descending ? -order : order;
-  };
-  body.append(...[...body.rows].sort((a, b) => compare(key(a), key(b))));
 }
 
-for (const heading of document.querySelectorAll("th")) {
-  heading.addEventListener("click", () => sortBy(heading));
+for (const button of document.querySelectorAll(".copy")) {
+  button.onclick = async () => {
+    const yaml = button.parentElement.nextElementSibling;
+    // The selection serves where the browser withholds its clipboard.
+    getSelection().selectAllChildren(yaml);
+    await navigator.clipboard?.writeText(yaml.textContent).then(() => (button.textContent = "Copied"), () => {});
+  };
 }
-drawCharts();
+
+if (explorer) startExplorer(document.getElementById("explorer"));
+setPicked([...variants.keys()].filter((place) => variants[place].picked), true);

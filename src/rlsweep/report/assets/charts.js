@@ -1,0 +1,75 @@
+// Drawing and saving Vega-Lite charts, and the picks that they share.
+
+const { variants, explorer, look } = JSON.parse(document.getElementById("data").textContent);
+const DASHES = [[1, 0], [7, 3], [2, 2], [9, 3, 2, 3]];
+
+/** Each picked variant's place in `variants`, and the number of its line style. */
+const picks = new Map();
+const colourOf = (place) => look.palette[picks.get(place) % look.palette.length];
+const dashOf = (place) => DASHES[Math.floor(picks.get(place) / look.palette.length) % DASHES.length];
+
+/** A pick keeps its style. Variants of different envs are never drawn together, so may share one. */
+function setPicked(places, picked) {
+  for (const place of places) {
+    if (!picked) picks.delete(place);
+    if (!picked || picks.has(place)) continue;
+    const rivals = [...picks].filter(([other]) => variants[other].family === variants[place].family);
+    let style = 0;
+    while (rivals.some(([, taken]) => taken === style)) style += 1;
+    picks.set(place, style);
+  }
+  document.dispatchEvent(new Event("picks"));
+}
+
+function embed(element, specification) {
+  const rows = [...picks.keys()].map((place) => ({ variant: variants[place].name, colour: colourOf(place) }));
+  const whole = { config: look.config, ...specification, datasets: { ...specification.datasets, picks: rows } };
+  return vegaEmbed(element, whole, { mode: "vega-lite", renderer: "svg", actions: false });
+}
+
+let drawing = Promise.resolve();
+const waiting = new Set();
+
+/** Returns a function that draws `specify()` at the element's width. Resizing calls it too. */
+function chart(element, specify, listen) {
+  let drawn, width;
+  async function draw() {
+    waiting.delete(element);
+    width = element.clientWidth;
+    if (!width) return;
+    const config = structuredClone(look.config);
+    config.axisBand.labelLimit = config.axisPoint.labelLimit = Math.min(340, width / 2);
+    config.legend.columns = Math.floor(width / 76);
+    element.style.minHeight = `${element.clientHeight}px`;
+    drawn?.finalize();
+    const autosize = { type: "fit-x", contains: "padding" };
+    drawn = await embed(element, { autosize, ...specify(), width, config });
+    element.style.minHeight = "";
+    listen(drawn.view);
+  }
+  function redraw() {
+    if (waiting.has(element)) return;
+    waiting.add(element);
+    document.body.ariaBusy = "true";
+    // The timeout lets the page paint and scroll between charts.
+    const mine = drawing.then(() => new Promise((go) => setTimeout(go))).then(draw).catch(console.error);
+    drawing = mine;
+    mine.then(() => (document.body.ariaBusy = String(drawing !== mine)));
+  }
+  new ResizeObserver(() => element.clientWidth !== width && redraw()).observe(element);
+  return redraw;
+}
+
+/** A saved figure has the same size whatever the window's. */
+function offerToSave(figure, specify) {
+  for (const button of figure.querySelectorAll(".save button")) {
+    button.onclick = async () => {
+      const { view, finalize } = await embed(document.createElement("div"), specify());
+      const href = await view.toImageURL(button.value, button.value === "png" ? 2 : 1);
+      const name = `${document.querySelector("h1").textContent} ${figure.dataset.name}`;
+      const download = `${name.toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "-")}.${button.value}`;
+      Object.assign(document.createElement("a"), { href, download }).click();
+      finalize();
+    };
+  }
+}

@@ -1,0 +1,121 @@
+"""The data behind the page's curve explorer: every seed of every figure, not yet smoothed."""
+
+import numpy as np
+
+from rlsweep.analysis.curves import FEWEST_RECORDS, SMOOTHING, SeedTraces, default_band
+from rlsweep.analysis.estimates import t_quantile
+from rlsweep.analysis.traces import AXES, POINTS, RETURN, SOURCES, Source, is_share, of_episodes
+from rlsweep.analysis.variants import Row, VariantResults, distinct
+from rlsweep.report.canvas import Subject, compact
+from rlsweep.report.curve_charts import BANDS, scopes, shared_target
+from rlsweep.report.glossary import HEALTH, column_title, curve_meaning, curve_title
+from rlsweep.report.tables import flag_key, heading
+
+MOST_VALUES = 1_000_000
+"""About 7 MB of the page. Beyond it, curves have fewer points."""
+
+
+def explorer_data(subject: Subject) -> Row | None:
+    """Variants are given by their place in ``table.entries``. None if there is no curve."""
+    results = [entry.result for entry in subject.table.entries]
+    places = {result: place for place, result in enumerate(results)}
+    wanted = _figures(subject, results)
+    if not wanted:
+        return None
+    trials = sum(len(subject.curves.trials(result)) for result in results)
+    # Each of these keeps the last tenth of training whole.
+    merge = next((n for n in (1, 2, 5) if trials * len(wanted) * POINTS / n <= MOST_VALUES), 10)
+
+    def scope(name: str, members: list[VariantResults], source: Source, y: str) -> Row:
+        curves = [
+            {"variant": places[result], **_curve(traces, source, merge)}
+            for result in members
+            if (traces := subject.curves.seed_traces(result, source, y))
+        ]
+        return {"name": name, "target": shared_target(members, source, y), "curves": curves}
+
+    figures = [
+        {
+            "key": f"{source} {y}",
+            "group": source.title() if of_episodes(y) else "Training health",
+            "title": curve_title(source, y),
+            "meaning": curve_meaning(source, y),
+            "share": is_share(y),
+            "ends": _last_value(source, y),
+            "scopes": [
+                scope(name, members, source, y)
+                for name, members in scopes(results, source, y).items()
+                if y in subject.curves.recorded(members, source)
+            ],
+        }
+        for source, y in wanted
+    ]
+    figures.sort(key=lambda figure: figure["group"] == "Training health")
+    most = max(len(subject.curves.trials(result)) for result in results)
+    identical = len(results) > 1 == len(distinct(results))
+    return {
+        "figures": figures,
+        "clocks": [_clocks(subject, result, merge) for result in results],
+        "tQuantiles": {seeds: t_quantile(seeds - 1) for seeds in range(2, most + 1)},
+        "fewestRecords": FEWEST_RECORDS,
+        "axes": {axis: column_title(axis) for axis in AXES},
+        "bands": BANDS,
+        "flags": flag_key(results),
+        "start": {
+            "figure": _first_figure(subject, wanted),
+            "axis": "wall_time_s" if identical else "env_steps",
+            "band": default_band([len(s.finished) for s in results if s.variant.phase != "search"]),
+            "smoothing": round(100 * SMOOTHING),
+        },
+    }
+
+
+def _figures(subject: Subject, results: list[VariantResults]) -> list[tuple[Source, str]]:
+    found = []
+    for source in SOURCES:
+        recorded = subject.curves.recorded(results, source)
+        episodes = sorted(filter(of_episodes, recorded), key=lambda y: y if "." in y else "")
+        found += [(source, y) for y in [*episodes, *(y for y in HEALTH if y in recorded)]]
+    return found
+
+
+def _last_value(source: Source, y: str) -> str | None:
+    """The column of the table that the curve ends at."""
+    if y == RETURN:
+        return "train return" if source == "training" else "final return"
+    shown = y == "success_rate" or y.startswith("info.")
+    return heading(y) if source == "evaluation" and shown else None
+
+
+def _first_figure(subject: Subject, figures: list[tuple[Source, str]]) -> str:
+    """Training return, unless the variants were ranked on something else as it cannot compare."""
+    choices = [("training", RETURN)]
+    if rankings := subject.table.rankings:
+        metric = rankings[0].metric
+        if of_episodes(metric):
+            choices = [("training", metric), ("evaluation", metric), *choices]
+        elif not rankings[0].shares("train_return"):
+            choices.insert(0, ("evaluation", RETURN))
+    return " ".join(next((choice for choice in choices if choice in figures), figures[0]))
+
+
+def _curve(traces: SeedTraces, source: Source, merge: int) -> Row:
+    if source == "evaluation":
+        last = len(traces.env_steps) - 1
+        kept = np.unique(np.linspace(last, 0, POINTS // merge).round().astype(int))
+        means = [compact(seed[kept], 8) for seed in traces.means]
+        return {"seeds": traces.seeds, "steps": compact(traces.env_steps[kept], 9), "means": means}
+    traces = traces.merged(merge)
+    # The last tenth makes the table's figures, so it keeps more digits.
+    late = len(traces.env_steps) * 9 // 10
+    means = [compact(seed[:late]) + compact(seed[late:], 8) for seed in traces.means]
+    return {"seeds": traces.seeds, "means": means, "counts": traces.counts.tolist()}
+
+
+def _clocks(subject: Subject, result: VariantResults, merge: int) -> Row | None:
+    """Each axis at equal steps from the start to the end of a variant's training."""
+    ends = [trial.end for trial in subject.curves.trials(result).values()]
+    if not ends:
+        return None
+    steps = np.linspace(0, np.mean(ends), POINTS // merge + 1)
+    return {axis: compact(subject.curves.clock([result], axis, steps), 9) for axis in AXES}

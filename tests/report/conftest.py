@@ -1,0 +1,52 @@
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from synthetic import MARKUP, Variant, grid, puzzle, search, worker_study, write_sweep
+
+from rlsweep.results.versions import open_sweeps
+
+FEW = {"seeds": (0, 1, 2), "episodes": 60}
+
+
+def everything():
+    """Two envs, each with a grid, and a worker study with forecasts; all names hold markup."""
+    variants = [
+        replace(
+            v,
+            name=f"{v.name} {env} {MARKUP}",
+            env=env + MARKUP,
+            group=MARKUP,
+            swept=v.swept | {"env": env},
+        )
+        for env in "AB"
+        for v in grid([1e-4, 1e-3], [1, MARKUP], outcomes=(MARKUP, "miss"), **FEW)
+    ]
+    return variants + worker_study([0, 1, 2, 4], env="A" + MARKUP, cores=2, **FEW)
+
+
+def ragged():
+    states = dict(enumerate(["failed", "pending", "interrupted"]))
+    return [
+        Variant("broken", workers=1, statuses=states, **FEW),
+        Variant("no episodes", workers=2, seeds=(0,), episodes=0, evaluated=False, target=None),
+        Variant("one episode", workers=4, seeds=(0,), episodes=1, evaluated=False, target=None),
+        Variant("flat", level=0, spread=0, env="Flat-v0", **FEW),
+    ]
+
+
+@pytest.fixture(scope="session")
+def sweeps(tmp_path_factory):
+    root = tmp_path_factory.mktemp("sweeps")
+    candidates, record = search(200)
+    twelve = grid([3e-5, 3e-4, 1e-3, 3e-3], [1, 2, 10], seeds=(3, 5, 7), episodes=150)
+    real = shutil.copytree(Path(__file__).parents[1] / "data" / "format-2", root / "real")
+    return {
+        "everything": write_sweep(root / "everything", everything(), name=MARKUP),
+        "puzzle": write_sweep(root / "puzzle", puzzle()),
+        "search": write_sweep(root / "search", candidates, search=record),
+        "ragged": write_sweep(root / "ragged", ragged()),
+        "grid": write_sweep(root / "grid", twelve),
+        "real": open_sweeps([real]),
+    }

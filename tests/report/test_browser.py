@@ -1,0 +1,252 @@
+"""The page in a real browser."""
+
+import shutil
+from functools import cache
+from pathlib import Path
+
+import pytest
+from synthetic import MARKUP
+
+from rlsweep.analysis.curves import Curves
+from rlsweep.analysis.table import Table
+from rlsweep.analysis.wording import number
+from rlsweep.report.page import write_report
+
+CUT_OFF = """(selector) => [...document.querySelectorAll(selector)]
+    .filter((element) => element.checkVisibility())
+    .filter((element) => element.getBoundingClientRect().right > innerWidth + 0.5
+        || element.getBoundingClientRect().left < -0.5)
+    .map((element) => element.textContent.slice(0, 40))"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if chromium is None:
+        pytest.skip("chromium is not on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture(scope="module")
+def address(sweeps):
+    return cache(lambda name: Path(write_report(sweeps[name])).as_uri())
+
+
+@pytest.fixture
+def visit(browser, address):
+    """Opens a sweep's report. Any error or request of the page fails the test."""
+    page, problems = browser.new_page(viewport={"width": 1100, "height": 900}), []
+    page.set_default_timeout(20_000)
+    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+    page.on("pageerror", lambda error: problems.append(str(error)))
+
+    def open_report(name):
+        url = address(name)
+        page.on("request", lambda request: request.url != url and problems.append(request.url))
+        page.goto(url)
+        return drawn(page)
+
+    yield open_report
+    page.close()
+    assert problems == []
+
+
+def drawn(page):
+    page.evaluate("new Promise((go) => requestAnimationFrame(() => requestAnimationFrame(go)))")
+    page.wait_for_selector("body[aria-busy=false]")
+    return page
+
+
+def control(page, name):
+    return page.locator(f"#explorer [name={name}]")
+
+
+def place(page, share):
+    """Where the pointer is at this share of the explorer's x axis."""
+    axis = drawn(page).locator("#explorer .role-axis-domain line").first
+    box = axis.evaluate("line => line.getBoundingClientRect().toJSON()")
+    return box["x"] + box["width"] * share, box["y"] - 100
+
+
+def readout(page):
+    rows = page.locator("#readout tbody tr").evaluate_all(
+        "rows => rows.map(row => [...row.cells].map(cell => cell.innerText.split('\\n')[0]))"
+    )
+    return {name: values for name, *values in rows}
+
+
+def expected(stored, names, source, y, band, smoothing, point=-1):
+    """The readout, as Python works it out."""
+    curves, results = Curves(stored), Table.of(stored).results
+    found = {s.name: curves.curve([s], source, "env_steps", y, smoothing) for s in results}
+    found = {name: curve for name, curve in found.items() if curve}
+    seen = [f(f(c.heights.flat) for c in found.values()) for f in (min, max)]
+
+    def values(curve):
+        low, high = (edge[point].clip(*seen) for edge in curve.band(band))
+        return [number(curve.mean[point]), f"{number(low)} to {number(high)}" * bool(low < high)]
+
+    return {name: values(found[name]) for name in names}
+
+
+def column(table, heading):
+    index = table.locator("th").all_inner_texts().index(heading)
+    return [text.strip() for text in table.locator(f"td:nth-child({index + 1})").all_inner_texts()]
+
+
+@pytest.mark.parametrize("name", ["everything", "search", "ragged"])
+def test_everything_is_drawn_and_fits_a_laptop_a_phone_and_paper(visit, sweeps, name):
+    page = visit(name)
+    assert page.locator("h1").inner_text() == sweeps[name].sweep.name
+    assert page.locator("main > *").first.get_attribute("id") == "answer"
+    page.evaluate("document.querySelectorAll('details').forEach((d) => (d.open = true))")
+    for width, media in [(1100, "screen"), (390, "screen"), (718, "print")]:
+        page.set_viewport_size({"width": width, "height": 900})
+        page.emulate_media(media=media)
+        assert drawn(page).locator(".chart svg").count() == page.locator(".chart").count() > 0
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+        # Only on a screen can a table scroll sideways.
+        assert page.evaluate(CUT_OFF, ".chart svg, select" + ", table" * (media == "print")) == []
+        # Charts are laid out for the width, and not shrunk until they are unreadable.
+        sizes = "charts => charts.map(svg => svg.clientWidth / svg.width.baseVal.value)"
+        assert min(page.locator(".chart svg").evaluate_all(sizes)) > 0.85
+    assert page.locator("img").count() == 0
+
+
+def test_a_worker_study_opens_with_the_cause(visit):
+    assert "batch" in visit("puzzle").locator("#answer li").first.inner_text()
+
+
+def test_curves_end_at_the_tables_figures_and_every_figure_matches_python(visit, sweeps):
+    page, stored = visit("real"), sweeps["real"]
+    results = Table.of(stored).results
+    for source, score in {"training": "train_return", "evaluation": "final_return"}.items():
+        control(page, "figure").select_option(f"{source} episode_return")
+        means = {name: values[0] for name, values in readout(page).items()}
+        assert means == {result.name: number(result.mean(score)) for result in results}
+    for y, names in {
+        "entropy": ["ppo"],
+        "q_mean": ["dqn"],
+        "episode_length": ["ppo", "dqn"],
+    }.items():
+        control(page, "figure").select_option(f"training {y}")
+        assert readout(page) == expected(stored, names, "training", y, "range", 0.1)
+    assert "Training episode length" in drawn(page).locator("#explorer .chart").text_content()
+    control(page, "axis").select_option("gradient_steps")
+    most = max(result.mean("gradient_steps") for result in results)
+    assert control(page, "atText").inner_text() == f"{number(most)} gradient steps"
+
+
+def test_smoothing_bands_and_the_cursor_work_by_keyboard_and_by_pointer(visit, sweeps):
+    page = visit("grid")
+    names = list(readout(page))
+
+    def python(band, smoothing, point):
+        return expected(sweeps["grid"], names, "training", "episode_return", band, smoothing, point)
+
+    control(page, "smoothing").press("End")
+    control(page, "at").press("ArrowLeft")
+    for band in ("ci", "se", "sd", "range", "none"):
+        control(page, "band").select_option(band)
+        assert readout(page) == python(band, 0.5, -2)
+    control(page, "smoothing").fill("7")
+    for point in (9, 33, 80):
+        page.mouse.move(*place(page, (point + 1) / 100))
+        page.get_by_text(f"{(point + 1) * 240:,} env steps").wait_for()
+        assert readout(page) == python("none", 0.07, point)
+
+
+def test_zoom_by_dragging_and_by_keyboard(visit):
+    page = visit("grid")
+
+    def ticks():
+        return (
+            drawn(page)
+            .locator("#explorer .role-axis-label")
+            .first.locator("text")
+            .all_text_contents()
+        )
+
+    whole = ticks()
+    page.mouse.move(*place(page, 0.255))
+    page.mouse.down()
+    page.mouse.move(*place(page, 0.505), steps=3)
+    page.mouse.up()
+    assert [control(page, end).input_value() for end in ("from", "to")] == ["25", "51"]
+    assert all(6 <= float(tick.removesuffix("k")) <= 12.24 for tick in ticks())
+    control(page, "whole").press("Enter")
+    assert ticks() == whole
+    control(page, "to").press("Home")
+    assert ticks()[-1] == "200"
+
+
+def test_any_variant_can_be_picked_and_picks_carry_across_the_page(visit):
+    page = visit("grid")
+    table, ranking = page.locator(".sortable").first, page.locator(".figures .chart").first
+    first, *_, last = column(table, "variant")
+    control(page, "none").click()
+    page.locator("#explorer").get_by_label(last, exact=True).press("Space")
+    assert table.locator("tr.picked td:first-child").all_inner_texts() == [last]
+    table.get_by_label(first, exact=True).check()
+    assert list(readout(page)) == [first, last]
+    colours = page.locator("#readout path").evaluate_all(
+        "p => p.map(e => e.getAttribute('stroke'))"
+    )
+    rows = drawn(page).locator(".figures .chart").first.locator("line[opacity='0.13']")
+    assert rows.evaluate_all("p => p.map(e => e.getAttribute('stroke'))") == colours
+    assert len(set(colours)) == 2
+    ranking.locator(".role-mark.mark-symbol path").first.click(force=True)
+    assert list(readout(page)) == [last]
+
+    control(page, "seeds").press("Space")
+    numbers = drawn(page).locator("#explorer .role-mark text[font-weight=bold]")
+    assert numbers.all_text_contents() == ["3", "5", "7"]
+    assert "seed\xa07:" in page.locator("#readout").inner_text()
+    control(page, "all").click()
+    styles = page.locator("#readout path").evaluate_all("p => p.map(e => e.outerHTML)")
+    assert len(set(styles)) == 12
+
+
+def test_each_env_has_its_own_curves(visit):
+    page = visit("everything")
+    control(page, "scope").select_option("B" + MARKUP)
+    assert [f" B {MARKUP}" in name for name in readout(page)] == [True] * 4
+    assert page.locator(".choices label:visible").count() == 4
+
+
+def test_tables_sort_by_value_with_missed_targets_last(visit):
+    table = visit("grid").locator(".sortable").first
+    table.get_by_role("button", name="variant").press("Enter")
+    rates, epochs = ("3e-05", "0.0003", "0.001", "0.003"), (1, 2, 10)
+    assert column(table, "variant") == [f"ppo lr={a} num_epochs={b}" for a in rates for b in epochs]
+    for descending in (True, False):
+        table.get_by_role("button", name="steps to target").click()
+        cells = column(table, "steps to target")
+        assert [cell.startswith("≥") for cell in cells] == [False] * 9 + [True] * 3
+        steps = [int(cell.split()[0].replace(",", "")) for cell in cells[:9]]
+        assert steps == sorted(steps, reverse=descending)
+
+
+def test_every_figure_saves_and_the_settings_copy(visit):
+    page = visit("grid")
+    figures = page.locator("figure").all()
+    assert len(figures) == 4
+
+    def saved(figure, kind):
+        with page.expect_download() as download:
+            figure.get_by_role("button", name=kind).click()
+        assert download.value.suggested_filename.endswith(f".{kind.lower()}")
+        return Path(download.value.path()).read_bytes()
+
+    for figure, text in zip(
+        figures, [next(iter(readout(page))), *["Final return"] * 3], strict=True
+    ):
+        assert saved(figure, "PNG").startswith(b"\x89PNG")
+        assert f">{text}<".encode() in saved(figure, "SVG")
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.get_by_role("button", name="Copy").click()
+    page.get_by_role("button", name="Copied").wait_for()
+    assert page.evaluate("navigator.clipboard.readText()").startswith("env: Toy-v0\n")

@@ -1,0 +1,34 @@
+import re
+
+import altair as alt
+import pytest
+from synthetic import Variant, write_sweep
+
+from rlsweep.analysis.table import Table
+from rlsweep.report import curve_charts
+from rlsweep.report.canvas import Subject, specification, unchecked
+from rlsweep.report.plot import FIGURES, PlotOptions, save_figure
+
+
+@pytest.mark.parametrize("name", FIGURES)
+def test_each_figure_is_valid_and_can_be_saved(sweeps, tmp_path, name):
+    stored = sweeps["search" if name.startswith(("search", "importance")) else "everything"]
+    save_figure(stored, name, tmp_path / "figure.svg", PlotOptions())
+    drawn = (tmp_path / "figure.svg").read_text()
+    assert re.search(r"role-mark[^>]*><path", drawn)
+    assert "<img" not in drawn
+    assert not re.search(r">1e\+\d<", drawn)
+    with unchecked():
+        document = specification(FIGURES[name][0](Subject(Table.of(stored)))[0])
+    alt.Root.validate(document)
+
+
+def test_a_band_never_passes_the_highest_seed(tmp_path):
+    stored = write_sweep(tmp_path, [Variant("a", spread=60, seeds=(0, 1))])
+    subject = Subject(Table.of(stored), band="ci")
+    curve = subject.curves.curve(subject.table.results, "training", "env_steps")
+    with unchecked():
+        datasets = specification(curve_charts.curves(subject)[0])["datasets"].values()
+    [tops] = [row["high"] for rows in datasets for row in rows if "high" in row]
+    assert max(tops) == pytest.approx(curve.heights.max(), rel=1e-4)
+    assert curve.band("ci")[1].max() > 1.1 * max(tops)
