@@ -43,11 +43,11 @@ def _cut_episodes(results: list[VariantResults]) -> Iterator[Finding]:
 def _no_episodes(results: list[VariantResults]) -> Iterator[Finding]:
     if short := [s for s in results if len(s.by_seed("train_return")) < len(s.finished)]:
         ever = all(trial["episodes"] for result in short for trial in result.finished)
-        when, lacks = (" in the last tenth of training", "") if ever else ("", " or curve")
+        when, lacks = (" in the last tenth of the run", "") if ever else ("", " or curve")
         yield Finding(
             "no_episodes",
-            f"In {names(short)}, no training episode of some seeds ended{when}, so they have no "
-            f"train return{lacks}.",
+            f"Some seeds of {names(short)} have no train return{lacks}, as none of their training "
+            f"episodes ended{when}.",
             "Each env gets steps / num_envs steps: raise steps, lower num_envs, or set "
             "max_episode_steps.",
         )

@@ -39,8 +39,8 @@ class Case:
 
     def among(self, hit: list[Seed]) -> str:
         """Which seeds, and whose figures follow."""
-        first = f"seed {hit[0].trial['seed']}"
-        return f"in {len(hit)} of {len(self.seeds)} seeds; in {first}" if self.seeds[1:] else first
+        first = f"in seed {hit[0].trial['seed']}"
+        return f"in {len(hit)} of {len(self.seeds)} seeds; {first}" if self.seeds[1:] else first
 
     def floor(self, seed: Seed) -> float:
         """The training return that learning began from."""

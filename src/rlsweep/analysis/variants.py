@@ -107,7 +107,10 @@ class VariantResults:
 
     def groups(self, column: str) -> tuple[np.ndarray, np.ndarray] | None:
         """The high and the low seeds, if they fall into two groups."""
-        return None if column in WHOLE_RUN else two_groups(self.values(column))
+        found = None if column in WHOLE_RUN else two_groups(self.values(column))
+        # A share is measured against 100%: seeds at 0% and at 3% have all failed.
+        close = found and is_share(column) and found[0].min() - found[1].max() <= 0.25
+        return None if close else found
 
     def _figure(self, trial: Row, column: str) -> Any:
         value = trial.get(column)

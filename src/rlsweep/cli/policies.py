@@ -113,7 +113,8 @@ def evaluate(
     )
     print_rows([row if format in (Format.csv, Format.json) else _readable(row)], format)
     how = "sampled actions" if scoring.samples(variant) else "greedy actions (no exploration)"
-    where = ", ".join([variant.scoring_env.removesuffix(" (sampled)"), *(sets or [])])
+    where = variant.scoring_env.removesuffix(" (sampled)")
+    where += f", changed by {', '.join(sets)}" if sets else ""
     say(f"This is the {checkpoint.value} policy, with {how}, on {where}. {_WHICH[checkpoint]}")
     if are_identical(rows):
         say(f"All {episodes} episodes are identical, {_ONE_EPISODE}")
