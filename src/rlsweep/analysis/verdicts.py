@@ -89,8 +89,8 @@ def _leader(table: Table, ranking: Ranking) -> Iterator[Finding]:
     if open_:
         runner_up, more = quoted(open_[0].result.name), open_[0].more_seeds
         others = f" or from {counted(len(open_) - 1, 'other')}" * (len(open_) > 1)
-        text = f"No clear winner: {name} leads with {scored}, but with no significant difference "
-        text += f"from {runner_up}{others}."
+        text = f"No clear winner: {name} leads with {scored}, but shows no significant "
+        text += f"difference from {runner_up}{others}."
         if worse:
             text += f" Significantly worse: {names(worse)}."
         pair = f"the leader from {'the runner-up' if open_[0] is rivals[0] else runner_up}"
