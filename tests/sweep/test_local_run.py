@@ -112,6 +112,13 @@ def test_a_trial_goes_on_from_its_checkpoint(first, group):
     pd.testing.assert_frame_equal(episodes(first.results, group), episodes(first.results, "plain"))
 
 
+def test_a_run_in_process_gives_the_same_trial_bit_for_bit(first, tmp_path):
+    file = write_experiment(first.folder / "plain.yaml", **SETTINGS, groups={"plain": {}})
+    [own] = rlsweep.run(file, out=tmp_path, in_process=True).trials.itertuples()
+    on_ray = first.results.trials.set_index("group").loc["plain"]
+    assert (own.trial, own.fingerprint) == (on_ray["trial"], on_ray["fingerprint"])
+
+
 def test_none_of_rays_chatter_is_shown(first):
     assert [
         word
