@@ -16,7 +16,9 @@ demo: install
 	$(RAY_WRAPPER) $(BIN)/rlsweep run experiments/quickstart.yaml
 	$(RAY_WRAPPER) $(BIN)/rlsweep run experiments/engines.yaml
 
+# The tests start many processes, which would each compile the source where Python writes no bytecode.
 test: install
+	$(BIN)/python -m compileall -q src
 	$(RAY_WRAPPER) $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: install

@@ -1,4 +1,5 @@
-# Can PPO take the turn that a sign showed seven steps before? Without memory it must guess.
+# Can PPO take the turn that a sign showed seven steps before?
+# Without memory it must guess.
 imports: [../envs/t_maze.py]
 env: TMaze-v0
 algorithm: ppo

@@ -1,4 +1,5 @@
-# Do PPO in a million steps, and SAC in 300k, learn to hop? This needs: pip install mujoco
+# Do PPO in a million steps, and SAC in 300k, learn to hop?
+# This needs: pip install mujoco
 env: Hopper-v5
 seeds: 3
 evaluation: {every: 100k, episodes: 3, final_episodes: 10}

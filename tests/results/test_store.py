@@ -145,6 +145,7 @@ def test_success_counts_every_episode():
     assert score_figures(rows, ("k",)) == {
         "final_return": 1,
         "success_rate": 0.5,
+        "cut_rate": 0,
         "outcomes": {"goal": 0.5},
         "final_info": {"k": 4},
     }

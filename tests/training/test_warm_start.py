@@ -53,7 +53,9 @@ def test_all_that_was_learned_is_there_at_the_start(tmp_path, trainer, algorithm
     np.testing.assert_array_equal(policy.network.scale, stored.network.scale)
     np.testing.assert_array_equal(policy.network.layers[0].weight, stored.network.layers[0].weight)
     assert not getattr(policy.head, "warming_up", False)
-    assert run.advance(60) and agent.normalizer.count == 120
+    assert run.advance(60)
+    # The stock engine's rounds may overshoot.
+    assert agent.normalizer.count == run.engine.env_steps
 
 
 def test_a_resume_does_not_start_again(tmp_path, trainer):

@@ -46,10 +46,11 @@ def through_onnx(policy):
 sys.addaudithook(refuse_pickle)
 scores = {}
 for trial in rlsweep.load("out").trials.itertuples():
-    if trial.group == "beacons" or trial.status != "finished":
+    case = trial.group.rpartition("-")[0]
+    if case == "beacons" or trial.status != "finished":
         continue
-    env = Signal(trial.group)
-    if trial.group == "wrappers":
+    env = Signal(case)
+    if case == "wrappers":
         env = gym.wrappers.FrameStackObservation(Negated(env), 2)
     policy = rlsweep.load_policy("out", trial.trial)
     exported = through_onnx(stored_policy(Store("out"), trial.trial, "best")[1])
