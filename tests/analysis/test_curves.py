@@ -61,6 +61,11 @@ def test_a_window_reaches_back_for_few_episodes_but_not_beyond_its_share():
     assert last_values(1) == [(2 + 3 + 4 + 5) / 4, (7 + 8 + 9 + 10) / 4]
 
 
+def test_a_curve_has_a_point_only_where_episodes_ended(tmp_path):
+    results = Results(write_sweep(tmp_path, [Variant("a", episodes=4)]))
+    assert list(results.curves()["env_steps"]) == [6000, 12_000, 18_000, 24_000]
+
+
 def test_each_kind_of_band():
     curve = Curve([0, 1, 2, 3], np.zeros(1), np.array([[1.0], [1], [1], [5]]))
     edges = {kind: np.ravel(curve.band(kind)) for kind in ("range", "sd", "se", "ci")}

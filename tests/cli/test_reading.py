@@ -183,6 +183,13 @@ def test_plot_writes_each_type_of_file(folder, tmp_path, suffix, start):
     assert suffix != "svg" or b">lr=0.0001<" in output.read_bytes()
 
 
+def test_the_report_can_be_ranked_on_another_column(tmp_path):
+    write_sweep(tmp_path, [Variant("high", level=210, pace=6000), Variant("quick", pace=1000)])
+    for options, leader in {"": "high", "--rank-by auc": "quick"}.items():
+        cli("report", tmp_path, *options.split())
+        assert f"<h2>{leader}</h2>" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
 def svg(folder, tmp_path, *options):
     result = cli("plot", folder, "-o", tmp_path / "figure.svg", *options)
     return (tmp_path / "figure.svg").read_text(), result.stderr

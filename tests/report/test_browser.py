@@ -14,8 +14,11 @@ from rlsweep.report.page import write_report
 
 CUT_OFF = """(selector) => [...document.querySelectorAll(selector)]
     .filter((element) => element.checkVisibility())
-    .filter((element) => element.getBoundingClientRect().right > innerWidth + 0.5
-        || element.getBoundingClientRect().left < -0.5)
+    .filter((element) => {
+        const frame = (element.ownerSVGElement ?? document.documentElement).getBoundingClientRect();
+        const { left, right } = element.getBoundingClientRect();
+        return left < frame.left - 1 || right > frame.right + 1;
+    })
     .map((element) => element.textContent.slice(0, 40))"""
 
 
@@ -103,13 +106,14 @@ def test_everything_is_drawn_and_fits_a_laptop_a_phone_and_paper(visit, sweeps, 
     assert page.locator("h1").inner_text() == sweeps[name].sweep.name
     assert page.locator("main > *").first.get_attribute("id") == "answer"
     page.evaluate("document.querySelectorAll('details').forEach((d) => (d.open = true))")
+    parts = ".chart svg, .role-legend-label text, .role-axis-title text, select"
     for width, media in [(1100, "screen"), (390, "screen"), (718, "print")]:
         page.set_viewport_size({"width": width, "height": 900})
         page.emulate_media(media=media)
         assert drawn(page).locator(".chart svg").count() == page.locator(".chart").count() > 0
         assert page.evaluate("document.documentElement.scrollWidth") == width
         # Only on a screen can a table scroll sideways.
-        assert page.evaluate(CUT_OFF, ".chart svg, select" + ", table" * (media == "print")) == []
+        assert page.evaluate(CUT_OFF, parts + ", table" * (media == "print")) == []
         # Charts are laid out for the width, and not shrunk until they are unreadable.
         sizes = "charts => charts.map(svg => svg.clientWidth / svg.width.baseVal.value)"
         assert min(page.locator(".chart svg").evaluate_all(sizes)) > 0.85

@@ -79,6 +79,15 @@ def test_a_search_links_finalists_to_candidates_and_gives_their_real_steps(tmp_p
     assert candidates["candidate-05"]["env steps"] == 8040
 
 
+def test_the_legend_names_the_policy_that_was_scored():
+    last, best = (
+        tables.Block("", [{"variant": "a", "final return": "1"}], p) for p in ("last", "best")
+    )
+    assert "last policy" in tables.legend([last])
+    assert "best policy" in tables.legend([best])
+    assert "last" not in tables.legend([best])
+
+
 def test_returns_under_different_rewards_never_share_a_chart(tmp_path):
     write_sweep(tmp_path / "old", [Variant("a", env="Sparse-v0", seeds=(0, 1))])
     write_sweep(tmp_path / "new", [Variant("a", env="Dense-v0", seeds=(0, 1))])

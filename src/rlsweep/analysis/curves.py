@@ -167,7 +167,9 @@ class Curves:
         found = [s for result in distinct(results) if (s := self.seed_traces(result, source, y))]
         if not found:
             return None
-        steps = min((traces.env_steps for traces in found), key=lambda steps: steps[-1])
+        shortest = min(found, key=lambda traces: traces.env_steps[-1])
+        # Envs that end their episodes together would otherwise draw a staircase.
+        steps = shortest.env_steps[np.append(shortest.counts[:, :-1].any(axis=0), True)]
         lines = [
             (seed, np.interp(steps, traces.env_steps, line))
             for traces in found

@@ -132,7 +132,7 @@ def _evaluate_all(scoring: "Rescoring", checkpoint: str, format: Format) -> None
         f"The final scores below are of each trial's {checkpoint} policy, on "
         f"{scoring.episodes} fresh episodes{how}. The folder is not changed."
     )
-    show_variants(Table.of(stored, "final_return"), format, [])
+    show_variants(Table.of(stored, "final_return"), format, [], policy=checkpoint)
     if same := sum(map(are_identical, played.values())):
         say(f"In {same} of {len(played)} trials all episodes are identical, {_ONE_EPISODE}")
 

@@ -87,7 +87,7 @@ def scaling(
     show_scaling(_open([folder], where), format, forecast or [])
 
 
-def report(folders: Folders, earlier: Earlier = False) -> None:
+def report(folders: Folders, rank_by: RankBy = None, earlier: Earlier = False) -> None:
     """Write DIR/report.html: the answer, learning curves and tables in one offline file.
 
     With several folders or --earlier it is comparison.html, in the last folder.
@@ -95,7 +95,7 @@ def report(folders: Folders, earlier: Earlier = False) -> None:
     with uncollected():
         from rlsweep.report.page import write_report
 
-    print(write_report(_open(folders, None, earlier)))
+    print(write_report(_open(folders, None, earlier), rank_by))
 
 
 def plot(

@@ -5,6 +5,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TextIO
 
 from rlsweep.analysis.across_envs import across_envs, overall_findings, overall_rows
@@ -30,9 +31,14 @@ MOST_DIFF_LINES = 20
 
 
 def show_variants(
-    table: Table, format: Format, columns: list[str], more: Sequence[Finding] = ()
+    table: Table,
+    format: Format,
+    columns: list[str],
+    more: Sequence[Finding] = (),
+    policy: str = "last",
 ) -> None:
-    blocks, overall = tables.variant_blocks(table), across_envs(table)
+    blocks = [replace(block, policy=policy) for block in tables.variant_blocks(table)]
+    overall = across_envs(table)
     if len(overall) > 1:
         blocks.append(tables.overall_block(overall))
     notes(found := problems(table))

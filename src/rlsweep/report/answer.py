@@ -20,6 +20,7 @@ from rlsweep.report.tables import score
 from rlsweep.spec.metrics import WHOLE_RUN
 from rlsweep.spec.settings import Settings
 
+RECOMMENDED = "Recommended"
 ASIDES = ("identical", "split_seeds", "more_split_seeds")
 """Caveats that go with the ranking, unless they are about the seeds of a leader."""
 
@@ -76,6 +77,12 @@ class Answer:
     next_steps: list[str]
     asides: list[Finding]
 
+    @property
+    def on_workers(self) -> bool:
+        """Whether the workers are the news: all variants learned the same, or the batch hurt."""
+        alike = any(leader.status == RECOMMENDED for leader in self.leaders)
+        return alike or any(finding.rule != "recommendation" for finding in self.workers)
+
 
 def answer(subject: Subject) -> Answer:
     table = subject.table
@@ -120,7 +127,7 @@ def _leader(subject: Subject, ranking: Ranking, faults: list[Finding]) -> Leader
     status, decided = "Leads, but no clear winner", False
     if not rivals and family:
         # All learned the same, so only the speed differs.
-        best, metric, status, decided = recommended(family), "steps_per_s", "Recommended", True
+        best, metric, status, decided = recommended(family), "steps_per_s", RECOMMENDED, True
     elif not rivals:
         status = "Result"
     elif metric in WHOLE_RUN and not best.reached:

@@ -119,9 +119,11 @@ def config(font_size: float = FONT_SIZE) -> dict[str, Any]:
         "view": {"stroke": None},
         "axis": {**text_style, "gridColor": "#eceef1", "domainColor": GREY, "tickColor": GREY},
         "axisBand": {"labelLimit": 340, "ticks": False, "domain": False, "labelPadding": 8},
-        "axisPoint": {"labelLimit": 340},
+        "axisYPoint": {"labelLimit": 400, "labelPadding": 8},
         "legend": {**text_style, "orient": "top", "offset": 8, "labelLimit": 340}
-        | {"columnPadding": 7, "labelOffset": 3, "symbolSize": 60},
+        | {"columnPadding": 7, "labelOffset": 3, "symbolSize": 5 * font_size}
+        # From the right, a legend can use the room above the y axis's labels.
+        | {"layout": {"top": {"anchor": "end"}}},
         "header": {**text_style, "labelPadding": 4},
         "text": {"fontSize": font_size},
         "title": {"anchor": "start", "fontSize": font_size + 1, "color": INK},

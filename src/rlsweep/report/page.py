@@ -52,16 +52,16 @@ class Section:
         return bool(self.findings or self.figures or any(block.rows for block in self.blocks))
 
 
-def write_report(stored: StoredSweep) -> str:
+def write_report(stored: StoredSweep, rank_by: str | None = None) -> str:
     """Write the report into the results folder, and return where it is."""
     name = COMPARISON_FILE if stored.versions else REPORT_FILE
-    stored.store.folder.write(name, render(stored).encode(errors="replace"))
+    stored.store.folder.write(name, render(stored, rank_by).encode(errors="replace"))
     return stored.store.folder.place(name)
 
 
 @unchecked()
-def render(stored: StoredSweep) -> str:
-    table = Table.of(stored)
+def render(stored: StoredSweep, rank_by: str | None = None) -> str:
+    table = Table.of(stored, rank_by)
     subject = Subject(table)
     opening = answer(subject)
     try:
@@ -137,11 +137,10 @@ def _variants(subject: Subject) -> list[Row]:
     """What can be picked. At first that is the top of each ranking, and a search's baseline."""
     table, first = subject.table, set()
     for ranking in table.rankings:
-        results = [entry.result for entry in ranking.entries]
-        if len(results) > FIRST_PICKS + 2:
-            apart = subject.best_first(ranking)
-            results = (apart if len(apart) > 1 else results)[:FIRST_PICKS]
-        first |= set(results)
+        # Copies would hide each other, unless all are copies and the curves start against time.
+        results = subject.best_first(ranking)
+        results = results if len(results) > 1 else [entry.result for entry in ranking.entries]
+        first |= set(results if len(results) <= FIRST_PICKS + 2 else results[:FIRST_PICKS])
     if table.stored.search:
         first |= {s for s in table.results if s.variant.phase == "confirm" and not s.variant.swept}
     first = first or set(table.searched[:FIRST_PICKS])
@@ -199,8 +198,9 @@ def _ranking(subject: Subject, index: int, block: tables.Block, said: list[Findi
     ranking = subject.table.rankings[index]
     scope = subject.scope(ranking)
     figure = len(ranking.contenders) > 1 and score_charts.ranking_figure(subject, ranking)
-    # Beside the name, the verdict shows without scrolling even on a phone.
-    rows = [{k: row[k] for k in ("variant", "verdict") if k in row} | row for row in block.rows]
+    # Beside the name, these show without scrolling even on a phone.
+    first = ("variant", "verdict", tables.heading(ranking.metric))
+    rows = [{key: row[key] for key in first if key in row} | row for row in block.rows]
     return Section(
         f"Ranking on {scope}" if scope else "Ranking",
         said,

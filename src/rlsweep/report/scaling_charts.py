@@ -9,7 +9,7 @@ from rlsweep.analysis.scaling.forecast import forecasts
 from rlsweep.analysis.scaling.timing import ceiling, seconds_per_step, throughput
 from rlsweep.analysis.variants import Row
 from rlsweep.analysis.wording import counted, quoted
-from rlsweep.report.canvas import GREY, INK, PALETTE, Figure, Subject, chart, number_axis, picked
+from rlsweep.report.canvas import GREY, INK, PALETTE, Figure, Subject, chart, number_axis
 from rlsweep.report.tables import flag_key, variant_marks
 
 PHASES = {"sample": "sampling", "learn": "learning", "sync": "sending", "other": "other"}
@@ -91,9 +91,6 @@ def speedup_figure(family: Family, scope: str = "") -> Figure:
             colour,
             tooltip=["variant:N", alt.Tooltip("y:Q", title="speed-up", format=".2f")],
         ),
-        picked(points)
-        .mark_point(size=220, opacity=1)
-        .encode(x, y, stroke=alt.Stroke("colour:N", scale=None)),
         measured.mark_text(dx=9, dy=-6, fontSize=15).encode(x, y, text="marks:N"),
     ]
     notes = ["The grey line is a speed-up equal to the number of workers."]

@@ -36,10 +36,11 @@ def _ratio(value: float) -> str:
 
 def _throughput(row: Row) -> Row:
     about = "~" if row["forecast"] else ""
+    speed = float(f"{row['steps_per_s']:.2g}") if row["forecast"] else row["steps_per_s"]
     return {
         "variant": "(forecast)" if row["forecast"] else row["variant"],
         "workers": row["workers"],
-        "steps/s": _show(number, row["steps_per_s"], about, marks(row)),
+        "steps/s": _show(number, speed, about, marks(row)),
         "speed-up": _show(_ratio, row["speedup"], about),
         "of ideal": _show(percent, row["efficiency"], about),
         "sample": _show(percent, row["sample_share"]),

@@ -51,7 +51,7 @@ def ranking_figure(subject: Subject, found: Ranking, scope: str = "") -> Figure 
     if len(found.contenders) > len(shown):
         note += f" These are the top {len(shown)} of {len(found.contenders)}."
     note += f" {flag_key(shown)}" if timed else ""
-    return Figure(scope, [_dots(rows, metric)], note.strip()) if rows else None
+    return Figure(scope, [_dots(subject, rows, metric)], note.strip()) if rows else None
 
 
 def across_envs(subject: Subject) -> list[Figure]:
@@ -62,7 +62,7 @@ def across_envs(subject: Subject) -> list[Figure]:
     if len(rows) < 2:
         return []
     note = "0 is a random policy and 1 the env's target; failing those, its worst and best seed."
-    return [Figure("", [_dots(rows, "Interquartile mean of normalised scores")], note)]
+    return [Figure("", [_dots(subject, rows, "Normalised score (interquartile mean)")], note)]
 
 
 def effects(subject: Subject) -> list[Figure]:
@@ -116,7 +116,9 @@ def heatmap(subject: Subject) -> list[Figure]:
             note += MISSED * (metric in WHOLE_RUN) + (
                 f" {flag_key(grid)}" if metric in TIMINGS else ""
             )
-            figures.append(Figure(_scope(subject, env, group), [_cells(grid, across, down)], note))
+            figures.append(
+                Figure(_scope(subject, env, group), [_cells(subject, grid, across, down)], note)
+            )
     return figures
 
 
@@ -148,12 +150,12 @@ def _verdict_colour(verdicts: list[Any]) -> Any:
     )
 
 
-def _dots(rows: list[Row], metric: str) -> Any:
+def _dots(subject: Subject, rows: list[Row], metric: str) -> Any:
     y = alt.Y(
         "name:N",
-        scale=alt.Scale(domain=[row["name"] for row in rows]),
+        scale=alt.Scale(type="point", padding=0.5, domain=[row["name"] for row in rows]),
         title=None,
-        axis=alt.Axis(grid=True, ticks=False, domain=False, labelPadding=8),
+        axis=alt.Axis(grid=True, ticks=False, domain=False),
     )
     x = alt.X(
         "mean:Q",
@@ -167,19 +169,26 @@ def _dots(rows: list[Row], metric: str) -> Any:
         base.transform_calculate(mean="datum.low")
         .mark_rule(strokeWidth=2.5)
         .encode(x, y, alt.X2("high"), colour),
-        base.mark_circle(size=110, opacity=1).encode(x, y, colour, tooltip=_TOOLTIP),
+        base.mark_circle(size=0.7 * subject.font_size**2, opacity=1).encode(
+            x, y, colour, tooltip=_TOOLTIP
+        ),
     ]
     if "seeds" in rows[0]:
         singles = base.transform_flatten(["seeds"], ["mean"])
         layers.insert(
-            0, singles.mark_tick(size=11, thickness=1.2, color=INK, opacity=0.45).encode(x, y)
+            0,
+            singles.mark_tick(size=subject.font_size, thickness=1, color=INK, opacity=0.45).encode(
+                x, y
+            ),
         )
         highlight = picked(rows).mark_rule(strokeWidth=step - 3, opacity=0.13)
         layers.insert(0, highlight.encode(y, stroke=alt.Stroke("colour:N", scale=None)))
     return alt.layer(*layers).properties(width=560, height=alt.Step(step))
 
 
-def _cells(grid: list[VariantResults], across: analysis.Effect, down: analysis.Effect) -> Any:
+def _cells(
+    subject: Subject, grid: list[VariantResults], across: analysis.Effect, down: analysis.Effect
+) -> Any:
     metric = across.metric
     rows: list[Row] = []
     for (x, y), cell in grouped(
@@ -209,7 +218,8 @@ def _cells(grid: list[VariantResults], across: analysis.Effect, down: analysis.E
     colour = alt.Color("mean:Q", scale=alt.Scale(scheme="blues", reverse=lowest), legend=None)
     cells = base.mark_rect(stroke="white", strokeWidth=2).encode(colour)
     text = base.mark_text(
-        fontSize=alt.ExprRef("min(13, bandwidth('x') / 3)"), color=alt.ExprRef("datum.ink")
+        fontSize=alt.ExprRef(f"min({subject.font_size + 1}, bandwidth('x') / 3)"),
+        color=alt.ExprRef("datum.ink"),
     ).encode(text="text:N")
     height = alt.Step(44 if len(down.levels) <= 8 else 24)
     title = alt.Title(column_title(metric), fontWeight=400, anchor="middle", frame="group")

@@ -19,18 +19,18 @@ MOST_INFO = 4
 MARKS = {"oversubscribed": "*", "resumed": "+"}
 KEY = {
     "±": "± is a 95% confidence interval over seeds.",
-    "95%:": "(95%: A to B) is a 95% confidence interval, cut at the limit of the score.",
+    "(CI": "CI is a 95% confidence interval, cut at the limit of the score.",
     "≥": "≥ and ≤ are bounds: a seed never reached the target.",
-    "*": "* Oversubscribed: more workers than cores, or run in process, so timings are too slow.",
+    "*": "* Oversubscribed: more workers than cores, or run in process, so timings may be slow.",
     "+": "+ Resumed: timed over more than one run.",
 }
 TERMS = {
-    "final return": "Final return is the mean return of each trial's last policy in evaluation; "
-    "`evaluate` and `export` take its best policy by default.",
+    "final return": "Final return is the mean evaluation return of each trial's {policy} policy.",
     "train return": "Train return is that of the last tenth of training, exploration included.",
     "auc": "auc, the area under the training curve, is the return averaged over all of training.",
     "undecided": "undecided: no significant difference from the best.",
 }
+BEST_BY_DEFAULT = "`evaluate` and `export` take a trial's best policy by default, not its last."
 HEADINGS = {
     "final_return": "final return",
     "train_return": "train return",
@@ -44,6 +44,8 @@ HEADINGS = {
 class Block:
     title: str
     rows: list[Row]
+    policy: str = "last"
+    """Which of each trial's policies was scored."""
 
     @property
     def figure_columns(self) -> list[str]:
@@ -84,7 +86,11 @@ def legend(blocks: list[Block]) -> str:
     shown = "".join(str(row[key]) for rows, key in columns for row in rows).replace("≤", "≥")
     signs = [text for sign, text in KEY.items() if sign in shown.replace("e+", "")]
     used = {heading(key) for _, key in columns} | {r.get("verdict") for b in blocks for r in b.rows}
-    return " ".join(signs + [text for term, text in TERMS.items() if term in used])
+    policy = blocks[0].policy if blocks else "last"
+    terms = [text.format(policy=policy) for term, text in TERMS.items() if term in used]
+    if policy == "last" and used & {"final return", "success"}:
+        terms.insert("final return" in used, BEST_BY_DEFAULT)
+    return " ".join(signs + terms)
 
 
 def variant_blocks(table: Table, extra: tuple[str, ...] = ()) -> list[Block]:
@@ -237,7 +243,7 @@ def _variant(table: Table, entry: RankedVariant, columns: tuple[str, ...]) -> Ro
         "cut off": _cut(result.mean("cut_rate")),
         "train return": train or _maybe(result.mean("train_return")),
         **{heading(c): score(result, c) for c in columns if c not in HEADINGS},
-        **_endings(result),
+        **_endings(result, interval="success_rate" in columns),
         **{c: figure(result, c) for c in info[:MOST_INFO] if c not in columns},
         "steps/s": speed and number(speed) + variant_marks(result),
         "time": time and duration(time) + variant_marks(result),
@@ -247,10 +253,10 @@ def _variant(table: Table, entry: RankedVariant, columns: tuple[str, ...]) -> Ro
     return row | {"verdict": "worse (auc)" if slower else entry.verdict}
 
 
-def _endings(result: VariantResults) -> Row:
+def _endings(result: VariantResults, interval: bool) -> Row:
     success = result.mean("success_rate")
     if success is not None:
-        return {"success": percent(success)}
+        return {"success": figure(result, "success_rate") if interval else percent(success)}
     columns = [key for key in (result.finished or [{}])[0] if key.startswith("outcome.")]
     shares = sorted(
         ((result.mean(c) or 0, c.removeprefix("outcome.")) for c in columns), reverse=True

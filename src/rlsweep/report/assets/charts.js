@@ -38,12 +38,18 @@ function chart(element, specify, listen) {
     width = element.clientWidth;
     if (!width) return;
     const config = structuredClone(look.config);
-    config.axisBand.labelLimit = config.axisPoint.labelLimit = Math.min(340, width / 2);
+    const specification = specify();
+    config.axisBand.labelLimit = Math.min(340, width / 2);
+    if (width < 500 && specification.height?.step) {
+      // Names go above their rows, where they have the whole width.
+      config.axisYPoint = { labelAlign: "left", labelPadding: 0, labelOffset: -12, labelFontSize: 11, labelLimit: width - 20 };
+      specification.height.step = Math.max(32, specification.height.step);
+    }
     config.legend.columns = Math.floor(width / 76);
     element.style.minHeight = `${element.clientHeight}px`;
     drawn?.finalize();
     const autosize = { type: "fit-x", contains: "padding" };
-    drawn = await embed(element, { autosize, ...specify(), width, config });
+    drawn = await embed(element, { autosize, ...specification, width, config });
     element.style.minHeight = "";
     listen(drawn.view);
   }

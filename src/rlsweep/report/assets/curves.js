@@ -26,13 +26,14 @@ function position(clock, axis, steps) {
   return axis === "env_steps" ? steps : start + (end - start) * (at - before);
 }
 
-/** A variant's points, wherever every seed has a value. */
+/** A variant's points, wherever every seed has a value and any has a new record. */
 function pointsOf(curve, axis, smoothing, band) {
   const clock = explorer.clocks[curve.variant];
   const lines = curve.means.map((means, n) => (curve.counts ? smoothed(means, curve.counts[n], smoothing) : means));
   return (curve.steps ?? clock.env_steps.slice(1)).flatMap((steps, point) => {
     const seeds = lines.map((line) => line[point]);
-    if (seeds.includes(null)) return [];
+    const news = point === lines[0].length - 1 || (curve.counts?.some((counts) => counts[point]) ?? true);
+    if (seeds.includes(null) || !news) return [];
     const [y, least, most] = [sum(seeds) / seeds.length, Math.min(...seeds), Math.max(...seeds)];
     const agree = most - least <= 1e-9 * Math.max(most, -least);
     const sd = agree ? 0 : Math.sqrt(sum(seeds.map((value) => (value - y) ** 2)) / (seeds.length - 1));

@@ -70,7 +70,7 @@ function curveChart({ figure, scope, axis, curves, picked, zoom, visible }, show
       layer(goal, { type: "text", text: "target", color: "#59636e", align: "left", dx: 4, dy: 9 }),
       layer(seedRows, { type: "line", strokeWidth: 0.8, opacity: 0.6 }, lines),
       layer(means, { type: "line", strokeWidth: 2.2 }, { color, strokeDash }),
-      layer(rows(picked.filter(({ points }) => points.length < 15)), { type: "circle", size: 30, opacity: 1 }, { color }),
+      layer(rows(picked.filter(({ points }) => points.length < 12)), { type: "circle", size: 30, opacity: 1 }, { color }),
       layer(numbered, { type: "text", fontSize: 11, stroke: "white", strokeWidth: 4 }, { text }),
       layer(numbered, { type: "text", fontSize: 11, fontWeight: "bold" }, { text, color }),
     ],
@@ -136,7 +136,7 @@ function startExplorer(form) {
       for (const textContent of [point ? show(point.y) : "-", band]) Object.assign(row.insertCell(), { className: "n", textContent });
       if (!point) continue;
       const note = (textContent) => name.append(Object.assign(document.createElement("small"), { textContent }));
-      if (x > points.at(-1).x * 1.01) note(`ended at ${xText(point.x)}`);
+      if (Math.abs(x - point.x) > shown.end / 50) note(`${point === points.at(-1) ? "ends " : ""}at ${xText(point.x)}`);
       if (controls.seeds.checked) note(seeds.map((seed, n) => `seed\u00a0${seed}:\u00a0${show(point.seeds[n])}`).join(" · "));
       if (point.x >= shown.zoom[0]) dots.push({ label, x: point.x, y: point.y });
     }
