@@ -68,7 +68,7 @@ def test_a_wrapper_that_keeps_statistics_is_blamed(project, wrapper):
 def test_a_trial_in_which_no_episode_can_end_is_a_warning(project):
     project.walk()
     [warning] = checked(project, num_envs=1536, params={"steps_per_round": 4000}).warnings
-    assert "takes 3 steps a round, and only 3 in the whole trial" in warning
+    assert "takes 3 steps per round, and only 3 in the whole trial" in warning
 
 
 @pytest.mark.parametrize(

@@ -156,7 +156,7 @@ def test_a_hang_is_timed_out_and_slowness_is_not(trainer, tmp_path):
     slow = make_job(tmp_path, settings | toy("Faulty", pause_s=0.01), trial="slow")
     assert trainer.train(slow).summary.train_time_s > 1
     with pytest.raises(EnvTimeoutError, match=r"toys\.py"):
-        trainer.train(make_job(tmp_path, settings | toy("Faulty", fault="hang", after=3)))
+        trainer.train(make_job(tmp_path, settings | toy("Faulty", fault="hang", after=50)))
 
 
 def test_a_cut_off_checkpoint_is_named(trainer, tmp_path):

@@ -21,7 +21,7 @@ def check_video_path(path: Path) -> None:
     if path.suffix.lower() not in _NEEDS:
         raise InputError(str(path), "a video is a GIF or an MP4.", "End its name in .gif or .mp4.")
     if not all(map(find_spec, _NEEDS[path.suffix.lower()])):
-        remedy = "Install it with: pip install 'rlsweep[video]'"
+        remedy = "Install it: pip install imageio imageio-ffmpeg"
         raise InputError(str(path), "writing a video needs imageio.", remedy)
 
 

@@ -34,7 +34,7 @@ def speedup_figure(family: Family, scope: str = "") -> Figure:
         if len(family.series) == 1:
             return "measured"
         if batch_shape(like) in held:
-            return f"{counted(like.variant.num_envs, 'env')}, {size:,} steps a round"
+            return f"{counted(like.variant.num_envs, 'env')}, {size:,} steps per round"
         return "batch held" if size == base.variant.steps_per_round else "batch changed"
 
     points: list[Row] = [

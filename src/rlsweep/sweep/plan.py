@@ -181,9 +181,10 @@ def _too_short(variants: list[PlannedVariant], report: CheckReport) -> Iterator[
         if in_all < length:
             lasts = "lasts about" if report.episodes else "lasts over"
             cause = (
-                f"each of the {batch.num_envs:,} envs takes {batch.steps_per_env:,} steps a round, "
-                f"and only {in_all:,} in the whole trial, but an episode of random play {lasts} "
-                f"{length:,.0f}. Unless an episode ends, there is no training return or curve."
+                f"each of the {batch.num_envs:,} envs takes {batch.steps_per_env:,} steps per "
+                f"round, and only {in_all:,} in the whole trial, but an episode of random play "
+                f"{lasts} {length:,.0f}. Unless an episode ends, there is no training return "
+                "or curve."
             )
             place = planned.variant.place("num_envs", "steps")
             yield str(InputError(place, cause, "Lower num_envs, or raise steps."))

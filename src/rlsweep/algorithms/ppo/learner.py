@@ -28,7 +28,9 @@ class PPOLearner(Learner, PPOTorchLearner):
 
     @classmethod
     def algorithm_config(cls, task: Task) -> Any:
-        return PPOConfig().training(
+        # Connectors turn RLlib's episodes into arrays, and take a while to build.
+        config = PPOConfig().learners(add_default_connectors_to_learner_pipeline=task.is_stock)
+        return config.training(
             lambda_=task.params.gae_lambda,
             vf_loss_coeff=task.params.vf_loss_coeff,
             vf_clip_param=math.inf,

@@ -9,6 +9,8 @@ from types import ModuleType
 
 PACKAGE_DIR = Path(__file__).parents[2]
 _LIBRARY_DIRS = {PACKAGE_DIR, Path(sysconfig.get_path("stdlib")), Path(os.__file__).parent}
+# Each build of an env asks about every module, and with RLlib there are thousands.
+_not_the_users: dict[str, ModuleType] = {}
 
 
 def is_user_file(path: str) -> bool:
@@ -31,7 +33,9 @@ def is_user_module(module: ModuleType | None) -> bool:
 
 def user_modules() -> list[str]:
     """The names of those now imported, and of the packages that hold them."""
-    names = [name for name, module in list(sys.modules.items()) if is_user_module(module)]
+    new = {n: m for n, m in sys.modules.copy().items() if _not_the_users.get(n) is not m}
+    names = [name for name, module in new.items() if is_user_module(module)]
+    _not_the_users.update({name: new[name] for name in new.keys() - names})
     parents = {name.rsplit(".", n)[0] for name in names for n in range(name.count(".") + 1)}
     # A package may be a folder with no file. One with a library's file is not the user's.
     folders = [name for name in parents - {*names} if name in sys.modules]

@@ -28,7 +28,7 @@ def require_trackers(plan: Plan) -> None:
     for planned in plan.variants:
         for name in planned.settings.track:
             if find_spec(name) is None:
-                cause, remedy = f"{name} is not installed.", f"Run: pip install 'rlsweep[{name}]'"
+                cause, remedy = f"{name} is not installed.", f"Install it: pip install {name}"
                 raise InputError(planned.variant.place("track"), cause, remedy)
 
 
