@@ -79,7 +79,7 @@ def unbounded():
         (ppo(lr="lin_3e-4"), r"Write \[\[0, 3e-4\], \[100%, 0\]\]"),
         (actor_critic("sac", toy()), r"(?s)SAC needs Box actions.*`algorithm: ppo` or `dqn`"),
         (actor_critic("td3", {"env": unbounded}), "TD3 needs actions with bounds"),
-        (actor_critic("ddpg", policy_delay=2), "is a TD3 setting"),
+        (actor_critic("ddpg", policy_delay=2), "is a setting of TD3"),
         (actor_critic("sac") | {"engine": "stock"}, "no algorithm: sac"),
         (
             ppo(lstm_size=8) | {"rllib": {"use_critic": False}},

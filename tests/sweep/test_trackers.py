@@ -53,5 +53,5 @@ def test_wandb_gets_curves_and_settings_offline(tmp_path, monkeypatch, capsys):
 
 def test_a_missing_tracker_is_refused_with_the_command_that_installs_it(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "wandb", None)
-    with pytest.raises(InputError, match=r"pip install 'rlsweep\[wandb\]'"):
+    with pytest.raises(InputError, match="pip install wandb"):
         planned(tmp_path, track="wandb")

@@ -155,8 +155,9 @@ def test_a_hang_is_timed_out_and_slowness_is_not(trainer, tmp_path):
     settings = ppo() | {"steps": 140, "evaluation": False, "recovery": {"env_timeout": 0.5}}
     slow = make_job(tmp_path, settings | toy("Faulty", pause_s=0.01), trial="slow")
     assert trainer.train(slow).summary.train_time_s > 1
+    hangs = settings | {"steps": 1400} | toy("Faulty", fault="hang", after=50)
     with pytest.raises(EnvTimeoutError, match=r"toys\.py"):
-        trainer.train(make_job(tmp_path, settings | toy("Faulty", fault="hang", after=50)))
+        trainer.train(make_job(tmp_path, hangs))
 
 
 def test_a_cut_off_checkpoint_is_named(trainer, tmp_path):

@@ -40,6 +40,7 @@ def job_for(folder, algorithm, env, engine="fast", **params):
 def test_all_that_was_learned_is_there_at_the_start(tmp_path, trainer, algorithm, env, options):
     source = job_for(tmp_path, algorithm, env, **options)
     trainer.train(source)
+    seen = trainer.engine.agent.normalizer.count
     learned = trainer.engine.agent.learner.network.get_state()
     learned = {name: array.copy() for name, array in learned.items()}
     job = replace(source, trial="next", seed=1, start=StartPolicy(policy_of(source), 0))
@@ -54,8 +55,7 @@ def test_all_that_was_learned_is_there_at_the_start(tmp_path, trainer, algorithm
     np.testing.assert_array_equal(policy.network.layers[0].weight, stored.network.layers[0].weight)
     assert not getattr(policy.head, "warming_up", False)
     assert run.advance(60)
-    # The stock engine's rounds may overshoot.
-    assert agent.normalizer.count == run.engine.env_steps
+    assert agent.normalizer.count == seen + run.engine.env_steps
 
 
 def test_a_resume_does_not_start_again(tmp_path, trainer):

@@ -19,13 +19,13 @@ def open_sweeps(folders: Sequence[str | os.PathLike[str]], earlier: bool = False
         return opened[0]
     labels = _labels(list(stores)) if opened[1:] else [""]
     last = opened[-1]
-    variants, trials, manifests, homes, versions, envs = [], [], {}, {}, {}, {}
+    variants, trials, manifests, homes, versions = [], [], {}, {}, {}
+    envs = {key: env for stored in opened for key, env in stored.sweep.envs.items()}
     for stored, label in zip(opened, labels, strict=True):
         own = list(_variants(stored.sweep, earlier, searched=not label))
         found = stored.manifests | read_manifests(
             stored.store, [t.id for t in stored.sweep.earlier if earlier]
         )
-        envs |= stored.sweep.envs
         for variant, age, members in own:
             name = f"{variant.name} ({age})" if age else variant.name
             name = name if not label else f"{label}: {name}" if own[1:] else label
@@ -66,7 +66,7 @@ def _variants(
 
     def content(variant: VariantRecord) -> str:
         labels = dict.fromkeys(["env", "scoring_env", "identity"], True)
-        return variant.model_dump_json(exclude={**labels, "settings": {"seeds"}})  # type: ignore[arg-type]
+        return variant.model_dump_json(exclude={**labels, "settings": {"seeds"}})
 
     current = {content(variant): variant for variant in sweep.variants}
     members: dict[str, list[EarlierTrial]] = {}

@@ -41,8 +41,16 @@ class Job:
     @property
     def task(self) -> Task:
         settings, spaces = self.settings, (self.resolved.observations, self.resolved.actions)
-        how = gpus_used(settings.resources.gpus), self.autograd, settings.rllib
-        return Task(settings.params, self.batch, *spaces, self.seed, *how, self.engine == "stock")
+        return Task(
+            settings.params,
+            self.batch,
+            *spaces,
+            seed=self.seed,
+            gpus=gpus_used(settings.resources.gpus),
+            force_autograd=self.autograd,
+            rllib=settings.rllib,
+            is_stock=self.engine == "stock",
+        )
 
     def __repr__(self) -> str:
         return f"Job({self.trial})"
