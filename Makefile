@@ -19,7 +19,7 @@ demo: install
 # The tests start many processes, which would each compile the source where Python writes no bytecode.
 test: install
 	$(BIN)/python -m compileall -q src
-	$(RAY_WRAPPER) $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(RAY_WRAPPER) $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,3 +1,5 @@
+import gc
+import inspect
 import os
 import tempfile
 from contextlib import closing
@@ -8,6 +10,18 @@ import pytest
 
 # Ray reads this when it is imported, which a test may do long before it starts one.
 os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+# Ray's workers would yield the two cores to whichever test runs beside theirs.
+os.environ.setdefault("RAY_worker_niceness", "0")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+# RLlib's connectors inspect the stack, and each frame with no file costs a scan of all modules.
+inspect.modulesbyfile.update(dict.fromkeys(["<string>", "<frozen runpy>"], "__main__"))
+
+
+def pytest_collection_modifyitems(items):
+    """Files that start Ray go first, so that no core waits for one of them at the end."""
+    slow = {item.path for item in items if item.get_closest_marker("ray")}
+    items.sort(key=lambda item: item.path not in slow)
+    gc.freeze()  # Or each full collection would walk torch and RLlib again.
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ from rlsweep.envs.loading.fingerprint import Fingerprint
 from rlsweep.envs.loading.first_episode import play_an_episode
 from rlsweep.envs.loading.importer import importing, unload
 from rlsweep.envs.loading.locating import Locator
-from rlsweep.envs.loading.ownership import is_user_module
+from rlsweep.envs.loading.ownership import user_modules
 from rlsweep.envs.loading.reads import Reads, listen
 from rlsweep.envs.loading.resolved import ResolvedEnv, build_hosted
 from rlsweep.envs.loading.snapshot import digest, file_digest
@@ -157,8 +157,8 @@ def _resolve_in(
 
 
 def _modules() -> dict[str, Path]:
-    modules = sorted(sys.modules.copy().items())
-    return {name: Path(vars(m)["__file__"]) for name, m in modules if is_user_module(m)}
+    files = {name: vars(sys.modules[name]).get("__file__") for name in sorted(user_modules())}
+    return {name: Path(file) for name, file in files.items() if file}
 
 
 def _facts(
