@@ -73,6 +73,17 @@ def test_the_batch_is_named_as_the_cause_only_with_a_control(tmp_path):
     assert "The likely cause" in said(tmp_path / "none", [ONE, GROWN, as_bad])["grown_batch"]
 
 
+def test_the_control_shows_a_loss_that_an_unsure_baseline_cannot(tmp_path):
+    found = said(tmp_path, [replace(ONE, seeds=(0,)), GROWN, HELD])
+    assert "grown_batch_unproven" not in found
+    for part in (
+        'did worse in training than "held"',
+        "not the workers",
+        'do not show that it learned less than "one"',
+    ):
+        assert part in found["grown_batch"]
+
+
 def test_a_learner_that_takes_four_fifths_caps_the_speed_up(tmp_path):
     text = said(tmp_path, worker_study([0, 2], learn_s=4e-3))["serial_share"]
     assert "take 80% of each round" in text

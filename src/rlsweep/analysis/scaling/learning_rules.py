@@ -30,8 +30,16 @@ def grown_batch(family: Family) -> Iterator[Finding]:
     grown = [m for m in distinct(family.timed) if _update_ratio(base, m) >= FEWER_UPDATES]
     if not grown:
         return
-    hurt = [member for member in grown if (base.original, member.original) in won]
-    worst = max(hurt or grown, key=lambda member: _update_ratio(base, member))
+    held = [m for m in family.timed if _update_ratio(base, m) < FEWER_UPDATES]
+    # A baseline whose seeds scatter may show nothing, where as many workers with its batch do.
+    hurt = {
+        member.name: rival
+        for rival in [*held, base]
+        for member in grown
+        if (rival.original, member.original) in won
+        and (rival is base or rival.variant.workers == member.variant.workers)
+    }
+    worst = max(grown, key=lambda member: (member.name in hurt, _update_ratio(base, member)))
     old, new = base.variant, worst.variant
     change = (
         f"it grew from {old.steps_per_round:,} to {new.steps_per_round:,} steps per round, so "
@@ -43,31 +51,31 @@ def grown_batch(family: Family) -> Iterator[Finding]:
         text += f"These seeds do not show that it learned less ({_returns(worst, base)})."
         yield Finding("grown_batch_unproven", text, _seeds_to_decide(base, worst, family))
         return
-    text = f"{described(worst)} did worse in training than {described(base)}, from as many env "
-    text += f"steps: {_returns(worst, base, TRAINING)}. "
-    controls = [
-        member
-        for member in family.timed
-        if member.variant.workers == new.workers and _update_ratio(base, member) < FEWER_UPDATES
-    ]
+    rival = hurt.pop(worst.name)
+    text = f"{described(worst)} did worse in training than {described(rival)}, from as many env "
+    text += f"steps: {_returns(worst, rival, TRAINING)}. "
+    controls = [member for member in held if member.variant.workers == new.workers]
     proven = [member for member in controls if (member.original, worst.original) in won]
     text += "The cause is the batch, not the workers" if proven else "The likely cause is the batch"
     text += f": {change}."
-    if controls:
+    if rival is not base:
+        text += f" These seeds do not show that it learned less than {described(base)}, which has "
+        text += f"a training return of {figure(base, 'train_return')}."
+    elif controls:
         control = (proven or controls)[0]
         text += f" {described(control)} kept the batch size, with "
         text += f"{counted(control.variant.num_envs, 'env')}, and has a training return of "
         text += figure(control, "train_return")
         text += "." if proven else ", which is not significantly higher."
-    greedy, base_greedy = worst.mean("final_return"), base.mean("final_return")
-    if greedy is not None and base_greedy is not None:
-        scores = f"{figure(worst, 'final_return')} against {figure(base, 'final_return')}"
+    greedy, rival_greedy = worst.mean("final_return"), rival.mean("final_return")
+    if greedy is not None and rival_greedy is not None:
+        scores = f"{figure(worst, 'final_return')} against {figure(rival, 'final_return')}"
         text += f" Without exploration (greedy), {quoted(worst.name)} scores {scores}"
         if greedy >= max(member.mean("final_return") or -math.inf for member in family.timed):
             text += ", the highest here"
-        text += ", so the loss shows only while exploring." if greedy >= base_greedy else "."
-    if len(hurt) > 1:
-        text += f" {names([member for member in hurt if member is not worst])} also did worse."
+        text += ", so the loss shows only while exploring." if greedy >= rival_greedy else "."
+    if hurt:
+        text += f" {names([member for member in grown if member.name in hurt])} also did worse."
     advice = (
         "To keep the batch size, set `batch_scaling: fixed`, "
         f"`num_envs: {max(old.num_envs, new.workers)}`, `params.steps_per_round: "
