@@ -3,7 +3,7 @@ imports: [../envs/arm.py]
 env: SixAxisArm-v0
 algorithm: ppo
 steps: 47_520
-seeds: 10 # a seed can stall, so five are too few to decide
+seeds: 10 # a seed can stall
 target_return: 100
 num_envs: 1
 params:
