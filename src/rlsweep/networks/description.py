@@ -19,7 +19,8 @@ from rlsweep.envs.spaces import ObservationCodec
 OBSERVATION_CLIP = 10.0
 _CHANNELS, _SMALLEST_MAP = (16, 32, 64), 6
 _LARGE_SIDE = 48
-_ZERO = np.float32(0)
+# On a few rows, NumPy takes longer to convert a scalar or to add an axis than to do the arithmetic.
+_ZERO, _LOW, _HIGH = (np.array(x, np.float32) for x in (0, -OBSERVATION_CLIP, OBSERVATION_CLIP))
 
 ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "tanh": lambda x: np.tanh(x, out=x),
@@ -39,8 +40,9 @@ class Dense:
         object.__setattr__(self, "weight", np.asfortranarray(self.weight))
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
+        """``[rows, n, in]`` to ``[rows, n, out]``."""
         x = x @ self.weight.T
-        x += self.bias
+        x += self.bias[None, None]
         return x
 
 
@@ -168,9 +170,9 @@ def sigmoid(x: np.ndarray) -> np.ndarray:
 def normalize_obs(x: np.ndarray, mean: np.ndarray | None, scale: np.ndarray | None) -> np.ndarray:
     if mean is None or scale is None:
         return x
-    x = x - mean
-    x *= scale
-    return np.minimum(np.maximum(x, -OBSERVATION_CLIP, out=x), OBSERVATION_CLIP, out=x)
+    x = x - mean[None]
+    x *= scale[None]
+    return np.minimum(np.maximum(x, _LOW, out=x), _HIGH, out=x)
 
 
 def _zeros(*shape: int) -> tuple[np.ndarray, np.ndarray]:
