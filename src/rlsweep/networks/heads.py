@@ -6,7 +6,6 @@ an env. The head gives it its shape. Without noise, a head acts greedily.
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
@@ -61,15 +60,14 @@ class Stochastic(Head):
 
     def act(self, outputs: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
         if noise is not None:
-            outputs = outputs + (noise if self._spread is None else noise * self._spread)
+            # log_std may be a view of the learner's, so nothing worked out from it can be kept.
+            if self.actions.kind == "box" and self.log_std is not None:
+                noise = noise * np.exp(self.log_std)
+            elif self.log_std is not None:
+                noise = noise.copy()
+                noise[:, -len(self.log_std) :] *= np.exp(self.log_std)
+            outputs = outputs + noise
         return super().act(outputs, None)
-
-    @cached_property
-    def _spread(self) -> np.ndarray | None:
-        """What each output's noise is multiplied by."""
-        if self.log_std is None:
-            return None
-        return np.concatenate([np.ones(sum(self.actions.sizes), np.float32), np.exp(self.log_std)])
 
     def log_probs(self, steps: list[np.ndarray], actions: np.ndarray) -> np.ndarray:
         # Sums run along a row, so that they do not depend on the number of rows.
