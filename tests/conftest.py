@@ -31,7 +31,9 @@ def trainer(request, monkeypatch):
 
     monkeypatch.setenv("PYTEST_TRAINS_HERE", "1")
     if request.node.get_closest_marker("ray"):
-        yield request.getfixturevalue("ray_trainer")
+        shared = request.getfixturevalue("ray_trainer")
+        yield shared
+        shared.close_engine()
         return
     with closing(Trainer(in_process=True)) as own:
         yield own

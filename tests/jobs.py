@@ -55,7 +55,7 @@ class Trainer:
         self.engine, self._builder = None, EngineBuilder(in_process=in_process)
 
     def build(self, job):
-        self._close_engine()
+        self.close_engine()
         self.engine = self._builder.build(job)
         return self.engine
 
@@ -71,10 +71,10 @@ class Trainer:
         return Store(job.location).manifest(job.trial)
 
     def close(self):
-        self._close_engine()
+        self.close_engine()
         self._builder.close()
 
-    def _close_engine(self):
+    def close_engine(self):
         engine, self.engine = self.engine, None
         if engine is not None:
             engine.close()
