@@ -39,16 +39,15 @@ def interpreter():
 
 
 def learns(work, experiment, target):
-    with measured(experiment | {"seeds": SEEDS}, "--in-process") as run:
+    with measured(experiment, "--in-process", "--set", f"seeds={SEEDS}") as run:
         returns = run.results.trials["final_return"].tolist()
     measure = f"{', '.join(f'{each:.1f}' for each in returns)} in {run.seconds:.0f} s"
     verdict(work, measure, f"{target}", min(returns) >= target)
 
 
 def agents():
-    experiment = {"env": "mpe2.simple_spread_v4:parallel_env", "algorithm": "ppo"}
-    experiment |= {"steps": 150_000, "evaluation": {"every": 150_000, "final_episodes": 100}}
-    learns("PPO on simple_spread", experiment, -23)
+    """Random play scores -27.3."""
+    learns("PPO on simple_spread", ROOT / "experiments/third-party/simple-spread.yaml", -23)
 
 
 def unity():
