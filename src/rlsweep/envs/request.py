@@ -23,7 +23,8 @@ class EnvRequest:
     record_info: tuple[str, ...] = ()
     cameras: bool | tuple[str, ...] | None = None
     places: Mapping[str, str] = field(default_factory=dict, compare=False)
-    action_mask: bool = False
+    action_mask: bool | None = None
+    """None to use a mask if the env offers one."""
     info_reductions: Mapping[str, str] = field(default_factory=dict)
     """``sum`` or ``mean`` for those keys of ``record_info`` whose last value is not wanted."""
     vectorize: bool = False
