@@ -13,15 +13,26 @@ from rlsweep.errors import InputError, RlsweepError
 if TYPE_CHECKING:
     from rlsweep.api import load, load_policy, run
     from rlsweep.envs.instances import instance_index
+    from rlsweep.trusting import trust
     from rlsweep.view import Results
 
-__all__ = ["InputError", "Results", "RlsweepError", "instance_index", "load", "load_policy", "run"]
+__all__ = [
+    "InputError",
+    "Results",
+    "RlsweepError",
+    "instance_index",
+    "load",
+    "load_policy",
+    "run",
+    "trust",
+]
 
 # Imported on first use, so that the command line and Ray's workers start quickly.
 _HOMES = {
     "run": "api",
     "load": "api",
     "load_policy": "api",
+    "trust": "trusting",
     "Results": "view",
     "instance_index": "envs.instances",
 }

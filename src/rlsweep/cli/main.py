@@ -7,7 +7,16 @@ from typing import Annotated
 
 import typer
 
-from rlsweep.cli import checking, planning, policies, reading, running, starter, submitting
+from rlsweep.cli import (
+    checking,
+    planning,
+    policies,
+    reading,
+    running,
+    starter,
+    submitting,
+    trusting,
+)
 from rlsweep.cli.formats import say
 from rlsweep.cli.streams import harden_streams, restart_in_utf8
 from rlsweep.errors import InputError, RlsweepError
@@ -24,7 +33,7 @@ app = typer.Typer(
 for command in (
     *(starter.init, checking.check, planning.plan, running.run),
     *(reading.table, reading.scaling, reading.report, reading.plot),
-    *(policies.evaluate, policies.export),
+    *(policies.evaluate, policies.export, trusting.trust),
     *(submitting.submit, submitting.status, submitting.logs, submitting.stop, submitting.fetch),
 ):
     app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)

@@ -144,8 +144,8 @@ def _job_of(folder: str, jobs_url: str | None) -> tuple["Jobs", str]:
     from rlsweep.cluster.submitted import read_submitted
     from rlsweep.results.folder import Folder
 
-    submitted = read_submitted(Folder(folder))
-    return Jobs(jobs_url or submitted.jobs_url), submitted.job
+    submitted = read_submitted(Folder(folder), jobs_url)
+    return Jobs(submitted.jobs_url), submitted.job
 
 
 def _follow(jobs: "Jobs", job: str, file: TextIO | None = None) -> int:

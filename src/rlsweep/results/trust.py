@@ -1,0 +1,114 @@
+"""What this user lets a results folder make them run or obey.
+
+Anyone may have written a folder, so nothing in one can vouch for it. The user's config folder
+holds a digest of each env that they have run, each job that they have submitted and whatever they
+have said that they trust. Digests are of content: a folder may be moved, fetched or written by a
+cluster, and an edit of it matches none.
+"""
+
+import hashlib
+import json
+import os
+import shlex
+import sys
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rlsweep.errors import InputError
+from rlsweep.results.records import EnvRecord, SweepRecord
+from rlsweep.results.store import Store
+
+if TYPE_CHECKING:
+    from rlsweep.envs.loading.resolved import ResolvedEnv
+
+
+def trusted_folder() -> Path:
+    windows = os.environ.get("APPDATA") if sys.platform == "win32" else None
+    config = os.environ.get("XDG_CONFIG_HOME") or windows or os.path.expanduser("~/.config")
+    return Path(config, "rlsweep", "trusted")
+
+
+def is_trusted(content: Any) -> bool:
+    # A relative path could lead into the very folder that is in doubt.
+    return trusted_folder().is_absolute() and os.path.isfile(_entry(content))
+
+
+def trust(content: Any) -> None:
+    """A file for each digest, so that runs which begin together need no lock."""
+    try:
+        if not trusted_folder().is_absolute():
+            raise OSError(0, "it is not an absolute path")
+        trusted_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        _entry(content).touch()
+    except OSError as error:
+        cause = f"what you trust cannot be recorded here: {error.strerror}."
+        remedy = "Set XDG_CONFIG_HOME to a folder of your own."
+        raise InputError(str(trusted_folder()), cause, remedy) from error
+
+
+def trust_own(content: Any) -> None:
+    """Training needs no trust, so a home folder that cannot be written does not stop it."""
+    with suppress(InputError):
+        trust(content)
+
+
+def trust_own_envs(envs: Iterable["ResolvedEnv"]) -> None:
+    """For envs that were loaded from the user's own experiment, never from a results folder."""
+    for env in envs:
+        as_stored = json.loads(EnvRecord(recipe=env.to_json(), sources=[]).to_bytes())["recipe"]
+        if not _is_gymnasiums(as_stored):
+            trust_own(env_content(as_stored, env.sources))
+
+
+def trusted_env(store: Store, sweep: SweepRecord, key: str) -> "ResolvedEnv":
+    """The only way from a stored env to one that can be built."""
+    from rlsweep.envs.loading.resolved import ResolvedEnv
+
+    recipe, sources = sweep.envs[key].recipe, store.sources(sweep, key)
+    env = ResolvedEnv.from_json(recipe, sources)
+    if not (_is_gymnasiums(recipe) or is_trusted(env_content(recipe, sources))):
+        location = store.folder.location
+        raise InputError(
+            location,
+            "this would run the env's code as the folder has it, and you have not run that code "
+            "from this account.",
+            f"If the folder is yours, or you trust who made it: {trust_command(location)}",
+        )
+    return env
+
+
+def trust_command(location: str) -> str:
+    return f"rlsweep trust {shlex.quote(location)}"
+
+
+def env_content(recipe: Mapping[str, Any], sources: Mapping[str, bytes]) -> Any:
+    """All that decides what building an env runs: what is called, and where imports are found."""
+    files = {name: hashlib.sha256(data).hexdigest() for name, data in sources.items()}
+    return ["env", recipe["blueprint"], recipe["snapshot"], files]
+
+
+def _is_gymnasiums(recipe: Mapping[str, Any]) -> bool:
+    """Whether it names one of Gymnasium's own envs, and nothing else to import, call or open."""
+    from gymnasium import registry
+
+    factory, spec = recipe["blueprint"], registry.get(recipe["blueprint"]["target"])
+    if factory["kind"] != "id" or not str(spec and spec.entry_point).startswith("gymnasium.envs."):
+        return False
+    assert spec is not None
+    registration = json.loads(factory.get("registration") or "{}")
+    calls = {"entry_point": spec.entry_point, "vector_entry_point": spec.vector_entry_point}
+    plain = "kind", "target", "registration", "max_episode_steps", "vectorize"
+    return not (
+        any(value for name, value in factory.items() if name not in plain)
+        or any(recipe["snapshot"].values())
+        or any(registration.get(name) not in (None, own) for name, own in calls.items())
+        or registration.get("kwargs", {}) not in ({}, spec.kwargs)
+        or registration.get("additional_wrappers")
+    )
+
+
+def _entry(content: Any) -> Path:
+    text = json.dumps(content, sort_keys=True)
+    return trusted_folder() / hashlib.sha256(text.encode()).hexdigest()
