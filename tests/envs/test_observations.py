@@ -65,6 +65,11 @@ def test_the_user_can_say_which_box_is_a_camera(cameras, images):
         (Box(0, 255, (4, 84, 84), np.uint8), (4, 84, 84)),
         (Box(0, 255, (4, 20, 30, 3), np.uint8), (12, 20, 30)),
         (Box(0, 255, (2, 3, 20, 30), np.uint8), (6, 20, 30)),
+        (Box(0, 1, (8, 8, 12), np.int8), (12, 8, 8)),
+        (Box(0, 1, (12, 8, 8), np.int8), (12, 8, 8)),
+        (Box(0, 1, (17, 9, 9), np.float32), (17, 9, 9)),
+        (Box(0, 1, (2, 8, 8, 12), bool), (24, 8, 8)),
+        (Box(-np.inf, np.inf, (32, 32), np.float32), None),
         (Box(-1, 1, (5, 5), np.float32), None),
         (Box(0, 3, (12, 12), np.uint8), None),
         (Box(0, 255, (7, 7, 3), np.uint8), None),
@@ -75,11 +80,35 @@ def test_what_counts_as_a_camera(space, image):
     assert ObservationCodec.from_space(space).images == ((image,) if image else ())
 
 
+RAMP = np.add.outer(np.arange(32), np.arange(32)) / 62
+NOISE = np.random.default_rng(0).random((32, 32))
+DOT = np.eye(1, 32 * 32, 40).reshape(32, 32)
+SEEN = {
+    "prices": (Box(-np.inf, np.inf, (32, 32)), 100 + DOT, False),
+    "bounded prices": (Box(0, 255, (32, 32)), 100 + DOT, False),
+    "prices in planes": (Box(-np.inf, np.inf, (32, 32, 1)), 100 + 9 * RAMP, False),
+    "scaled features": (Box(0, 1, (32, 32)), NOISE, False),
+    "standardised features": (Box(-np.inf, np.inf, (32, 32)), NOISE, False),
+    "small labels as bytes": (Box(0, 255, (16, 16, 4), np.uint8), 3 * DOT, False),
+    "grey picture": (Box(0, 1, (32, 32)), RAMP, True),
+    "dot on black": (Box(0, 1, (32, 32)), DOT, True),
+    "black frame": (Box(0, 1, (32, 32, 1)), 0 * DOT, True),
+    "fade from black": (Box(0, 255, (32, 32, 1), np.uint8), 2 * DOT, True),
+    "depth": (Box(0, np.inf, (32, 32, 1)), 5 * RAMP, True),
+}
+
+
+@pytest.mark.parametrize(("space", "seen", "is_camera"), SEEN.values(), ids=SEEN)
+def test_observations_tell_a_table_from_a_picture(space, seen, is_camera):
+    codec = ObservationCodec.from_space(Dict(x=space), None, [{"x": seen.reshape(space.shape)}])
+    assert bool(codec.images) == is_camera
+
+
 @pytest.mark.parametrize(
     ("low", "high", "pixel", "expected"), [(-1, 1, 0, 0.5), (0, 255, 51, 0.2), (0, np.inf, 3, 3)]
 )
 def test_float_images_are_scaled_by_their_bounds(low, high, pixel, expected):
-    codec = ObservationCodec.from_space(Box(low, high, (8, 8, 1), np.float32))
+    codec = ObservationCodec.from_space(Box(low, high, (8, 8, 1), np.float32), True)
     [part], [pixels] = codec.cameras, codec.pixels(codec.encode(np.full((8, 8, 1), pixel))[None])
     assert (pixels - part.low) * part.scale == pytest.approx(expected)
 

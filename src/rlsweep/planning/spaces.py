@@ -35,7 +35,11 @@ def require_actions(variant: Variant, facts: EnvFacts) -> None:
 
 
 def require_same_spaces(variant: Variant, trains: ResolvedEnv, scores: ResolvedEnv) -> None:
-    if found := space_difference(trains, scores, "in training", "in evaluation"):
+    found = space_difference(trains, scores, "in training", "in evaluation")
+    if not found and trains.observations.mask_size != scores.observations.mask_size:
+        where = "training" if trains.observations.mask_size else "evaluation"
+        found = f"there is an action mask only in {where}"
+    if found:
         keys = ("env_config", "wrappers", "max_episode_steps")
         raise InputError(
             variant.place(*(f"evaluation.{key}" for key in keys)),

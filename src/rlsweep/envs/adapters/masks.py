@@ -1,6 +1,6 @@
 """Reads which actions are legal, and writes that into an observation's row."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -11,21 +11,29 @@ from rlsweep.envs.checks.contract import Breach, brief
 from rlsweep.envs.spaces.actions import ActionCodec
 from rlsweep.envs.spaces.observations import ObservationCodec
 
+MASKABLE = ("discrete", "multi_discrete")
 _KEY = "action_mask"
+_GO_WITHOUT = "To train without a mask, set `action_mask: false`."
+
+
+def mask_source(env: gym.Env, *results: Sequence[Any]) -> str | None:
+    """Where the env offers a mask, as the user would write it, given what reset or step gave."""
+    if _method(env) is not None:
+        return "action_masks()"
+    for name, position in (("info", -1), ("observation", 0)):
+        if any(isinstance(r[position], Mapping) and _KEY in r[position] for r in results):
+            return f'{name}["{_KEY}"]'
+    return None
 
 
 def ignored_mask(
     env: gym.Env, info: Any, observations: ObservationCodec, actions: ActionCodec
 ) -> str | None:
-    """Where the env offers a mask that is not being used, as the user would write it."""
-    if observations.mask_size or actions.kind not in ("discrete", "multi_discrete"):
+    """Where the env offers a mask that could be used, but is not."""
+    if observations.mask_size or actions.kind not in MASKABLE:
         return None
-    offers = {
-        "action_masks()": _method(env) is not None,
-        f'info["{_KEY}"]': isinstance(info, Mapping) and _KEY in info,
-        f'observation["{_KEY}"]': any(part.path[:1] == (_KEY,) for part in observations.parts),
-    }
-    return " and ".join(source for source, offered in offers.items() if offered) or None
+    keys = dict.fromkeys(key for part in observations.parts for key in part.path[:1])
+    return mask_source(env, (keys, info))
 
 
 class MaskReader:
@@ -35,23 +43,30 @@ class MaskReader:
         self._method, self._observations, self._actions = _method(env), observations, actions
         self._firsts = [part.start for part in actions.choices]
         self.mask = self._everything = np.ones(observations.mask_size, np.float32)
+        self.was_empty = False
+        """Whether that result left a component with no legal choice."""
 
     def read(self, result: Any) -> Any:
         """Takes what ``reset`` or ``step`` returned, and gives it back. Raises Breach."""
         if not isinstance(result, tuple | list) or len(result) not in (2, 5):
             return result  # Whoever unpacks it has the words for that.
-        terminated, truncated = result[2:4] if len(result) == 5 else (False, False)
+        self.mask, self.was_empty = self._everything, False
         # Nothing is chosen in an episode's last state, but a truncated one is still valued.
-        self.mask = self._everything
-        if terminated:
+        if len(result) == 5 and result[2]:
             return result
-        mask = self._checked(self._offered(result[0], result[-1]))
-        if (any_legal := np.maximum.reduceat(mask, self._firsts)).all():
-            self.mask = mask
-        elif not truncated:
-            which = f" for component {any_legal.argmin()}" if len(self._firsts) > 1 else ""
-            remedy = "End the episode with terminated=True, or add an action that does nothing."
-            raise Breach(f"the action mask leaves no legal action{which}", remedy)
+        if (given := self._offered(result[0], result[-1])) is None:
+            if len(result) == 2 or result[3]:
+                return result  # Many envs return no info from reset.
+            raise Breach(
+                "this step gave no action mask",
+                f'Define action_masks(), or put "{_KEY}" in the info or the observation of every '
+                f"step. {_GO_WITHOUT}",
+            )
+        self.mask = self._checked(given)
+        if not (any_legal := np.maximum.reduceat(self.mask, self._firsts)).all():
+            # Some action has to be taken. Packing envs end on the first that does not fit.
+            self.mask[np.repeat(any_legal == 0, self._actions.sizes)] = 1
+            self.was_empty = True
         return result
 
     def after(self, step: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -68,15 +83,14 @@ class MaskReader:
         for holder in (info, observation):
             if isinstance(holder, Mapping) and _KEY in holder:
                 return holder[_KEY]
-        raise Breach(
-            "action_mask is true, but the env offers no mask",
-            f'Define action_masks(), or put "{_KEY}" in the info or the observation of every '
-            "reset and step.",
-        )
+        return None
 
     def _checked(self, given: Any) -> np.ndarray:
         sizes, total = self._actions.sizes, len(self._everything)
-        remedy = f"Give {total} values, with 1 or True for each legal choice and 0 for the others."
+        remedy = (
+            f"Give {total} values, with 1 or True for each legal choice and 0 for the others. "
+            + _GO_WITHOUT
+        )
         try:
             nested = isinstance(given, list | tuple) and given and np.ndim(given[0])
             mask = np.array(np.concatenate(given, axis=None) if nested else given, np.float32)

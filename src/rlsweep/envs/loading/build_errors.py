@@ -5,11 +5,15 @@ import textwrap
 import traceback
 from bdb import BdbQuit
 from collections.abc import Mapping
+from contextlib import nullcontext
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 
+from rlsweep.envs.adapters.foreign import has_many_agents
+from rlsweep.envs.adapters.masks import MASKABLE, mask_source
 from rlsweep.envs.faults import (
     BuildError,
     Hang,
@@ -29,6 +33,7 @@ from rlsweep.envs.spaces.observations import (
     UnsupportedSpaceError,
     leaves,
 )
+from rlsweep.envs.watchdog import Watch
 from rlsweep.errors import InputError
 
 _EXAMPLES = {
@@ -42,12 +47,18 @@ NUMBER_THE_MOVES = (
 )
 
 
-def check_spaces(env: gym.Env, request: EnvRequest) -> tuple[ObservationCodec, ActionCodec]:
+def check_spaces(
+    env: gym.Env, request: EnvRequest, watch: Watch | None = None
+) -> tuple[ObservationCodec, ActionCodec]:
+    """How the env's spaces are read. It is reset and stepped once, to see its cameras and mask."""
     line = definition_line(type(env.unwrapped))
     for name in _EXAMPLES:
         _check_is_space(env, name, line)
+    with watch.call() if watch else nullcontext():
+        results = _first_results(env)
     try:
-        observations = ObservationCodec.from_space(env.observation_space, request.cameras)
+        seen = [result[0] for result in results]
+        observations = ObservationCodec.from_space(env.observation_space, request.cameras, seen)
     except CamerasError as error:
         remedy = f"The observation space is {env.observation_space}."
         raise BuildError("cameras", f"{error}.", remedy) from error
@@ -65,12 +76,32 @@ def check_spaces(env: gym.Env, request: EnvRequest) -> tuple[ObservationCodec, A
         raise BuildError(
             "env", f"{error}.", NUMBER_THE_MOVES if is_text else remedy, line
         ) from error
-    if not request.action_mask:
-        return observations, actions
-    if actions.kind not in ("discrete", "multi_discrete"):
+    if request.action_mask and actions.kind not in MASKABLE:
         cause = f"action_mask needs Discrete or MultiDiscrete actions, not {env.action_space}."
         raise BuildError("action_mask", cause, "Remove action_mask, or change the action space.")
-    return replace(observations, mask_size=sum(actions.sizes)), actions
+    masked = request.action_mask
+    if masked is None:
+        masked = actions.kind in MASKABLE and mask_source(env, *results) is not None
+    return replace(observations, mask_size=sum(actions.sizes) if masked else 0), actions
+
+
+def _first_results(env: gym.Env) -> list[tuple[Any, Any]]:
+    """(observation, info) from a reset and from a step, or for each agent from a reset."""
+    results = []
+    try:
+        observation, info = env.reset(seed=0)
+        if has_many_agents(env):
+            return [(report[1], report[-1]) for report in observation]
+        results.append((deepcopy(observation), info))
+        if mask_source(env, *results) is None:  # Otherwise a random action may be illegal.
+            env.action_space.seed(0)
+            observation, *_, info = env.step(env.action_space.sample())
+            results.append((observation, info))
+    except (FileNotFoundError, BdbQuit):
+        raise
+    except (Exception, SystemExit):
+        pass  # The check meets the same fault, and explains it better.
+    return results
 
 
 def _check_is_space(env: gym.Env, name: str, line: str | None) -> None:

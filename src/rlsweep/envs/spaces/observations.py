@@ -1,10 +1,12 @@
 """Any observation as one compact row, and such rows as a network's inputs."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate
+from operator import getitem
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -52,6 +54,16 @@ def leaves(space: spaces.Space, path: KeyPath = ()) -> Iterator[tuple[KeyPath, s
         yield path, space
 
 
+def _leaf_values(seen: Sequence[Any], path: KeyPath, space: spaces.Box) -> list[np.ndarray]:
+    """One leaf of each raw observation in which it is sound. The check explains the others."""
+    found = []
+    for raw in seen:
+        with suppress(ValueError, TypeError, LookupError):
+            values = np.asarray(reduce(getitem, path, raw), np.float32).reshape(space.shape)
+            found += [values] if np.isfinite(values).all() else []
+    return found
+
+
 @dataclass(frozen=True)
 class Part:
     """One leaf of the observation, and where it lands among the network's inputs."""
@@ -68,9 +80,13 @@ class Part:
     scale: float = 1.0
 
     @classmethod
-    def from_space(cls, path: KeyPath, space: spaces.Space, camera: bool | None = None) -> Self:
+    def from_space(
+        cls, path: KeyPath, space: spaces.Space, camera: bool | None, seen: Sequence[Any]
+    ) -> Self:
         shape, dtype = tuple(int(n) for n in space.shape or ()), str(space.dtype)
-        if isinstance(space, spaces.Box) and (axes := camera_axes(space, camera)):
+        if isinstance(space, spaces.Box) and (
+            axes := camera_axes(space, camera, _leaf_values(seen, path, space))
+        ):
             low, scale = pixel_range(space)
             return cls(path, "image", shape, dtype, axes=axes, low=low, scale=scale)
         if isinstance(space, spaces.Box | spaces.MultiBinary):
@@ -121,14 +137,19 @@ class ObservationCodec:
     """With action masks, a row's last floats say which choices are legal there."""
 
     @classmethod
-    def from_space(cls, space: spaces.Space, cameras: bool | tuple[str, ...] | None = None) -> Self:
-        """``cameras`` is the setting: all, none, these dotted keys, or a guess."""
+    def from_space(
+        cls,
+        space: spaces.Space,
+        cameras: bool | tuple[str, ...] | None = None,
+        seen: Sequence[Any] = (),
+    ) -> Self:
+        """``cameras`` is the setting: all, none, these dotted keys, or None to tell them from the
+        space and the raw observations ``seen``.
+        """
         named = {dotted(path): (path, leaf) for path, leaf in leaves(space)}
         listed = cameras if isinstance(cameras, tuple) else ()
-        found = [
-            Part.from_space(*named[key], key in cameras if isinstance(cameras, tuple) else cameras)
-            for key in named
-        ]
+        said = {key: key in cameras if isinstance(cameras, tuple) else cameras for key in named}
+        found = [Part.from_space(*named[key], said[key], seen) for key in named]
         images = [key for key, part in zip(named, found, strict=True) if part.kind == "image"]
         if wrong := [key for key in listed if key not in images]:
             raise CamerasError(f"cameras names {wrong[0]}, which is not a Box with 2 to 4 axes")
