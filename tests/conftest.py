@@ -13,6 +13,8 @@ os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
 # Ray's workers would yield the two cores to whichever test runs beside theirs.
 os.environ.setdefault("RAY_worker_niceness", "0")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+_CONFIG = tempfile.TemporaryDirectory(prefix="rlsweep-config-")  # What the tests' user trusts.
+os.environ["XDG_CONFIG_HOME"] = _CONFIG.name
 # RLlib's connectors inspect the stack, and each frame with no file costs a scan of all modules.
 inspect.modulesbyfile.update(dict.fromkeys(["<string>", "<frozen runpy>"], "__main__"))
 

@@ -42,9 +42,10 @@ def assert_same_trial(first, second):
 def make_job(folder, settings, *, seed=0, trial="trial", stop_at=None, **fields):
     [variant] = read_experiment({"env": "CartPole-v1", "steps": 1000, **settings}).variants()
     resolved = resolve(variant.request)
-    planned = plan_variant(variant, resolved.facts, "fast")
+    masked = resolved.observations.mask_size > 0
+    planned = plan_variant(variant, resolved.facts, "fast", masked=masked)
     stop_at = stop_at or variant.settings.steps
-    parts = (variant.settings, planned.batch, planned.engine, resolved, stop_at)
+    parts = (planned.settings, planned.batch, planned.engine, resolved, stop_at)
     return Job(str(folder), trial, variant.name, seed, *parts, planned.target_return, **fields)
 
 

@@ -123,7 +123,10 @@ def prepare(
 
 def checked(plan: "Plan", display: "Display") -> "Plan":
     """The plan once its envs have been exercised, with their warnings shown."""
+    from rlsweep.results.trust import trust_own_envs
+
     plan = plan.checked()
+    trust_own_envs(plan.envs.values())
     for note in dict.fromkeys(note for env in plan.envs.values() for note in env.notes):
         display.note(note)
     for warning in dict.fromkeys(w for check in plan.checks.values() for w in check.warnings):

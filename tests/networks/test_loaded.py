@@ -1,5 +1,6 @@
 """What load_policy returns, and its ONNX twin, for every kind of trained policy."""
 
+from dataclasses import replace
 from functools import reduce
 from operator import getitem
 
@@ -20,7 +21,8 @@ from rlsweep.networks.policy_file import read_policy
 @pytest.fixture
 def trained(trainer, tmp_path):
     def train(name):
-        job = make_job(tmp_path, CASES[name] | {"steps": 280})
+        evaluation = CASES[name]["evaluation"] | {"greedy": True}
+        job = make_job(tmp_path, CASES[name] | {"steps": 280, "evaluation": evaluation})
         summary = trainer.train(job).summary
         return read_policy(policy_of(job)), job.resolved.make, summary
 
@@ -87,8 +89,35 @@ def test_predict_resets_the_memory_of_the_episodes_that_start(trained):
 
 @pytest.mark.parametrize(
     ("mask", "message"),
-    [(None, "Pass this step's as mask="), ([1, 1], "3 values"), ([0] * 3, "no action")],
+    [(None, "Pass this step's as mask="), ([1, 1], "3 values")],
 )
 def test_a_masked_policy_needs_a_usable_mask(trained, mask, message):
     with pytest.raises(ValueError, match=message):
         LoadedPolicy(trained("dqn masks")[0])(np.zeros(5), mask=mask)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_an_observation_that_is_not_a_number_gets_no_action(random_policy, value):
+    act = LoadedPolicy(random_policy(gym.spaces.Box(-1, 1, (2,)), gym.spaces.Discrete(2)))
+    for observation in np.array([0, value]), np.array([[0, 0], [value, 0]]):
+        with pytest.raises(ValueError, match="NaN or infinity"):
+            act(observation)
+
+
+@pytest.mark.parametrize("name", ["ppo mixed", "dqn masks", "sac", "td3"])
+def test_the_export_of_a_sampled_policy_draws_as_it_does(trained, name):
+    policy, make, _ = trained(name)
+    policy, env, count = replace(policy, greedy=False), make(), 4000
+    raw, _ = env.reset(seed=0)
+    batch = tree.map_structure(lambda leaf: np.array([leaf] * count), raw)
+    masks = None if (mask := mask_of(env)) is None else np.array([mask] * count)
+    act = LoadedPolicy(replace(policy, head=replace(policy.head, correlation=0.0)))
+    act.reset(seed=0)
+    inputs = {input_name(p): reduce(getitem, p.path, batch) for p in policy.observations.parts}
+    inputs |= {} if masks is None else {"action_mask": masks}
+    onnxruntime.set_seed(0)
+    outputs = onnxruntime.InferenceSession(to_onnx(policy)).run(None, inputs)
+    for found, expected in zip(outputs, tree.flatten(act(batch, mask=masks)), strict=True):
+        assert expected.std() > 0
+        np.testing.assert_allclose(found.mean(0), expected.mean(0), atol=0.1 * expected.std())
+        np.testing.assert_allclose(found.std(0), expected.std(0), atol=0.1 * expected.std())

@@ -29,7 +29,7 @@ def planned(facts=FACTS, **settings):
 
 def test_the_three_groups_of_the_workers_question():
     groups = {
-        "one": {"workers": 1},
+        "one": {"workers": 1, "batch_scaling": "per_worker"},
         "grown": {"workers": 12, "batch_scaling": "per_worker"},
         "held": {"workers": 12, "num_envs": 12},
     }
@@ -89,7 +89,7 @@ def test_an_id_follows_what_shapes_training_and_nothing_else():
     assert {first_id(**change) for change in same} == {first_id()}
     other = [
         {},
-        {"workers": 1},
+        {"workers": 2, "batch_scaling": "per_worker"},
         {"seeds": [1]},
         {"params.lr": 0.5},
         {"engine": "stock"},

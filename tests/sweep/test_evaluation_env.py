@@ -29,9 +29,10 @@ def test_variants_that_train_on_other_envs_share_the_one_that_scores_them(tmp_pa
 
 def test_another_evaluation_env_leaves_no_old_score_and_the_old_one_brings_them_back(tmp_path):
     store = trained(tmp_path, env_config={"bonus": 50})
-    before = store.manifest(trial := first_trial(store))
+    before = store.manifest(first := first_trial(store))
     store = trained(tmp_path, env_config={"bonus": 50}, evaluation__env_config=HELD_OUT)
-    after, [earlier] = store.manifest(trial), store.sweep().earlier
+    after, [earlier] = store.manifest(trial := first_trial(store)), store.sweep().earlier
+    assert earlier.id == first != trial
     assert after.summary.fingerprint == before.summary.fingerprint
     assert (after.summary.final_return, after.summary.best_return) == (35, 35)
     # On the old env's scale the old best would never have been beaten.

@@ -1,24 +1,23 @@
 """Which stored trial each trial of an edited experiment gets."""
 
 import json
-from pathlib import Path
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from pydantic import Field, create_model
 
 from rlsweep import api
-from rlsweep.planning.identity import evaluation_record, training_record
+from rlsweep.planning.identity import evaluation_record
 from rlsweep.planning.trials import digest, trials_of
 from rlsweep.results.records import Summary
 from rlsweep.results.versions import open_sweeps
 from rlsweep.results.writer import TrialWriter
+from rlsweep.spec.defaults import DEFAULTS
 from rlsweep.sweep.index import Index
-from rlsweep.sweep.options import RunOptions
+from rlsweep.sweep.options import RunOptions, defaults_notes
 from rlsweep.sweep.progress import Display
 from rlsweep.sweep.trial_runner import TrialRunner
 
-FORMAT_1 = Path(__file__).parents[1] / "data/format-1"
 BASE = {"env": "CartPole-v1", "algorithm": "ppo", "seeds": 1}
 
 
@@ -35,7 +34,7 @@ def run(folder, *, stop_at=None, **settings):
                 checkpoint=(steps, [b"state"]),
                 status="interrupted" if stop_at else "finished",
                 steps=job.settings.steps,
-                summary=Summary(env_steps=steps, target_return=job.target_return),
+                summary=Summary(env_steps=steps, train_time_s=1, target_return=job.target_return),
                 evaluation=evaluation_record(job.settings),
             )
 
@@ -78,27 +77,70 @@ def test_twins_of_format_1_keep_their_ids(tmp_path):
 @pytest.mark.parametrize("stop_at", [2048, 6144])
 def test_raising_steps_hides_no_finished_result(tmp_path, stop_at):
     ids, _ = run(tmp_path, steps=2048)
-    assert run(tmp_path, steps="100M", stop_at=stop_at) == (ids, {"ppo": stop_at - 2048})
-    shown = open_sweeps([tmp_path], earlier=True).trials[["status", "env_steps"]]
-    assert shown.values.tolist() == [["interrupted", stop_at], ["finished", 2048]]
-    assert run(tmp_path, steps=2048)[1] == {}
-    assert run(tmp_path, steps="100M", stop_at=8192) == (ids, {"ppo": 8192 - stop_at})
+    longer, trained = run(tmp_path, steps="100M", stop_at=stop_at)
+    assert trained == {"ppo": stop_at - 2048}
+    shown = open_sweeps([tmp_path], earlier=True).trials[["trial", "status", "env_steps"]]
+    assert shown.values.tolist() == [
+        [longer["ppo"], "interrupted", stop_at],
+        [ids["ppo"], "finished", 2048],
+    ]
+    assert run(tmp_path, steps=2048) == (ids, {})
+    assert run(tmp_path, steps="100M", stop_at=8192) == (longer, {"ppo": 8192 - stop_at})
 
 
-def test_a_fresh_folder_gives_the_ids_of_format_1(tmp_path):
-    plan, _ = api.prepare(FORMAT_1 / "experiment.yaml", None, tmp_path)
-    # The stored DQN trials have other ids, since their folder began with other defaults.
-    wanted = ["958f68a77e24", "6cd6285fbc73", "0c13e00c2c04", "d6ecb899df50"]
-    assert [trial.id for trial in trials_of(plan.variants)] == wanted
+def test_another_worker_count_keeps_the_trial_but_not_its_timings(tmp_path):
+    ids, _ = run(tmp_path, steps=2048)
+    assert run(tmp_path / "fresh", steps=2048, workers=2)[0] == ids
+    assert run(tmp_path, steps=2048, workers=2) == (ids, {})
+    assert open_sweeps([tmp_path]).trials["train_time_s"].isna().all()
+    assert run(tmp_path, steps=2048) == (ids, {})
+    assert open_sweeps([tmp_path]).trials["train_time_s"].tolist() == [1.0]
 
 
-def test_a_later_setting_counts_only_away_from_its_default(tmp_path):
-    old = api.prepare(BASE | {"steps": 1}, None, tmp_path)[0].variants[0].settings
+def test_compared_worker_counts_are_each_timed(tmp_path):
+    ids, _ = run(tmp_path, steps=2048, workers=2)
+    swept, trained = run(tmp_path, steps=2048, sweep={"workers": [0, 2]})
+    assert (swept["workers=2"], list(trained)) == (ids["ppo"], ["workers=0"])
+    assert list(run(tmp_path, steps=2048, sweep={"workers": [4, 2]})[1]) == ["workers=4"]
 
-    def grown(model, **values):
-        new = create_model("New", __base__=type(model), later=(list, Field(default_factory=list)))
-        return new.model_construct(**dict(model) | values)
 
-    assert training_record(grown(old, params=grown(old.params))) == training_record(old)
-    assert training_record(grown(old, later=[1])) != training_record(old)
-    assert training_record(grown(old, params=grown(old.params, later=[1]))) != training_record(old)
+def test_workers_that_scale_the_batch_make_new_trials(tmp_path):
+    run(tmp_path, steps=4096, workers=1, batch_scaling="per_worker")
+    assert run(tmp_path, steps=4096, workers=2, batch_scaling="per_worker")[1] == {"ppo": 4096}
+
+
+def test_a_trial_whose_id_counted_its_workers_is_kept(tmp_path):
+    [key] = run(tmp_path, steps=2048, workers=2)[0].values()
+    plan, _ = api.prepare(BASE | {"steps": 2048, "workers": 2}, None, tmp_path)
+    index = json.loads((tmp_path / "sweep.json").read_text())
+    identity = index["variants"][0]["identity"] = plan.variants[0].identity_with(2)
+    old = index["trials"][0]["id"] = digest([identity, 0])
+    (tmp_path / "trials" / key).rename(tmp_path / "trials" / old)
+    (tmp_path / "sweep.json").write_text(json.dumps(index))
+    assert run(tmp_path, steps=2048, workers=2) == ({"ppo": old}, {})
+
+
+def test_a_folder_keeps_its_defaults_and_says_where_todays_differ(tmp_path, monkeypatch):
+    ids, _ = run(tmp_path / "old", steps=2048, evaluation=True)
+    lr = DEFAULTS["ppo"]["params"]["lr"]
+    monkeypatch.setitem(DEFAULTS["ppo"]["params"], "lr", 0.5)
+    monkeypatch.setitem(DEFAULTS["ppo"]["evaluation"], "final_episodes", 7)
+    assert run(tmp_path / "old", steps=2048, evaluation=True) == (ids, {})
+
+    def planned(folder, **settings):
+        return api.prepare(BASE | {"steps": 2048} | settings, None, tmp_path / folder)[0]
+
+    [note] = defaults_notes(planned("old"))
+    assert f"params.lr {lr} (today 0.5)" in note and "final_episodes 30 (today 7)" in note
+    assert defaults_notes(planned("old", params={"lr": lr}, evaluation=False)) == []
+    new = planned("new")
+    assert (new.variants[0].settings.params.lr, defaults_notes(new)) == (0.5, [])
+
+
+def test_a_later_run_leaves_the_random_baseline_alone(tmp_path):
+    plan, store = api.prepare(BASE | {"steps": 2048}, None, tmp_path)
+    plan = plan.checked()
+    [(key, check)] = plan.checks.items()
+    for checks in {key: check}, {key: replace(check, random_return=-1.0)}, {}:
+        sweep = Index(store, replace(plan, checks=checks), None).write(trials_of(plan.variants))
+        assert [env.random_return for env in sweep.envs.values()] == [check.random_return]

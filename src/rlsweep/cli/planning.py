@@ -38,10 +38,12 @@ def plan(
 ) -> None:
     """List each variant's batch size, gradient steps, CPUs and memory. Trains nothing."""
     from rlsweep import api
-    from rlsweep.sweep.options import local_notes
+    from rlsweep.sweep.options import defaults_notes, local_notes
 
     planned, store = api.prepare(file, sets, out)
-    notes = [headline(planned), *_rounding_notes(planned), *local_notes(planned, None)]
+    notes = [headline(planned), *defaults_notes(planned), *_rounding_notes(planned)]
+    notes += [*dict.fromkeys(n for env in planned.envs.values() for n in env.notes)]
+    notes += local_notes(planned, None)
     if out is not None and planned.experiment.search is None:
         rows = _trial_rows(planned, store)
         states = Counter(row["state"] for row in rows)

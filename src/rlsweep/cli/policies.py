@@ -18,6 +18,10 @@ from rlsweep.errors import InputError
 if TYPE_CHECKING:
     from rlsweep.sweep.rescoring import Rescoring
 
+_CHOSEN = (
+    "was chosen on this evaluation env, so its data is not held out and the score may be too high. "
+    "`--checkpoint last` gives a policy that it did not choose."
+)
 _ONE_EPISODE = "so they count as one. Randomise the env's reset, or try --sample."
 
 
@@ -27,8 +31,8 @@ class Checkpoint(StrEnum):
 
 
 _WHICH = {
-    Checkpoint.best: "It is the one that evaluated best during training; the table scores the "
-    "last one, which `--checkpoint last` gives.",
+    Checkpoint.best: "It is the last one, which the table scores, unless an earlier one proved "
+    "better on new episodes.",
     Checkpoint.last: "It is the one that training ended with, which the table scores.",
 }
 Trial = Annotated[
@@ -39,7 +43,7 @@ Which = Annotated[
     Checkpoint,
     typer.Option(
         case_sensitive=False,
-        help="The policy that evaluated best during training, or the last, which `table` scores.",
+        help="The last policy, which `table` scores, or an earlier one if it proved better.",
     ),
 ]
 
@@ -75,7 +79,7 @@ def evaluate(
     ] = False,
     format: Formatted = Format.text,
 ) -> None:
-    """Score a saved policy on new episodes. This runs the env's code as stored in DIR."""
+    """Score a saved policy on new episodes."""
     from rlsweep import api
     from rlsweep.evaluation.video import check_video_path, film
     from rlsweep.results.store import Store
@@ -90,32 +94,31 @@ def evaluate(
         return _evaluate_all(scoring, checkpoint.value, format)
     if video:
         check_video_path(video)
-    trial, _ = api.stored_policy(store, trial, checkpoint.value)
+    trial, as_stored = api.stored_policy(store, trial, checkpoint.value)
     [stored] = (found for found in store.sweep().all_trials() if found.id == trial)
-    variant = stored.variant
+    variant, policy = stored.variant, scoring.policy(stored, checkpoint.value)
     with redirect_stdout(sys.stderr):
         if video:
-            policy, first = (
-                scoring.policy(stored, checkpoint.value),
-                range(min(video_episodes, episodes)),
-            )
+            first = range(min(video_episodes, episodes))
             with scoring.opened(stored, "rgb_array") as filmed, _writing(video):
-                frames = film(policy, filmed, first, video, sample=scoring.samples(variant))
+                frames = film(policy, filmed, first, video, sample=not policy.greedy)
             print(printable(f"Wrote {frames:,} frames to {video}."))
-        rows = scoring.play(stored, checkpoint.value)
+        rows = scoring.play(stored, policy)
     summary = store.manifest(trial).summary
     recorded = summary.best_return if checkpoint == Checkpoint.best else summary.final_return
-    if sets or scoring.samples(variant) == variant.greedy:
+    if sets or (sample and variant.greedy and as_stored.greedy):
         recorded = None  # It is a score of another kind.
     row: dict[str, Any] = {"trial": trial, "variant": variant.name, "seed": stored.seed}
     row |= {"checkpoint": checkpoint.value} | _figures(
         rows, recorded, scoring.env(variant).record_info
     )
     print_rows([row if format in (Format.csv, Format.json) else _readable(row)], format)
-    how = "sampled actions" if scoring.samples(variant) else "greedy actions (no exploration)"
+    how = "greedy actions (no exploration)" if policy.greedy else "sampled actions"
     where = variant.scoring_env.removesuffix(" (sampled)")
     where += f", changed by {', '.join(sets)}" if sets else ""
     say(f"This is the {checkpoint.value} policy, with {how}, on {where}. {_WHICH[checkpoint]}")
+    if scoring.chose(stored, checkpoint.value):
+        say(f"This policy {_CHOSEN}")
     if are_identical(rows):
         say(f"All {episodes} episodes are identical, {_ONE_EPISODE}")
 
@@ -130,9 +133,12 @@ def _evaluate_all(scoring: "Rescoring", checkpoint: str, format: Format) -> None
     how = "".join([", sampling" * scoring.sample, *(f", {flag}" for flag in scoring.sets)])
     say(
         f"The final scores below are of each trial's {checkpoint} policy, on "
-        f"{scoring.episodes} fresh episodes{how}. The folder is not changed."
+        f"{scoring.episodes} episodes{how}. The folder is not changed."
     )
     show_variants(Table.of(stored, "final_return"), format, [], policy=checkpoint)
+    trials = (trial for trial in scoring.store.sweep().all_trials() if trial.id in played)
+    if chosen := sum(scoring.chose(trial, checkpoint) for trial in trials):
+        say(f"In {chosen} of {len(played)} trials the policy {_CHOSEN}")
     if same := sum(map(are_identical, played.values())):
         say(f"In {same} of {len(played)} trials all episodes are identical, {_ONE_EPISODE}")
 
@@ -159,6 +165,8 @@ def export(
     say(f"The {checkpoint.value} policy of trial {trial}:")
     for line in signature(model):
         say(f"  {line}")
+    if not policy.greedy:
+        say("It samples its actions, as it did when it was scored.")
     say(_WHICH[checkpoint])
     print(output)
 

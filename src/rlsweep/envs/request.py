@@ -30,6 +30,7 @@ class EnvRequest:
     vectorize: bool = False
     env_python: str | None = None
     """The absolute path of the interpreter that runs the env, if it is not this one."""
+    files: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:

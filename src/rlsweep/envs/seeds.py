@@ -14,7 +14,7 @@ class Stream(IntEnum):
     """What the randomness is for. The values are part of every recorded result."""
 
     TRAIN = 1
-    SELECT = 2  # periodic evaluation, which picks the best policy
+    SELECT = 2  # periodic evaluation, which picks a candidate for the best policy
     FINAL = 3  # the final score
     FRESH = 4  # the `evaluate` command
     CHECK = 5
@@ -22,6 +22,7 @@ class Stream(IntEnum):
     ACTIONS = 7
     LEARNER = 8
     PROCESS = 9
+    VALIDATE = 10  # whether to sample actions, and whether the best policy beats the last
 
 
 def episode_seed(trial_seed: int, stream: Stream, env_index: int, episode_index: int) -> int:

@@ -18,11 +18,17 @@ class LoadedPolicy:
         self._policy, self._rng = policy, np.random.default_rng()
         self._state: np.ndarray | None = None
 
-    def __call__(self, observation: Any, *, mask: Any = None, sample: bool = False) -> Any:
-        """The greedy action, or with ``sample`` one drawn as in training.
+    @property
+    def greedy(self) -> bool:
+        """Whether it takes its top action, as it did when it was scored. If not, it samples."""
+        return self._policy.greedy
+
+    def __call__(self, observation: Any, *, mask: Any = None, sample: bool | None = None) -> Any:
+        """The action, chosen as when the policy was scored unless ``sample`` says otherwise.
 
         ``mask`` says which actions are legal. Any memory goes on from the last call.
         """
+        sample = not self.greedy if sample is None else sample
         action, self._state = self._act(observation, self._state, None, mask, sample)
         return action
 
@@ -53,6 +59,8 @@ class LoadedPolicy:
                 "Pass the observation alone, not the (observation, info) pair from reset."
             ) from error
         self._write_masks(rows, raw, mask)
+        if not np.isfinite(policy.observations.floats(rows)).all():
+            raise ValueError("This observation holds NaN or infinity, so it has no action.")
         if state is None:
             state = policy.initial_state(len(rows))
         elif len(state) != len(rows):
@@ -79,7 +87,7 @@ class LoadedPolicy:
         codec = self._policy.observations
         if not codec.mask_size:
             if mask is not None:
-                raise ValueError("This policy was trained without `action_mask: true`.")
+                raise ValueError("This policy was trained without action masks.")
             return
         if mask is None and isinstance(raw, Mapping):
             mask = raw.get("action_mask")
@@ -92,8 +100,8 @@ class LoadedPolicy:
         if flat.size != masks.size:
             raise ValueError(f"A mask has {codec.mask_size} values, one for each choice.")
         masks[...] = flat.reshape(masks.shape) != 0
-        if not all(masks[:, part].any(axis=1).all() for part in self._policy.actions.choices):
-            raise ValueError("This mask allows no action.")
+        for part in self._policy.actions.choices:  # As in training, none legal means any.
+            masks[~masks[:, part].any(axis=1), part] = 1
 
 
 def _item(batch: Any, index: int, is_nested: Any) -> Any:

@@ -12,7 +12,15 @@ from rlsweep.envs.spaces import ActionCodec, ObservationCodec
 from rlsweep.envs.spaces.cameras import image_shape
 from rlsweep.envs.spaces.observations import Part, dotted
 from rlsweep.networks.description import LSTM, OBSERVATION_CLIP, Conv, Dense, Network
-from rlsweep.networks.heads import ILLEGAL, Squashed
+from rlsweep.networks.heads import (
+    ILLEGAL,
+    LOG_STD_RANGE,
+    EpsilonGreedy,
+    Head,
+    Squashed,
+    SquashedGaussian,
+    Stochastic,
+)
 from rlsweep.networks.policy import Policy
 
 # Unity Sentis 2.1 reads no later operator set.
@@ -40,8 +48,11 @@ def to_onnx(policy: Policy) -> bytes:
         x = graph.add("Concat", x, remembered, axis=1)
     for layer in network.layers[:-1]:
         x = _activation(graph, graph.dense(x, layer), network.activation)
-    x = graph.columns(graph.dense(x, network.layers[-1]), range(policy.actions.outputs))
-    if isinstance(policy.head, Squashed):
+    outputs = graph.dense(x, network.layers[-1])
+    x = graph.columns(outputs, range(policy.actions.outputs))
+    if not policy.greedy:
+        x = _sampled(graph, x, outputs, policy.head)
+    elif isinstance(policy.head, Squashed):
         x = graph.add("Tanh", x)
     if codec.mask_size:
         x = _masked(graph, x, codec)
@@ -153,6 +164,34 @@ def _lstm(graph: _Graph, x: str, memory: LSTM) -> tuple[str, str]:
     cell = graph.add("Add", graph.add("Mul", keep, cell), graph.add("Mul", enter, new))
     output = graph.add("Mul", show, graph.add("Tanh", cell))
     return output, graph.add("Concat", output, cell, axis=1)
+
+
+def _sampled(graph: _Graph, x: str, outputs: str, head: Head) -> str:
+    """``x`` with the head's noise, drawn anew at each call."""
+    actions = head.actions
+    if isinstance(head, EpsilonGreedy):
+        draw = graph.add("RandomUniformLike", graph.columns(x, [0]))
+        explores = graph.add("Less", draw, np.float32(head.epsilon))
+        return graph.add("Where", explores, graph.add("RandomUniformLike", x), x)
+    normal = graph.add("RandomNormalLike", x)
+    if isinstance(head, Stochastic):
+        uniform = graph.add("RandomUniformLike", x, low=1e-20, high=1 - 1e-7)
+        less_gumbel = graph.add("Log", graph.add("Neg", graph.add("Log", uniform)))
+        is_choice = np.arange(actions.outputs) < sum(actions.sizes)
+        std = np.zeros(actions.outputs, np.float32)
+        std[~is_choice] = 0 if head.log_std is None else np.exp(head.log_std)
+        noise = graph.add(
+            "Where", is_choice, graph.add("Neg", less_gumbel), graph.add("Mul", normal, std)
+        )
+        return graph.add("Add", x, noise)
+    assert isinstance(head, Squashed)
+    if head.warming_up:
+        return graph.add("Tanh", normal)
+    if isinstance(head, SquashedGaussian):
+        log_std = graph.columns(outputs, range(actions.width, 2 * actions.width))
+        spread = graph.add("Exp", graph.add("Clip", log_std, *map(np.float32, LOG_STD_RANGE)))
+        return graph.add("Tanh", graph.add("Add", x, graph.add("Mul", normal, spread)))
+    return graph.add("Add", graph.add("Tanh", x), graph.add("Mul", normal, np.float32(head.std)))
 
 
 def _masked(graph: _Graph, outputs: str, codec: ObservationCodec) -> str:

@@ -23,6 +23,12 @@ class Policy:
 
     network: Network
     head: Head
+    greedy: bool = True
+    """How it is scored, and so how it plays once loaded."""
+
+    @property
+    def can_sample(self) -> bool:
+        return type(self.head) is not Head
 
     @property
     def observations(self) -> ObservationCodec:

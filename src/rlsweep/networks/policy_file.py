@@ -4,7 +4,7 @@ import io
 import json
 import zipfile
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,7 @@ def write_policy(policy: Policy, training: Mapping[str, np.ndarray] | None = Non
     shape = {"kind": kind, **plain(head)}
     manifest = {"format_version": FORMAT_VERSION, "actions": shape.pop("actions"), "head": shape}
     manifest |= plain(network) | {"training": dict(training or {})}
+    manifest |= {} if policy.greedy else {"greedy": False}
     text, buffer = json.dumps(manifest, default=plain), io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), text)
@@ -52,6 +53,11 @@ def read_policy(data: bytes, place: str = "policy file") -> Policy:
     except _DAMAGE as error:
         cause = f"the policy is damaged or cut off ({error})."
         raise StorageError(place, cause, "Copy it again, or use the other checkpoint.") from error
+
+
+def played(data: bytes, *, greedy: bool) -> bytes:
+    """The same policy file, set to play greedily or to sample."""
+    return write_policy(replace(read_policy(data), greedy=greedy), read_training_arrays(data))
 
 
 def read_training_arrays(data: bytes) -> dict[str, np.ndarray]:
@@ -89,6 +95,5 @@ def _from_archive(archive: zipfile.ZipFile, place: str) -> Policy:
         LSTM(**{name: Dense(**part) for name, part in memory.items()}) if memory else None,
     )
     head = loaded(manifest.get("head", {"kind": "greedy"}))
-    return Policy(
-        network, HEADS[head.pop("kind")](ActionCodec.from_json(manifest["actions"]), **head)
-    )
+    actions = ActionCodec.from_json(manifest["actions"])
+    return Policy(network, HEADS[head.pop("kind")](actions, **head), manifest.get("greedy", True))

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -62,9 +62,22 @@ class PlannedVariant:
         contents = sorted((seed, start.content) for seed, start in self.start.by_seed.items())
         return digest([self.settings_identity, contents, self.start.top_seed])
 
+    @property
+    def counts_workers(self) -> bool:
+        """Whether the worker count shapes what is learned, or a search's choice by time."""
+        scales = self.settings.batch_scaling != "fixed"
+        return scales or self.engine == "stock" or self.phase == "search"
+
     @cached_property
     def settings_identity(self) -> str:
-        return digest({**self.task, **training_record(self.settings), "engine": self.engine})
+        return self.identity_with(self.settings.workers if self.counts_workers else 0)
+
+    def identity_with(self, workers: int) -> str:
+        return digest({**self._training, "workers": workers})
+
+    @cached_property
+    def _training(self) -> dict[str, Any]:
+        return {**self.task, **training_record(self.settings), "engine": self.engine}
 
 
 @dataclass(frozen=True)
@@ -80,7 +93,9 @@ class Trial:
     @property
     def identity(self) -> str:
         """Only its own starting policy counts, so a source that gains seeds retrains no trial."""
-        identity = self.planned.settings_identity
+        return self.starting(self.planned.settings_identity)
+
+    def starting(self, identity: str) -> str:
         return digest([identity, self.start.content]) if self.start else identity
 
 
@@ -91,8 +106,11 @@ def task_of(settings: Settings, facts: EnvFacts) -> dict[str, Any]:
 
 
 def plan_variant(
-    variant: Variant, facts: EnvFacts, auto: str, phase: Phase = "sweep"
+    variant: Variant, facts: EnvFacts, auto: str, phase: Phase = "sweep", masked: bool = False
 ) -> PlannedVariant:
+    if variant.settings.action_mask == "auto":
+        settings = variant.settings.model_copy(update={"action_mask": masked})
+        variant = replace(variant, settings=settings)
     require_actions(variant, facts)
     engine = engine_for(variant, facts, auto)
     batch = batch_for(variant)

@@ -38,6 +38,7 @@ _NUMBERS = [
     for name, info in Summary.model_fields.items()
     if info.annotation in (float | None, int | None)
 ]
+_TIMINGS = [name for name in _NUMBERS if name.endswith("_s")]
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,11 @@ class StoredSweep:
     def open(cls, store: Store) -> "StoredSweep":
         sweep = store.sweep()
         manifests = read_manifests(store, [trial.id for trial in sweep.trials])
+        workers = {variant.name: variant.workers for variant in sweep.variants}
+        for trial in sweep.trials:
+            if (manifest := manifests[trial.id]).workers not in (None, workers[trial.variant]):
+                untimed = manifest.summary.model_copy(update=dict.fromkeys(_TIMINGS))
+                manifests[trial.id] = manifest.model_copy(update={"summary": untimed})
         searched = any(variant.phase != "sweep" for variant in sweep.variants)
         search = read_search(store) if searched else None
         return cls(store, sweep, manifests, search, read_seeds(store))
@@ -135,6 +141,7 @@ class StoredSweep:
             **{key: _setting(variant, key) for key in self.swept_keys},
             "env": variant.env,
             **summary_columns(manifest.summary),
+            "greedy": _greedy(variant, manifest.summary),
             "error": manifest.error,
         }
 
@@ -158,6 +165,12 @@ def summary_columns(summary: Summary) -> dict[str, Any]:
         **{f"outcome.{name}": share for name, share in outcomes.items()},
         **{f"info.{key}": mean for key, mean in info.items()},
     }
+
+
+def _greedy(variant: VariantRecord, summary: Summary) -> bool | None:
+    if summary.greedy is None and summary.final_return is not None:
+        return bool(variant.greedy)
+    return summary.greedy
 
 
 def _setting(variant: VariantRecord, key: str) -> Any:

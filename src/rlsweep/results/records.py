@@ -5,10 +5,10 @@ import json
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import to_json
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Status = Literal["pending", "running", "finished", "interrupted", "pruned", "failed"]
 Kind = Literal["episodes", "iterations", "evaluations"]
@@ -58,7 +58,8 @@ class VariantRecord(Record):
     """A label for the env that scores the variant, and for sampled actions."""
     scoring_env_key: str = ""
     """That env's entry in ``SweepRecord.envs``."""
-    greedy: bool = True
+    greedy: bool | Literal["auto"] = True
+    """As the experiment says. Under auto, each trial's summary has what it found."""
     started_from: str | None = None
     """The folder, and its variant or trial, whose policies it began with."""
 
@@ -88,6 +89,8 @@ class EnvRecord(Record):
     random_std: float | None = None
     random_episodes: int | None = None
     random_success_rate: float | None = None
+    warnings: list[str] = []
+    """What the env's check warned of."""
 
 
 def scoring_key(recipe: Mapping[str, Any], greedy: bool) -> str:
@@ -124,20 +127,6 @@ class SweepRecord(Record):
     envs: dict[str, EnvRecord] = {}
     runs: list[RunRecord] = []
 
-    @model_validator(mode="after")
-    def _with_scoring(self) -> "SweepRecord":
-        """In format 1, every variant was scored greedily on the env that it trained on."""
-        for variant in (*self.variants, *(trial.variant for trial in self.earlier)):
-            if not variant.scoring_key:
-                env = self.envs.get(variant.env_key)
-                known = env is not None and "blueprint" in env.recipe
-                vars(variant).update(
-                    scoring_key=scoring_key(env.recipe, True) if env and known else variant.env_key,
-                    scoring_env=variant.env,
-                    scoring_env_key=variant.env_key,
-                )
-        return self
-
     def all_trials(self) -> list[EarlierTrial]:
         """The earlier ones and then the current ones, each with its variant."""
         variants = {variant.name: variant for variant in self.variants}
@@ -172,6 +161,8 @@ class Summary(Record):
     steps_to_target: int | None = None
     time_to_target_s: float | None = None
     gradient_steps_to_target: int | None = None
+    greedy: bool | None = None
+    """Whether the final episodes were played greedily. If not stored, its variant says."""
     success_rate: float | None = None
     cut_rate: float | None = None
     """The share of the final episodes that rlsweep cut off, because they did not end."""
@@ -187,6 +178,7 @@ class Summary(Record):
     resumed: bool = False
     exact: bool = True
     """False once a resume could not rebuild the exact state of an unbroken run."""
+    inexact_reason: str | None = None
 
 
 class Checkpoint(Record):
@@ -217,6 +209,8 @@ class Manifest(Record):
     """The scoring key of its evaluations, unless they were greedy and on the training env."""
     stops: dict[int, Summary] = {}
     """The summary at each number of env steps that the trial was told to stop at."""
+    workers: int | None = None
+    """The worker count behind its timings. If not stored, its variant's."""
     hosts: list[str] = []
     """The address of the learner's node, then that of each worker's."""
 

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from rlsweep.errors import DamagedFileError, InputError, StorageError
 from rlsweep.results.fencing import FencedFile, Generation
 from rlsweep.results.folder import Folder
+from rlsweep.results.migrations import lifted
 from rlsweep.results.records import (
     FORMAT_VERSION,
     Kind,
@@ -72,10 +73,10 @@ class Store:
         if data is None:
             return None
         try:
-            version = json.loads(data)["format_version"]
-            if version <= FORMAT_VERSION:
-                return SweepRecord.model_validate_json(data)
-        except (ValueError, KeyError, TypeError) as error:
+            sweep = json.loads(data)
+            if (version := sweep["format_version"]) <= FORMAT_VERSION:
+                return SweepRecord.model_validate(lifted(sweep))
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise self._damaged(SWEEP_FILE, remedy) from error
         raise InputError(
             self.folder.place(SWEEP_FILE),

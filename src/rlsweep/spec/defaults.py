@@ -1,5 +1,53 @@
-"""What an experiment gets where it is silent. None of it depends on ``workers`` or ``steps``."""
+"""What an experiment gets where it is silent.
+
+A results folder stores the defaults that it began with, so any of them may change. A new setting
+needs an entry in ``original_values``.
+"""
+
+from typing import Any
 
 from rlsweep.algorithms.registry import ALGORITHMS
+from rlsweep.spec.layers import merged
+from rlsweep.spec.settings import Evaluation, Settings
 
-DEFAULTS = {name: algorithm.defaults for name, algorithm in ALGORITHMS.items()}
+# Those that shape what is learned or how it is scored. The rest always follow the release.
+_KEPT = ("cameras", "action_mask", "workers", "batch_scaling", "overlap", "vectorize")
+_KEPT_EVALUATION = ("every", "episodes", "final_episodes", "greedy")
+_SHARED = {
+    **{key: Settings.model_fields[key].default for key in _KEPT},
+    "seeds": len(Settings.model_fields["seeds"].default),
+    "evaluation": {key: Evaluation.model_fields[key].default for key in _KEPT_EVALUATION},
+}
+
+DEFAULTS = {name: merged(_SHARED, algorithm.defaults) for name, algorithm in ALGORITHMS.items()}
+
+_ORIGINAL = {
+    "cameras": None,
+    "action_mask": False,
+    "overlap": False,
+    "vectorize": False,
+    "evaluation": {"env_config": {}, "wrappers": None, "max_episode_steps": None, "greedy": True},
+}
+# Each applies to the algorithms that have the key, unless one has its own.
+_ORIGINAL_PARAMS = {
+    "init_std": 1.0,
+    "target_kl": None,
+    "lstm_size": None,
+    "observation_epsilon": 1e-8,
+    "clip_rewards": True,
+    "prioritized_beta": 0.4,
+}
+_OWN_ORIGINAL_PARAMS = {
+    **{name: {"td_loss": "huber", "normalize_rewards": False} for name in ("dqn", "sac")},
+    **{name: {"td_loss": "mse", "normalize_rewards": False} for name in ("td3", "ddpg")},
+}
+
+
+def original_values(algorithm: str) -> dict[str, Any]:
+    """For each setting that a release added, the value that does what was done before it.
+
+    These never change: an older folder has them as defaults, and a trial's id leaves them out.
+    """
+    fields = ALGORITHMS[algorithm].params.model_fields
+    params = _ORIGINAL_PARAMS | _OWN_ORIGINAL_PARAMS.get(algorithm, {})
+    return {**_ORIGINAL, "params": {key: params[key] for key in params if key in fields}}

@@ -13,6 +13,7 @@ from typing import Any
 from rlsweep import values
 from rlsweep.envs.request import EnvRequest
 from rlsweep.errors import InputError
+from rlsweep.redaction import masked
 from rlsweep.spec.defaults import DEFAULTS
 from rlsweep.spec.document import Document, parse, read_text
 from rlsweep.spec.grid import Group, read_groups
@@ -29,6 +30,7 @@ Overrides = Mapping[str, Any] | list[str]
 _ENV_KEYS = (
     "env",
     "imports",
+    "files",
     "env_config",
     "wrappers",
     "max_episode_steps",
@@ -122,12 +124,16 @@ class Experiment:
             tuple(settings.record_info),
             settings.cameras,
             {key: document.place(key) for key in _ENV_KEYS if key in document.data},
-            settings.action_mask,
+            None if settings.action_mask == "auto" else settings.action_mask,
             settings.info_reductions,
             settings.vectorize,
             settings.env_python and _interpreter(self.base_dir, settings.env_python),
+            files=settings.files,
         )
-        name = " ".join(filter(None, [group.name, _describe(swept)])) or settings.algorithm
+        name = (
+            " ".join(filter(None, [group.name, _describe(_shown(group, chosen, swept))]))
+            or settings.algorithm
+        )
         return Variant(name, group.name, swept, settings, request, document)
 
     def _refuse_too_many(self) -> None:
@@ -248,6 +254,18 @@ def _name(file: Document, default: str) -> str:
     if isinstance(name, Mapping | list):
         raise InputError(file.place("name"), "name must be text.", "Put it in quotes.")
     return default if name is None else str(name).strip() or default
+
+
+def _shown(
+    group: Group, chosen: Mapping[str, Document], swept: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A secret goes by its position among the swept values."""
+    shown = {}
+    for key, value in swept.items():
+        shown[key] = masked(value, key)
+        if shown[key] != value and chosen[key] in (options := group.axes.get(key, [])):
+            shown[key] = f"{text_of(shown[key])}({options.index(chosen[key]) + 1})"
+    return shown
 
 
 def _describe(swept: Mapping[str, Any]) -> str:

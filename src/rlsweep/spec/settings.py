@@ -13,7 +13,7 @@ from rlsweep.algorithms.base import Params
 from rlsweep.spec.layers import merged
 from rlsweep.values import Count, Listed, Model, Number, Positive, Seconds, Word
 
-MAX_TRIALS = 100_000
+MAX_TRIALS = MAX_EPISODES = 100_000
 _COLUMNS = {
     *("trial", "kind", "terminated", "env_steps", "env_index", "wall_time_s", "cut"),
     *("episode_return", "episode_length"),
@@ -50,18 +50,26 @@ def _wrapper(value: Any) -> tuple[str, dict[str, Any]]:
     )
 
 
-def _switch(value: Any) -> Any:
+def switch(value: Any) -> Any:
     text = str(value).lower()
     return (
         None if text in ("false", "no", "off") else {} if text in ("true", "yes", "on") else value
     )
 
 
+def _auto_or_switch(value: Any) -> Any:
+    if (state := switch(value)) in (None, {}):
+        return state == {} if value is not None else "auto"
+    if values.word(value) != "auto":
+        raise ValueError(f"cannot be {values.shown(value)}.\nChoose from auto, true, false.")
+    return "auto"
+
+
 def _camera_choice(value: Any) -> Any:
     if value is None or isinstance(value, bool):
         return value
-    switch = _switch(value)
-    return switch == {} if switch in (None, {}) else tuple(map(str, values.listed(value)))
+    state = switch(value)
+    return state == {} if state in (None, {}) else tuple(map(str, values.listed(value)))
 
 
 def _reductions(value: Any, prefix: str = "") -> dict[str, str]:
@@ -109,6 +117,8 @@ def _whole_above_one(amount: float) -> float:
     return amount
 
 
+AutoSwitch = Annotated[bool | Literal["auto"], BeforeValidator(_auto_or_switch)]
+Episodes = Annotated[Positive, Field(le=MAX_EPISODES)]
 Amount = Annotated[Number, Field(ge=0), AfterValidator(_whole_above_one)]
 Arguments = Annotated[dict[str, Any], AfterValidator(_storable)]
 Wrappers = Annotated[
@@ -122,14 +132,15 @@ Wrappers = Annotated[
 class Evaluation(Model):
     every: Positive | None = None
     """Env steps between evaluations. By default the gap widens as training goes on."""
-    episodes: Positive = 10
-    final_episodes: Positive = 30
+    episodes: Episodes = 10
+    final_episodes: Episodes = 30
     env_config: Arguments = Field(default_factory=dict)
     """Merged over the training env's."""
     wrappers: Wrappers | None = None
     """In place of the training env's, so an empty list takes those off."""
     max_episode_steps: Positive | None = None
-    greedy: bool = True
+    greedy: AutoSwitch = "auto"
+    """With auto, a policy is sampled from if it plays better that way."""
 
 
 class Resources(Model):
@@ -148,12 +159,14 @@ class Recovery(Model):
 class Settings(Model):
     env: str
     imports: Annotated[tuple[str, ...], Listed] = ()
+    files: Annotated[tuple[str, ...], Listed] = ()
     env_config: Arguments = Field(default_factory=dict)
     wrappers: Wrappers = ()
     max_episode_steps: Positive | None = None
     cameras: Annotated[bool | tuple[str, ...] | None, BeforeValidator(_camera_choice)] = None
     """Which Box observations are images: all that can be, none, or these keys. None guesses."""
-    action_mask: bool = False
+    action_mask: AutoSwitch = "auto"
+    """Planning replaces auto with whether the env offers a mask."""
     record_info: Annotated[dict[str, str], BeforeValidator(_reductions)] = Field(
         default_factory=dict
     )
@@ -171,7 +184,7 @@ class Settings(Model):
     track: Annotated[tuple[Annotated[Literal["mlflow", "wandb"], Word], ...], Listed] = ()
     target_return: Number | None = None
     params: SerializeAsAny[Params]
-    evaluation: Annotated[Evaluation | None, BeforeValidator(_switch)] = Evaluation()
+    evaluation: Annotated[Evaluation | None, BeforeValidator(switch)] = Evaluation()
     resources: Resources = Resources()
     recovery: Recovery = Recovery()
     rllib: Arguments = Field(default_factory=dict)
@@ -182,7 +195,8 @@ class Settings(Model):
 
     @property
     def greedy(self) -> bool:
-        return self.evaluation is None or self.evaluation.greedy
+        """False if actions are always sampled. Such scores do not compare with the others."""
+        return self.evaluation is None or self.evaluation.greedy is not False
 
     def for_evaluation(self) -> "Settings":
         """With the options of the env that scores policies in place of the training env's."""

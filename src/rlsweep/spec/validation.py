@@ -11,7 +11,7 @@ from rlsweep.errors import InputError
 from rlsweep.spec import suggestions
 from rlsweep.spec.document import Document, KeyPath
 from rlsweep.spec.layers import merged
-from rlsweep.spec.settings import Settings
+from rlsweep.spec.settings import Settings, switch
 
 M = TypeVar("M", bound=BaseModel)
 _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
@@ -59,6 +59,8 @@ def settings_from(document: Document, defaults: Mapping[str, Any]) -> Settings:
         # One player already holds many agents, and the editor allows no second one.
         below = {**below, "num_envs": 1}
     full, model = merged(below, data), ALGORITHMS[algorithm].params
+    if switch(full.get("evaluation")) == {}:
+        full["evaluation"] = below.get("evaluation", {})
     try:
         steps = max(values.count(data["steps"]), 0) or values.MAX_COUNT
     except ValueError:

@@ -1,12 +1,14 @@
 """Writing ``sweep.json``: the trials that a folder should hold, and what made them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from rlsweep.envs.checks.check import CheckReport
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.planning.identity import later_options
 from rlsweep.planning.trials import PlannedVariant, Trial, digest, task_of
+from rlsweep.redaction import masked
 from rlsweep.results.records import (
     EarlierTrial,
     EnvRecord,
@@ -16,6 +18,7 @@ from rlsweep.results.records import (
     scoring_key,
 )
 from rlsweep.results.store import Store
+from rlsweep.results.trust import trust_own_envs
 from rlsweep.results.writer import copy_trial
 from rlsweep.spec.experiment import text_of
 from rlsweep.spec.settings import Settings
@@ -32,46 +35,44 @@ class Index:
         before = store.find_sweep() or SweepRecord(name="", engine="")
         self._earlier = stored_trials(store, before)
         self._envs = dict(before.envs)
+        self._written: set[str] = set()
         self._runs = [*before.runs, this_run(plan, commit)]
 
-    def keep_finished(self, found: Sequence[StoredTrial]) -> list[StoredTrial]:
-        """Copy, as earlier trials, finished ones that are to go on or to be scored otherwise."""
-        records = {trial.id: trial for trial in self._earlier}
-        taken, copied = {*records, *(stored.trial.id for stored in found)}, []
+    def continued_apart(self, found: Sequence[StoredTrial]) -> list[StoredTrial]:
+        """A finished trial that is to go on, or to be scored otherwise, does so as a copy.
+
+        So an id names the same policies and scores for good.
+        """
+        records = {trial.id: trial.variant for trial in self._earlier}
+        taken, result = {stored.trial.id for stored in found}, []
         for stored in found:
-            key, manifest = stored.trial.id, stored.manifest
-            record = records.get(key)
-            if manifest.status != "finished" or record is None:
-                continue
-            # Where the index already asks for the change, the run that wrote it made the copy.
-            goes_on = not stored.is_trained and record.variant.steps <= stored.saved_at
-            if goes_on or (
-                stored.is_scored_otherwise
-                and record.variant.scoring_key != self._scoring_key(stored.trial.planned)
-            ):
-                copy = digest([key, manifest.steps])
+            key, planned = stored.trial.id, stored.trial.planned
+            if stored.manifest.status == "finished" and self._changes(stored, records.get(key)):
+                copy = key
                 while copy in taken:
-                    copy = digest([copy, manifest.steps])
+                    copy = digest([copy, planned.settings.steps, planned.evaluation])
+                taken.add(copy)
                 copy_trial(self._store, key, self._store, copy)
-                self._earlier.append(record.model_copy(update={"id": copy}))
-                copied.append(stored)
-        return copied
+                stored = replace(stored, trial=replace(stored.trial, id=copy))
+            result.append(stored)
+        return result
+
+    def _changes(self, stored: StoredTrial, listed: VariantRecord | None) -> bool:
+        """Where the index already asks for the change, the run that wrote it made the copy."""
+        if listed is None or stored.state == "kept":
+            return False
+        planned = stored.trial.planned
+        return (
+            (not stored.is_trained and listed.steps <= stored.saved_at)
+            or listed.scoring_key != self._scoring_key(planned)
+            or listed.settings.get("evaluation") != planned.settings.as_written()["evaluation"]
+        )
 
     def write(self, trials: Sequence[Trial]) -> SweepRecord:
         plan, current = self._plan, {trial.id for trial in trials}
         variants = list({trial.planned.name: trial.planned for trial in trials}.values())
         labels = _env_labels([*(v.task for v in variants), *map(self._scoring_task, variants)])
         records = {variant.name: self._variant(variant, labels) for variant in variants}
-        # A copy is of no use once `steps` is back and its trial has not moved.
-        same = {(t.planned.name, t.seed) for t in trials if t.planned.phase != "search"}
-        earlier = [
-            old
-            for old in self._earlier
-            if old.id not in current
-            and not (
-                (old.variant.name, old.seed) in same and old.variant == records[old.variant.name]
-            )
-        ]
         sweep = SweepRecord(
             name=plan.experiment.name,
             engine=plan.engine,
@@ -79,7 +80,7 @@ class Index:
             experiment=plan.experiment.text,
             variants=list(records.values()),
             trials=[_trial_record(trial) for trial in trials],
-            earlier=earlier,
+            earlier=[old for old in self._earlier if old.id not in current],
             envs=self._envs,
             runs=self._runs,
         )
@@ -96,17 +97,26 @@ class Index:
         """Store an env's recipe and source. Returns its key."""
         options = settings.as_written()["record_info"], *sorted(later_options(settings).items())
         key = digest([task_of(settings, env.facts), *options])
-        if key not in self._envs or self._envs[key].sources != list(env.sources):
-            for name, data in env.sources.items():
-                self._store.folder.write(f"source/{key}/{name}", data)
-        self._envs[key] = EnvRecord(
-            recipe=env.to_json(),
-            sources=list(env.sources),
-            random_return=check.random_return if check else None,
-            random_std=check.random_std if check else None,
-            random_episodes=check.episodes if check else None,
-            random_success_rate=check.random_success_rate if check else None,
-        )
+        if key in self._written:
+            return key
+        self._written.add(key)
+        trust_own_envs([env])
+        for name, data in env.sources.items():
+            if self._store.folder.read(path := f"source/{key}/{name}") != data:
+                self._store.folder.write(path, data)
+        record = self._envs.get(key) or EnvRecord(recipe={}, sources=[])
+        changes: dict[str, Any] = {"recipe": env.to_json(), "sources": list(env.sources)}
+        if check:
+            changes["warnings"] = list(check.warnings)
+        # Tables have been read against the first baseline, so it stands.
+        if check and record.random_return is None:
+            changes |= {
+                "random_return": check.random_return,
+                "random_std": check.random_std,
+                "random_episodes": check.episodes,
+                "random_success_rate": check.random_success_rate,
+            }
+        self._envs[key] = record.model_copy(update=changes)
         return key
 
     def _variant(self, planned: PlannedVariant, labels: dict[str, str]) -> VariantRecord:
@@ -137,7 +147,7 @@ class Index:
             scoring_key=self._scoring_key(planned),
             scoring_env=scoring_label if settings.greedy else f"{scoring_label} (sampled)",
             scoring_env_key=scorer,
-            greedy=settings.greedy,
+            greedy=settings.evaluation.greedy if settings.evaluation else True,
             started_from=planned.start.label if planned.start else None,
         )
 
@@ -165,7 +175,9 @@ def _env_labels(tasks: Sequence[dict[str, Any]]) -> dict[str, str]:
     for key, (name, options, source) in envs.items():
         others = [other for twin, other, _ in envs.values() if twin == name]
         differing = [k for k in options if any(other.get(k, ...) != options[k] for other in others)]
-        parts = [name, *(f"{k.strip()}={text_of(options[k])}" for k in differing)]
+        parts = [name, *(f"{k.strip()}={text_of(masked(options[k], k))}" for k in differing)]
         # Options that name data files change the source too, and already say so.
-        labels[key] = " ".join([*parts, f"source={source}"] if others.count(options) > 1 else parts)
+        label = " ".join([*parts, f"source={source}"] if others.count(options) > 1 else parts)
+        # Two secrets look the same once masked.
+        labels[key] = f"{label} ({len(labels) + 1})" if label in labels.values() else label
     return labels

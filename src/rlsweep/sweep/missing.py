@@ -42,6 +42,10 @@ class StoredTrial:
         return bool(self.saved_at) and self.manifest.scoring != self.trial.planned.scoring
 
     @property
+    def is_timed_otherwise(self) -> bool:
+        return self.manifest.workers not in (None, self.trial.planned.settings.workers)
+
+    @property
     def fits(self) -> bool:
         """A trial cannot be shortened, and only the fast engine goes on as a longer run would."""
         planned = self.trial.planned
@@ -61,15 +65,24 @@ def find_stored(store: Store, trials: Sequence[Trial]) -> list[StoredTrial]:
     listed = _listed(store)
     choices = _choices(listed, trials)
     manifests = store.manifests(list({key for keys in choices for key in keys}))
+    for key in manifests.keys() & listed.keys():
+        if manifests[key].checkpoint and manifests[key].workers is None:
+            workers = listed[key].variant.workers
+            manifests[key] = manifests[key].model_copy(update={"workers": workers})
+    # Where worker counts are compared, each needs its own timings.
+    is_timed = len({trial.planned.settings.workers for trial in trials}) > 1
     offers = []
     for index, trial in enumerate(trials):
         for order, key in enumerate(choices[index]):
             stored = StoredTrial(replace(trial, id=key), manifests[key])
             same_name = key in listed and listed[key].variant.name == trial.planned.name
+            same_workers = not stored.is_timed_otherwise
+            if is_timed and not same_workers:
+                continue
             if stored.fits and (same_name or stored.manifest.status != "pending"):
                 same_steps = stored.manifest.steps == trial.planned.settings.steps
-                done = stored.is_trained, not stored.is_scored_otherwise
-                merit = same_steps, done, same_name, stored.saved_at, -order, -index
+                done = stored.is_trained, not stored.is_scored_otherwise, stored.state == "kept"
+                merit = same_steps, done, same_workers, same_name, stored.saved_at, -order, -index
                 offers.append((merit, index, stored))
     found: dict[int, StoredTrial] = {}
     taken = set()
@@ -106,7 +119,7 @@ def drop_scores(store: Store, stored: StoredTrial) -> None:
 
     manifest, trial = stored.manifest, stored.trial
     drop_evaluations(store.folder, run_folder(trial.planned.name, trial.seed, trial.id))
-    blank = {name: Summary.model_fields[name].default for name in SCORE_FIELDS}
+    blank = {name: Summary.model_fields[name].default for name in (*SCORE_FIELDS, "greedy")}
     store.amend(
         stored.trial.id,
         status="interrupted",
@@ -133,7 +146,14 @@ def _choices(listed: dict[str, EarlierTrial], trials: Sequence[Trial]) -> list[l
         for t in trials
     ]
     owners = {key: t.identity for t, keys in zip(trials, own, strict=True) for key in keys}
-    identities, alike = set(owners.values()), defaultdict(list)
+    # Formats 1 and 2 counted the workers in every identity.
+    identities = {
+        t.starting(t.planned.identity_with(workers)): t.identity
+        for workers in {0, *(stored.variant.workers for stored in listed.values())}
+        for t in trials
+        if not t.planned.counts_workers
+    } | {t.identity: t.identity for t in trials}
+    alike = defaultdict(list)
     for key, stored in listed.items():
         variant, seed = stored.variant, stored.seed
         # Format 1 did not store the identity, so it is the one that gives this id.
@@ -141,7 +161,7 @@ def _choices(listed: dict[str, EarlierTrial], trials: Sequence[Trial]) -> list[l
             i for i in identities if key in possible_ids(i, seed, variant.name, variant.steps)
         )
         identity = stored.identity or variant.identity or owners.get(key) or next(giving, None)
-        alike[identity, seed].append(key)
+        alike[identities.get(identity or "", identity), seed].append(key)
     return [
         list(dict.fromkeys([*keys, *alike[trial.identity, trial.seed]]))
         for trial, keys in zip(trials, own, strict=True)

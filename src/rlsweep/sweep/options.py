@@ -7,6 +7,10 @@ from typing import Any
 
 from rlsweep.planning.cpus import fair_concurrency, is_oversubscribed
 from rlsweep.planning.machine import local_cores
+from rlsweep.spec.defaults import DEFAULTS
+from rlsweep.spec.document import Document
+from rlsweep.spec.experiment import text_of
+from rlsweep.spec.layers import leaves, lookup
 from rlsweep.sweep.fit import gpu_notes, memory_notes, require_fit
 from rlsweep.sweep.messages import Launch
 from rlsweep.sweep.plan import Plan
@@ -53,10 +57,24 @@ def require_local_fit(plan: Plan) -> None:
 def run_notes(plan: Plan, options: RunOptions) -> list[str]:
     """What a user should hear before a run."""
     if options.address is not None:
-        return gpu_notes(plan)
+        return [*defaults_notes(plan), *gpu_notes(plan)]
     if options.in_process:
-        return memory_notes(plan, 1)
-    return local_notes(plan, options.max_concurrent)
+        return [*defaults_notes(plan), *memory_notes(plan, 1)]
+    return [*defaults_notes(plan), *local_notes(plan, options.max_concurrent)]
+
+
+def defaults_notes(plan: Plan) -> list[str]:
+    """Where the defaults that a folder keeps, and that the experiment uses, are not today's."""
+    kept: dict[str, None] = {}
+    for planned in plan.variants:
+        name, written = planned.settings.algorithm, planned.variant.document.data
+        for key, _ in leaves(Document(DEFAULTS[name], "")):
+            old, new = (lookup(defaults[name], key) for defaults in (plan.defaults, DEFAULTS))
+            is_off = key.startswith("evaluation.") and planned.settings.evaluation is None
+            if old != new and lookup(written, key) is None and not is_off:
+                kept[f"{key} {text_of(old)} (today {text_of(new)})"] = None
+    line = f"This folder keeps the defaults that it began with: {', '.join(kept)}."
+    return [f"{line} For today's, give another --out."] if kept else []
 
 
 def local_notes(plan: Plan, max_concurrent: int | None) -> list[str]:

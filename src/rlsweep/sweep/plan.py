@@ -60,7 +60,8 @@ class Plan:
     def planned(self, variant: Variant, phase: Phase = "sweep") -> PlannedVariant:
         """For a variant whose envs are loaded."""
         env, scorer = (self.envs[request_key(request)] for request in _requests(variant))
-        planned = plan_variant(variant, env.facts, self.engine, phase)
+        masked = env.observations.mask_size > 0
+        planned = plan_variant(variant, env.facts, self.engine, phase, masked)
         if scorer is not env:
             require_same_spaces(variant, env, scorer)
         if scorer is not env or not variant.settings.greedy:

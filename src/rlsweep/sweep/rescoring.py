@@ -14,14 +14,22 @@ from rlsweep.envs.spaces import ActionCodec, ObservationCodec
 from rlsweep.envs.spaces.observations import CamerasError, dotted
 from rlsweep.errors import InputError, TrialError
 from rlsweep.evaluation.scoring import score
-from rlsweep.networks.heads import Head, Stochastic
+from rlsweep.networks.heads import Stochastic
 from rlsweep.networks.policy import Policy
 from rlsweep.networks.policy_file import read_policy
 from rlsweep.planning.spaces import space_difference
 from rlsweep.results.frames import StoredSweep
-from rlsweep.results.records import EarlierTrial, EnvRecord, Manifest, VariantRecord, scoring_key
+from rlsweep.results.records import (
+    EarlierTrial,
+    EnvRecord,
+    Manifest,
+    SweepRecord,
+    VariantRecord,
+    scoring_key,
+)
 from rlsweep.results.store import Store
 from rlsweep.results.summary import score_figures
+from rlsweep.results.trust import trusted_env
 from rlsweep.spec.document import Document
 from rlsweep.spec.experiment import override_layers
 from rlsweep.spec.layers import merged, stack
@@ -42,20 +50,18 @@ class Rescoring:
     episodes: int
     seed: int
 
-    def samples(self, variant: VariantRecord) -> bool:
-        return self.sample or not variant.greedy
-
     def env(self, variant: VariantRecord) -> ResolvedEnv:
         if (key := variant.scoring_env_key) not in self._envs:
-            sweep = self.store.sweep()
-            env = ResolvedEnv.from_json(sweep.envs[key].recipe, self.store.sources(sweep, key))
+            env = trusted_env(self.store, self._sweep, key)
             self._envs[key] = self._changed(env) if self.sets else env
         return self._envs[key]
 
     def policy(self, trial: EarlierTrial, checkpoint: str) -> Policy:
         name, data = self.store.policy(trial.id, checkpoint)
         policy = read_policy(data, self.store.folder.place(f"trials/{trial.id}/{name}"))
-        if not self.samples(trial.variant) or type(policy.head) is not Head:
+        if self.sample or not trial.variant.greedy:
+            policy = replace(policy, greedy=False)
+        if policy.greedy or policy.can_sample:
             return policy
         # Format 1 stored no exploration, but PPO's logits are all that its choices need.
         if trial.variant.algorithm == "ppo" and not policy.actions.continuous:
@@ -69,10 +75,21 @@ class Rescoring:
         with closing(self._open(env, trial.seed, trial.variant, render_mode)) as opened:
             yield opened
 
-    def play(self, trial: EarlierTrial, checkpoint: str) -> Rows:
-        policy = self.policy(trial, checkpoint)
+    def play(self, trial: EarlierTrial, policy: Policy) -> Rows:
         with self.opened(trial) as env:
-            return score(policy, env, range(self.episodes), sample=self.samples(trial.variant))
+            return score(policy, env, range(self.episodes), sample=not policy.greedy)
+
+    def chose(self, trial: EarlierTrial, checkpoint: str) -> bool:
+        """Whether the held-out env that scores this policy also picked it from the others."""
+        variant, summary = trial.variant, self.store.manifest(trial.id).summary
+        is_earlier = summary.best_env_steps not in (None, summary.env_steps)
+        trained_on = scoring_key(self._sweep.envs[variant.env_key].recipe, bool(variant.greedy))
+        return (
+            checkpoint == "best"
+            and is_earlier
+            and not self.sets
+            and variant.scoring_key != trained_on
+        )
 
     def play_all(self, checkpoint: str) -> tuple[StoredSweep, dict[str, Rows]]:
         """The results as if these had been the finished trials' final episodes."""
@@ -84,8 +101,10 @@ class Rescoring:
             if manifests[trial.id].status == "finished":
                 variant = stored.variants[trial.variant]
                 own = EarlierTrial(id=trial.id, variant=variant, seed=trial.seed)
-                rows = played[trial.id] = self.play(own, checkpoint)
-                manifests[trial.id] = _with_scores(manifests[trial.id], rows, self.env(variant))
+                policy = self.policy(own, checkpoint)
+                rows = played[trial.id] = self.play(own, policy)
+                figures = score_figures(rows, self.env(variant).record_info)
+                manifests[trial.id] = _with_scores(manifests[trial.id], figures, policy.greedy)
         if not played:
             remedy = "Run the experiment to its end, or name one trial with --trial."
             raise InputError(self.store.folder.location, "no trial has finished.", remedy)
@@ -98,9 +117,9 @@ class Rescoring:
         return StoredSweep(self.store, changed, manifests), played
 
     def _as_scored(self, variant: VariantRecord) -> VariantRecord:
-        env, greedy = self.env(variant), not self.samples(variant)
+        env, greedy = self.env(variant), not self.sample and variant.greedy
         label, key = variant.scoring_env.removesuffix(" (sampled)"), variant.scoring_env_key
-        scoring = scoring_key(env.to_json(), greedy)
+        scoring = scoring_key(env.to_json(), bool(greedy))
         if self.sets:
             # Variants that --set brings to one env must share its label.
             options = [f"{name}={value}" for name, value in env.factory.config.items()]
@@ -111,6 +130,10 @@ class Rescoring:
         label += "" if greedy else " (sampled)"
         changes = {"scoring_key": scoring, "scoring_env": label, "scoring_env_key": key}
         return variant.model_copy(update={**changes, "greedy": greedy})
+
+    @cached_property
+    def _sweep(self) -> SweepRecord:
+        return self.store.sweep()
 
     @cached_property
     def _envs(self) -> dict[str, ResolvedEnv]:
@@ -183,7 +206,7 @@ def _wrapper(name: str) -> str:
     return f"{module or 'gymnasium.wrappers'}:{attribute}"
 
 
-def _with_scores(manifest: Manifest, rows: Rows, env: ResolvedEnv) -> Manifest:
+def _with_scores(manifest: Manifest, figures: dict[str, Any], greedy: bool) -> Manifest:
     blank: dict[str, Any] = {"success_rate": None, "best_return": None, "trends": {}}
-    summary = manifest.summary.model_copy(update=blank | score_figures(rows, env.record_info))
+    summary = manifest.summary.model_copy(update=blank | figures | {"greedy": greedy})
     return manifest.model_copy(update={"summary": summary})

@@ -29,9 +29,14 @@ class TrialRunner:
 
     def complete(self, trials: Sequence[Trial], alongside: Sequence[Trial] = ()) -> list[Trial]:
         """Train these to their end, and return them under the ids that they are stored by."""
-        found = find_stored(self.store, trials)
+        before = find_stored(self.store, trials)
+        found = self.index.continued_apart(before)
+        copied = [old for old, new in zip(before, found, strict=True) if old is not new]
         trials = [stored.trial for stored in found]
-        copied = self.index.keep_finished(found)
+        for stored in found:
+            # The index is about to forget the count that it ran with.
+            if stored.is_timed_otherwise and self.store.manifest(stored.trial.id).workers is None:
+                self.store.amend(stored.trial.id, workers=stored.manifest.workers)
         earlier = len(self.index.write([*alongside, *trials]).earlier)
         for note in _notes(found, earlier, copied):
             self.display.note(note)
@@ -95,8 +100,13 @@ def _notes(found: Sequence[StoredTrial], earlier: int, copied: Sequence[StoredTr
         )
     if longer := sum(not stored.is_trained for stored in copied):
         notes.append(
-            f"{longer} finished trials go on to more steps. Their results so far are kept: "
+            f"{longer} finished trials go on to more steps, under new ids. The old ones stay: "
             "`rlsweep table --earlier` shows them, and the old `steps` brings them back."
+        )
+    if retimed := sum(s.is_timed_otherwise and s.is_trained for s in found):
+        notes.append(
+            f"{retimed} trials ran with another number of workers, which changes nothing that is "
+            "learned. Their timings are left out; to time worker counts, sweep over them."
         )
     if (earlier := earlier - len(copied)) > 0:
         notes.append(

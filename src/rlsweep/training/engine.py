@@ -24,6 +24,7 @@ class Engine:
         self.episodes: list[Row] = []
         """Those that have ended since the trial last took them."""
         self.exact = True
+        self.inexact_reason: str | None = None
 
     def run_round(self) -> None:
         raise NotImplementedError
@@ -58,13 +59,13 @@ class Engine:
         return self.agent.policy(self.env_steps)
 
     def score(
-        self, policy: Policy, stream: Stream, episodes: int, sample: bool = False
+        self, policy: Policy, stream: Stream, episodes: range, on_training_env: bool = False
     ) -> list[Row]:
         """Evaluation episodes, split among the workers and put back in order."""
         count = self.pool.size
-        requests = [(policy, stream, range(n, episodes, count), sample) for n in range(count)]
+        requests = [(policy, stream, episodes[n::count], on_training_env) for n in range(count)]
         parts, _ = self.pool.call_workers("score", requests)
-        return [parts[index % count][index // count] for index in range(episodes)]
+        return [parts[index % count][index // count] for index in range(len(episodes))]
 
     def hosts(self) -> list[str]:
         """The address of the learner's node, then that of each worker's."""

@@ -72,7 +72,7 @@ def _time(job: Job) -> Pace:
             engine.run_round()
             rounds += 1
         policy, started = engine.policy(), time.perf_counter()
-        engine.score(policy, Stream.SELECT, 1)
+        engine.score(policy, Stream.SELECT, range(1))
         return Pace(
             engine.sample_time_s / (rounds * job.batch.steps_per_round),
             engine.learn_time_s / (rounds * int(job.batch.gradient_steps_per_round)),

@@ -37,12 +37,15 @@ class Tally:
     reported_time_s: float = 0.0
     evaluated_at: int = 0
     best_policy: bytes | None = None
+    """The one with the highest periodic evaluation. It has yet to prove better than the last."""
     best_score: float = 0.0
+    best_episodes: list[list[float]] = field(default_factory=list)
     best_env_steps: int | None = None
     scoring: str | None = None
     """That of the job under which ``best_policy`` was chosen."""
     resumed: bool = False
     exact: bool = True
+    inexact_reason: str | None = None
     oversubscribed: bool = False
 
 
@@ -133,10 +136,10 @@ class Recorder:
             train_time_s=tally.train_time_s,
             eval_time_s=tally.eval_time_s,
             steps_per_s=env_steps / tally.train_time_s if tally.train_time_s else None,
-            best_env_steps=tally.best_env_steps,
             oversubscribed=tally.oversubscribed,
             resumed=tally.resumed,
             exact=tally.exact,
+            inexact_reason=tally.inexact_reason,
             **{
                 **tally.times,
                 **training_figures(curve, updates, env_steps, self._job.target_return),

@@ -5,20 +5,18 @@ from datetime import UTC, datetime
 from typing import Any, BinaryIO
 
 from rlsweep.algorithms.adam import DivergedError
-from rlsweep.envs.seeds import Stream
 from rlsweep.errors import TrialError
-from rlsweep.networks.heads import Head
-from rlsweep.networks.policy_file import read_policy, write_policy
+from rlsweep.networks.policy_file import write_policy
 from rlsweep.planning.identity import evaluation_record
 from rlsweep.planning.report_schedule import next_evaluation, next_report
 from rlsweep.results.events import run_folder, write_events
 from rlsweep.results.records import Manifest, Status, Summary
 from rlsweep.results.store import Store
-from rlsweep.results.summary import mean_return, score_figures
 from rlsweep.results.trends import trends_of
 from rlsweep.results.writer import TrialWriter
 from rlsweep.training.checkpoint import read_checkpoint, write_checkpoint
 from rlsweep.training.engine import Engine
+from rlsweep.training.evaluator import Evaluator
 from rlsweep.training.job import Job
 from rlsweep.training.pickled_checkpoint import read_pickled_checkpoint
 from rlsweep.training.recorder import TIMES, Recorder, Tally
@@ -42,6 +40,8 @@ class TrialRun:
             engine.start(saved and saved["engine"])
         self._tally = tally = Tally() if saved is None else Tally(**saved["tally"])
         self._recorder = Recorder(job, self._writer, tally)
+        evaluation = job.settings.evaluation
+        self._evaluator = evaluation and Evaluator(evaluation, engine, self._recorder)
         for name in TIMES:
             setattr(engine, name, tally.times[name])
         if engine.env_steps < job.stop_at:
@@ -50,28 +50,32 @@ class TrialRun:
             if saved is not None:
                 tally.resumed = True
                 tally.exact &= engine.exact and job.obeys_seed
+                reason = engine.inexact_reason if job.obeys_seed else "the env ignores its seed"
+                tally.inexact_reason = tally.inexact_reason or reason
         self._save_due = time.perf_counter() + job.settings.recovery.checkpoint_every
         self._commit("running", hosts=engine.hosts())
 
     def advance(self, seconds: float) -> bool:
         """Train for about this long. Returns whether the trial reached its stop and was closed."""
-        engine, tally, evaluation = self.engine, self._tally, self.job.settings.evaluation
+        engine, tally, evaluator = self.engine, self._tally, self._evaluator
         deadline = time.perf_counter() + seconds
-        if tally.scoring != self.job.scoring:
-            self._choose_best_again()
-        if self.job.start and evaluation and engine.env_steps == 0:
+        if evaluator and tally.scoring != self.job.scoring:
+            evaluator.begin_again()
+            tally.scoring = self.job.scoring
+        if self.job.start and evaluator and engine.env_steps == 0:
             # The curve shows what the new env does to the policy, which may yet prove the best.
-            self._evaluate(self._policy_file(), 0)
+            evaluator.periodic(self._policy_file(), 0)
         while engine.env_steps < self.job.stop_at:
-            report_at = next_report(tally.reported_at)
-            evaluate_at = next_evaluation(tally.evaluated_at, evaluation) if evaluation else 1 << 62
+            report_at, evaluate_at = next_report(tally.reported_at), 1 << 62
+            if evaluator:
+                evaluate_at = next_evaluation(tally.evaluated_at, evaluator.settings)
             self._train(
                 min(report_at, evaluate_at, self.job.stop_at), min(deadline, self._save_due)
             )
             if engine.env_steps >= report_at:
                 self._report()
-            if engine.env_steps >= evaluate_at:
-                self._evaluate(self._policy_file(), engine.env_steps)
+            if evaluator and engine.env_steps >= evaluate_at:
+                evaluator.periodic(self._policy_file(), engine.env_steps)
             if engine.env_steps < self.job.stop_at:
                 if time.perf_counter() >= self._save_due:
                     self.save("running")
@@ -91,7 +95,7 @@ class TrialRun:
         started = time.perf_counter()
         state = {"engine": self.engine.checkpoint_state(), "tally": vars(self._tally)}
         checkpoint = self.engine.env_steps, write_checkpoint(state)
-        self._commit(status, checkpoint=checkpoint, policies=self._policies(self._policy_file()))
+        self._commit(status, checkpoint=checkpoint, policies=_only(self._policy_file()))
         now = time.perf_counter()
         gap = max(self.job.settings.recovery.checkpoint_every, _WORK_PER_SAVE * (now - started))
         self._save_due = now + gap
@@ -137,60 +141,17 @@ class TrialRun:
             engine.env_steps, engine.agent.gradient_steps, engine.agent.losses()
         )
 
-    def _choose_best_again(self) -> None:
-        """Scores from two envs cannot be compared. Of the past policies, only the best is left."""
-        tally = self._tally
-        policy, env_steps = tally.best_policy, tally.best_env_steps
-        tally.scoring, tally.best_policy, tally.best_env_steps = self.job.scoring, None, None
-        tally.evaluated_at = 0
-        evaluation = self.job.settings.evaluation
-        if policy is None or env_steps is None or evaluation is None:
-            return
-        # A policy of format 1 has a plain head, which cannot sample.
-        if evaluation.greedy or type(read_policy(policy).head) is not Head:
-            self._evaluate(policy, env_steps)
-
-    def _evaluate(self, policy: bytes, env_steps: int) -> None:
-        tally, evaluation = self._tally, self.job.settings.evaluation
-        assert evaluation is not None
-        score = mean_return(self._play(policy, env_steps, "periodic", evaluation.episodes))
-        tally.evaluated_at = env_steps
-        # On a tie the later policy wins: it has had more training.
-        if tally.best_policy is None or score >= tally.best_score:
-            tally.best_score, tally.best_env_steps = score, env_steps
-            tally.best_policy = policy
-
-    def _play(
-        self, policy: bytes, env_steps: int, kind: str, episodes: int
-    ) -> list[dict[str, Any]]:
-        started = time.perf_counter()
-        stream = Stream.SELECT if kind == "periodic" else Stream.FINAL
-        sample = not self.job.settings.greedy
-        rows = self.engine.score(read_policy(policy), stream, episodes, sample)
-        self._tally.eval_time_s += time.perf_counter() - started
-        self._recorder.add_evaluation(env_steps, kind, rows, mean_return(rows))
-        return rows
-
     def _close(self) -> None:
         """Save first: what follows belongs to this stop alone, and a longer run would not do it."""
         self.save("running")
         job, tally, env_steps = self.job, self._tally, self.engine.env_steps
         if tally.reported_at < env_steps:
             self._report()
-        last, scores = self._policy_file(), {}
-        if evaluation := job.settings.evaluation:
-            if tally.evaluated_at < env_steps:
-                self._evaluate(last, env_steps)
-            final = best = self._play(last, env_steps, "final", evaluation.final_episodes)
-            if tally.best_policy and (at := tally.best_env_steps or 0) != env_steps:
-                best = self._play(tally.best_policy, at, "best", evaluation.final_episodes)
-            else:
-                self._recorder.add_evaluation(env_steps, "best", best, mean_return(best))
-            scores = score_figures(final, job.settings.record_info) | {
-                "best_return": mean_return(best)
-            }
-        policies = self._policies(last)
-        scores["fingerprint"] = self._recorder.fingerprint(policies["last"])
+        last = self._policy_file()
+        policies, scores = _only(last), {}
+        if self._evaluator:
+            policies, scores = self._evaluator.final(last, env_steps)
+        scores["fingerprint"] = self._recorder.fingerprint(last)
         summary, finished = self._summary(**scores), env_steps >= job.settings.steps
         trends = trends_of(self._recorder.rows, env_steps) if finished else None
         self._commit(
@@ -205,9 +166,6 @@ class TrialRun:
     def _policy_file(self) -> bytes:
         return write_policy(self.engine.policy(), training_arrays(self.engine.agent))
 
-    def _policies(self, last: bytes) -> dict[str, bytes]:
-        return {"last": last, "best": self._tally.best_policy or last}
-
     def _summary(self, **scores: Any) -> Summary:
         engine = self.engine
         return self._recorder.summary(engine.env_steps, engine.agent.gradient_steps, **scores)
@@ -216,8 +174,13 @@ class TrialRun:
         checkpoint = self._writer.manifest.checkpoint
         first_step = checkpoint.env_steps if checkpoint else 0
         fields = {"error": None, "evaluation": None, "steps": self.job.settings.steps, **fields}
-        fields["scoring"] = self.job.scoring
+        fields |= {"scoring": self.job.scoring, "workers": self.job.settings.workers}
         self._writer.commit(status=status, summary=summary or self._summary(), **fields)
         run = run_folder(self.job.variant, self.job.seed, self.job.trial)
         write_events(self._store.folder, run, first_step, self._recorder.points)
         self._recorder.points = []
+
+
+def _only(last: bytes) -> dict[str, bytes]:
+    """The best policy is the last one until a final evaluation shows another to be better."""
+    return {"last": last, "best": last}

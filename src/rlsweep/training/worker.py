@@ -59,18 +59,22 @@ class Worker:
         share, facts = assignment.share, assignment.resolved.facts
         for index in share[:: facts.block]:
             block = min(facts.block, share.stop - index) if facts.kind == "vector" else None
-            self.envs += (self._open(Stream.TRAIN, index, block),)
+            self.envs += (self._open(assignment.resolved, Stream.TRAIN, index, block),)
         return self._start_episodes(assignment)
 
     def score(
-        self, policy: Policy, stream: Stream, episodes: range, sample: bool
+        self, policy: Policy, stream: Stream, episodes: range, on_training_env: bool
     ) -> list[dict[str, Any]]:
         if not episodes:
             return []
-        if self._evaluation_env is None:
-            self._evaluation_env = self._open(stream, 0)
-        self._evaluation_env.stream = stream
-        return score(policy, self._evaluation_env, episodes, sample=sample)
+        given, env = self._assignment, self._evaluation_env
+        resolved = given.resolved if on_training_env else given.evaluation_env
+        if env is None or env.resolved is not resolved:
+            if env is not None:
+                env.close()
+            env = self._evaluation_env = self._open(resolved, stream, 0)
+        env.stream = stream
+        return score(policy, env, episodes, sample=not policy.greedy)
 
     def close_envs(self) -> None:
         for env in filter(None, (*self.envs, self._evaluation_env)):
@@ -101,9 +105,10 @@ class Worker:
     def _start_episodes(self, assignment: Assignment) -> list[int]:
         raise NotImplementedError
 
-    def _open(self, stream: Stream, index: int, block: int | None = None) -> SeededEnv:
+    def _open(
+        self, resolved: ResolvedEnv, stream: Stream, index: int, block: int | None = None
+    ) -> SeededEnv:
         given = self._assignment
-        resolved = given.resolved if stream == Stream.TRAIN else given.evaluation_env
         return SeededEnv(resolved, given.seed, stream, index, given.timeout_s, block=block)
 
 

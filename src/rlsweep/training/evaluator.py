@@ -1,0 +1,99 @@
+"""A trial's evaluations: the periodic ones, the choice of how to play and with which policy, and
+the final scores. Each has episodes of its own."""
+
+import time
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+from rlsweep.envs.seeds import Stream
+from rlsweep.evaluation.selection import Player, Row, episode_key, is_better, wins
+from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy_file import played, read_policy
+from rlsweep.results.records import scoring_key
+from rlsweep.results.summary import mean_return, score_figures
+from rlsweep.spec.settings import Evaluation
+from rlsweep.training.engine import Engine
+from rlsweep.training.recorder import Recorder
+
+
+class Evaluator:
+    """Policies come and go as policy files."""
+
+    def __init__(self, settings: Evaluation, engine: Engine, recorder: Recorder) -> None:
+        self.settings, self._engine, self._recorder = settings, engine, recorder
+        self._tally = recorder.tally
+        envs = engine.job.resolved, engine.job.evaluation_env or engine.job.resolved
+        self._held_out = len({scoring_key(env.to_json(), greedy=True) for env in envs}) > 1
+
+    def periodic(self, data: bytes, env_steps: int) -> None:
+        """Add a point to the curve, and keep the policy with the highest."""
+        tally, episodes = self._tally, range(self.settings.episodes)
+        policy, *sampled = self._ways_to_play(read_policy(data))
+        rows = self._play(policy, Stream.SELECT, False, episodes)
+        # Training samples its actions, so it shows when that is worth a try.
+        trained = self._recorder.recent_return()
+        if sampled and trained is not None and mean_return(rows) < trained:
+            others = self._play(sampled[0], Stream.SELECT, False, episodes)
+            if is_better(others, rows):
+                policy, rows = sampled[0], others
+        self._recorder.add_evaluation(env_steps, "periodic", rows, score := mean_return(rows))
+        tally.evaluated_at = env_steps
+        # On a tie the later policy wins: it has had more training.
+        if tally.best_policy is None or score >= tally.best_score:
+            tally.best_score, tally.best_env_steps = score, env_steps
+            tally.best_policy = played(data, greedy=policy.greedy)
+            tally.best_episodes = [episode_key(row) for row in rows]
+
+    def begin_again(self) -> None:
+        """Scores from two envs cannot be compared. Of the past policies, only the best is left."""
+        tally = self._tally
+        data, env_steps = tally.best_policy, tally.best_env_steps
+        tally.best_policy, tally.best_env_steps, tally.evaluated_at = None, None, 0
+        if data and env_steps is not None and self._ways_to_play(read_policy(data)):
+            self.periodic(data, env_steps)
+
+    def final(self, data: bytes, env_steps: int) -> tuple[dict[str, bytes], dict[str, Any]]:
+        """The last and the best policy, and the ``Summary`` fields of their scores."""
+        tally, settings = self._tally, self.settings
+        if tally.evaluated_at < env_steps:
+            self.periodic(data, env_steps)
+        budget, play = (settings.episodes, settings.final_episodes), cache(self._play)
+
+        def validation(policy: Policy, on_training_env: bool = False) -> Player:
+            return partial(play, policy, Stream.VALIDATE, on_training_env and self._held_out)
+
+        # On the training env, so that held-out data has no part in the last policy's score.
+        last, *sampled = self._ways_to_play(read_policy(data))
+        if sampled and wins(validation(sampled[0], True), validation(last, True), *budget):
+            last = sampled[0]
+        policies = dict.fromkeys(["last", "best"], played(data, greedy=last.greedy))
+        best, best_at = last, env_steps
+        if tally.best_policy and (at := tally.best_env_steps or 0) != env_steps:
+            earlier, chosen_on = read_policy(tally.best_policy), tally.best_episodes
+            if wins(validation(earlier), validation(last), *budget, self._held_out, chosen_on):
+                best, best_at, policies["best"] = earlier, at, tally.best_policy
+
+        episodes = range(settings.final_episodes)
+        final, best_rows = (play(p, Stream.FINAL, False, episodes) for p in (last, best))
+        self._recorder.add_evaluation(env_steps, "final", final, mean_return(final))
+        self._recorder.add_evaluation(best_at, "best", best_rows, mean_return(best_rows))
+        return policies, score_figures(final, self._engine.job.settings.record_info) | {
+            "greedy": last.greedy,
+            "best_return": mean_return(best_rows),
+            "best_env_steps": best_at,
+        }
+
+    def _ways_to_play(self, policy: Policy) -> list[Policy]:
+        """Those that the settings allow and the policy has, greedy first."""
+        greedy = self.settings.greedy
+        ways = (True, False) if greedy == "auto" else (bool(greedy),)
+        return [replace(policy, greedy=way) for way in ways if way or policy.can_sample]
+
+    def _play(
+        self, policy: Policy, stream: Stream, on_training_env: bool, episodes: range
+    ) -> list[Row]:
+        started = time.perf_counter()
+        rows = self._engine.score(policy, stream, episodes, on_training_env)
+        self._tally.eval_time_s += time.perf_counter() - started
+        return rows
