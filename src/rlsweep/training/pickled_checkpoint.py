@@ -7,15 +7,37 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from rlsweep.errors import StorageError
+from rlsweep.results.store import Store
 from rlsweep.training.job import Job
+
+# All that either engine's checkpoints hold. Any other name could be a function that a pickle calls.
+_ALLOWED = {
+    "collections.OrderedDict",
+    "numpy.dtype",
+    "numpy._core.multiarray.scalar",
+    "numpy._core.numeric._frombuffer",
+    "numpy.random._pcg64.PCG64",
+    "numpy.random._pickle.__bit_generator_ctor",
+    "numpy.random._pickle.__generator_ctor",
+    "numpy.random.bit_generator.SeedSequence",
+    "numpy.random.bit_generator.__pyx_unpickle_SeedSequence",
+}
+# An array that is not contiguous is pickled as an empty one and its state. The class itself stays
+# out of reach, since it would lay an array of objects over any bytes.
+_EMPTY_ARRAY = {"numpy.ndarray", "numpy._core.multiarray._reconstruct"}
 
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         """Our classes of that time come back as their bare fields."""
-        if not module.startswith("rlsweep."):
-            return super().find_class(module, name)
-        return _OpenEpisode if name == "OpenEpisode" else SimpleNamespace
+        if module.startswith("rlsweep."):
+            return _OpenEpisode if name == "OpenEpisode" else SimpleNamespace
+        if (dotted := f"{module}.{name}") in _EMPTY_ARRAY:
+            return lambda *_: np.empty(0)
+        if dotted not in _ALLOWED or "." in name:
+            raise pickle.UnpicklingError(f"it names {dotted}, which no checkpoint of ours does")
+        return super().find_class(module, name)
 
 
 class _OpenEpisode(tuple[Any, ...]):
@@ -24,7 +46,14 @@ class _OpenEpisode(tuple[Any, ...]):
 
 
 def read_pickled_checkpoint(file: BinaryIO, job: Job) -> dict[str, Any]:
-    saved = _Unpickler(file).load()
+    try:
+        saved = _Unpickler(file).load()
+    except pickle.UnpicklingError as error:
+        store = Store(job.location)
+        place, cause = f"trials/{job.trial}", f"this trial's checkpoint was not loaded: {error}."
+        raise StorageError(
+            store.folder.place(place), cause, store.retrain_remedy(job.trial)
+        ) from None
     old, own = saved["algorithm"], saved["algorithm"]["own"]
     learner = old["learner_group"]["learner"]
     weights = dict(learner["rl_module"]["default_policy"])
