@@ -11,6 +11,7 @@ from pydantic import Field
 
 from rlsweep.analysis.variants import flatten
 from rlsweep.planning.trials import digest
+from rlsweep.redaction import masked, masked_text
 from rlsweep.results.events import Point, read_events, run_folder
 from rlsweep.results.frames import summary_columns
 from rlsweep.results.records import EarlierTrial, Manifest, Record
@@ -24,6 +25,8 @@ class Tracker(Protocol):
     """Made from the experiment's name. Where it sends is set in the tracker's own usual ways."""
 
     destination: str
+    queues: bool
+    """Whether logged points are sure to have arrived only once their run is closed."""
 
     def open(self, run: str | None, name: str, group: str, settings: dict[str, Any]) -> str:
         """Begin a run, or go on with ``run``. Returns its id."""
@@ -47,37 +50,46 @@ class Follower:
     def __init__(self, name: str, store: Store, connect: Callable[[str], Tracker]) -> None:
         self._name, self._store, self._connect = name, store, connect
         self._tracker: Tracker | None = None
-        self._open: set[str] = set()
+        self._open: dict[str, dict[str, int]] = {}
+        """How far each curve of each open run has been logged."""
 
-    def send(self, *, last: bool) -> None:
+    def send(self, *, last: bool) -> bool:
+        """Whether the tracker took every trial. One that it refuses holds up no other."""
         if (sweep := self._store.find_sweep()) is None:
-            return
+            return True
         tracker = self._tracker = self._tracker or self._connect(sweep.name)
         trials = sweep.all_trials()[len(sweep.earlier) :]
         trials = [t for t in trials if self._name in t.variant.settings.get("track", ())]
         manifests = self._store.manifests([trial.id for trial in trials])
+        took_all = True
         for trial in trials:
-            if manifests[trial.id].status != "pending":
-                self._send_trial(tracker, trial, manifests[trial.id], last)
+            try:
+                if manifests[trial.id].status != "pending":
+                    self._send_trial(tracker, trial, manifests[trial.id], last)
+            except Exception as error:
+                _report(error, f"trial {trial.id}: ")
+                took_all = False
+        return took_all
 
     def _send_trial(
         self, tracker: Tracker, trial: EarlierTrial, manifest: Manifest, last: bool
     ) -> None:
         folder, variant = self._store.folder, trial.variant
         settings = {k: v for k, v in variant.settings.items() if k not in ("seeds", "track")}
-        settings = flatten(settings) | {"seed": trial.seed, "trial": trial.id}
+        own = {"seed": trial.seed, "trial": trial.id}
         # MLflow lets no setting of a run change, so other settings are another run.
-        key = digest([tracker.destination, settings, variant.scoring_key])
+        key = digest([tracker.destination, flatten(settings) | own, variant.scoring_key])
         file, state = f"tracking/{self._name}-{key}.json", digest(manifest.model_dump(mode="json"))
         sent = Sent(**json.loads(folder.read(file) or "{}"))
         if sent.manifest == state:
             return
         run = sent.run
         if run is None or run not in self._open:
-            run = tracker.open(run, f"{variant.name} seed {trial.seed}", variant.name, settings)
-            self._open.add(run)
+            group, shown = masked_text(variant.name, settings), flatten(masked(settings)) | own
+            run = tracker.open(run, f"{group} seed {trial.seed}", group, shown)
+            self._open[run] = sent.env_steps
             folder.write(file, sent.model_copy(update={"run": run}).to_bytes())
-        points, reached = [], dict(sent.env_steps)
+        points, reached = [], dict(self._open[run])
         for env_steps, scalars in read_events(
             folder, run_folder(variant.name, trial.seed, trial.id)
         ):
@@ -85,14 +97,21 @@ class Follower:
                 points.append((env_steps, new))
                 reached |= dict.fromkeys(new, env_steps)
         tracker.log(run, points)
+        self._open[run] = reached
         if ended := last or manifest.status != "running":
             figures = summary_columns(manifest.summary).items()
             numbers = {name: value for name, value in figures if type(value) in (int, float)}
+            del self._open[run]
             tracker.close(run, manifest.status, numbers)
-            self._open.remove(run)
-        sent = Sent(run=run, env_steps=reached, manifest=state if ended else "")
-        folder.write(file, sent.to_bytes())
+        if ended or not tracker.queues:
+            sent = Sent(run=run, env_steps=reached, manifest=state if ended else "")
+            folder.write(file, sent.to_bytes())
         print(f"{SENT}{trial.id}", flush=True)
+
+
+def _report(error: Exception, place: str = "") -> None:
+    """The next pass tries again, and the run shows the last of these if that fails too."""
+    print(FAILED + " ".join(f"{place}{type(error).__name__}: {error}".split()), flush=True)
 
 
 def main(name: str, location: str) -> int:
@@ -106,14 +125,12 @@ def main(name: str, location: str) -> int:
         run.join(_POLL_S)
         last = not run.is_alive()
         try:
-            follower.send(last=last)
+            took_all = follower.send(last=last)
         except Exception as error:
-            # The next pass tries again.
-            print(FAILED + " ".join(f"{type(error).__name__}: {error}".split()), flush=True)
-            if last:
-                return 1
+            _report(error)
+            took_all = False
         if last:
-            return 0
+            return int(not took_all)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ a run of each restart and each stop of a search; and an error in one ends every 
 that only reads the results folder can hang or crash, and training never knows.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -15,6 +16,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from rlsweep.errors import InputError
+from rlsweep.redaction import masked_text
 from rlsweep.sweep.plan import Plan
 from rlsweep.sweep.processes import Descendants
 from rlsweep.sweep.progress import Display
@@ -22,6 +24,8 @@ from rlsweep.sweep.tracking import FAILED, SENT
 
 # How long a tracker may go without sending a trial, once the run is over.
 PATIENCE_S = 60.0
+# Each library reads its switch on import, or when it starts its own helper process.
+_NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true", "WANDB_ERROR_REPORTING": "false"}
 
 
 def require_trackers(plan: Plan) -> None:
@@ -46,23 +50,37 @@ def _follower(name: str, location: str, display: Display) -> Iterator[None]:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         with (log := Path(scratch, "log")).open("wb") as file:
             process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=file, stderr=file, start_new_session=True
+                command,
+                stdin=subprocess.PIPE,
+                stdout=file,
+                stderr=file,
+                env=os.environ | _NO_TELEMETRY,
+                start_new_session=True,
             )
         try:
             yield
-            assert process.stdin
-            process.stdin.close()
-            display.note(f"Sending the results to {name}.")
-            if failure := _failure(process, log):
-                display.note(
-                    f"Warning: {name} did not get everything: {failure}\n"
-                    "  The results are whole, and the same command sends the rest."
-                )
+        except Exception:
+            # The trials that ended before the fault are results too. Only Ctrl-C does not wait.
+            _finish(name, process, log, display)
+            raise
+        else:
+            _finish(name, process, log, display)
         finally:
             if process.poll() is None:
                 Descendants(process.pid).kill()
                 process.kill()
                 process.wait()
+
+
+def _finish(name: str, process: "subprocess.Popen[bytes]", log: Path, display: Display) -> None:
+    assert process.stdin
+    process.stdin.close()
+    display.note(f"Sending the results to {name}.")
+    if failure := _failure(process, log):
+        display.note(
+            f"Warning: {name} did not get everything: {masked_text(failure)}\n"
+            "  The results are whole, and the same command sends the rest."
+        )
 
 
 def _failure(process: "subprocess.Popen[bytes]", log: Path) -> str | None:

@@ -7,11 +7,17 @@ from typing import Any
 import wandb
 
 from rlsweep.results.events import Point
+from rlsweep.sweep.tracking import fitted
+
+_LONGEST_NAME = 128
 
 
 class Tracker:
+    queues = True
+
     def __init__(self, experiment: str) -> None:
-        self._project = os.environ.get("WANDB_PROJECT") or re.sub(r"[/\\#?%:]", "_", experiment)
+        project = fitted(re.sub(r"[/\\#?%:]", "_", experiment), _LONGEST_NAME)
+        self._project = os.environ.get("WANDB_PROJECT") or project
         settings = wandb.setup().settings
         self.destination = f"{settings.base_url} {settings.entity} {self._project} {settings.mode}"
         self._runs: dict[str, Any] = {}
@@ -21,12 +27,18 @@ class Tracker:
             project=self._project,
             id=run,
             resume="allow" if run else None,
-            name=name,
-            group=group,
+            name=fitted(name, _LONGEST_NAME),
+            group=fitted(group, _LONGEST_NAME),
             config=settings,
             reinit="create_new",
-            # This process only reads files, so its output and its load say nothing of the trial.
-            settings=wandb.Settings(console="off", x_disable_stats=True, x_disable_meta=True),
+            # This process only reads files, so its output, load and code say nothing of the trial.
+            settings=wandb.Settings(
+                console="off",
+                save_code=False,
+                x_disable_stats=True,
+                x_disable_meta=True,
+                x_save_requirements=False,
+            ),
         )
         opened.define_metric("*", step_metric="env_steps")
         self._runs[opened.id] = opened
