@@ -3,6 +3,7 @@
 import socket
 import subprocess
 
+import psutil
 import pytest
 from jobs import episodes_of, make_job
 
@@ -34,6 +35,20 @@ def test_mixed_actions_time_scale_and_parameters_reach_the_scene(trainer, tmp_pa
     engine.start(None)
     rows = engine.score(engine.policy(), Stream.FINAL, 5)
     assert rows == [{"episode_return": 4 * 5 * 0.5, "episode_length": 4}] * 5
+
+
+def listening(but):
+    children = set(psutil.Process().children()) - set(but)
+    sockets = (s for child in children for s in child.net_connections())
+    return {s.laddr.ip.removeprefix("::ffff:") for s in sockets if s.status == psutil.CONN_LISTEN}
+
+
+def test_the_library_listens_on_loopback_only(trainer, tmp_path, unity):
+    before = psutil.Process().children()
+    engine = trainer.build(make_job(tmp_path / "out", PPO | unity()))
+    engine.start(None)
+    engine.run_round()
+    assert listening(before) == {"127.0.0.1"}
 
 
 def test_the_editor_connects_to_us(tmp_path, unity):

@@ -12,7 +12,7 @@ from typing import Any
 
 from .kinds import CONFIG_NAMES, Refusal, Single, comes_from
 from .parallel import Parallel
-from .unity import Unity
+from .unity import Unity, listen_on_loopback
 
 
 class FrozenCode(MetaPathFinder, SourceLoader):  # type: ignore[misc]
@@ -44,6 +44,7 @@ class _Config(dict):
 
 def build(imports: list[str], target: str, config: dict[str, Any]) -> tuple[Any, Any]:
     """The env, and the spec of its id if it has one. Its time limit is left to the caller."""
+    listen_on_loopback()
     for module in imports:
         import_module(module)
     if target == "unity":

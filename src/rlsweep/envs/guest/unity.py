@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import socket
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Iterator
@@ -14,6 +15,42 @@ import numpy as np
 from .kinds import Refusal
 
 _EDITOR_PORT = 5004
+
+
+def listen_on_loopback() -> None:
+    """mlagents-envs would listen on every interface, and has no setting for it.
+
+    Its class is changed, so that this also holds for a user's own env that is built on it.
+    """
+    try:
+        from mlagents_envs import rpc_communicator as rpc
+    except Exception:  # It is missing or broken, which only an env that needs it must hear.
+        return
+
+    def create_server(self: Any) -> None:
+        self.check_port(self.port)
+        self.server = rpc.grpc.server(ThreadPoolExecutor(10), options=[("grpc.so_reuseport", 0)])
+        self.unity_to_external = rpc.UnityToExternalServicerImplementation()
+        rpc.add_UnityToExternalProtoServicer_to_server(self.unity_to_external, self.server)
+        try:
+            self.server.add_insecure_port(f"127.0.0.1:{self.port}")
+        except RuntimeError:
+            raise rpc.UnityWorkerInUseException(self.worker_id) from None
+        self.server.start()
+        self.is_open = True
+
+    rpc.RpcCommunicator.create_server = create_server
+
+
+def build_files(executable: Path) -> list[Path]:
+    """A build's scenes and scripts. Its executable is the same for every game."""
+    if executable.parent.name == "MacOS":  # Game.app/Contents/MacOS/Game
+        found = sorted(executable.parents[2].rglob("*"))
+    else:
+        found = sorted(executable.with_name(f"{executable.stem}_Data").rglob("*"))
+        found += sorted(executable.parent.glob("GameAssembly.*"))  # Scripts compiled by IL2CPP.
+    # The player writes its timers itself, and the Finder its hidden files.
+    return [p for p in found if p.is_file() and p.parent.name != "Timers" and p.name[0] != "."]
 
 
 class Unity:
@@ -39,8 +76,9 @@ class Unity:
                 "Install mlagents-envs==1.1.0 in a Python 3.10.12, and name it as env_python.",
             ) from None
         self._file = file and str(Path(file).expanduser().absolute())
-        if self._file and not validate_environment_path(self._file):
-            remedy = "Give its executable as env_config.file, or no file for the editor."
+        self._executable = self._file and validate_environment_path(self._file)
+        if self._file and not self._executable:
+            remedy = "Give its executable or .app as env_config.file, or no file for the editor."
             raise Refusal(f"there is no Unity build at {file}.", remedy)
         self._time_scale, self._parameters, self._port = time_scale, parameters or {}, port
         self._options = {"no_graphics": no_graphics, "timeout_wait": int(timeout)}
@@ -67,14 +105,11 @@ class Unity:
         return boxes[0] if len(boxes) == 1 else ("Dict", list(zip(self._sensors, boxes))), actions
 
     def fingerprint(self) -> str:
-        """Of a build's scenes and scripts. Its executable is the same for every game."""
         found = hashlib.sha256()
-        if self._file:
-            build = Path(self._file)
-            folder = build if build.is_dir() else build.with_name(f"{build.stem}_Data")
-            for path in sorted(filter(Path.is_file, folder.rglob("*"))):
-                if "Timers" not in path.parts:  # The player writes these itself.
-                    found.update(path.read_bytes())
+        for path in build_files(Path(self._executable)) if self._executable else ():
+            with path.open("rb") as file:
+                while block := file.read(2**20):
+                    found.update(block)
         return found.hexdigest()
 
     def reset(self, seed: int | None) -> Any:
