@@ -10,7 +10,6 @@ import hashlib
 import json
 import os
 import shlex
-import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -25,27 +24,28 @@ if TYPE_CHECKING:
 
 
 def trusted_folder() -> Path:
-    windows = os.environ.get("APPDATA") if sys.platform == "win32" else None
-    config = os.environ.get("XDG_CONFIG_HOME") or windows or os.path.expanduser("~/.config")
-    return Path(config, "rlsweep", "trusted")
+    for name in "XDG_CONFIG_HOME", "APPDATA":
+        # A relative path could lead into the very folder that is in doubt.
+        if (config := Path(os.environ.get(name, ""))).is_absolute():
+            return config / "rlsweep/trusted"
+    return Path.home() / ".config/rlsweep/trusted"
 
 
 def is_trusted(content: Any) -> bool:
-    # A relative path could lead into the very folder that is in doubt.
-    return trusted_folder().is_absolute() and os.path.isfile(_entry(content))
+    with suppress(OSError, RuntimeError):
+        return _entry(content).is_file()
+    return False
 
 
 def trust(content: Any) -> None:
     """A file for each digest, so that runs which begin together need no lock."""
     try:
-        if not trusted_folder().is_absolute():
-            raise OSError(0, "it is not an absolute path")
         trusted_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         _entry(content).touch()
-    except OSError as error:
-        cause = f"what you trust cannot be recorded here: {error.strerror}."
+    except (OSError, RuntimeError) as error:  # The second says that there is no home folder.
+        cause = f"what you trust cannot be recorded: {error}"
         remedy = "Set XDG_CONFIG_HOME to a folder of your own."
-        raise InputError(str(trusted_folder()), cause, remedy) from error
+        raise InputError("your config folder", cause, remedy) from error
 
 
 def trust_own(content: Any) -> None:
@@ -58,8 +58,7 @@ def trust_own_envs(envs: Iterable["ResolvedEnv"]) -> None:
     """For envs that were loaded from the user's own experiment, never from a results folder."""
     for env in envs:
         as_stored = json.loads(EnvRecord(recipe=env.to_json(), sources=[]).to_bytes())["recipe"]
-        if not _is_gymnasiums(as_stored):
-            trust_own(env_content(as_stored, env.sources))
+        trust_own(env_content(as_stored, env.sources))
 
 
 def trusted_env(store: Store, sweep: SweepRecord, key: str) -> "ResolvedEnv":
