@@ -1,5 +1,6 @@
 """The ``rlsweep`` command. Each command imports what it needs only when it runs."""
 
+import os
 import sys
 import tempfile
 import traceback
@@ -18,7 +19,7 @@ from rlsweep.cli import (
     trusting,
 )
 from rlsweep.cli.formats import say
-from rlsweep.cli.streams import harden_streams, restart_in_utf8
+from rlsweep.cli.streams import harden_streams, restart_if_needed
 from rlsweep.errors import InputError, RlsweepError
 
 # Typer's boxed help gives every flag a type, as if `--all <bool>` took a value.
@@ -62,7 +63,9 @@ def _top(
 
 
 def main() -> None:
-    restart_in_utf8()
+    # NumPy on macOS computes with Accelerate, whose threads threadpoolctl cannot limit later.
+    os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")
+    restart_if_needed()
     harden_streams()
     try:
         app(prog_name="rlsweep")

@@ -2,6 +2,8 @@
 
 import io
 import os
+import signal
+import subprocess
 import sys
 from contextlib import suppress
 from typing import Any
@@ -14,15 +16,22 @@ class _BestEffort(io.FileIO):
         return len(data)
 
 
-def restart_in_utf8() -> None:
-    """Under an ASCII locale, Python can name no file that has another character.
-
-    Its UTF-8 mode can, and the variable reaches every process of a run, but only as each starts.
-    """
-    if sys.getfilesystemencoding() == "ascii" and os.environ.get("PYTHONUTF8") != "1":
-        os.execve(
-            sys.executable, [sys.executable, *sys.orig_argv[1:]], {**os.environ, "PYTHONUTF8": "1"}
-        )
+def restart_if_needed() -> None:
+    """With the variables that Python reads only as it starts."""
+    wanted = {}
+    if sys.getfilesystemencoding() == "ascii":
+        # Under an ASCII locale, Python can name no file that has another character.
+        wanted["PYTHONUTF8"] = "1"
+    if "--in-process" in sys.argv:
+        # As in Ray's workers, so that an env iterates over a set of strings in the same order.
+        wanted["PYTHONHASHSEED"] = "0"
+    if any(os.environ.get(name) != value for name, value in wanted.items()):
+        command, variables = [sys.executable, *sys.orig_argv[1:]], os.environ | wanted
+        if sys.platform != "win32":
+            os.execve(sys.executable, command, variables)
+        # There `execve` would hand the terminal back to the shell. Ctrl-C is the child's to handle.
+        signal.signal(signal.SIGINT, lambda *_: None)
+        sys.exit(subprocess.call(command, env=variables))
 
 
 def harden_streams() -> None:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from rlsweep.envs import watchdog
+from rlsweep.envs.children import child_environment, end_with_this_process
 from rlsweep.envs.faults import Interruption, shown
 from rlsweep.envs.loading.ownership import is_user_file
 from rlsweep.envs.request import EnvRequest
@@ -47,7 +48,13 @@ def run_apart(calls: Sequence[tuple[EnvRequest, Callable[[], Any]]]) -> list[Any
     with tempfile.TemporaryDirectory(prefix="rlsweep-") as name:
         folder = Path(name)
         (folder / "calls").write_bytes(pickle.dumps(sys.path) + pickle.dumps([c for _, c in calls]))
-        status = subprocess.run([sys.executable, "-P", "-m", __name__, name], stdout=2).returncode
+        command = [sys.executable, "-P", "-m", __name__, name]
+        with subprocess.Popen(command, stdout=2, env=child_environment()) as child:
+            end_with_this_process(child.pid)
+            try:
+                status = child.wait()
+            finally:
+                child.kill()
         results = []
         for number, (request, _) in enumerate(calls):
             if not (path := folder / str(number)).exists():

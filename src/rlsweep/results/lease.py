@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import psutil
 from filelock import FileLock, Timeout
 
 from rlsweep.errors import InputError, ReplacedError
@@ -45,7 +46,8 @@ def writing(folder: Folder, token: str, on_loss: Callable[[ReplacedError], None]
         with claim.renewed(on_loss):
             yield
     finally:
-        if os.getppid() != run:
+        # Windows keeps naming a parent that has died.
+        if os.getppid() != run or not psutil.pid_exists(run):
             claim.release()
 
 

@@ -7,6 +7,8 @@ from contextlib import suppress
 
 import psutil
 
+from rlsweep.envs.children import end_with_this_process
+
 GRACE_S = 4.0
 """How long trials have to save after a stop, so that all is over within five seconds."""
 _PR_SET_CHILD_SUBREAPER = 36
@@ -16,6 +18,7 @@ def adopt_orphans() -> None:
     """Keep an env's children below this process, even those that detach as daemons do."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    end_with_this_process(os.getpid())
 
 
 class Descendants:

@@ -80,6 +80,9 @@ def _best_policy(store: Store, trial: str) -> StartPolicy:
 
 def _hint(written: str, base_dir: Path) -> str:
     if Path(split_source(written, Path.cwd())[0], "sweep.json").is_file():
-        meant = os.path.relpath(written, base_dir)
+        try:
+            meant = os.path.relpath(written, base_dir)
+        except ValueError:  # On Windows, no relative path leads to another drive.
+            meant = str(Path(written).resolve())
         return f"Paths are relative to the experiment file, so write {meant}."
     return "Run that experiment first, and give its results folder relative to this file."

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from rlsweep.envs import guest
+from rlsweep.envs.children import child_environment, end_with_this_process
 from rlsweep.envs.faults import BuildError, Interruption, shown
 from rlsweep.envs.guest import wire
 from rlsweep.envs.guest.kinds import Refusal
@@ -56,12 +57,13 @@ class Interpreter:
         try:
             # In a session of its own, Ctrl-C reaches it through us, and its envs get closed.
             self._process = subprocess.Popen(
-                command, stdin=pipe, stdout=pipe, start_new_session=True
+                command, stdin=pipe, stdout=pipe, env=child_environment(), start_new_session=True
             )
         except OSError as error:
             remedy = "Give the path of a Python executable, which every node must have."
             cause = f"{shown(python)} cannot be run: {error.strerror}."
             raise BuildError("env_python", cause, remedy) from None
+        end_with_this_process(self._process.pid)
         with suppress(BrokenPipeError):  # The first exchange says so.
             self._send((folders, files))
 
