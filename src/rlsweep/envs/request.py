@@ -31,6 +31,7 @@ class EnvRequest:
     env_python: str | None = None
     """The absolute path of the interpreter that runs the env, if it is not this one."""
     files: tuple[str, ...] = ()
+    """Files and folders to count, store and send, besides those that the env is seen to read."""
 
     @property
     def name(self) -> str:

@@ -160,6 +160,11 @@ def remedy_for(error: BaseException, config: Mapping[str, Any]) -> str:
             "Give each copy a port of its own with rlsweep.instance_index(), or have only one: "
             "`num_envs: 1`, `evaluation: false` and --max-concurrent 1."
         )
+    elif isinstance(error, FileNotFoundError):
+        advice = (
+            "A cluster gets only the files that the env was seen to read: list others under "
+            "`files:`."
+        )
     elif key := _mistaken_for_an_object(error, config):
         path = config[key] if isinstance(config[key], str) else "data.csv"
         example = factory_advice("YourEnv", key, path)
