@@ -1,8 +1,13 @@
 """The errors that users see. Each names the place, the cause and the remedy."""
 
+from rlsweep.redaction import masked_text
+
 
 class RlsweepError(Exception):
     """A fault that is explained in full by its message, so no traceback of ours is shown."""
+
+    def __str__(self) -> str:
+        return masked_text(super().__str__())
 
 
 class InputError(RlsweepError):
@@ -14,7 +19,7 @@ class InputError(RlsweepError):
 
     def __str__(self) -> str:
         head = f"{self.place}: {self.cause}" if self.place else self.cause
-        return f"{head}\n  {self.remedy}" if self.remedy else head
+        return masked_text(f"{head}\n  {self.remedy}" if self.remedy else head)
 
 
 class StorageError(InputError):

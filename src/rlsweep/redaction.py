@@ -1,12 +1,13 @@
 """Masking settings that look like secrets, wherever settings are shown or sent."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
-from ruamel.yaml import YAML, MappingNode, Node, SequenceNode, YAMLError
-
 MASK = "***"
+_remembered: set[str] = set()
 
 # A key is judged by its last words, so `token_file`, `max_tokens` and `key_reward` are innocent.
 _PASSWORD = re.compile(r"(password|passwd|passphrase|passcode|\bpwd)s?$")
@@ -34,8 +35,11 @@ _FORMS = [
 # As in a query string, a connection string, a command line, a repr or a comment. It looks ahead,
 # since the value of one pair may hold the next.
 _PAIR = re.compile(
-    r"""(?<![\w.-])(?=([\w.-]+)["']?(?:=|: +)(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"'&;,(){}\[\]]+)))"""
+    r"""(?<![\w.-])(?=([\w.-]+)(?:["']? *[=:] *(?:"([^"\n]+)"|'([^'\n]+)')"""
+    r"""|=([^\s"'&;,(){}\[\]]+)))"""
 )
+# Sentences have these two shapes as well, so they are not looked for in messages.
+_BARE_PAIR = re.compile(r"""(?<![\w.-])(?=([\w.-]+): +([^\s"',(){}\[\]]+))""")
 _FLAG = re.compile(r"(?=--([\w-]+) +([^\s-]\S*))")
 _NOT_TEXT = re.compile(r"(?i)true|false|null|none|~|")
 _NUMBER = re.compile(r"[-+]?[\d_.]{1,12}(e[-+]?\d+)?")
@@ -48,33 +52,53 @@ def masked(value: Any, key: str = "") -> Any:
     if isinstance(value, list | tuple):
         items = [masked(inner, name) for name, inner in _named(value, key)]
         return items if isinstance(value, list) else tuple(items)
-    if _is_secret(key, value):
-        return MASK
-    return masked_text(value) if isinstance(value, str) else value
+    if not isinstance(value, str | int | float):
+        return value
+    spans = _secret_spans(key, str(value))
+    return _covered(str(value), spans) if spans else value
 
 
-def masked_text(text: str, settings: Any = None) -> str:
-    """A message without what looks like a secret, or is one of the secrets in ``settings``."""
-    spans = list(_spans(text))
-    for secret in _secrets(settings, ""):
-        # A shorter one would be found in innocent words and numbers.
-        if len(secret) >= 4:
-            found = re.finditer(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", text)
-            spans += [match.span() for match in found]
+def masked_text(text: str, settings: Any = None, *, secrets: Iterable[str] = ()) -> str:
+    """A message without what looks like a secret, or is a known one, as those of ``settings``."""
+    known = {*secrets, *secrets_in(settings), *_remembered}
+    return _covered(text, [*_spans(text, _PAIR), *_occurrences(text, known)])
+
+
+def masked_yaml(text: str, secrets: Iterable[str] = ()) -> str:
+    """An experiment file's text without its secrets, in comments too, and otherwise as written."""
+    from ruamel.yaml import YAML, YAMLError
+
+    spans = [*_spans(text, _PAIR, _BARE_PAIR, _FLAG), *_occurrences(text, secrets)]
+    with suppress(YAMLError):
+        if root := YAML(typ="safe", pure=True).compose(text):
+            spans += _node_spans(root, "", text)
     return _covered(text, spans)
 
 
-def masked_yaml(text: str) -> str:
-    """An experiment file's text without its secrets, in comments too, and otherwise as written."""
-    try:
-        root = YAML(typ="safe", pure=True).compose(text)
-    except YAMLError:
-        root = None
-    return _covered(text, [*_spans(text), *(_node_spans(root, "", text) if root else ())])
+def secrets_in(value: Any, key: str = "") -> set[str]:
+    if isinstance(value, Mapping):
+        return {s for name, inner in value.items() for s in secrets_in(inner, _below(key, name))}
+    if isinstance(value, list | tuple):
+        return {s for name, inner in _named(value, key) for s in secrets_in(inner, name)}
+    text = str(value) if isinstance(value, str | int | float) else ""
+    return {text[start:end] for start, end in _secret_spans(key, text)} - {MASK}
 
 
-def _is_secret(key: str, value: Any) -> bool:
-    if not isinstance(value, str | int | float) or _NOT_TEXT.fullmatch(text := str(value)):
+def remember_secrets(settings: Any) -> None:
+    """Mask these in every later message of this process: an env's error may quote one anywhere."""
+    _remembered.update(secrets_in(settings))
+
+
+@lru_cache(maxsize=4096)
+def _secret_spans(key: str, text: str) -> list[tuple[int, int]]:
+    """Of one setting's value. A sweep repeats most of them in every variant."""
+    if _is_secret(key, text):
+        return [(0, len(text))]
+    return list(_spans(text, _PAIR, _BARE_PAIR, _FLAG))
+
+
+def _is_secret(key: str, text: str) -> bool:
+    if _NOT_TEXT.fullmatch(text):
         return False
     for part in key.split("."):
         words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", part)).lower()
@@ -98,33 +122,28 @@ def _named(items: Any, key: str) -> Iterator[tuple[str, Any]]:
         yield _below(key, flag) if is_flag else key, item
 
 
-def _spans(text: str) -> Iterator[tuple[int, int]]:
+def _spans(text: str, *pairs: re.Pattern[str]) -> Iterator[tuple[int, int]]:
     for form in _FORMS:
         yield from (match.span(1) for match in form.finditer(text))
-    for match in (*_PAIR.finditer(text), *_FLAG.finditer(text)):
+    for match in (match for pair in pairs for match in pair.finditer(text)):
         last = match.lastindex or 0
         if _is_secret(match[1], match[last]):
             yield match.span(last)
 
 
-def _secrets(value: Any, key: str) -> Iterator[str]:
-    if isinstance(value, Mapping):
-        for name, inner in value.items():
-            yield from _secrets(inner, _below(key, name))
-    elif isinstance(value, list | tuple):
-        for name, inner in _named(value, key):
-            yield from _secrets(inner, name)
-    elif _is_secret(key, value):
-        yield str(value)
-    elif isinstance(value, str):
-        yield from (value[start:end] for start, end in _spans(value))
+def _occurrences(text: str, secrets: Iterable[str]) -> Iterator[tuple[int, int]]:
+    for secret in secrets:
+        # A shorter one would be found in innocent words and numbers.
+        if len(secret) >= 4:
+            found = re.finditer(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", text)
+            yield from (match.span() for match in found)
 
 
-def _node_spans(node: Node, key: str, text: str) -> Iterator[tuple[int, int]]:
-    if isinstance(node, MappingNode):
+def _node_spans(node: Any, key: str, text: str) -> Iterator[tuple[int, int]]:
+    if node.id == "mapping":
         for name, inner in node.value:
             yield from _node_spans(inner, _below(key, name.value), text)
-    elif isinstance(node, SequenceNode):
+    elif node.id == "sequence":
         for name, inner in _named(node.value, key):
             yield from _node_spans(inner, name, text)
     elif _is_secret(key, node.value):

@@ -6,6 +6,7 @@ from functools import cached_property
 import pandas as pd
 
 from rlsweep.analysis.curves import SMOOTHING, Curves
+from rlsweep.analysis.masking import without_secrets
 from rlsweep.analysis.scaling.families import families
 from rlsweep.analysis.scaling.rows import COLUMNS, check_counts, scaling_rows
 from rlsweep.analysis.table import Table
@@ -14,14 +15,14 @@ from rlsweep.analysis.variants import Row, variant_results
 from rlsweep.errors import InputError
 from rlsweep.results.frames import StoredSweep
 
-_LABELS = ("variant", "group", "verdict", "same_as", "bound", "dropped_by", "changed")
+_LABELS = ("variant", "group", "verdict", "same_as", "bound", "dropped_by", "changed", "actions")
 
 
 class Results:
     """What ``rlsweep.run`` and ``rlsweep.load`` return. Records are read when first asked for."""
 
     def __init__(self, stored: StoredSweep) -> None:
-        self._stored = stored
+        self._stored = without_secrets(stored)
 
     def __repr__(self) -> str:
         statuses = self.trials["status"].value_counts().items() if len(self.trials) else []

@@ -105,9 +105,25 @@ def test_still_improving(diagnose):
 
 
 def test_greedy_far_below_training(diagnose):
-    found = diagnose(env=Pedals, max_episode_steps=10)
-    assert "evaluation.greedy: false" in found["greedy_gap"]
+    found = diagnose(env=Pedals, max_episode_steps=10, evaluation={"greedy": True})
+    assert "evaluation.greedy: auto" in found["greedy_gap"]
     assert "no_better_than_random" not in found
+
+
+def test_a_policy_that_was_scored_sampling_has_no_greedy_gap(diagnose):
+    assert "greedy_gap" not in diagnose(env=Pedals, max_episode_steps=10)
+
+
+def test_training_that_does_not_carry_over_to_the_evaluation_env(diagnose):
+    found = diagnose(evaluation={"env_config": {"luck": True}})
+    assert list(found) == ["no_transfer"] and "does not carry over" in found["no_transfer"]
+
+
+def test_nothing_learned_is_not_blamed_on_the_evaluation_env(diagnose):
+    luck = {"luck": True}
+    found = diagnose(env_config=luck, lr=1e-4, evaluation={"max_episode_steps": 5})
+    assert list(found) == ["no_better_than_random"]
+    assert "Try `params.normalize_observations: true`;" in found["no_better_than_random"]
 
 
 @pytest.mark.parametrize("lr", [1, 5])
@@ -135,6 +151,7 @@ def test_each_hint_is_a_setting_that_the_algorithm_takes(algorithm, tmp_path):
         remedies.smaller_updates,
         remedies.more_steps,
         remedies.greedy_gap,
+        remedies.nothing_learned,
     ):
         for text in re.findall("`(.+?)`", hint(result)):
             assert settings(YAML(typ="safe").load(text)) != before

@@ -32,7 +32,8 @@ def test_intervals_cover_the_mean(seeds):
     ("values", "low"),
     [
         ([211, -38, 209, -44, 210], [-44, -38]),
-        ([500, 500, 9], [9]),
+        ([500, 500, 9], None),
+        ([500, 500, 500, 9], [9]),
         ([-150, -1200, -160, -140], [-1200]),
         ([500, 500, 500, 490], None),
         ([10, 100, 200, 300, 400], None),
@@ -42,6 +43,12 @@ def test_intervals_cover_the_mean(seeds):
 def test_seeds_fall_into_groups_only_across_a_wide_gap(values, low):
     found = two_groups(np.array(values, float))
     assert (found and found[1].tolist()) == low
+
+
+@pytest.mark.parametrize("seeds", [3, 4, 5, 6, 10])
+def test_seeds_of_one_normal_spread_seldom_fall_into_groups(seeds):
+    sweeps = np.random.default_rng(0).normal(size=(3000, seeds))
+    assert np.mean([two_groups(values) is not None for values in sweeps]) < 0.05
 
 
 def test_a_training_curve_rises_only_beyond_its_noise():

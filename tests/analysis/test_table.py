@@ -59,13 +59,13 @@ def test_an_interval_ends_at_the_envs_maximum(ranked):
 
 
 def test_success_rates_a_few_points_apart_are_not_two_groups(ranked):
-    [result] = ranked([Variant("a", seeds=(0, 1, 2))])[0].results
+    [result] = ranked([Variant("a", seeds=(0, 1, 2, 3))])[0].results
 
     def groups(*rates):
         trials = [t | {"success_rate": r} for t, r in zip(result.trials, rates, strict=True)]
         return replace(result, trials=trials).groups("success_rate")
 
-    assert groups(0, 0, 0.03) is None and groups(0, 0, 0.9) is not None
+    assert groups(0, 0, 0, 0.03) is None and groups(0, 0, 0, 0.9) is not None
 
 
 def test_seeds_in_two_groups_are_shown_in_place_of_an_interval(ranked):

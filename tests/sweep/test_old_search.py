@@ -80,3 +80,16 @@ def test_the_baseline_can_win(folder, jobs):
     (best,) = read_experiment(folder / "best.yaml").variants()
     (own,) = read_experiment(folder / "experiment.yaml").variants()
     assert best.settings.params == own.settings.params
+
+
+def test_its_best_yaml_is_replaced_unless_it_was_edited(folder, jobs):
+    best, stored = folder / "best.yaml", (STORED / "best.yaml").read_text()
+    rerun(folder)
+    assert "rlsweep replaces this file" in best.read_text()
+    for ours in stored, best.read_text():
+        for edited in ours.replace("steps: 192", "steps: 1M"), f"{ours}# Mine\n":
+            best.write_text(edited)
+            rerun(folder)
+            assert best.read_text() == edited
+    names = {path.name for path in folder.glob("best*")}
+    assert names == {"best.yaml", "best-2.yaml", "best-old.yaml"}

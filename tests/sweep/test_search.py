@@ -1,5 +1,6 @@
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 from commands import rlsweep_command, write_experiment
@@ -14,6 +15,7 @@ from rlsweep.results.store import Store
 from rlsweep.spec.experiment import read_experiment
 from rlsweep.sweep.search.candidates import Candidate, by_promise, merit_of
 from rlsweep.sweep.search.proposals import Proposals
+from rlsweep.sweep.search.stopping import clearly_behind
 
 BASE = "env: CartPole-v1\nalgorithm: ppo\nsteps: 9k\nsearch:\n  space:\n"
 BASE += "    params.gamma: {uniform: [0.9, 1]}\n"
@@ -100,6 +102,44 @@ def test_the_objective_decides_ties_and_when_a_training_return_is_missing():
     assert promising("final_return", a=(1, 9), b=(2, 8)) == ["b", "a"]
     assert promising("final_return", a=(2, 9), b=(3, None), c=(1, 0)) == ["b", "a", "c"]
     assert promising("final_return") == []
+
+
+def behind(objective="final_return", **given):
+    """Each candidate is its score, how far its training return rose, and whether it was updated."""
+    rng = np.random.default_rng(0)
+    candidates = [
+        Candidate(name, {}, merits=[(score, 0)], updated=updated)
+        for name, (score, _, updated) in given.items()
+    ]
+    returns = [[rng.normal(np.linspace(0, rise, 90))] for _, rise, _ in given.values()]
+    return [candidate.name for candidate in clearly_behind(candidates, returns, objective)]
+
+
+def test_only_a_candidate_that_trails_one_that_has_learned_can_be_stopped():
+    good, flat = (9, 6, True), (1, 0, True)
+    assert behind(good=good, flat=flat, close=(8, 6, True), waiting=(1, 0, False)) == ["flat"]
+    assert behind(lucky=(9, 0, True), flat=flat) == []
+    assert behind(good=good, tied=(9, 0, True)) == []
+    assert behind("-info.illegal", good=good, close=(8, 6, True)) == ["close"]
+
+
+@pytest.mark.parametrize(
+    "learning",
+    [
+        {"algorithm": "ppo", "params": {"steps_per_round": 60, "num_epochs": 1, "hiddens": [4]}},
+        {"algorithm": "dqn", "params": {"learning_starts": 300, "hiddens": [4]}},
+    ],
+)
+def test_no_candidate_is_stopped_while_scores_are_chance(tmp_path, monkeypatch, learning):
+    monkeypatch.setattr("rlsweep.report.page.write_report", lambda stored: "")
+    space = {"params.lr": {"log_uniform": [1e-8, 1e-7]}}
+    experiment = {
+        **{"env": "CartPole-v1", "steps": 540, "seeds": 1, "num_envs": 2, **learning},
+        "evaluation": {"episodes": 1, "final_episodes": 2},
+        "search": {"candidates": 3, "space": space, "confirm": {"top": 1, "seeds": 1}},
+    }
+    rlsweep.run(experiment, out=tmp_path, in_process=True)
+    assert [c.status for c in read_search(Store(tmp_path)).candidates] == ["finished"] * 3
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import VariantResults, distinct, grouped
 from rlsweep.analysis.wording import Finding, counted, listing, metric_name, percent, quoted, score
+from rlsweep.redaction import masked_text
 from rlsweep.spec.metrics import RETURNS, TIMINGS
 
 MOST_SPLITS = 2
@@ -17,8 +18,18 @@ def caveats(table: Table) -> list[Finding]:
         *_split_seeds(table),
         *_unlearned_search(table),
         *_identical(table),
+        *_inexact(table),
         *_incomplete(table),
     ]
+
+
+def env_warnings(table: Table) -> list[Finding]:
+    """What ``check`` said of the envs before training."""
+    sweep = table.stored.sweep
+    keys = dict.fromkeys(key for v in sweep.variants for key in (v.env_key, v.scoring_env_key))
+    said = dict.fromkeys(w for key in keys if key in sweep.envs for w in sweep.envs[key].warnings)
+    parts = (warning.partition("\n") for warning in said)
+    return [Finding("env_warning", text, advice.strip()) for text, _, advice in parts]
 
 
 def episode_caveats(table: Table) -> list[Finding]:
@@ -41,16 +52,25 @@ def _cut_episodes(results: list[VariantResults]) -> Iterator[Finding]:
 
 
 def _no_episodes(results: list[VariantResults]) -> Iterator[Finding]:
-    if short := [s for s in results if len(s.by_seed("train_return")) < len(s.finished)]:
-        ever = all(trial["episodes"] for result in short for trial in result.finished)
-        when, lacks = (" in the last tenth of the run", "") if ever else ("", " or curve")
+    if short := [s for s in results if not all(trial["episodes"] for trial in s.finished)]:
         yield Finding(
             "no_episodes",
-            f"Some seeds of {names(short)} have no train return{lacks}, as none of their training "
-            f"episodes ended{when}.",
+            f"There is no train return or curve for {names(short)}, as no training episode ended "
+            "in some seeds.",
             "Each env gets steps / num_envs steps: raise steps, lower num_envs, or set "
             "max_episode_steps.",
         )
+
+
+def _inexact(table: Table) -> Iterator[Finding]:
+    resumed = [(s, t) for s in table.results for t in s.trials if t["resumed"] and not t["exact"]]
+    for reason, same in grouped(resumed, lambda pair: pair[1].get("inexact_reason")).items():
+        variants = names(list(dict.fromkeys(result for result, _ in same)))
+        why = f": {masked_text(reason).rstrip('.')}" if reason else ""
+        text = (
+            f"{counted(len(same), 'resumed trial')} of {variants} may differ from an unbroken run"
+        )
+        yield Finding("inexact", f"{text}{why}.")
 
 
 def _split_seeds(table: Table) -> Iterator[Finding]:
@@ -99,7 +119,7 @@ def blind_stops(rungs: list[int]) -> Finding:
         "blind_stops",
         f"Candidates were stopped at {listing([f'{rung:,}' for rung in rungs])} steps, before the "
         "training return of any had risen, so those that went on may be a random pick.",
-        "Raise steps, or set search.early_stopping: false.",
+        "Set `search.wait_for_signal: true` and run again.",
     )
 
 

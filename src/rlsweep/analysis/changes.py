@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from rlsweep.analysis.variants import flatten
 from rlsweep.analysis.wording import quoted, setting
+from rlsweep.redaction import MASK, masked_text
 from rlsweep.results.frames import StoredSweep
 
 
@@ -53,7 +54,11 @@ def changes(stored: StoredSweep) -> list[Change]:
         if later:
             new = same[0] if same else min(later, key=lambda n: len(edits(name, n)))
             files, diff = _source_diff(stored, name, new)
-            found.append(Change(name, version.date, new, edits(name, new) + files, diff))
+            changed = edits(name, new) + files
+            envs = {stored.variants[each].env_key for each in (name, new)}
+            if not changed and len(envs) > 1 and MASK in str(settings[name]):
+                changed = ["a setting that is masked"]
+            found.append(Change(name, version.date, new, changed, diff))
     return found
 
 
@@ -75,4 +80,4 @@ def _source_diff(stored: StoredSweep, old: str, new: str) -> tuple[list[str], st
     hashes = {version.source_hash(key) for version, key in zip(versions, keys, strict=True)}
     if len(hashes) > 1 and not files:
         files = ["the env's code or data, in a part that is not stored"]
-    return files, "\n".join(lines)
+    return files, masked_text("\n".join(lines))

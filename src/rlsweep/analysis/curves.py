@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rlsweep.analysis.estimates import half_widths
+from rlsweep.analysis.limits import Limits, limits_of
 from rlsweep.analysis.traces import RETURN, Axis, Source, TrialTraces, of_episodes
 from rlsweep.analysis.variants import VariantResults, distinct, grouped
 from rlsweep.errors import InputError
@@ -194,6 +195,15 @@ class Curves:
             (result.name, x, len(curve.seeds), mean, low, high)
             for result in results
             if (curve := self.curve([result], source, axis, y, smoothing))
-            for x, mean, low, high in zip(curve.x, curve.mean, *curve.band("ci"), strict=True)
+            for band in [np.clip(curve.band("ci"), *_limits(result, source, y, curve))]
+            for x, mean, low, high in zip(curve.x, curve.mean, *band, strict=True)
         ]
         return pd.DataFrame(rows, columns=columns)
+
+
+def _limits(result: VariantResults, source: Source, y: str, curve: Curve) -> Limits:
+    low, high = limits_of([curve.heights.min(), curve.heights.max()])
+    if y == RETURN:
+        least, most = result.limits("train_return" if source == "training" else "final_return")
+        return min(low, least), most if most >= curve.heights.max() else high
+    return low, high

@@ -15,8 +15,8 @@ from rlsweep.results.trends import Trends, trends_of
 MOST_READ = 60
 """Trials of format 1 have no stored trends, and reading their episodes takes time."""
 EXPLAINED_BY = {
-    "no_better_than_random": {"no_reward", "exploited", "collapsed", "greedy_gap"},
-    "still_improving": {"exploited", "no_better_than_random"},
+    "no_better_than_random": {"no_reward", "exploited", "collapsed", "greedy_gap", "no_transfer"},
+    "still_improving": {"exploited", "no_better_than_random", "no_transfer"},
     "greedy_gap": {"exploited"},
     "identical_episodes": {"no_reward"},
 }

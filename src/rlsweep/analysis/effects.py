@@ -2,17 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from rlsweep.analysis.across_envs import ENV_KEYS
-from rlsweep.analysis.estimates import SHARE, Estimate, estimate
+from rlsweep.analysis.estimates import Estimate
 from rlsweep.analysis.ranking import Verdict, judge, scores
 from rlsweep.analysis.table import Table
-from rlsweep.analysis.variants import Row, VariantResults, grouped
-from rlsweep.analysis.wording import Finding, is_share, listing, metric_name, quoted, score, setting
+from rlsweep.analysis.variants import Row, VariantResults, bounded_estimate, grouped
+from rlsweep.analysis.wording import Finding, listing, metric_name, quoted, score, setting
 from rlsweep.spec.metrics import RETURNS, TIMINGS, WHOLE_RUN, column_of, lower_wins
 
 
@@ -173,10 +173,9 @@ def _effect(
     verdicts, sign = dict(zip(order, judged, strict=True)), -1 if lower_wins(by) else 1
     env = grid[0].scope(metric) if len({result.scope(metric) for result in grid}) == 1 else None
     comparable = env is not None or metric not in (*RETURNS, *WHOLE_RUN)
-    bounds = SHARE if is_share(metric) else Estimate.bounds
     levels = [
-        Level(value, replace(found, bounds=bounds), verdicts[index][0] if comparable else None)
+        Level(value, found, verdicts[index][0] if comparable else None)
         for index, value in enumerate(values)
-        if (found := estimate(sign * columns[index]))
+        if (found := bounded_estimate(sign * columns[index], metric, grid))
     ]
     return Effect(env, grid[0].variant.group, key, by, levels, bool(others), comparable)

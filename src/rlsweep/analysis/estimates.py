@@ -9,8 +9,8 @@ from scipy import special
 from rlsweep.analysis.wording import number, percent, plus_minus
 
 ALPHA = 0.05
-SHARE = (0.0, 1.0)
-"""The bounds of a share, which prints in percent."""
+_GAP_IN_RANGES = {4: 8, 5: 4}
+"""By the number of seeds, 3 from six on. One normal group shows such a gap under 1 time in 20."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Estimate:
     half_width: float | None
     bounds: tuple[float, float] = (-math.inf, math.inf)
     """The least and the most that a seed can score. The interval ends there."""
+    in_percent: bool = False
 
     @property
     def low(self) -> float | None:
@@ -32,12 +33,12 @@ class Estimate:
         return None if self.half_width is None else min(self.mean + self.half_width, self.bounds[1])
 
     def __str__(self) -> str:
-        show = percent if self.bounds == SHARE else number
+        show = percent if self.in_percent else number
         if self.half_width is None:
             return show(self.mean) + " (every seed)" * (self.seeds > 1)
         if self.low in self.bounds or self.high in self.bounds:
             return f"{show(self.mean)} (CI {show(self.low or 0)} to {show(self.high or 0)})"
-        if self.bounds == SHARE:
+        if self.in_percent:
             return f"{percent(self.mean)} ± {percent(self.half_width)}"
         return plus_minus(self.mean, self.half_width)
 
@@ -71,13 +72,15 @@ def estimate(values: np.ndarray) -> Estimate | None:
 def two_groups(values: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     """The high and the low seeds, where a mean between them would describe neither.
 
-    The gap must be wide both beside each group's own range and beside the scores themselves.
+    The gap must be wide both beside each group's own range and beside the scores themselves. Of
+    three seeds, two always lie closer together, so three show no groups.
     """
-    if len(values) < 3:
+    if len(values) < 4:
         return None
     ordered = np.sort(values)
     low, high = np.split(ordered, [np.diff(ordered).argmax() + 1])
-    least = max(3 * np.ptp(low), 3 * np.ptp(high), np.abs(ordered).max() / 4)
+    ranges = _GAP_IN_RANGES.get(len(values), 3) * max(np.ptp(low), np.ptp(high))
+    least = max(ranges, np.abs(ordered).max() / 4)
     return (high, low) if high[0] - low[-1] > least else None
 
 

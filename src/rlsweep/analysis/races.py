@@ -7,7 +7,15 @@ import numpy as np
 
 from rlsweep.analysis.estimates import ALPHA
 from rlsweep.analysis.significance import beaten, beats, widest_gap
-from rlsweep.analysis.wording import Finding, counted, listing, metric_name, number, quoted
+from rlsweep.analysis.wording import (
+    Finding,
+    counted,
+    is_share,
+    listing,
+    metric_name,
+    number,
+    quoted,
+)
 from rlsweep.results.seeds import Drop, Race
 from rlsweep.spec.metrics import column_of
 
@@ -110,7 +118,8 @@ def conclusion(race: Race) -> Finding:
         rest = "every other variant" + " that has scores" * bool(unscored)
         how = "ends lower or learns more slowly" if why else f"is significantly worse on {by}"
         return Finding("race", f"{names} wins {after}, and {rest} {how}.{why}")
-    apart = f"they differ by at most {number(race.gap or 0)} in {by}"
+    widest = 1 if race.maximum is None and is_share(column_of(race.by)) else np.inf
+    apart = f"they differ by at most {number(min(race.gap or 0, widest))} in {by}"
     if race.ending == "close":
         apart = f"{apart}, which is within the margin" if race.gap else "all of them scored alike"
     advice = "A higher seeds.max would narrow the gap." * (race.ending == "max")

@@ -36,11 +36,20 @@ def explore(result: VariantResults) -> str:
     return f"more exploration, `{change}`"
 
 
+def nothing_learned(result: VariantResults) -> str:
+    """Inputs and rewards of the wrong scale stop learning, however long it runs."""
+    keys = ("params.normalize_observations", "params.normalize_rewards")
+    off = [f"`{key}: true`" for key in keys if result.settings.get(key) is False]
+    first = f"{' and '.join(off)}; failing that, " if off else ""
+    return f"Try {first}{more_steps(result)}, or {explore(result)}."
+
+
 def greedy_gap(result: VariantResults) -> str:
-    if result.variant.algorithm in ("ppo", "sac"):
+    # Under `auto`, sampling was tried, and did no better.
+    if result.variant.greedy is True and result.variant.algorithm in ("ppo", "sac"):
         return (
             "The policy relies on its randomness. If it may act randomly once deployed, set "
-            f"`evaluation.greedy: false`; if not, try {more_steps(result)}."
+            f"`evaluation.greedy: auto`; if not, try {more_steps(result)}."
         )
     return (
         "Without exploration the policy gets stuck, or its last updates spoiled it. Check that "

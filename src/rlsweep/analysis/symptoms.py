@@ -139,15 +139,43 @@ def greedy_gap(case: Case) -> Symptom:
         far = final is not None and final.mean < trained.mean - gain / 2
         return bool(learned and far and final and exceeds(trained, final, len(case.seeds)))
 
-    if not (case.result.scored_as_trained and case.result.variant.greedy):
+    if not case.result.scored_as_trained:
         return None
-    if not (hit := [s for s in case.seeds if s.parts and not case.solved(s) and short(s)]):
+    greedy = [seed for seed in case.seeds if case.result.actions_of(seed.trial) == "greedy"]
+    if not (hit := [s for s in greedy if s.parts and not case.solved(s) and short(s)]):
         return None
     return (
         f"scores far lower when it always takes its top action (greedy evaluation) than in "
         f"training ({case.among(hit)}, {number(hit[0].trial['final_return'])} against "
         f"{number(hit[0].parts[-1].returns.mean)}).",
         remedies.greedy_gap(case.result),
+    )
+
+
+def no_transfer(case: Case) -> Symptom:
+    """It learned the env that it trained on, and shows none of that on the env that scores it."""
+    result, random = case.result, case.result.random_return
+
+    def learned(seed: Seed) -> bool:
+        start = _random(result.training_random_return, seed)
+        return seed.rose or bool(start and exceeds(seed.parts[-1].returns, start, len(case.seeds)))
+
+    def carried_over(seed: Seed) -> bool:
+        final, base = seed.trends.final, result.random_play or _random(random, seed)
+        return case.solved(seed) or bool(final and base and exceeds(final, base, len(case.seeds)))
+
+    if result.scored_as_trained or random is None:
+        return None
+    hit = [s for s in case.seeds if s.parts and s.trends.final and learned(s)]
+    hit = [seed for seed in hit if not carried_over(seed)]
+    if not hit or (any(map(carried_over, case.seeds)) and 2 * len(hit) <= len(case.seeds)):
+        return None
+    return (
+        "learned in training, but that does not carry over to the evaluation env "
+        f"({case.among(hit)}, training return rose from {number(case.floor(hit[0]))} to "
+        f"{number(hit[0].parts[-1].returns.mean)}, while in evaluation it scores "
+        f"{number(hit[0].trial['final_return'])} and random play {number(random)}).",
+        "Train on more varied episodes, or on ones more like those of the evaluation env.",
     )
 
 
@@ -158,7 +186,7 @@ def no_better_than_random(case: Case) -> Symptom:
     if random is None or not scored or any(map(case.solved, case.seeds)):
         return None
     mean = fmean(score.mean for _, score in scored)
-    advice = f"Try {remedies.more_steps(result)}, or {remedies.explore(result)}."
+    advice = remedies.nothing_learned(result)
     if all(_stuck(case, seed) for seed in case.seeds) and mean > random:
         # Avoiding penalties beats random play on return, and still does nothing of the task.
         share = percent(fmean(seed.trends.timeout_rate for seed in case.seeds))
@@ -227,6 +255,7 @@ RULES: tuple[Callable[[Case], Symptom], ...] = (
     exploited,
     collapsed,
     greedy_gap,
+    no_transfer,
     no_better_than_random,
     some_reached,
     still_improving,

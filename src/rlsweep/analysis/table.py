@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rlsweep.analysis.changes import Change, changes
+from rlsweep.analysis.masking import without_secrets
 from rlsweep.analysis.ranking import RankedVariant, Ranking, rankings
 from rlsweep.analysis.variants import Row, VariantResults, trial_rows, variant_results
 from rlsweep.results.frames import StoredSweep
@@ -26,6 +27,7 @@ class Table:
 
     @classmethod
     def of(cls, stored: StoredSweep, rank_by: str | None = None) -> "Table":
+        stored = without_secrets(stored)
         results = variant_results(stored)
         return cls(stored, results, rankings(stored, results, rank_by))
 
@@ -120,7 +122,7 @@ class Table:
         for column in WITH_INTERVAL:
             row |= interval_columns(result, column)
         row |= {column: result.mean(column) for column in ("success_rate", "cut_rate", *recorded)}
-        row["reached"] = result.reached
+        row["actions"], row["reached"] = result.actions, result.reached
         row |= {column: result.mean(column) for column in MEANS}
         return row | {flag: result.flagged(flag) for flag in ("oversubscribed", "resumed")}
 

@@ -1,18 +1,19 @@
 """Each variant with its trials: what every statistic starts from."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from rlsweep.analysis.estimates import ALPHA, SHARE, Estimate, estimate, two_groups
+from rlsweep.analysis.estimates import ALPHA, Estimate, estimate, two_groups
+from rlsweep.analysis.limits import Extremes, Limits, limits_of
 from rlsweep.analysis.wording import is_share
 from rlsweep.results.frames import StoredSweep
-from rlsweep.results.records import VariantRecord
+from rlsweep.results.records import Kind, VariantRecord
 from rlsweep.results.trends import Moments
 from rlsweep.spec.metrics import ON_TRAINING_REWARD, RETURNS, WHOLE_RUN, reward_free
 
@@ -40,6 +41,7 @@ class VariantResults:
     """The env's name without its options: the same for all its reward designs and versions."""
     maximum: float = math.inf
     """The highest return that the env that scores can give, where its results show that."""
+    extremes: Extremes | None = None
 
     @property
     def name(self) -> str:
@@ -87,6 +89,9 @@ class VariantResults:
 
     def by_seed(self, column: str) -> dict[int, float]:
         found = {trial["seed"]: self._figure(trial, column) for trial in self.finished}
+        if column in ("train_return", "auc") and None in found.values():
+            # A seed in which no episode ended is no random one: the others' mean would mislead.
+            return {}
         return {seed: value for seed, value in found.items() if value is not None}
 
     def values(self, column: str) -> np.ndarray:
@@ -97,13 +102,40 @@ class VariantResults:
         return math.fsum(values) / len(values) if values else None
 
     def estimate(self, column: str) -> Estimate | None:
-        found = estimate(self.values(column))
+        return bounded_estimate(self.values(column), column, [self])
+
+    def limits(self, column: str, by_episodes: bool = True) -> Limits:
+        """The range that a seed's figure can take. The seeds alone suggest a narrower one."""
         if is_share(column):
-            return found and replace(found, bounds=SHARE)
-        capped = found and column in RETURNS and self.values(column).max() <= self.maximum
-        if found and capped and (self.scored_as_trained or column not in ON_TRAINING_REWARD):
-            return replace(found, bounds=(-math.inf, self.maximum))
-        return found
+            return 0.0, 1.0
+        if column not in RETURNS and not column.startswith("info."):
+            return 0.0, math.inf
+        seen = list(self.values(column))
+        trained = column in ON_TRAINING_REWARD or (column in RETURNS and self.scored_as_trained)
+        kind: Kind = "episodes" if trained else "evaluations"
+        name = "episode_return" if column in RETURNS else column.removeprefix("info.")
+        capped = column in RETURNS and max(seen, default=math.inf) <= self.maximum
+        if by_episodes and self.extremes:
+            seen += [v for t in self.finished for v in self.extremes.of(t["trial"], kind, name)]
+        low, high = limits_of(seen)
+        if capped and (self.scored_as_trained or column not in ON_TRAINING_REWARD):
+            high = min(high, self.maximum)
+        return low, high
+
+    def actions_of(self, trial: Row) -> Literal["greedy", "sampled"] | None:
+        """How a trial's final episodes were played."""
+        greedy = self.variant.greedy if trial.get("greedy") is None else trial["greedy"]
+        if trial["final_return"] is None or greedy == "auto":
+            return None
+        return "greedy" if greedy else "sampled"
+
+    @property
+    def actions(self) -> str | None:
+        """``greedy``, ``sampled``, or how many seeds of each."""
+        counts = Counter(filter(None, map(self.actions_of, self.finished)))
+        if len(counts) < 2:
+            return next(iter(counts), None)
+        return f"{counts['greedy']} greedy, {counts['sampled']} sampled"
 
     def groups(self, column: str) -> tuple[np.ndarray, np.ndarray] | None:
         """The high and the low seeds, if they fall into two groups."""
@@ -117,6 +149,23 @@ class VariantResults:
         if value is None and column in WHOLE_RUN and self.variant.target_return is not None:
             return trial[WHOLE_RUN[column]]
         return value
+
+
+def bounded_estimate(
+    values: np.ndarray, column: str, results: list[VariantResults]
+) -> Estimate | None:
+    """The mean of a figure of these variants, with an interval that stays in the possible range."""
+    if (found := estimate(values)) is None:
+        return None
+
+    def within(by_episodes: bool) -> Estimate:
+        limits = [r.limits(column, by_episodes) for r in results if r.by_seed(column)]
+        bounds = min(low for low, _ in limits), max(high for _, high in limits)
+        return replace(found, bounds=bounds, in_percent=is_share(column))
+
+    # Episodes take time to read, and can only show that a limit is none.
+    narrow = within(by_episodes=False)
+    return narrow if (narrow.low, narrow.high) == (found.low, found.high) else within(True)
 
 
 def with_zero_shares(trials: list[Row]) -> list[Row]:
@@ -148,6 +197,7 @@ def variant_results(stored: StoredSweep) -> list[VariantResults]:
     rows = [row for same in by_env for row in with_zero_shares(same)]
     trials = grouped(rows, lambda trial: trial["variant"])
     level = stored.auto_seeds.level if stored.auto_seeds else ALPHA
+    extremes = Extremes(stored)
 
     def results(variant: VariantRecord) -> VariantResults:
         trained, scored = envs.get(variant.env_key), envs.get(variant.scoring_env_key)
@@ -162,6 +212,7 @@ def variant_results(stored: StoredSweep) -> list[VariantResults]:
             training_random_return=trained.random_return if trained else None,
             random_play=play,
             family=families[variant.name] or variant.env,
+            extremes=extremes,
         )
 
     found = _mark_identical([results(variant) for variant in stored.sweep.variants])

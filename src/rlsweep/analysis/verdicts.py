@@ -10,7 +10,7 @@ from rlsweep.analysis.significance import MOST_SEEDS
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import VariantResults, grouped
 from rlsweep.analysis.wording import Finding, counted, metric_name, number, quoted, score, setting
-from rlsweep.spec.metrics import WHOLE_RUN, column_of, reward_free
+from rlsweep.spec.metrics import ON_TRAINING_REWARD, WHOLE_RUN, column_of, reward_free
 
 
 def figure(result: VariantResults, column: str) -> str:
@@ -120,20 +120,25 @@ def _search(table: Table) -> Iterator[Finding]:
     )
     if finalist is None or winner is None or baseline is None:
         return
-    metric, seeds = column_of(search.objective), counted(len(winner.result.finished), "fresh seed")
+    metric, seeds = column_of(search.objective), counted(len(winner.result.finished), "seed")
     scored = f"{metric_name(metric)} {figure(winner.result, metric)}"
     if winner is baseline:
         text = "The search found nothing better than your own settings (the baseline), with "
-        text += f"{scored} on {seeds}. best.yaml keeps them."
+        text += f"{scored} on {seeds}."
         yield Finding("baseline_wins", text, "To beat them, try other ranges or more candidates.")
         return
     name, among = quoted(finalist.variant), len(search.finalists) - 1
     chosen = ", ".join(f"{key}={setting(value)}" for key, value in finalist.settings.items())
-    evidence = f"On {seeds} it has {scored}, against {figure(baseline.result, metric)}"
+    evidence = f"On the {seeds} that chose it among the finalists it has {scored}, against "
+    evidence += figure(baseline.result, metric)
     candidate = table.candidates.get(finalist.variant)
     if candidate and candidate.score is not None:
         evidence += f"; in the search it scored {score(metric, candidate.score)}"
     evidence += f". Its settings are {chosen}."
+    if not winner.result.scored_as_trained and metric not in ON_TRAINING_REWARD:
+        evidence += (
+            " The evaluation env chose them, so test them on data that the search never saw."
+        )
     own = "your own settings (the baseline)"
     allowing = f", allowing for it being the best of {among}" if among > 1 else ""
     if baseline.verdict is None:

@@ -13,6 +13,7 @@ from enum import StrEnum
 from typing import Any, TextIO
 
 from rlsweep.analysis.wording import all_figures, cell_text, setting
+from rlsweep.redaction import masked_text
 
 Rows = list[dict[str, Any]]
 _GAP, _NARROWEST_WRAP = 2, 14
@@ -92,7 +93,8 @@ def printable(text: str) -> str:
 
 def say(text: str, file: TextIO | None = None) -> None:
     """Print lines that may hold users' text, by default to standard error."""
-    print("\n".join(map(printable, text.split("\n"))), file=file or sys.stderr, flush=True)
+    lines = masked_text(text).split("\n")
+    print("\n".join(map(printable, lines)), file=file or sys.stderr, flush=True)
 
 
 def markdown_text(text: str) -> str:

@@ -208,7 +208,8 @@ def show_summary(stored: "StoredSweep", format: Format) -> None:
 def _open(
     folders: list[str], where: list[str] | None = None, earlier: bool = False
 ) -> "StoredSweep":
+    from rlsweep.analysis.masking import without_secrets
     from rlsweep.analysis.selection import select
     from rlsweep.results.versions import open_sweeps
 
-    return select(open_sweeps(folders, earlier), where or [])
+    return select(without_secrets(open_sweeps(folders, earlier)), where or [])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pydantic_core import to_jsonable_python
 from ruamel.yaml import YAML
 
-from rlsweep.analysis.caveats import caveats
+from rlsweep.analysis.caveats import caveats, env_warnings
 from rlsweep.analysis.diagnosis import NEVER_A_FAULT, problems
 from rlsweep.analysis.ranking import Ranking
 from rlsweep.analysis.scaling.findings import headlines
@@ -14,6 +14,7 @@ from rlsweep.analysis.scaling.recommendation import recommended
 from rlsweep.analysis.variants import VariantResults
 from rlsweep.analysis.verdicts import verdicts
 from rlsweep.analysis.wording import Finding, counted, quoted
+from rlsweep.redaction import MASK
 from rlsweep.report.canvas import Subject
 from rlsweep.report.glossary import column_title
 from rlsweep.report.tables import score
@@ -43,6 +44,10 @@ class Leader:
     @property
     def basis(self) -> str:
         return f"{column_title(self.metric)}, {counted(len(self.result.finished), 'seed')}"
+
+    @property
+    def has_secrets(self) -> bool:
+        return MASK in str(self.result.variant.settings)
 
     @property
     def yaml(self) -> str:
@@ -110,6 +115,7 @@ def answer(subject: Subject) -> Answer:
         if finding.rule == "identical" or not any(_names(finding, top.result) for top in leaders)
     ]
     found = symptoms + [finding for finding in warnings if finding not in asides]
+    found += env_warnings(table)
     if not said:
         said, asides = asides, []
     return Answer(leaders, said, workers, found, list(dict.fromkeys(steps)), asides)

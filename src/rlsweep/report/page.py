@@ -31,6 +31,7 @@ from rlsweep.report.explorer import explorer_data
 from rlsweep.report.scaling_tables import scaling_blocks
 from rlsweep.report.vega import vega_script
 from rlsweep.results.frames import StoredSweep
+from rlsweep.results.outputs import write_output
 
 REPORT_FILE = "report.html"
 COMPARISON_FILE = "comparison.html"
@@ -55,8 +56,12 @@ class Section:
 def write_report(stored: StoredSweep, rank_by: str | None = None) -> str:
     """Write the report into the results folder, and return where it is."""
     name = COMPARISON_FILE if stored.versions else REPORT_FILE
-    stored.store.folder.write(name, render(stored, rank_by).encode(errors="replace"))
-    return stored.store.folder.place(name)
+    return write_output(stored.store.folder, name, render(stored, rank_by), _is_older_report)
+
+
+def _is_older_report(text: str) -> bool:
+    whole = text.startswith("<!doctype html>") and text.endswith("</script>\n</body>\n</html>")
+    return whole and ": rlsweep report</title>" in text
 
 
 @unchecked()
@@ -82,7 +87,7 @@ def render(stored: StoredSweep, rank_by: str | None = None) -> str:
         _environment()
         .from_string(_asset("page.html"))
         .render(
-            sweep=stored.sweep,
+            sweep=table.stored.sweep,
             facts=provenance.facts(table),
             answer=opening,
             changes=table.changes.values(),
@@ -92,7 +97,7 @@ def render(stored: StoredSweep, rank_by: str | None = None) -> str:
             evidence=evidence,
             appendix=list(filter(None, appendix)),
             errors=provenance.errors(table),
-            runs=provenance.runs(stored),
+            runs=provenance.runs(table.stored),
             look={"config": config(), "palette": PALETTE, "numberLabel": NUMBER_LABEL},
             style=_asset("page.css"),
             script="\n".join(map(_asset, SCRIPTS)),

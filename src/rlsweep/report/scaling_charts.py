@@ -41,7 +41,7 @@ def speedup_figure(family: Family, scope: str = "") -> Figure:
         {
             "workers": member.variant.workers,
             "y": found.mean / unit,
-            "low": found.low and max(0, found.low) / unit,
+            "low": found.low and found.low / unit,
             "high": found.high and found.high / unit,
             "series": label(member),
             "variant": member.name,

@@ -28,6 +28,7 @@ TERMS = {
     "final return": "Final return is the mean evaluation return of each trial's {policy} policy.",
     "train return": "Train return is that of the last tenth of training, exploration included.",
     "auc": "auc, the area under the training curve, is the return averaged over all of training.",
+    "actions": "Evaluation's actions were greedy (always the top one) or sampled as in training.",
     "undecided": "undecided: no significant difference from the best.",
 }
 BEST_BY_DEFAULT = "`evaluate` and `export` take a trial's best policy by default, not its last."
@@ -86,6 +87,7 @@ def legend(blocks: list[Block]) -> str:
     shown = "".join(str(row[key]) for rows, key in columns for row in rows).replace("≤", "≥")
     signs = [text for sign, text in KEY.items() if sign in shown.replace("e+", "")]
     used = {heading(key) for _, key in columns} | {r.get("verdict") for b in blocks for r in b.rows}
+    used |= {"actions" for b in blocks for row in b.rows if "sampled" in (row.get("actions") or "")}
     policy = blocks[0].policy if blocks else "last"
     terms = [text.format(policy=policy) for term, text in TERMS.items() if term in used]
     if policy == "last" and used & {"final return", "success"}:
@@ -97,7 +99,7 @@ def variant_blocks(table: Table, extra: tuple[str, ...] = ()) -> list[Block]:
     """A table for each env, and one for a search's candidates. ``extra`` figures are added."""
     blocks = []
     for ranking in table.rankings:
-        title = "Confirmed on fresh seeds" if table.stored.search else ""
+        title = "Finalists, trained again on other seeds" if table.stored.search else ""
         speed = ["auc"] if ranking.race and ranking.race.maximum is not None else []
         rows = [_variant(table, s, (ranking.metric, *speed, *extra)) for s in ranking.entries]
         # Returns under different rewards are not even shown side by side.
@@ -112,11 +114,13 @@ def variant_blocks(table: Table, extra: tuple[str, ...] = ()) -> list[Block]:
 
 
 def trial_block(table: Table) -> Block:
+    results = {result.name: result for result in table.results}
     rows = [
         {
             **{key: trial[key] for key in ("trial", "variant", "seed", "status")},
             "env steps": _maybe(trial["env_steps"]),
             "final return": _maybe(trial["final_return"]),
+            "actions": results[trial["variant"]].actions_of(trial),
             "cut off": _cut(trial["cut_rate"]),
             "train return": _maybe(trial["train_return"]),
             "steps/s": trial["steps_per_s"] and number(trial["steps_per_s"]) + marks(trial),
@@ -240,6 +244,7 @@ def _variant(table: Table, entry: RankedVariant, columns: tuple[str, ...]) -> Ro
         "in the search": candidate and candidate.variant,
         "search score": search_score(table, candidate),
         "final return": figure(result, "final_return"),
+        "actions": result.actions,
         "cut off": _cut(result.mean("cut_rate")),
         "train return": train or _maybe(result.mean("train_return")),
         **{heading(c): score(result, c) for c in columns if c not in HEADINGS},

@@ -2,10 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from rlsweep.errors import StorageError
+from rlsweep.results.records import Summary
+from rlsweep.results.trends import Reader
 
 SMOOTHING_EPISODES = 20
 CURVE_COLUMNS = ["env_steps", "wall_time_s", "episode_return"]
@@ -19,6 +24,26 @@ def smooth(returns: np.ndarray) -> np.ndarray:
     """The training curve: at each episode, the mean return of the last 20 (or all so far)."""
     window = pd.Series(returns, dtype=float).rolling(SMOOTHING_EPISODES, min_periods=1)
     return np.asarray(window.mean())
+
+
+def train_return(episodes: pd.DataFrame, env_steps: int) -> float:
+    """The mean return in the last tenth of training, or in the tenth up to the last episode's end.
+
+    The seed that learned most may have episodes so long that none ends in the last tenth.
+    """
+    steps, returns = episodes["env_steps"].to_numpy(), episodes["episode_return"].to_numpy()
+    late = steps > 0.9 * env_steps
+    return float(returns[late if late.any() else steps > steps.max() - 0.1 * env_steps].mean())
+
+
+def with_train_return(summary: Summary, read: Reader) -> Summary:
+    """Formats 1 and 2 stored none for a seed with no episode that ended in the last tenth."""
+    if summary.train_return is None and summary.episodes:
+        with suppress(StorageError):
+            if len(episodes := read("episodes", ["env_steps", "episode_return"])):
+                found = train_return(episodes, summary.env_steps)
+                return summary.model_copy(update={"train_return": found})
+    return summary
 
 
 def training_figures(
@@ -35,9 +60,7 @@ def training_figures(
         return figures
     steps, returns = episodes["env_steps"].to_numpy(), episodes["episode_return"].to_numpy()
     curve = smooth(returns)
-    late = returns[steps > 0.9 * env_steps]
-    if len(late):
-        figures["train_return"] = float(late.mean())
+    figures["train_return"] = train_return(episodes, env_steps)
     # Each height holds until the next episode ends; the first also stands for the time before it.
     figures["auc"] = float(np.average(curve, weights=np.diff([0, *steps[1:], env_steps])))
     if target is None:

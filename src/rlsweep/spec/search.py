@@ -36,6 +36,8 @@ class SearchSettings(Model):
     candidates: Annotated[Positive, Field(le=MAX_TRIALS)] = 20
     objective: Metric = "final_return"
     early_stopping: bool = True
+    wait_for_signal: bool | None = None
+    """By default true, but a stored search keeps the value that it began with."""
     confirm: Confirm = Confirm()
     seed: Annotated[Count, Field(ge=0)] = 0
 

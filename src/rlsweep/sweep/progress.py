@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from rlsweep.analysis.wording import duration
+from rlsweep.redaction import masked_text
 from rlsweep.sweep.messages import Ended, Progress, Restarting
 from rlsweep.training.job import Job
 
@@ -26,6 +27,7 @@ class TrialProgress:
 
 def harmless(text: str) -> str:
     """Names and errors come from users' files and envs, so a terminal must obey none of it."""
+    text = masked_text(text)
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
 
 

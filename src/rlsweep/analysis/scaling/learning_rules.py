@@ -16,7 +16,7 @@ FEWER_UPDATES = 1.4
 RETURNS = {
     "train_return": "training return",
     "auc": "area under the training curve",
-    "final_return": "greedy return",
+    "final_return": "final return",
 }
 TRAINING = ("train_return", "auc")
 
@@ -67,13 +67,16 @@ def grown_batch(family: Family) -> Iterator[Finding]:
         text += f"{counted(control.variant.num_envs, 'env')}, and has a training return of "
         text += figure(control, "train_return")
         text += "." if proven else ", which is not significantly higher."
-    greedy, rival_greedy = worst.mean("final_return"), rival.mean("final_return")
-    if greedy is not None and rival_greedy is not None:
+    final, rival_final = worst.mean("final_return"), rival.mean("final_return")
+    if final is not None and rival_final is not None:
+        greedy = worst.actions == rival.actions == "greedy"
         scores = f"{figure(worst, 'final_return')} against {figure(rival, 'final_return')}"
-        text += f" Without exploration (greedy), {quoted(worst.name)} scores {scores}"
-        if greedy >= max(member.mean("final_return") or -math.inf for member in family.timed):
+        text += " Without exploration (greedy)" if greedy else " In evaluation"
+        text += f", {quoted(worst.name)} scores {scores}"
+        if final >= max(member.mean("final_return") or -math.inf for member in family.timed):
             text += ", the highest here"
-        text += ", so the loss shows only while exploring." if greedy >= rival_greedy else "."
+        when = "while exploring" if greedy else "in training"
+        text += f", so the loss shows only {when}." if final >= rival_final else "."
     if hurt:
         text += f" {names([member for member in grown if member.name in hurt])} also did worse."
     advice = (

@@ -2,14 +2,16 @@
 
 import io
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
+from ruamel.yaml import YAML, YAMLError
 
 from rlsweep.envs.loading.tracking import named_paths
 from rlsweep.planning.trials import PlannedVariant
+from rlsweep.results.outputs import write_output
 from rlsweep.spec.metrics import column_of
 from rlsweep.spec.settings import Settings
 from rlsweep.sweep.trial_runner import TrialRunner
@@ -29,18 +31,31 @@ def write_best(
         for name, field in Settings.model_fields.items()
         if getattr(winner.settings, name) == field.get_default(call_default_factory=True)
     }
-    written = {k: v for k, v in winner.settings.as_written().items() if k not in plain}
     # A cluster's results are read on another machine, where only the user's own paths make sense.
     start = folder.path if run.options.address is None else None
     snapshots = [env(winner).snapshot for env in (run.plan.resolved, run.plan.evaluation_env)]
     modules = {n: Path(s.root, path) for s in snapshots for n, path in s.modules.items()}
-    data = {
-        "name": f"{experiment.name}-best",
-        **_repointed(written, modules, experiment.base_dir, start),
-    }
-    data["engine"] = winner.engine
-    if experiment.pip:
-        data["pip"] = list(experiment.pip)
+
+    def as_file(settings: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "name": f"{experiment.name}-best",
+            **_repointed(settings, modules, experiment.base_dir, start),
+            "engine": winner.engine,
+            **({"pip": list(experiment.pip)} if experiment.pip else {}),
+        }
+
+    def is_older(text: str) -> bool:
+        """Whether it is a heading of ours, and then nothing but the settings of some finalist."""
+        heading, _, body = text.partition("\n")
+        if not re.fullmatch(r"# .*search's best settings.* on these seeds.*", heading):
+            return False
+        try:
+            data = YAML(typ="safe", pure=True).load(body)
+        except YAMLError:
+            return False
+        variants = [trial.variant for trial in run.store.sweep().all_trials()]
+        finalists = (as_file(v.settings) for v in variants if v.phase == "confirm")
+        return "#" not in body and any(_agrees(data, finalist) for finalist in finalists)
 
     objective, baseline = column_of(experiment.search.settings.objective), scores.get(BASELINE)
     against = "" if baseline is None else f", against {baseline:.6g} for the baseline"
@@ -48,11 +63,18 @@ def write_best(
         against = ". They are the file's own, as no candidate did better"
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.representer.sort_base_mapping_type_on_output = False
-    text.write(f"# The search's best settings. Their mean {objective} on these seeds is ")
-    text.write(f"{scores[winner.name]:.6g}{against}.\n")
-    yaml.dump(data, text)
-    folder.write(BEST_FILE, text.getvalue().encode())
-    run.display.note(f"The best settings: {folder.place(BEST_FILE)}")
+    text.write(f"# The search's best settings. Their mean {objective} on these seeds, which chose ")
+    text.write(f"them, is {scores[winner.name]:.6g}{against}.\n")
+    written = winner.settings.as_written()
+    yaml.dump(as_file({key: value for key, value in written.items() if key not in plain}), text)
+    place = write_output(folder, BEST_FILE, text.getvalue(), is_older)
+    run.display.note(f"The best settings: {place}")
+
+
+def _agrees(part: Any, whole: Any) -> bool:
+    if isinstance(part, dict) and isinstance(whole, dict):
+        return all(_agrees(value, whole.get(key)) for key, value in part.items())
+    return bool(part == whole)
 
 
 def _repointed(
@@ -105,7 +127,7 @@ def _repointed(
     if written.get("evaluation"):
         changed["evaluation"] = with_options_moved(written["evaluation"])
     for key in ("start_from", "env_python"):
-        if key in written and "://" not in written[key]:
+        if written.get(key) and "://" not in written[key]:
             path = base_dir / Path(written[key]).expanduser()
             changed[key] = from_start(path.parent.resolve() / path.name)
     return with_options_moved(written) | changed

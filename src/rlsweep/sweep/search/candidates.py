@@ -56,6 +56,8 @@ class Candidate:
     env_steps: int = 0
     score: float | None = None
     train_return: float | None = None
+    updated: bool = False
+    """Whether every seed has taken a gradient step."""
     error: str | None = None
 
     @property
@@ -78,7 +80,7 @@ class Candidate:
 def by_promise(candidates: Sequence[Candidate], objective: str) -> list[Candidate]:
     """Entrants at one rung, with those most worth training further first.
 
-    The greedy score of a policy that has barely moved says little about where it will end, and can
+    The final score of a policy that has barely moved says little about where it will end, and can
     even point the wrong way. So its rank is added to that of the training return.
     """
     ranked = sorted(candidates, key=lambda e: e.progress, reverse=True)

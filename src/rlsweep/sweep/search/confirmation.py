@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from rlsweep.analysis.estimates import rose
-from rlsweep.analysis.table import Table
+from rlsweep.analysis.ranking import rankings
+from rlsweep.analysis.variants import variant_results
 from rlsweep.planning.trials import PlannedVariant, Trial, trials_of
 from rlsweep.results.frames import StoredSweep
-from rlsweep.results.store import Store
 from rlsweep.spec.layers import lookup
 from rlsweep.spec.metrics import column_of
 from rlsweep.spec.search import Search
@@ -41,20 +40,11 @@ def train_finalists(
 
 def crown(run: TrialRunner, trials: list[Trial]) -> str | None:
     """Write ``best.yaml`` for the table's first finalist with no failed seed, and name it."""
-    (ranking,) = Table.of(StoredSweep.open(run.store)).rankings
+    stored = StoredSweep.open(run.store)
+    (ranking,) = rankings(stored, variant_results(stored), None)
     whole = [s for s in ranking.contenders if len(s.finished) == len(s.trials)]
     if not whole:
         return None
     winner = next(trial.planned for trial in trials if trial.planned.name == whole[0].name)
     write_best(run, winner, {s.name: s.mean(column_of(ranking.by)) for s in whole})
     return winner.name
-
-
-def has_learned(store: Store, trial: Trial, env_steps: int) -> bool:
-    """Whether its training return had risen by the end of the round that holds ``env_steps``."""
-    episodes = store.rows(trial.id, "episodes", ["env_steps", "episode_return"])
-    if episodes.empty:
-        return False
-    size = trial.planned.batch.steps_per_round
-    so_far = episodes["env_steps"] <= -(-env_steps // size) * size
-    return rose(episodes["episode_return"][so_far].to_numpy(dtype=float))

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from rlsweep.analysis.caveats import blind_stops
+from rlsweep.analysis.estimates import rose
 from rlsweep.errors import InputError, RlsweepError
 from rlsweep.planning.trials import Trial, digest, trials_of
 from rlsweep.results.records import Status
@@ -18,11 +19,12 @@ from rlsweep.sweep.fit import require_fit
 from rlsweep.sweep.missing import StoredTrial
 from rlsweep.sweep.search.best import BASELINE
 from rlsweep.sweep.search.candidates import Candidate, by_promise, merit_of, score_of
-from rlsweep.sweep.search.confirmation import crown, finalist_variants, has_learned, train_finalists
+from rlsweep.sweep.search.confirmation import crown, finalist_variants, train_finalists
 from rlsweep.sweep.search.proposals import Proposals
 from rlsweep.sweep.search.replay import stored_proposals
 from rlsweep.sweep.search.schedule import WAVE, rungs, survivors
 from rlsweep.sweep.search.space import candidate_variant
+from rlsweep.sweep.search.stopping import clearly_behind, training_returns
 from rlsweep.sweep.stages import require_stored
 from rlsweep.sweep.trial_runner import TrialRunner
 
@@ -54,6 +56,10 @@ class SearchRun:
         sweep, stored = run.store.find_sweep(), read_search(run.store)
         self._proposed = stored_proposals(run.plan, self._record, stored, sweep)
         self._known = {t.id for t in sweep.trials} | {t.id for t in sweep.earlier} if sweep else ()
+        waits = self.options.wait_for_signal
+        if waits is None:
+            waits = stored.wait_for_signal if stored and self._proposed else True
+        self._record = self._record.model_copy(update={"wait_for_signal": waits})
 
     def wave(self, numbers: range) -> None:
         known = len(self._distinct)
@@ -64,12 +70,8 @@ class SearchRun:
         for rung in self._rungs:
             alive = self._climb(alive, rung, f"Candidates {numbers[0]} to {numbers[-1]}")
             last = rung == self._rungs[-1]
-            kept = by_promise(alive, self.options.objective)[: survivors(len(alive))]
-            if not last and len(kept) < len(alive):
-                self._warn_if_blind(alive, rung)
-            for candidate in alive:
-                if last or candidate not in kept:
-                    self._settle(candidate, "finished" if last else "pruned")
+            for candidate in alive if last else self._to_stop(alive, rung):
+                self._settle(candidate, "finished" if last else "pruned")
             alive = [candidate for candidate in alive if candidate.status == "running"]
             self._save()
         for number in numbers:
@@ -99,7 +101,7 @@ class SearchRun:
         trials = train_finalists(self._run, self._search, variants, self._trials())
         if winner := crown(self._run, trials):
             own = (trial for trial in trials if trial.planned.name == winner)
-            learned = any(has_learned(self._run.store, t, self._rungs[-1]) for t in own)
+            learned = any(rose(training_returns(self._run.store, t, self._rungs[-1])) for t in own)
             self._save(winner=winner, winner_learned=learned)
         return {trial.id for trial in trials}
 
@@ -141,10 +143,19 @@ class SearchRun:
         scoring += [reduction] if reduction and column.startswith("info.") else []
         return [replace(t, id=digest([t.id, scoring])) for t in trials_of([planned])]
 
-    def _warn_if_blind(self, candidates: list[Candidate], rung: int) -> None:
-        trials = (trial for candidate in candidates for trial in candidate.trials)
-        blind = self._record.blind_stops
-        if rung not in blind and not any(has_learned(self._run.store, t, rung) for t in trials):
+    def _to_stop(self, candidates: list[Candidate], rung: int) -> list[Candidate]:
+        store, objective = self._run.store, self.options.objective
+        weaker = by_promise(candidates, objective)[survivors(len(candidates)) :]
+        returns = [[training_returns(store, t, rung) for t in c.trials] for c in candidates]
+        if self._record.wait_for_signal:
+            behind = clearly_behind(candidates, returns, objective)
+            return [candidate for candidate in weaker if candidate in behind]
+        if weaker and not any(rose(seed) for seeds in returns for seed in seeds):
+            self._warn_of_blind_stop(rung)
+        return weaker
+
+    def _warn_of_blind_stop(self, rung: int) -> None:
+        if rung not in (blind := self._record.blind_stops):
             self._save(blind_stops=sorted([*blind, rung]))
             if not blind:
                 self._run.display.note(f"Warning: {blind_stops([rung])}")
@@ -178,6 +189,7 @@ class SearchRun:
                     score_of(summaries, self.options.objective),
                 )
                 candidate.train_return = score_of(summaries, "train_return")
+                candidate.updated = all(summary.gradient_steps for summary in summaries)
             else:
                 column = column_of(self.options.objective)
                 candidate.error = f"a seed has no {column} after {rung:,} steps."
