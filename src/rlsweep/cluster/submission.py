@@ -9,7 +9,7 @@ from typing import Any
 from ray.job_submission import JobDetails, JobStatus
 
 from rlsweep.cluster.client import Jobs
-from rlsweep.cluster.submitted import SubmittedJob, find_submitted
+from rlsweep.cluster.submitted import JOB_FILE, SubmittedJob, find_submitted
 from rlsweep.errors import InputError
 from rlsweep.results.folder import Folder
 from rlsweep.results.lease import busy, in_use
@@ -29,6 +29,9 @@ _RAYS_OWN_LINES = re.compile(
 def require_free(jobs: Jobs, folder: Folder) -> None:
     """A job that is still starting holds no lease yet."""
     submitted = find_submitted(folder)
+    if submitted is None and folder.read(JOB_FILE):
+        cause = "this file is not rlsweep's, and the job's record would replace it."
+        raise InputError(folder.place(JOB_FILE), cause, "Move it, or give another --out.")
     earlier = jobs.find(submitted.job) if submitted else None
     if in_use(folder) or (earlier and not earlier.status.is_terminal()):
         raise busy(folder)

@@ -104,10 +104,14 @@ class Unity:
             actions = continuous if size else discrete
         return boxes[0] if len(boxes) == 1 else ("Dict", list(zip(self._sensors, boxes))), actions
 
+    def files(self) -> list[str]:
+        """Those that only the player opens. The editor has none."""
+        return list(map(str, build_files(Path(self._executable)))) if self._executable else []
+
     def fingerprint(self) -> str:
         found = hashlib.sha256()
-        for path in build_files(Path(self._executable)) if self._executable else ():
-            with path.open("rb") as file:
+        for name in self.files():
+            with Path(name).open("rb") as file:
                 while block := file.read(2**20):
                     found.update(block)
         return found.hexdigest()
