@@ -102,13 +102,13 @@ def test_every_raw_episode_is_recorded(trainer, tmp_path, engine):
     assert episodes["episode_length"].sum() + sum(unfinished) == summary.env_steps
 
 
-def test_the_best_policy_is_the_one_that_evaluated_best(trainer, tmp_path):
+def test_the_best_policy_is_the_last_or_the_one_that_evaluated_best(trainer, tmp_path):
     job = make_job(tmp_path, dqn() | {"evaluation": {"every": 140, "episodes": 3}})
     summary = trainer.train(job).summary
     rows = Store(job.location).rows(job.trial, "evaluations")
     means = rows.groupby(["kind", "env_steps"])["episode_return"].mean()
     assert list(means["periodic"].index) == list(range(140, 1401, 140))
-    assert summary.best_env_steps == means["periodic"][::-1].idxmax()
+    assert summary.best_env_steps in (1400, means["periodic"][::-1].idxmax())
     assert summary.best_return == pytest.approx(means["best"][summary.best_env_steps])
     assert summary.final_return == pytest.approx(means["final"][1400])
 

@@ -14,14 +14,15 @@ from rlsweep.cli.formats import Format, print_rows, printable, say
 from rlsweep.cli.options import Formatted
 from rlsweep.cli.reading import Folder
 from rlsweep.errors import InputError
+from rlsweep.redaction import masked_text
 
 if TYPE_CHECKING:
     from rlsweep.sweep.rescoring import Rescoring
 
 _CHOSEN = (
-    "was chosen on this evaluation env, so its data is not held out and the score may be too high. "
-    "`--checkpoint last` gives a policy that it did not choose."
+    "was chosen on this evaluation env, so its data is not held out, and it may score too high."
 )
+_USE_LAST = "`--checkpoint last` gives a policy that it did not choose."
 _ONE_EPISODE = "so they count as one. Randomise the env's reset, or try --sample."
 
 
@@ -94,6 +95,7 @@ def evaluate(
         return _evaluate_all(scoring, checkpoint.value, format)
     if video:
         check_video_path(video)
+    is_top = trial is None and len(store.sweep().trials) > 1
     trial, as_stored = api.stored_policy(store, trial, checkpoint.value)
     [stored] = (found for found in store.sweep().all_trials() if found.id == trial)
     variant, policy = stored.variant, scoring.policy(stored, checkpoint.value)
@@ -108,7 +110,11 @@ def evaluate(
     recorded = summary.best_return if checkpoint == Checkpoint.best else summary.final_return
     if sets or (sample and variant.greedy and as_stored.greedy):
         recorded = None  # It is a score of another kind.
-    row: dict[str, Any] = {"trial": trial, "variant": variant.name, "seed": stored.seed}
+    row: dict[str, Any] = {
+        "trial": trial,
+        "variant": masked_text(variant.name),
+        "seed": stored.seed,
+    }
     row |= {"checkpoint": checkpoint.value} | _figures(
         rows, recorded, scoring.env(variant).record_info
     )
@@ -118,7 +124,9 @@ def evaluate(
     where += f", changed by {', '.join(sets)}" if sets else ""
     say(f"This is the {checkpoint.value} policy, with {how}, on {where}. {_WHICH[checkpoint]}")
     if scoring.chose(stored, checkpoint.value):
-        say(f"This policy {_CHOSEN}")
+        say(f"This policy {_CHOSEN} {_USE_LAST}")
+    elif is_top and scoring.is_held_out(variant):
+        say(f"This trial {_CHOSEN} `--all` scores every trial.")
     if are_identical(rows):
         say(f"All {episodes} episodes are identical, {_ONE_EPISODE}")
 
@@ -138,7 +146,7 @@ def _evaluate_all(scoring: "Rescoring", checkpoint: str, format: Format) -> None
     show_variants(Table.of(stored, "final_return"), format, [], policy=checkpoint)
     trials = (trial for trial in scoring.store.sweep().all_trials() if trial.id in played)
     if chosen := sum(scoring.chose(trial, checkpoint) for trial in trials):
-        say(f"In {chosen} of {len(played)} trials the policy {_CHOSEN}")
+        say(f"In {chosen} of {len(played)} trials the policy {_CHOSEN} {_USE_LAST}")
     if same := sum(map(are_identical, played.values())):
         say(f"In {same} of {len(played)} trials all episodes are identical, {_ONE_EPISODE}")
 

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import pandas as pd
@@ -12,6 +12,7 @@ from rlsweep.results.records import Kind, Manifest, Summary, SweepRecord, TrialR
 from rlsweep.results.search import SearchRecord, read_search
 from rlsweep.results.seeds import SeedsRecord, read_seeds
 from rlsweep.results.store import Store
+from rlsweep.results.summary import with_train_return
 from rlsweep.spec.layers import lookup
 
 COLUMNS: dict[Kind, list[str]] = {
@@ -125,7 +126,9 @@ class StoredSweep:
 
     def _row(self, trial: TrialRecord) -> dict[str, Any]:
         variant, manifest = self.variants[trial.variant], self.manifests[trial.id]
-        status = manifest.status
+        status, summary = manifest.status, manifest.summary
+        if status == "finished":
+            summary = with_train_return(summary, partial(self.trial_rows, trial.id))
         if status == "finished" and manifest.summary.env_steps < variant.steps:
             # `steps` was raised, and the trial has not gone on yet.
             status = "interrupted"
@@ -140,7 +143,7 @@ class StoredSweep:
             "workers": variant.workers,
             **{key: _setting(variant, key) for key in self.swept_keys},
             "env": variant.env,
-            **summary_columns(manifest.summary),
+            **summary_columns(summary),
             "greedy": _greedy(variant, manifest.summary),
             "error": manifest.error,
         }

@@ -13,7 +13,7 @@ from typing import Any
 from rlsweep import values
 from rlsweep.envs.request import EnvRequest
 from rlsweep.errors import InputError
-from rlsweep.redaction import masked
+from rlsweep.redaction import masked, remember_secrets
 from rlsweep.spec.defaults import DEFAULTS
 from rlsweep.spec.document import Document, parse, read_text
 from rlsweep.spec.grid import Group, read_groups
@@ -111,6 +111,7 @@ class Experiment:
         if callable(env):
             label = getattr(env, "__name__", type(env).__name__)
             document = stack(document, Document({"env": label}, document.origin))
+        remember_secrets(document.data)
         settings = settings_from(document, defaults)
         written = settings.as_written()
         swept = {key: lookup(written, key) for key in chosen}

@@ -18,6 +18,7 @@ from rlsweep.networks.heads import Stochastic
 from rlsweep.networks.policy import Policy
 from rlsweep.networks.policy_file import read_policy
 from rlsweep.planning.spaces import space_difference
+from rlsweep.redaction import remember_secrets
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.records import (
     EarlierTrial,
@@ -52,6 +53,7 @@ class Rescoring:
 
     def env(self, variant: VariantRecord) -> ResolvedEnv:
         if (key := variant.scoring_env_key) not in self._envs:
+            remember_secrets(variant.settings)
             env = trusted_env(self.store, self._sweep, key)
             self._envs[key] = self._changed(env) if self.sets else env
         return self._envs[key]
@@ -79,17 +81,16 @@ class Rescoring:
         with self.opened(trial) as env:
             return score(policy, env, range(self.episodes), sample=not policy.greedy)
 
-    def chose(self, trial: EarlierTrial, checkpoint: str) -> bool:
-        """Whether the held-out env that scores this policy also picked it from the others."""
-        variant, summary = trial.variant, self.store.manifest(trial.id).summary
-        is_earlier = summary.best_env_steps not in (None, summary.env_steps)
+    def is_held_out(self, variant: VariantRecord) -> bool:
+        """Whether it is scored on its own evaluation env, and that is not the training env."""
         trained_on = scoring_key(self._sweep.envs[variant.env_key].recipe, bool(variant.greedy))
-        return (
-            checkpoint == "best"
-            and is_earlier
-            and not self.sets
-            and variant.scoring_key != trained_on
-        )
+        return variant.scoring_key != trained_on and not self.sets
+
+    def chose(self, trial: EarlierTrial, checkpoint: str) -> bool:
+        """Whether that env also picked this policy from the trial's others."""
+        summary = self.store.manifest(trial.id).summary
+        is_earlier = summary.best_env_steps not in (None, summary.env_steps)
+        return checkpoint == "best" and is_earlier and self.is_held_out(trial.variant)
 
     def play_all(self, checkpoint: str) -> tuple[StoredSweep, dict[str, Rows]]:
         """The results as if these had been the finished trials' final episodes."""
@@ -146,6 +147,7 @@ class Rescoring:
     def _changed(self, env: ResolvedEnv) -> ResolvedEnv:
         flags = [flag.strip().removeprefix("evaluation.") for flag in self.sets]
         document = stack(Document({}, "--set"), *override_layers(flags))
+        remember_secrets(document.data)
         for key in document.data:
             if key not in _ENV_OPTIONS:
                 remedy = "Set env_config.NAME, wrappers or max_episode_steps, or give --sample."

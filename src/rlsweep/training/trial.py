@@ -124,7 +124,8 @@ class TrialRun:
                 step = engine.agent.gradient_steps + 1
                 raise TrialError(
                     f"the loss became NaN or infinite at gradient step {step:,}.\n"
-                    "Lower params.lr, or scale down the env's rewards and observations."
+                    "Lower params.lr, and leave params.normalize_observations and "
+                    "params.normalize_rewards on."
                 ) from None
             now = clock()
             tally.train_time_s = now - origin
