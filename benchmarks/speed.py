@@ -21,13 +21,13 @@ FIRST_RELEASE = "7d577fd"
 STEPS = {"ppo": 102_400, "dqn": 20_000}
 RLLIB_STEPS = STEPS | {"dqn": 3000}  # All 20,000 would take it minutes.
 PLAIN = {"hiddens": [64, 64], "lr": 1e-3, "normalize_observations": False}
+PLAIN |= {"normalize_rewards": False}
 WORKLOADS = {
     "ppo": {
         "algorithm": "ppo",
         "num_envs": 16,
         "params": PLAIN
-        | {"steps_per_round": 2048, "minibatch_size": 256, "num_epochs": 4, "activation": "tanh"}
-        | {"normalize_rewards": False},
+        | {"steps_per_round": 2048, "minibatch_size": 256, "num_epochs": 4, "activation": "tanh"},
     },
     "dqn": {
         "algorithm": "dqn",
@@ -36,7 +36,7 @@ WORKLOADS = {
         | {"steps_per_round": 4, "updates_per_step": 0.25, "minibatch_size": 64}
         | {"buffer_size": 50_000, "learning_starts": 1000, "target_update_steps": 500}
         | {"activation": "relu", "double_q": False, "dueling": False, "n_step": 1}
-        | {"prioritized": False},
+        | {"prioritized": False, "td_loss": "huber"},
     },
 }
 CARTPOLE = {"env": "CartPole-v1", "evaluation": False, "seeds": 1}
@@ -128,6 +128,7 @@ def camera():
 def sac():
     for width, steps, target in (64, 1500, 4), (256, 800, 1.8):
         params = {"hiddens": [width] * 2, "steps_per_round": 1, "n_step": 1, "learning_starts": 500}
+        params = PLAIN | params
         experiment = {"env": "Pendulum-v1", "algorithm": "sac", "num_envs": 1, "params": params}
         work = f"SAC with hiddens of {width} against Stable-Baselines3"
         beside(work, f"sb3-sac-{width}", experiment, steps, target, skipped=500)

@@ -27,6 +27,20 @@ def test_target_kl_ends_a_rounds_epochs_early(trainer, tmp_path):
     assert 10 <= steps[1e-4] < 40
 
 
+@pytest.mark.parametrize("memory", [None, 4])
+def test_target_kl_under_overlap_limits_only_the_rounds_own_move(trainer, tmp_path, memory):
+    params = {"steps_per_round": 256, "lr": 1e-3, "target_kl": 0.002, "lstm_size": memory}
+    engine = trainer.build(
+        make_job(tmp_path, {"algorithm": "ppo", "overlap": True, "params": params})
+    )
+    engine.start(None)
+    totals = [0]
+    for _ in range(8):
+        engine.run_round()
+        totals.append(engine.agent.gradient_steps)
+    assert 1 < np.diff(totals).min() < 20
+
+
 @pytest.mark.parametrize("correlation", [0, 0.8])
 def test_exploration_noise_has_its_spread_and_its_correlation(trainer, tmp_path, correlation):
     settings = actor_critic(

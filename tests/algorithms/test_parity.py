@@ -153,10 +153,11 @@ def learn_from(pair, batch, env_steps):
     "params",
     [
         {"double_q": False, "dueling": False, "n_step": 1},
-        {"double_q": True, "dueling": False, "n_step": 1, "activation": "tanh"},
+        {"double_q": True, "dueling": False, "n_step": 1, "activation": "tanh", "td_loss": "huber"},
         {"double_q": False, "dueling": True, "n_step": 1, "grad_clip": 0.1},
-        {"double_q": False, "dueling": False, "n_step": 3, "normalize_observations": True},
+        {"double_q": False, "dueling": False, "n_step": 3, "normalize_observations": False},
         {"double_q": True, "dueling": True, "n_step": 3, "prioritized": True},
+        {"prioritized": True, "td_loss": "huber"},
     ],
 )
 @pytest.mark.parametrize("env", [toy(), toy("Fenced") | {"action_mask": True}], ids=["", "masks"])
@@ -174,16 +175,14 @@ def test_dqn(trainer, tmp_path, params, env):
     "params",
     [
         {"n_step": 1},
-        {
-            "prioritized": True,
-            "activation": "silu",
-            "grad_clip": 0.1,
-            "normalize_observations": True,
-        },
+        {"prioritized": True, "activation": "silu", "grad_clip": 0.1},
     ],
 )
-def test_actor_critics(trainer, tmp_path, algorithm, params):
-    params = {"hiddens": [16, 8], "gamma": 0.9, "tau": 0.1, **params}
+@pytest.mark.parametrize("td_loss", ["mse", "huber"])
+def test_actor_critics(trainer, tmp_path, algorithm, params, td_loss):
+    params = {"hiddens": [16, 8], "gamma": 0.9, "tau": 0.1, "td_loss": td_loss, **params}
+    if algorithm == "sac":  # Large enough for a wrong entropy term to show.
+        params["initial_temperature"] = 0.7
     pair = agents(trainer, tmp_path, {**ACTIONS["box"], "algorithm": algorithm, "params": params})
     rng = np.random.default_rng(0)
     for env_steps in range(1, 5):

@@ -6,11 +6,12 @@ import pytest
 from gymnasium.spaces import Box, Discrete
 
 from rlsweep.envs.spaces import ActionCodec, ObservationCodec
-from rlsweep.sampling.priorities import ALPHA, BETA, Priorities
+from rlsweep.sampling.priorities import ALPHA, Priorities
 from rlsweep.sampling.replay import ReplayBuffer
 from rlsweep.sampling.rollout import Ending, Rollout
 from rlsweep.training.checkpoint import read_checkpoint, write_checkpoint
 
+BETA = 0.4
 GAMMA = 0.9
 
 
@@ -45,7 +46,7 @@ def test_samples_agree_with_a_plain_walk_through_the_history(seed):
     rng = np.random.default_rng(seed)
     envs, steps, rounds, n_step = rng.integers(1, [5, 6, 12, 6]).tolist()
     capacity = int(rng.integers(envs * steps, 60))
-    buffer = ReplayBuffer(capacity, envs, *PAIRS, GAMMA, n_step, prioritized=bool(seed % 2))
+    buffer = ReplayBuffer(capacity, envs, *PAIRS, GAMMA, n_step, BETA if seed % 2 else None)
     history = fill(buffer, rng, rounds, steps, envs)
     _, batch = buffer.sample(rng, 1500)
     seen = set()
@@ -66,7 +67,7 @@ def test_samples_agree_with_a_plain_walk_through_the_history(seed):
 
 
 def test_a_cut_episode_does_not_run_on_into_the_next():
-    buffer = ReplayBuffer(10, 1, *PAIRS, 1.0, 5, prioritized=False)
+    buffer = ReplayBuffer(10, 1, *PAIRS, 1.0, 5, beta=None)
     for first in (0, 10):
         seen = np.full((3, 1, 2), first + np.arange(3)[:, None, None])
         buffer.add(Rollout([], seen, np.zeros((2, 1), int), np.ones((2, 1))))
@@ -76,9 +77,9 @@ def test_a_cut_episode_does_not_run_on_into_the_next():
     assert set(batch.next_observations[:, 0]) == {2, 12}
 
 
-@pytest.mark.parametrize(("capacity", "prioritized"), [(10**6, False), (10, True)])
-def test_its_state_holds_only_the_rows_in_use(capacity, prioritized):
-    buffer, copy = (ReplayBuffer(capacity, 2, *PAIRS, GAMMA, 2, prioritized) for _ in range(2))
+@pytest.mark.parametrize(("capacity", "beta"), [(10**6, None), (10, BETA)])
+def test_its_state_holds_only_the_rows_in_use(capacity, beta):
+    buffer, copy = (ReplayBuffer(capacity, 2, *PAIRS, GAMMA, 2, beta) for _ in range(2))
     fill(buffer, np.random.default_rng(0), 3, 4, 2)
     saved = b"".join(write_checkpoint(buffer.get_state()))
     copy.set_state(read_checkpoint(io.BytesIO(saved), "checkpoint"))
@@ -91,7 +92,7 @@ def test_pixels_are_kept_once_as_bytes_and_saved_a_block_at_a_time(tmp_path):
     steps, envs, frames = 50, 4, 10_000
     rollout = Rollout([], observations.empty(steps + 1, envs), *np.zeros((2, steps, envs), int))
     tracemalloc.start()
-    buffer = ReplayBuffer(frames, envs, observations, actions, GAMMA, 1, prioritized=False)
+    buffer = ReplayBuffer(frames, envs, observations, actions, GAMMA, 1, beta=None)
     for _ in range(frames // (steps * envs)):
         buffer.add(rollout)
     held = tracemalloc.get_traced_memory()[0]
@@ -106,7 +107,7 @@ def test_pixels_are_kept_once_as_bytes_and_saved_a_block_at_a_time(tmp_path):
 
 
 def test_rows_are_drawn_in_proportion_to_priority():
-    priorities, rows = Priorities(5000), np.array([0, 31, 32, 1500, 4999])
+    priorities, rows = Priorities(5000, BETA), np.array([0, 31, 32, 1500, 4999])
     errors = np.array([1.0, -2, 4, 8, 0.5])
     priorities.add(rows)
     priorities.update(rows, errors)
@@ -119,8 +120,15 @@ def test_rows_are_drawn_in_proportion_to_priority():
     np.testing.assert_allclose(found, (expected / expected.min()) ** -BETA, rtol=1e-5)
 
 
+def test_the_full_correction_restores_the_mean_even_beside_a_row_with_no_error():
+    priorities, errors = Priorities(4, 1.0), np.array([1.0, 1, 10, 0])
+    priorities.update(np.arange(4), errors)
+    drawn, weights = priorities.sample(np.random.default_rng(0), 40_000)
+    assert np.mean(weights * errors[drawn]) == pytest.approx(4, rel=0.03)
+
+
 def test_a_new_row_gets_the_highest_priority_yet():
-    priorities = Priorities(3)
+    priorities = Priorities(3, BETA)
     priorities.update(np.array([0]), np.array([100.0]))
     priorities.add(np.array([1]))
     assert priorities.sample(np.random.default_rng(0), 4000)[0].mean() == pytest.approx(

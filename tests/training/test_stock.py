@@ -27,7 +27,7 @@ CHANGES = {
     "vf_clip_param": ({}, 0.01),
     "use_critic": ({}, False),
     "tau": ({}, 0.1),
-    "td_error_loss_fn": ({}, "mse"),
+    "td_error_loss_fn": ({}, "huber"),
     "grad_clip_by": ({}, "value"),
 }
 

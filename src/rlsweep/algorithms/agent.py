@@ -9,7 +9,7 @@ from rlsweep.algorithms.base import Task
 from rlsweep.envs.seeds import Stream, generator
 from rlsweep.networks.description import normalize_obs
 from rlsweep.networks.policy import Policy
-from rlsweep.sampling.normalizers import ObservationNormalizer
+from rlsweep.sampling.normalizers import ObservationNormalizer, RewardScaler
 from rlsweep.sampling.replay import ReplayBuffer
 from rlsweep.sampling.rollout import Rollout
 
@@ -18,6 +18,8 @@ Inputs = tuple[np.ndarray, ...]
 
 class Agent:
     learner_class: Any
+    lags = False
+    """Whether each rollout was sampled before the last round's update, as under ``overlap``."""
 
     def __init__(self, task: Task, learner: Any = None) -> None:
         """The stock engine brings its own ``learner``."""
@@ -28,14 +30,23 @@ class Agent:
         """Whether its first weights were those of a stored policy."""
         self.rng = generator(task.seed, Stream.LEARNER)
         self.action_rng = generator(task.seed, Stream.ACTIONS)
-        size = task.observations.vector_size
-        wanted = self.params.normalize_observations and size
-        self.normalizer = ObservationNormalizer(size) if wanted else None
-        self.parts: dict[str, Any] = {"normalizer": self.normalizer} if wanted else {}
+        self.parts: dict[str, Any] = {}
         """What else a checkpoint holds. Each has ``get_state`` and ``set_state``."""
+        self.normalizer: ObservationNormalizer | None = None
+        self.reward_scaler: RewardScaler | None = None
+        if self.params.normalize_observations and (size := task.observations.vector_size):
+            self.normalizer = ObservationNormalizer(size, self.params.observation_epsilon)
+            self.parts["normalizer"] = self.normalizer
+        if self.params.normalize_rewards:
+            self.reward_scaler = self.parts["reward_scaler"] = self.new_reward_scaler()
+        self.reward_divisor = 1.0
+        """What the rewards from a replay buffer were divided by, at the last gradient step."""
         self._policy: Policy | None = None
         self._losses: dict[str, float] = {}
         self._has_new_losses = False
+
+    def new_reward_scaler(self) -> RewardScaler:
+        return RewardScaler(self.task.batch.num_envs, self.params.gamma, batch=64)
 
     def policy(self, env_steps: int) -> Policy:
         """Beside the NumPy step it is made of views of the weights, and so is made only once."""
@@ -53,6 +64,8 @@ class Agent:
 
     def learn(self, rollout: Rollout, round_start: int) -> None:
         self.learner.begin_round(round_start, round_start + rollout.rewards.size)
+        if self.reward_scaler:
+            self.reward_scaler.observe(rollout.rewards.T.tolist(), rollout.dones_by_env())
         self.update(rollout)
         if self.normalizer:
             rows = rollout.observations[:-1].reshape(rollout.rewards.size, -1)
@@ -79,6 +92,8 @@ class Agent:
         """Losses and health at the last gradient step, worked out only when they are asked for."""
         if self._has_new_losses:
             self._losses, self._has_new_losses = self.learner.health(), False
+            if "q_mean" in self._losses:  # Users compare it with returns.
+                self._losses["q_mean"] *= self.reward_divisor
         return self._losses
 
     def episode_lost(self, env_index: int) -> None:
@@ -116,7 +131,7 @@ class OffPolicyAgent(Agent):
             task.actions,
             params.gamma,
             params.n_step,
-            params.prioritized,
+            params.prioritized_beta if params.prioritized else None,
         )
 
     def update(self, rollout: Rollout) -> None:
@@ -125,6 +140,9 @@ class OffPolicyAgent(Agent):
         due = batch.updates_due(learner.env_steps, self.params.learning_starts)
         while self.gradient_steps < due:
             rows, drawn = self.replay.sample(self.rng, batch.minibatch_size)
+            if self.reward_scaler:  # Only now, so that old and new steps have one scale.
+                self.reward_divisor = self.reward_scaler.divisor
+                np.divide(drawn.rewards, self.reward_divisor, out=drawn.rewards)
             before, after = self.inputs(drawn.observations), self.inputs(drawn.next_observations)
             self.replay.reprioritize(rows, learner.learn(drawn, before, after, self.rng))
             self.stepped()

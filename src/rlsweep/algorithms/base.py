@@ -61,6 +61,8 @@ class Params(Model):
     hiddens: Annotated[tuple[Annotated[Positive, Field(le=16_384)], ...], Listed]
     activation: Annotated[Literal["tanh", "relu", "elu", "silu"], Word]
     normalize_observations: bool
+    observation_epsilon: Annotated[Number, Field(ge=0)]
+    normalize_rewards: bool
 
     def batch(self, num_envs: int, steps: int, scale: int) -> Batch:
         """For a round of ``steps``, both then multiplied by ``scale`` workers."""

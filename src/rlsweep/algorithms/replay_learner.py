@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
+import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 from ray.rllib.utils.numpy import convert_to_numpy
+from torch.nn.functional import huber_loss
 
 from rlsweep.algorithms.agent import Inputs
 from rlsweep.algorithms.learner import Learner
@@ -56,14 +58,27 @@ class ReplayLearner(Learner):
         self.last_update_ts_by_mid[DEFAULT_MODULE_ID] = state["target_copy"]
 
 
-def huber(errors: np.ndarray, weights: np.ndarray | None) -> float:
+def torch_td_loss(kind: str, errors: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+    """``params.td_loss``, averaged over the last axis.
+
+    The squared error is least at the mean of the targets. Huber's is least nearer their median.
+    """
+    zeros = torch.zeros_like(errors)
+    losses = errors**2 if kind == "mse" else huber_loss(errors, zeros, reduction="none")
+    return (weights * losses).mean(dim=-1)
+
+
+def td_loss(kind: str, errors: np.ndarray, weights: np.ndarray | None) -> float:
     size = np.abs(errors)
-    losses = np.where(size < 1, 0.5 * size**2, size - 0.5)
+    losses = size**2 if kind == "mse" else np.where(size < 1, 0.5 * size**2, size - 0.5)
     return float(np.mean(losses if weights is None else weights * losses))
 
 
-def huber_slope(errors: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    """The derivative of ``huber``, whose last axis is the rows."""
-    slope = np.minimum(np.maximum(errors, -1), 1)
-    slope *= 1 / errors.shape[-1] if weights is None else weights / errors.shape[-1]
-    return slope
+def td_loss_grad(kind: str, errors: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """The derivative of ``td_loss``, whose last axis is the rows."""
+    rows = errors.shape[-1]
+    if kind == "mse":
+        return errors * (2 / rows if weights is None else 2 * weights / rows)
+    grad = np.minimum(np.maximum(errors, -1), 1)
+    grad *= 1 / rows if weights is None else weights / rows
+    return grad

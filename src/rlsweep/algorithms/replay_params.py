@@ -1,12 +1,12 @@
 """The settings and the batch arithmetic of every algorithm that learns from a replay buffer."""
 
 from fractions import Fraction
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from rlsweep.algorithms.base import Batch, BatchError, Params
-from rlsweep.values import Count, Number, Positive
+from rlsweep.algorithms.base import Batch, BatchError, Params, Share
+from rlsweep.values import Count, Number, Positive, Word
 
 
 class ReplayParams(Params):
@@ -15,6 +15,8 @@ class ReplayParams(Params):
     learning_starts: Annotated[Count, Field(ge=0)]
     n_step: Annotated[Positive, Field(le=1000)]
     prioritized: bool
+    prioritized_beta: Share
+    td_loss: Annotated[Literal["mse", "huber"], Word]
 
     def batch(self, num_envs: int, steps: int, scale: int) -> Batch:
         if max(self.minibatch_size, steps * scale) > self.buffer_size:

@@ -32,7 +32,6 @@ RLLIB_SETTINGS: dict[str, dict[str, Any]] = {
     "dqn": {"tau": _Amount, "td_error_loss_fn": Literal["huber", "mse"], **_SHARED},
 }
 _FAST_ONLY = (
-    "action_mask",
     "env_python",
     "overlap",
     "vectorize",
@@ -76,12 +75,16 @@ def engine_for(variant: Variant, facts: EnvFacts, auto: str) -> str:
         "vector envs": facts.kind == "vector",
         "envs with many agents": facts.kind == "many_agents",
         **{key: lookup(written, key) for key in _FAST_ONLY},
+        "action masks": settings.action_mask,
     }
     lacks = next((what for what, wanted in lacking.items() if wanted), None)
     if lacks and (settings.engine == "stock" or settings.rllib):
         key = "rllib" if settings.rllib else "engine"
         cause = f"this selects the stock engine, which has no {lacks}."
-        raise InputError(variant.place(key), cause, f"Remove {key}, to train on the fast engine.")
+        remedy = f"Remove {key}, to train on the fast engine"
+        if lacks == "action masks":
+            remedy += ", or set `action_mask: false` to ignore the env's mask"
+        raise InputError(variant.place(key), cause, f"{remedy}.")
     return "fast" if lacks else auto if settings.engine == "auto" else settings.engine
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from rlsweep.algorithms.registry import ALGORITHMS
+from rlsweep.algorithms.replay_params import ReplayParams
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.errors import InputError
 from rlsweep.networks.policy_file import read_policy
@@ -47,16 +48,27 @@ class StartPolicies:
     def for_seed(self, seed: int) -> StartPolicy:
         return self.by_seed.get(seed, self.by_seed[self.top_seed])
 
+    def inherited(self, variant: Variant, env: ResolvedEnv) -> Variant:
+        """With the source's normalisation, where the user wrote none: the weights rely on it."""
+        params, stored = variant.settings.params, self.settings["params"]
+        # A policy that follows Q values would be undone while they moved to another scale.
+        keys = ["normalize_rewards"] if isinstance(params, ReplayParams) else []
+        if env.observations.vector_size:
+            keys += ["normalize_observations", "observation_epsilon"]
+        written = variant.document.data.get("params", {})
+        found = {key: stored[key] for key in keys if key in stored and key not in written}
+        settings = variant.settings.model_copy(update={"params": params.model_copy(update=found)})
+        return replace(variant, settings=settings)
+
     def fitted(self, variant: Variant, env: ResolvedEnv) -> "StartPolicies":
         """As this variant begins with them. Raises InputError if it cannot."""
         self._require_fit(variant, env)
         params, stored = variant.settings.params, self.settings["params"]
-        fields = type(params).model_fields
         afresh = tuple(
             weight
             for key, weight in _INITIAL_VALUES.items()
-            if key in fields and getattr(params, key) != stored.get(key, fields[key].default)
             if key in variant.document.data.get("params", {})
+            and getattr(params, key) != stored[key]
         )
         by_seed = {seed: replace(start, afresh=afresh) for seed, start in self.by_seed.items()}
         return replace(self, by_seed=by_seed)

@@ -1,12 +1,21 @@
-"""Proportional priorities for replay (Schaul et al. 2016), with RLlib's constants."""
+"""Proportional priorities for replay (Schaul et al. 2016)."""
 
 from typing import Any
 
 import numpy as np
 
-ALPHA, BETA = 0.6, 0.4
+ALPHA = 0.6
 _FLOOR = 1e-12
 _FAN_OUT = 32
+
+
+def rescaled(weights: np.ndarray, beta: float) -> np.ndarray:
+    """Importance weights whose largest over the buffer is 1, as a minibatch is to have them.
+
+    Under the full correction, one row with no error would shrink the others to nothing. So there
+    they average 1, as under uniform replay.
+    """
+    return weights / weights.mean() if beta == 1 else weights
 
 
 class Priorities:
@@ -16,7 +25,8 @@ class Priorities:
     so rounding errors cannot build up.
     """
 
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, beta: float) -> None:
+        self._beta = beta
         self._sums: list[np.ndarray] = []
         while not self._sums or capacity > 1:
             capacity = -(-capacity // _FAN_OUT)
@@ -34,7 +44,7 @@ class Priorities:
         self._set(rows, priorities**ALPHA)
 
     def sample(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Rows drawn in proportion to priority, and importance weights whose largest is 1."""
+        """Rows drawn in proportion to priority, and their importance weights."""
         rows = np.zeros(count, np.intp)
         # Drawing afresh at each level needs no subtraction, which could round into an empty row.
         for level, draws in zip(
@@ -42,8 +52,8 @@ class Priorities:
         ):
             running = level[rows].cumsum(axis=1)
             rows = rows * _FAN_OUT + (running > draws * running[:, -1:]).argmax(axis=1)
-        weights = (self._sums[0].ravel()[rows] / self._minima[-1].min()) ** -BETA
-        return rows, weights.astype(np.float32)
+        weights = (self._sums[0].ravel()[rows] / self._minima[-1].min()) ** -self._beta
+        return rows, rescaled(weights, self._beta).astype(np.float32)
 
     def get_state(self) -> dict[str, Any]:
         return {"leaves": self._sums[0].ravel(), "highest": self._highest}

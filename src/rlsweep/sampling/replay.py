@@ -40,8 +40,9 @@ class ReplayBuffer:
         actions: ActionCodec,
         gamma: float,
         n_step: int,
-        prioritized: bool,
+        beta: float | None,
     ) -> None:
+        """``beta`` is that of prioritised replay, and None for uniform."""
         self._capacity = capacity = -(-capacity // num_envs) * num_envs
         self._num_envs, self._gamma, self._n_step = num_envs, gamma, n_step
         self._observations = observations.empty(capacity + num_envs)
@@ -53,7 +54,7 @@ class ReplayBuffer:
         self._actions = np.zeros(shape, dtype)
         self._rewards, self._alive = np.zeros((2, capacity), np.float32)
         self._goes_on, self._truncated = np.zeros((2, capacity), bool)
-        self._priorities = Priorities(capacity) if prioritized else None
+        self._priorities = None if beta is None else Priorities(capacity, beta)
         self._added = 0
 
     def __len__(self) -> int:

@@ -37,6 +37,14 @@ class Rollout(NamedTuple):
             terminated[ending.t, ending.env_index] = ending.terminated
         return terminated, done
 
+    def dones_by_env(self) -> list[list[bool]]:
+        """Which steps ended an episode, ``[env][time]``."""
+        steps, envs = self.rewards.shape
+        dones = [[False] * steps for _ in range(envs)]
+        for ending in self.endings:
+            dones[ending.env_index][ending.t] = True
+        return dones
+
     def cut(self, env_index: int) -> None:
         """End an env's open episode as a truncation, because its next step will not follow on."""
         t = len(self.rewards) - 1

@@ -33,6 +33,7 @@ class TrainingLoop(Engine):
         self._add_times(perf_counter() - started, sample_s, learn_s)
 
     def start(self, state: dict[str, Any] | None) -> None:
+        self.agent.lags = self.job.settings.overlap
         if state and state.get("ahead"):
             endings, *arrays = state["ahead"]
             self._ahead = Rollout([Ending(*ending) for ending in endings], *arrays)

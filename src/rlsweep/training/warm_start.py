@@ -34,6 +34,8 @@ def training_arrays(agent: Agent) -> dict[str, np.ndarray]:
     for name in _STATISTICS:
         if part := agent.parts.get(name):
             arrays |= {f"{name}.{key}": np.asarray(getattr(part, key)) for key in _MOMENTS}
+    if agent.reward_scaler:
+        arrays["reward_scaler.largest"] = np.asarray(agent.reward_scaler.largest)
     return arrays
 
 
@@ -57,13 +59,15 @@ def warm_start(agent: Agent, start: StartPolicy) -> None:
     if agent.normalizer and network.mean is not None and network.scale is not None:
         # With its count, so that the first round does not replace what the weights rely on.
         found = {"count": start.env_steps, "mean": network.mean.astype(float)}
-        found["variance"] = np.square(1 / network.scale.astype(float))
-        found |= _moments(stored, "normalizer")
+        found |= _moments(stored, "normalizer") or {
+            "variance": np.square(1 / network.scale.astype(float))
+        }
         agent.normalizer.set_state(found | {"shift": network.mean, "scale": network.scale})
         module.mean.copy_(torch.tensor(network.mean))
         module.scale.copy_(torch.tensor(network.scale))
-    if scaler := agent.parts.get("reward_scaler"):
+    if scaler := agent.reward_scaler:
         scaler.set_state(_moments(stored, "reward_scaler"))
+        scaler.largest = float(stored.get("reward_scaler.largest", 0))
 
 
 def _moments(stored: dict[str, np.ndarray], name: str) -> dict[str, Any]:

@@ -1,15 +1,12 @@
 """The critics' part of a NumPy gradient step. Actions here are ``[width, rows]``."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from rlsweep.algorithms.actor_critic.module import ActorCriticModule
 from rlsweep.algorithms.adam import Adam
 from rlsweep.algorithms.mlp import Mlp
+from rlsweep.algorithms.replay_learner import td_loss_grad
 from rlsweep.sampling.replay import Transitions
-
-Slope = Callable[[np.ndarray, np.ndarray | None], np.ndarray]
 
 
 class Critics:
@@ -22,16 +19,15 @@ class Critics:
         inputs = np.concatenate([after.T, actions]).T
         return np.minimum.reduce([target.forward(inputs)[0] for target in self.targets])
 
-    def fit(
-        self, batch: Transitions, before: np.ndarray, future: np.ndarray, slope: Slope
-    ) -> np.ndarray:
-        """Write the gradients of a loss on Q(s, a) - (r + gamma^n future). Returns those errors."""
+    def fit(self, batch: Transitions, before: np.ndarray, future: np.ndarray) -> np.ndarray:
+        """Write the gradients of the loss on Q(s, a) - (r + gamma^n future). Returns the errors."""
         future *= batch.alive
         future *= self._params.gamma**batch.steps
         future += batch.rewards
         inputs = np.concatenate([before.T, batch.actions.T]).T
         errors = np.concatenate([critic.forward(inputs) for critic in self.online]) - future
-        for critic, delta in zip(self.online, slope(errors, batch.weights), strict=True):
+        deltas = td_loss_grad(self._params.td_loss, errors, batch.weights)
+        for critic, delta in zip(self.online, deltas, strict=True):
             critic.backward(delta[None])
         return errors
 

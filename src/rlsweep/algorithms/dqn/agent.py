@@ -25,7 +25,9 @@ class DQNLearner(ReplayLearner, DQNTorchLearner):
     def algorithm_config(cls, task: Task) -> Any:
         params = task.params
         return DQNConfig().training(
-            double_q=params.double_q, target_network_update_freq=params.target_update_steps
+            double_q=params.double_q,
+            target_network_update_freq=params.target_update_steps,
+            td_error_loss_fn=params.td_loss,
         )
 
     def build(self) -> None:

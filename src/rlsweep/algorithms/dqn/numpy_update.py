@@ -5,7 +5,7 @@ import numpy as np
 from rlsweep.algorithms.adam import Adam
 from rlsweep.algorithms.dqn.module import DQNModule
 from rlsweep.algorithms.mlp import Mlp, legal
-from rlsweep.algorithms.replay_learner import huber, huber_slope
+from rlsweep.algorithms.replay_learner import td_loss, td_loss_grad
 from rlsweep.sampling.replay import Transitions
 
 
@@ -27,7 +27,7 @@ class DQNUpdate:
         lr: float,
         next_mask: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Descend the Huber loss of Q(s, a) - (r + gamma^n Q_target(s', a')). Returns that error.
+        """Descend the loss on Q(s, a) - (r + gamma^n Q_target(s', a')). Returns that error.
 
         a' is the target net's best legal action or, for Double DQN, the online net's.
         """
@@ -44,7 +44,7 @@ class DQNUpdate:
         future *= params.gamma**batch.steps
         error = q - batch.rewards
         error -= future
-        delta *= huber_slope(error, batch.weights)
+        delta *= td_loss_grad(params.td_loss, error, batch.weights)
         self.online.backward(delta)
         self._adam.step(lr)
         self._last = q, error, batch.weights
@@ -52,4 +52,4 @@ class DQNUpdate:
 
     def losses(self) -> dict[str, float]:
         q, error, weights = self._last
-        return {"td_loss": huber(error, weights), "q_mean": float(q.mean())}
+        return {"td_loss": td_loss(self._params.td_loss, error, weights), "q_mean": float(q.mean())}

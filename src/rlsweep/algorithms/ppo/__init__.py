@@ -16,10 +16,10 @@ class PPOParams(Params):
     clip_param: Annotated[Schedule, AfterValidator(above_zero)]
     entropy_coeff: Schedule
     vf_loss_coeff: Annotated[Number, Field(ge=0)]
-    normalize_rewards: bool
-    init_std: Annotated[Number, Field(gt=0)] = 1.0
-    target_kl: Annotated[Number, Field(gt=0)] | None = None
-    lstm_size: Annotated[Positive, Field(le=4096)] | None = None
+    clip_rewards: bool
+    init_std: Annotated[Number, Field(gt=0)]
+    target_kl: Annotated[Number, Field(gt=0)] | None
+    lstm_size: Annotated[Positive, Field(le=4096)] | None
 
     def batch(self, num_envs: int, steps: int, scale: int) -> Batch:
         if self.minibatch_size > steps:
@@ -52,12 +52,17 @@ PPO = Algorithm(
             "hiddens": [64, 64],
             "activation": "tanh",
             "normalize_observations": True,
+            "observation_epsilon": 0.0,
             "num_epochs": 10,
             "gae_lambda": 0.95,
             "clip_param": 0.2,
             "entropy_coeff": 0.0,
             "vf_loss_coeff": 0.5,
             "normalize_rewards": True,
+            "clip_rewards": False,
+            "init_std": 1.0,
+            "target_kl": None,
+            "lstm_size": None,
         },
     },
     actions=("discrete", "multi_discrete", "box", "mixed"),

@@ -2,12 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from rlsweep.algorithms.agent import Agent
-from rlsweep.algorithms.base import Task
 from rlsweep.algorithms.ppo import gae
 from rlsweep.algorithms.ppo.learner import PPOLearner
 from rlsweep.algorithms.ppo.numpy_update import PPOBatch
@@ -22,10 +20,8 @@ _KL_SLACK = 1.5
 class PPOAgent(Agent):
     learner_class = PPOLearner
 
-    def __init__(self, task: Task, learner: Any = None) -> None:
-        super().__init__(task, learner)
-        self.reward_scaler = RewardScaler(task.batch.num_envs, self.params.gamma)
-        self.parts["reward_scaler"] = self.reward_scaler
+    def new_reward_scaler(self) -> RewardScaler:
+        return RewardScaler(self.task.batch.num_envs, self.params.gamma, self.params.clip_rewards)
 
     def update(self, rollout: Rollout) -> None:
         batch, target_kl = self.batch_from(rollout), self.params.target_kl
@@ -37,13 +33,17 @@ class PPOAgent(Agent):
             order = shuffled(
                 len(batch.actions), size * count, partial(stretches.permutation, self.rng)
             )
+        # The limit is on this round's move. Counting the last one's too would end it at once.
+        moved = np.zeros_like(batch.log_probs)
+        if target_kl and self.lags:
+            moved = self._log_probs(rollout) - batch.log_probs
         # As in RLlib, a minibatch may straddle two passes, so that all are full.
         for rows in order.reshape(count, size):
             part = PPOBatch(*(column.take(rows, axis=0) for column in batch))
             memory = {} if rollout.states is None else stretches.memory(rows)
             self.learner.learn(part, self.inputs(part.observations), **memory)
             self.stepped()
-            if target_kl and self.learner.approx_kl() > _KL_SLACK * target_kl:
+            if target_kl and self.learner.approx_kl(moved[rows]) > _KL_SLACK * target_kl:
                 break
 
     def batch_from(self, rollout: Rollout) -> PPOBatch:
@@ -56,8 +56,7 @@ class PPOAgent(Agent):
             states = None if rollout.states is None else np.array([e.state for e in cut])
             last = self._values(np.array([ending.observation for ending in cut]), states)
             next_values[[e.t for e in cut], [e.env_index for e in cut]] = last
-        if params.normalize_rewards:
-            self.reward_scaler.observe(rewards.T.tolist(), done.T.tolist())
+        if self.reward_scaler:
             rewards = self.reward_scaler.scaled(rewards)
         advantages = gae.advantages(
             rewards, values[:-1], next_values, terminated, done, params.gamma, params.gae_lambda
@@ -70,6 +69,15 @@ class PPOAgent(Agent):
             gae.standardized(advantages),
             advantages + values[:-1].ravel(),
         )
+
+    def _log_probs(self, rollout: Rollout) -> np.ndarray:
+        """Of the actions taken, under the policy as it is now."""
+        policy, states = self.policy(self.learner.round_start), rollout.states
+        outputs = [
+            policy.act(rows, None, None if states is None else states[t]).outputs
+            for t, rows in enumerate(rollout.observations[:-1])
+        ]
+        return np.ravel(policy.head.log_probs(outputs, rollout.actions))
 
     def _values(self, rows: np.ndarray, states: np.ndarray | None) -> np.ndarray:
         values = []

@@ -89,9 +89,13 @@ class PPOLearner(Learner, PPOTorchLearner):
         self._log_ratio = to_numpy(logp(batch[Columns.ACTIONS]) - batch[Columns.ACTION_LOGP])
         return loss
 
-    def approx_kl(self) -> float:
-        """From the policy that acted, at the last minibatch: the mean of r - 1 - log r."""
-        return float(np.mean(np.expm1(self._log_ratio) - self._log_ratio))
+    def approx_kl(self, since: np.ndarray | float = 0.0) -> float:
+        """At the last minibatch: the mean of r - 1 - log r.
+
+        It is from the policy that acted, or from a later one whose log r was ``since``.
+        """
+        log_ratio = self._log_ratio - since
+        return float(np.mean(np.expm1(log_ratio) - log_ratio))
 
     def losses(self) -> dict[str, float]:
         if self.numpy_update:

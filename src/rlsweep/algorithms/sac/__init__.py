@@ -15,7 +15,7 @@ class SACParams(ActorCriticParams):
 
 SAC = Algorithm(
     SACParams,
-    defaults(initial_temperature=1.0),
+    defaults(initial_temperature=0.02),
     actions=("box",),
     agent="rlsweep.algorithms.sac.agent:SACAgent",
     needs_bounds=True,

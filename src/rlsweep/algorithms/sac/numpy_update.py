@@ -7,7 +7,7 @@ import numpy as np
 from rlsweep.algorithms.actor_critic.numpy_critics import Critics
 from rlsweep.algorithms.adam import Adam
 from rlsweep.algorithms.mlp import Mlp
-from rlsweep.algorithms.replay_learner import huber, huber_slope
+from rlsweep.algorithms.replay_learner import td_loss
 from rlsweep.algorithms.sac.module import SLOPE_FLOOR, SACModule
 from rlsweep.networks.heads import HALF_LOG_2PI, LOG_STD_RANGE
 from rlsweep.sampling.replay import Transitions
@@ -16,6 +16,7 @@ from rlsweep.sampling.replay import Transitions
 class SACUpdate:
     def __init__(self, module: SACModule, critic: Adam, actor: Adam, temperature: Adam) -> None:
         self._adams, self._temperature = (critic, actor, temperature), temperature
+        self._params = module.params
         self._critics, self._actor = Critics(module, critic), Mlp(module.actor, actor)
 
     def step(
@@ -28,14 +29,14 @@ class SACUpdate:
     ) -> np.ndarray:
         """Descend three losses, each for its own weights. Returns the critics' errors.
 
-        critics: Huber of Q(s, a) - (r + gamma^n (min Q_target(s', a') - alpha log pi(a'|s')))
+        critics: td_loss of Q(s, a) - (r + gamma^n (min Q_target(s', a') - alpha log pi(a'|s')))
         actor: alpha log pi(a|s) - min Q(s, a), with a = tanh(mean + std noise)
         temperature: -log alpha (log pi(a|s) - width)
         """
         (width, rows), alpha = noise[0].shape, math.exp(self._temperature.weights[0])
         then, next_logp, *_ = self._draw(after, noise[1])
         future = self._critics.target_value(after, then) - alpha * next_logp
-        errors = self._critics.fit(batch, before, future, huber_slope)
+        errors = self._critics.fit(batch, before, future)
 
         actions, logp, tanh_slope, offset, unclipped = self._draw(before, noise[0])
         q, dq_daction = self._critics.judge(before, actions, critics=2)
@@ -53,7 +54,7 @@ class SACUpdate:
     def losses(self) -> dict[str, float]:
         errors, weights, q, logp, alpha = self._last
         return {
-            "td_loss": huber(errors, weights),
+            "td_loss": td_loss(self._params.td_loss, errors, weights),
             "policy_loss": float(np.mean(alpha * logp - q)),
             "q_mean": float(q.mean()),
             "entropy": -float(logp.mean()),

@@ -10,6 +10,7 @@ from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 
 from rlsweep.algorithms.actor_critic.agent import ActorCriticAgent, ActorCriticLearner
 from rlsweep.algorithms.base import Task
+from rlsweep.algorithms.replay_learner import torch_td_loss
 from rlsweep.algorithms.td3.module import TD3Module
 from rlsweep.algorithms.td3.numpy_update import TD3Update
 from rlsweep.networks.policy import Policy
@@ -19,12 +20,14 @@ from rlsweep.values import value_at
 class _TD3Loss(DQNLearner, TorchLearner):
     """DQN's Learner makes and moves the target nets, as it does for RLlib's SAC."""
 
+    task: Task
+
     def compute_loss_for_module(
         self, *, module_id: str, config: Any, batch: Any, fwd_out: Any
     ) -> Any:
         discount = config.gamma ** batch["n_step"] * ~batch[Columns.TERMINATEDS]
         errors = fwd_out["q"] - (batch[Columns.REWARDS] + discount * fwd_out["future"])
-        losses = (batch["weights"] * errors**2).mean(dim=1)
+        losses = torch_td_loss(self.task.params.td_loss, errors, batch["weights"])
         self.metrics.log_value(
             (module_id, "td_error"), errors.abs().mean(dim=0), reduce="item_series"
         )

@@ -5,6 +5,7 @@ import numpy as np
 from rlsweep.algorithms.actor_critic.numpy_critics import Critics
 from rlsweep.algorithms.adam import Adam
 from rlsweep.algorithms.mlp import Mlp
+from rlsweep.algorithms.replay_learner import td_loss
 from rlsweep.algorithms.td3.module import TD3Module
 from rlsweep.sampling.replay import Transitions
 
@@ -25,14 +26,14 @@ class TD3Update:
     ) -> np.ndarray:
         """Descend two losses, each for its own weights. Returns the critics' errors.
 
-        critics: (Q(s, a) - (r + gamma^n min Q_target(s', pi_target(s') + clipped noise)))^2
+        critics: td_loss of Q(s, a) - (r + gamma^n min Q_target(s', pi_target(s') + noise))
         actor, when it is due: -Q_1(s, pi(s))
         """
         params, is_due = self._module.params, self._module.actor_is_due
         limit, then = params.target_noise_clip, np.tanh(self._target_actor.forward(after))
         then += np.minimum(np.maximum(params.target_noise * noise[0], -limit), limit)
         future = self._critics.target_value(after, np.minimum(np.maximum(then, -1), 1))
-        errors = self._critics.fit(batch, before, future, _square_slope)
+        errors = self._critics.fit(batch, before, future)
         if is_due:
             actions = np.tanh(self._actor.forward(before))
             _, dq_daction = self._critics.judge(before, actions, critics=1)
@@ -46,9 +47,5 @@ class TD3Update:
 
     def losses(self) -> dict[str, float]:
         errors, targets, weights = self._last
-        loss = np.square(errors) * (1 if weights is None else weights)
-        return {"td_loss": float(loss.mean()), "q_mean": float((errors + targets).mean())}
-
-
-def _square_slope(errors: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    return errors * (2 / errors.shape[1] if weights is None else 2 * weights / errors.shape[1])
+        loss = td_loss(self._module.params.td_loss, errors, weights)
+        return {"td_loss": loss, "q_mean": float((errors + targets).mean())}

@@ -26,13 +26,15 @@ class StockAgent(Agent):
         # Taken first, since PPO's connectors lengthen the chunks.
         seen = [c.get_observations(slice(0, len(c))) for c in chunks if self.normalizer]
         self.learner.begin_round(round_start, env_steps)
-        self._update_from(chunks, logs)
+        if self.reward_scaler:
+            self.reward_scaler.observe([log.rewards for log in logs], [log.dones for log in logs])
+        self._update_from(chunks)
         if found := self.normalizer:
             found.add(np.concatenate(seen)[:, : len(found.mean)])
             self.learner.network.mean.copy_(torch.from_numpy(found.shift))
             self.learner.network.scale.copy_(torch.from_numpy(found.scale))
 
-    def _update_from(self, chunks: Chunks, logs: list[StepLog]) -> None:
+    def _update_from(self, chunks: Chunks) -> None:
         raise NotImplementedError
 
 
@@ -41,9 +43,8 @@ class StockPPOAgent(StockAgent, PPOAgent):
         super().__init__(task, learner)
         learner._learner_connector.append(_RealRowsShuffled())
 
-    def _update_from(self, chunks: Chunks, logs: list[StepLog]) -> None:
-        if self.params.normalize_rewards:
-            self.reward_scaler.observe([log.rewards for log in logs], [log.dones for log in logs])
+    def _update_from(self, chunks: Chunks) -> None:
+        if self.reward_scaler:
             for chunk in chunks:
                 # Not set_rewards, which writes in place: a remote worker's arrays are read-only.
                 chunk.rewards.data = self.reward_scaler.scaled(chunk.rewards.data)
@@ -68,12 +69,16 @@ class StockDQNAgent(StockAgent):
         self.replay = self.parts["replay"] = algorithm.local_replay_buffer
         self.replay.rng = self.rng  # RLlib never seeds it.
 
-    def _update_from(self, chunks: Chunks, logs: list[StepLog]) -> None:
+    def _update_from(self, chunks: Chunks) -> None:
         params, batch = self.params, self.task.batch
         self.replay.add(chunks)
         due = batch.updates_due(self.learner.env_steps, params.learning_starts)
         while self.gradient_steps < due:
             drawn = sample_transitions(self.replay, batch.minibatch_size, params)
+            if self.reward_scaler:
+                self.reward_divisor = self.reward_scaler.divisor
+                for row in drawn:
+                    row.rewards.data[0] /= self.reward_divisor
             self.learner.update_from(episodes=drawn)
             if params.prioritized:
                 self.replay.update_priorities(self.learner.td_errors)

@@ -7,7 +7,7 @@ from typing import Any
 from ray.rllib.algorithms.dqn import DQN
 from ray.rllib.algorithms.ppo import PPO
 
-from rlsweep.sampling.priorities import ALPHA, BETA
+from rlsweep.sampling.priorities import ALPHA
 from rlsweep.training.engine import Engine
 from rlsweep.training.job import Job
 from rlsweep.training.pool import LocalWorker, RemoteWorkers, WorkerPool
@@ -102,7 +102,8 @@ class StockDQN(StockEngine, DQN):
         params = job.task.params
         buffer: dict[str, Any] = {"type": "EpisodeReplayBuffer", "capacity": params.buffer_size}
         if params.prioritized:
-            buffer |= {"type": "PrioritizedEpisodeReplayBuffer", "alpha": ALPHA, "beta": BETA}
+            buffer["type"] = "PrioritizedEpisodeReplayBuffer"
+            buffer |= {"alpha": ALPHA, "beta": params.prioritized_beta}
         return config.training(replay_buffer_config=buffer)
 
 

@@ -12,13 +12,19 @@ import numpy as np
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
 from rlsweep.algorithms.dqn import DQNParams
-from rlsweep.sampling.priorities import BETA
+from rlsweep.sampling.priorities import rescaled
 
 
 def sample_transitions(buffer: Any, count: int, params: DQNParams) -> list[SingleAgentEpisode]:
+    beta = params.prioritized_beta
     rows: list[SingleAgentEpisode] = buffer.sample(
-        num_items=count, n_step=1, batch_length_T=0, lookback=0, beta=BETA, sample_episodes=True
+        num_items=count, n_step=1, batch_length_T=0, lookback=0, beta=beta, sample_episodes=True
     )
+    if params.prioritized:
+        columns = [row.extra_model_outputs["weights"].data for row in rows]
+        weights = rescaled(np.array([column[0] for column in columns]), beta)
+        for column, weight in zip(columns, weights, strict=True):
+            column[0] = weight
     if params.n_step > 1:
         discounts = params.gamma ** np.arange(params.n_step)
         for row, episode in zip(rows, _sources(buffer, rows, params.prioritized), strict=True):
