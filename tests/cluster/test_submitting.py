@@ -24,7 +24,7 @@ from rlsweep.cluster import client
 from rlsweep.cluster.client import Jobs
 from rlsweep.cluster.fetching import fetch
 from rlsweep.cluster.package import MAX_BYTES, Package
-from rlsweep.cluster.submission import exit_status, unexplained
+from rlsweep.cluster.submission import exit_status, require_free, unexplained
 from rlsweep.cluster.submitted import read_submitted
 from rlsweep.errors import InputError
 from rlsweep.results.records import RunRecord, SweepRecord
@@ -205,6 +205,23 @@ def test_fetching_again_brings_the_copy_up_to_date(tmp_path):
         fetch(source, target)
     assert target.rows("t", "episodes")["env_steps"].tolist() == [10, 20]
     assert target.folder.files("trials")[1:] == source.folder.files("trials")[1:]
+
+
+def test_fetching_keeps_the_users_own_files(tmp_path):
+    source, target = stored(tmp_path / "there", "monday"), Store(tmp_path / "here")
+    names = "best.yaml", "envs/arm.py", "logs/run-1.log"
+    for name in names:
+        source.folder.write(name, b"theirs")
+        target.folder.write(name, b"mine")
+    fetch(source, target)
+    assert list(map(target.folder.read, names)) == [b"mine", b"mine", b"theirs"]
+    assert target.folder.read("best-2.yaml") == b"theirs"
+
+
+def test_a_users_own_job_json_is_not_replaced(tmp_path):
+    (tmp_path / "job.json").write_text('{"queue": "gpu"}')
+    with pytest.raises(InputError, match="not rlsweep's"):
+        require_free(None, Store(tmp_path).folder)
 
 
 def test_fetching_overwrites_no_other_results(tmp_path):

@@ -132,14 +132,18 @@ def test_a_search_is_submitted_and_its_winner_fetched(cluster, experiment, tmp_p
     space = "{candidates: 2, method: random, early_stopping: false, confirm: {top: 1, seeds: 1}, "
     space += "space: {params.lr: {log_uniform: [1e-4, 1e-2]}}}"
     sets = [f"--set={each}" for each in (f"search={space}", "steps=256", "workers=0")]
-    out = tmp_path / "out"
-    done = cluster.rlsweep("submit", experiment, "--jobs-url", cluster.url, "--out", out, *sets)
+    # The user's config folder, which the head does not share.
+    out, own = tmp_path / "out", {"XDG_CONFIG_HOME": str(tmp_path / "config")}
+    submit = "submit", experiment, "--jobs-url", cluster.url, "--out", out
+    done = cluster.rlsweep(*submit, *sets, **own)
     assert done.returncode == 0, done.stderr
 
     assert cluster.rlsweep("fetch", out, cwd=tmp_path).returncode == 0
     best = YAML(typ="safe").load(tmp_path / "results/pole/best.yaml")
     assert best["env"] == f"{experiment.parent.resolve()}/pole.py:Pole"
     assert_frame_equal(rlsweep.load(tmp_path / "results/pole").trials, rlsweep.load(out).trials)
+    played = cluster.rlsweep("evaluate", tmp_path / "results/pole", "--episodes=1", **own)
+    assert played.returncode == 0, played.stderr
 
 
 def test_what_cannot_work_is_refused_before_training(cluster, experiment, tmp_path):

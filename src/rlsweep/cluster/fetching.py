@@ -8,8 +8,14 @@ from rlsweep.errors import InputError
 from rlsweep.results.fencing import FencedFile
 from rlsweep.results.folder import is_inside
 from rlsweep.results.lease import lease
+from rlsweep.results.outputs import copy_output
+from rlsweep.results.search import SEARCH_FILE
+from rlsweep.results.seeds import SEEDS_FILE
 from rlsweep.results.store import SWEEP_FILE, Store
 from rlsweep.results.writer import copy_trial
+
+# What only a run writes. Any other file of the copy may be the user's own, or edited.
+_RECORDS = {SEARCH_FILE, SEEDS_FILE, "source", "tensorboard", "logs", "tracking"}
 
 
 def fetch(source: Store, target: Store) -> int:
@@ -39,6 +45,10 @@ def _is_wanted(name: str) -> bool:
 
 def _copy(source: Store, target: Store, name: str) -> bool:
     data = source.folder.read(name) if "/" in name else FencedFile(source.folder, name).read()
-    if data is not None:
+    if data is None:
+        return False
+    if name.partition("/")[0] in _RECORDS:
         target.folder.write(name, data)
-    return data is not None
+    else:
+        copy_output(target.folder, name, data)
+    return True

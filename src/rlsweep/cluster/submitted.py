@@ -31,7 +31,7 @@ def find_submitted(folder: Folder) -> SubmittedJob | None:
         return None
 
 
-def read_submitted(folder: Folder, jobs_url: str | None) -> SubmittedJob:
+def read_submitted(folder: Folder, jobs_url: str | None = None) -> SubmittedJob:
     """``jobs_url`` is an address that the user gave in place of the stored one."""
     if (submitted := find_submitted(folder)) is None:
         raise InputError(
