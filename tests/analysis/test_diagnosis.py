@@ -89,7 +89,8 @@ def test_a_taxi_that_delivers_nobody_is_no_better_than_random(diagnose):
 
 def test_only_some_seeds_reach_the_target_on_identical_episodes(diagnose):
     one_question = {"questions": 1, "answers": 2}
-    found = diagnose(env_config=one_question, lr=1e-9, steps=128, seeds=8, target_return=1)
+    greedy = {"evaluation": {"greedy": True}, "target_return": 1}
+    found = diagnose(env_config=one_question, lr=1e-9, steps=128, seeds=8, **greedy)
     assert re.search(r"target return, 1, in only [1-7] of 8 seeds", found["some_reached"])
     assert "identical_episodes" in found
 
@@ -136,7 +137,7 @@ def test_huge_updates_collapse_the_entropy(diagnose, lr):
 @pytest.mark.parametrize("algorithm", ["ppo", "dqn", "sac", "td3", "ddpg"])
 def test_each_hint_is_a_setting_that_the_algorithm_takes(algorithm, tmp_path):
     env = "CartPole-v1" if algorithm == "dqn" else "Pendulum-v1"
-    experiment = {"env": env, "algorithm": algorithm, "steps": 5000}
+    experiment = {"env": env, "algorithm": algorithm, "steps": 5000, "evaluation": {"greedy": True}}
 
     def settings(overrides):
         return api.prepare(experiment, overrides, tmp_path)[0].variants[0].settings

@@ -92,8 +92,8 @@ def test_an_older_folders_names_lose_their_secrets_and_stay_apart(tmp_path):
 def test_the_checks_warnings_reach_the_page(shop):
     out, said = shop
     warning = next(line for line in said.splitlines() if line.startswith("Warning: "))
-    assert "outside" in warning
-    assert warning.split("outside")[1][:8] in (out / "report.html").read_text(encoding="utf-8")
+    assert "observation[0] is 2" in warning
+    assert "observation[0] is 2" in (out / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_report_of_the_users_own_stays_and_an_older_one_of_ours_does_not(shop, tmp_path):

@@ -83,7 +83,10 @@ def _repointed(
     """Paths are relative to the file that holds them, so they must now lead from ``start``."""
 
     def from_start(path: Path) -> str:
-        return os.path.relpath(path, start.resolve()) if start else str(path)
+        # On Windows no relative path leads from one drive to another.
+        if start is None or path.drive.lower() != start.resolve().drive.lower():
+            return str(path)
+        return os.path.relpath(path, start.resolve())
 
     def with_files_moved(value: Any) -> Any:
         if isinstance(value, dict):
