@@ -21,9 +21,9 @@ class _Limits(ctypes.Structure):
     )
 
 
-def child_environment() -> dict[str, str]:
+def child_environment(hash_seed: int = 0) -> dict[str, str]:
     """An env that iterates over a set of strings must meet them in one order in every process."""
-    return os.environ | {"PYTHONHASHSEED": "0"}
+    return os.environ | {"PYTHONHASHSEED": str(hash_seed)}
 
 
 def end_with_this_process(pid: int) -> None:

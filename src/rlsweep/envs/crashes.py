@@ -41,7 +41,9 @@ def name_crashes() -> None:
         faulthandler.enable(2)
 
 
-def run_apart(calls: Sequence[tuple[EnvRequest, Callable[[], Any]]]) -> list[Any]:
+def run_apart(
+    calls: Sequence[tuple[EnvRequest, Callable[[], Any]]], hash_seed: int = 0
+) -> list[Any]:
     """The calls' results, from one child process that has this one's terminal."""
     if not calls:
         return []
@@ -49,7 +51,7 @@ def run_apart(calls: Sequence[tuple[EnvRequest, Callable[[], Any]]]) -> list[Any
         folder = Path(name)
         (folder / "calls").write_bytes(pickle.dumps(sys.path) + pickle.dumps([c for _, c in calls]))
         command = [sys.executable, "-P", "-m", __name__, name]
-        with subprocess.Popen(command, stdout=2, env=child_environment()) as child:
+        with subprocess.Popen(command, stdout=2, env=child_environment(hash_seed)) as child:
             end_with_this_process(child.pid)
             try:
                 status = child.wait()

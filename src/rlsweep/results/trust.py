@@ -85,7 +85,11 @@ def trust_command(location: str) -> str:
 def env_content(recipe: Mapping[str, Any], sources: Mapping[str, bytes]) -> Any:
     """All that decides what building an env runs: what is called, and where imports are found."""
     files = {name: hashlib.sha256(data).hexdigest() for name, data in sources.items()}
-    return ["env", recipe["blueprint"], recipe["snapshot"], files]
+    # The rest of a snapshot only notices changes, and a cluster's head may add to it.
+    places = [
+        recipe["snapshot"][key] for key in ("root", "folders", "modules", "data", "working_dir")
+    ]
+    return ["env", recipe["blueprint"], places, files]
 
 
 def _is_gymnasiums(recipe: Mapping[str, Any]) -> bool:
