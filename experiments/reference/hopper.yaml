@@ -15,7 +15,6 @@ groups:
     params:
       hiddens: [96, 96]
       updates_per_step: 0.25
-      normalize_observations: true
       learning_starts: 5000
       initial_temperature: 0.2
       gamma: 0.993

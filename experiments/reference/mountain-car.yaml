@@ -10,7 +10,6 @@ params:
   learning_starts: 8000
   updates_per_step: 0.5
   minibatch_size: 128
-  normalize_observations: true
   n_step: 5
   gamma: 0.999
   lr: [[0, 1e-3], [60%, 1e-3], [100%, 1e-4]]

@@ -102,5 +102,5 @@ def test_units_do_not_matter(trainer, tmp_path, algorithm, config):
     engine = trained(
         trainer, tmp_path, algorithm, Homing, config, 6000 if algorithm == "ppo" else 2500
     )
-    scores = engine.score(engine.policy(), Stream.FINAL, 10)
+    scores = engine.score(engine.policy(), Stream.FINAL, range(10))
     assert np.mean([score["episode_return"] for score in scores]) / config["pay"] > -2.2

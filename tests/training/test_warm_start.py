@@ -141,3 +141,11 @@ def test_what_does_not_fit_is_refused_with_the_difference(easy, tmp_path, change
 def test_a_folder_cannot_start_from_itself(easy):
     with pytest.raises(InputError, match="Give another --out"):
         stage(easy, easy)
+
+
+def test_normalisation_that_is_not_written_is_the_sources(tmp_path):
+    dqn = {"algorithm": "dqn", "params": PARAMS | REPLAY, "steps": 60, "num_envs": 2}
+    raw = {"normalize_observations": False, "normalize_rewards": False, "observation_epsilon": 1e-8}
+    trained(tmp_path / "raw", **dqn | {"params": dqn["params"] | raw})
+    store = trained(tmp_path / "next", start_from=tmp_path / "raw", **dqn)
+    assert raw.items() <= store.sweep().variants[0].settings["params"].items()
