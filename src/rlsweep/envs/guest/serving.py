@@ -20,6 +20,7 @@ from typing import Any
 from . import wire
 from .building import FrozenCode, build
 from .kinds import Refusal
+from .state import state_of
 
 _NOT_THE_USERS = tuple(f"{p}{os.sep}" for p in (sys.prefix, sys.base_prefix, Path(__file__).parent))
 
@@ -94,6 +95,9 @@ class Server:
     def call(self, key: int, method: str, *arguments: Any) -> Any:
         env = self._envs.pop(key) if method == "close" else self._envs[key]
         return getattr(env, method)(*arguments)
+
+    def state(self, key: int) -> dict[str, Any]:
+        return state_of(self._envs[key], _is_users)
 
     def modules(self) -> dict[str, str]:
         files = {
