@@ -53,7 +53,7 @@ class Package:
         def note(source: Path, target: Path) -> None:
             files[target.relative_to(top)] = source
 
-        staged = stage(envs, top, [results.path] if results.path else [], copy=note)
+        staged = stage(envs, top, copy=note)
         # Staging has made the folders, of which an env may need an empty one.
         files |= {path.relative_to(top): path for path in top.rglob("*")}
         homes = {a.snapshot.root: b.snapshot.root for a, b in zip(envs, staged, strict=True)}
@@ -76,7 +76,7 @@ class Package:
                     file.writestr(text, data)
         except OSError as error:
             cause = f"this could not be packed for the cluster: {error.strerror}."
-            remedy = "Make it readable, or move it out of the env's folder."
+            remedy = "Make it readable."
             raise InputError(str(error.filename or archive), cause, remedy) from None
         return {
             "working_dir": str(archive),
@@ -93,6 +93,6 @@ class Package:
                 str(largest[0].parent),
                 f"the upload would be {size / 2**20:,.0f} MiB, and the limit is "
                 f"{MAX_BYTES // 2**20} MiB. The largest files are {named}.",
-                "All that lies in an env's folder is sent. Give the env a folder of its own, and "
-                "keep large data on storage that the nodes reach.",
+                "Keep large data outside the project, on storage that the nodes reach, and name "
+                "it by its absolute path.",
             )

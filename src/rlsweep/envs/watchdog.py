@@ -36,8 +36,8 @@ class Watch:
         self.timeout_s = timeout_s or 0.0
         self.thread_id = threading.get_ident()
         self.stuck_s = 0.0
-        self.on_open: Callable[[Path, bool], None] | None = None
-        """Told of each file that a call opens, and whether for writing. See loading/reads.py."""
+        self.on_open: Callable[[Path, int], None] | None = None
+        """Told of each file that a call opens, and of the flags. See loading/reads.py."""
         _start(self)
 
     @contextmanager

@@ -110,8 +110,7 @@ def make_plan(
     }
     envs |= _call_all(calls, in_process)
     if stored:
-        records = [record.recipe for record in stored.envs.values()]
-        envs = {key: adopted(env, records) for key, env in envs.items()}
+        envs |= _adopted(envs, _distinct(variants), stored)
     pairs = [(variant, envs[env_key(variant)].facts) for variant in variants]
     engine, reason = choose_engine(pairs, stored.engine if stored else None)
     plan = Plan(experiment, defaults, engine, reason, (), envs, {}, in_process, starts)
@@ -129,13 +128,28 @@ def request_key(request: EnvRequest) -> str:
     env = request.env if isinstance(request.env, str) else id(request.env)
     options = (request.config, request.wrappers, request.max_episode_steps, request.record_info)
     adapters = (request.cameras, request.action_mask, request.vectorize, request.env_python)
-    return repr((env, request.imports, request.info_reductions, *adapters, *options))
+    return repr((env, request.imports, request.files, request.info_reductions, *adapters, *options))
 
 
 def default_folder(name: str) -> str:
     """``results/NAME``, where the name cannot lead anywhere else."""
     name = re.sub(r"[^\w.+=-]+", "-", name).strip(".-")[:80]
     return f"results/{name or 'experiment'}"
+
+
+def _adopted(
+    envs: Mapping[str, ResolvedEnv],
+    requests: Mapping[str, tuple[EnvRequest, float | None]],
+    stored: SweepRecord,
+) -> dict[str, ResolvedEnv]:
+    users = [*stored.variants, *(trial.variant for trial in reversed(stored.earlier))]
+    cameras = {k: v.settings.get("cameras") for v in users for k in (v.env_key, v.scoring_env_key)}
+    recipes = {key: stored.envs[key].recipe for key in (*cameras, *stored.envs) if key in stored.envs}
+    guessed = [recipe for key, recipe in recipes.items() if cameras.get(key) is None]
+    return {
+        key: adopted(envs[key], [*recipes.values()], guessed if r.cameras is None else [], timeout_s)
+        for key, (r, timeout_s) in requests.items()
+    }
 
 
 def _load_starts(experiment: Experiment, variants: list[Variant]) -> dict[str, StartPolicies]:

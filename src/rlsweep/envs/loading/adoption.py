@@ -1,65 +1,245 @@
-"""Lets an env keep the source hash, and so the trial ids, that a results folder knows it by.
+"""Decides whether an env is one that a results folder has trials of, and if not, says why.
 
-Format 1 hashed fewer files than we do now, and by their base names. An env in which all of those
-are unchanged takes over the stored hash. Its record then holds the fuller ``content_hash`` too,
-which decides from there on.
+An env that is takes over the stored source hash, and so the trial ids. It is compared with what
+the record lists, and not by a hash of its own: that would change with what this run happened to
+see, such as a cache that was not there the first time.
 """
 
 import json
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path, PurePath
+from typing import Any
 
-from rlsweep.envs.loading.snapshot import digest, short_names
+from rlsweep.envs.faults import shown
+from rlsweep.envs.loading.probe import Probe
+from rlsweep.envs.loading.reads import absolute
+from rlsweep.envs.loading.replay import replay_apart
+from rlsweep.envs.loading.resolved import ResolvedEnv
+from rlsweep.envs.loading.snapshot import Snapshot, digest, file_digest, short_names
+from rlsweep.envs.spaces.observations import ObservationCodec
 
-if TYPE_CHECKING:
-    from rlsweep.envs.loading.resolved import ResolvedEnv
+Recipe = Mapping[str, Any]
+"""What ``ResolvedEnv.to_json`` gave, in this release or an earlier one."""
 
 
-def format_1_key(identity: str, modules: Mapping[str, str], data: Mapping[str, str]) -> str:
-    """For an env whose files, given as path to digest, are those that format 1 would count."""
-    named = sorted((PurePath(path).name, d) for path, d in {**modules, **data}.items())
-    return _key(digest((identity + digest(repr(named).encode())).encode())[:16], data)
-
-
-def adopted(env: "ResolvedEnv", stored: Iterable[Mapping[str, Any]]) -> "ResolvedEnv":
-    """``stored`` is what ``to_json`` gave for each env of the folder."""
+def adopted(
+    env: ResolvedEnv, stored: Sequence[Recipe], guessed: Sequence[Recipe], timeout_s: float | None
+) -> ResolvedEnv:
+    """``stored`` has the folder's latest first. The env takes the cameras of one in ``guessed``."""
     task = _task(env.to_json())
-    records = sorted(stored, key=lambda record: _task(record) != task)
-    settled = {_hash(r) for r in records if r.get("content_hash") and _task(r) == task}
-    for record in records:
-        if content_hash := record.get("content_hash"):
-            same = content_hash == env.content_hash
+    by_hash: dict[str, list[_Comparison]] = {}
+    for recipe in stored:
+        if _task(recipe) == task:
+            by_hash.setdefault(recipe["facts"]["source_hash"], []).append(_Comparison(env, recipe))
+    if not by_hash:
+        return env
+    # A record that an older format wrote knows less, and yields to a later one of the same hash.
+    deciding = {
+        key: [c for c in group if c.format == max(other.format for other in group)]
+        for key, group in by_hash.items()
+    }
+    alike = [key for key, group in deciding.items() if not any(c.edit for c in group)]
+    same = [key for key in alike if not any(c.behaviour for c in deciding[key])]
+    if alike and not same and env.probe and not env.probe.confirmed:
+        again = replay_apart(env, timeout_s)
+        repeats = again is not None and not env.probe.difference(again)
+        env, same = (replace(env, probe=again), []) if repeats else (replace(env, probe=None), alike)
+    if same:
+        codecs = [c.recipe["observations"] for c in by_hash[same[0]] if c.recipe in guessed]
+        return _with_cameras(deciding[same[0]][0].taken_over(env), codecs)
+    source_hash = env.content_hash
+    while source_hash in by_hash:
+        source_hash = digest(source_hash.encode())[:16]
+    latest = next(iter(deciding.values()))
+    reason = next(filter(None, (c.edit or c.behaviour for c in latest)))
+    change = f"{env.facts.name} has changed, so its trials are new ones: {reason}."
+    return replace(env, facts=replace(env.facts, source_hash=source_hash), change=change)
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    env: ResolvedEnv
+    recipe: Recipe
+
+    @property
+    def format(self) -> int:
+        return 3 if "probe" in self.recipe else 2 if self.recipe.get("content_hash") else 1
+
+    @cached_property
+    def then(self) -> Snapshot:
+        """The stored snapshot, moved to where the project lies today."""
+        then, now = Snapshot.from_json(self.recipe["snapshot"], {}), self.env.snapshot
+        old, new = ([*s.folders, *filter(None, [s.working_dir])] for s in (then, now))
+        if not (old and new):
+            return then
+        up = [os.pardir] * len(PurePath(old[0]).parts)
+        return replace(then, root=str(absolute(now.path(new[0]).joinpath(*up))))
+
+    @cached_property
+    def edit(self) -> str | None:
+        """A change of code, data or spaces."""
+        if path := self._edited_module() or self._edited_data() or self._added_data():
+            return f"{shown(str(path))} is not what the stored trials had"
+        if not self._has_same_definition():
+            return "its code or its registration is not what the stored trials had"
+        if self.format == 3 and _spaces(self.recipe) != _spaces(self.env.to_json()):
+            return "it has other spaces"
+        if not (self.env.probe and self.recipe.get("probe")):
+            return self._upgrade(self.env.own_packages)  # Nothing can show that it is harmless.
+        return None
+
+    @cached_property
+    def behaviour(self) -> str | None:
+        """A change that an env's own randomness could also explain."""
+        if self.env.probe is None or not self.recipe.get("probe"):
+            return None
+        if self._newly_read:
+            return f"it reads {shown(str(self._newly_read[0]))}, which the stored trials did not"
+        if not (stored := self._probe) or not (difference := stored.difference(self.env.probe)):
+            return None
+        upgrade = self._upgrade(self.env.own_packages) or self._upgrade(self.env.versions)
+        return f"{upgrade}, and {difference}" if upgrade else difference
+
+    def taken_over(self, env: ResolvedEnv) -> ResolvedEnv:
+        """With the stored hash and probe, and what the record knew of files that it still has."""
+        now, then = env.snapshot, self.then
+        names = {now.path(name): name for name in (*now.data, *now.outside)}
+        caches = {names[path] for path in map(then.path, then.outputs) if path in names}
+        unread = {
+            name: found
+            for name in then.first_read
+            if then.root == now.root and (found := then.inputs.get(name))
+            if (path := then.path(name)) not in names and not self._is_exempt(path)
+            if self._counterpart(path) == path
+        }
+        snapshot = replace(
+            now, outputs=tuple(sorted({*now.outputs, *caches})), outside={**unread, **now.outside}
+        )
+        facts = replace(env.facts, source_hash=self.recipe["facts"]["source_hash"])
+        # Keeping the first probe stops small differences from adding up, run after run.
+        return replace(env, facts=facts, snapshot=snapshot, probe=self._probe or env.probe, change="")
+
+    @cached_property
+    def _probe(self) -> Probe | None:
+        """The stored one, if it was played in the same way."""
+        recipe, env = self.recipe, self.env
+        way = recipe["observations"].get("mask_size"), recipe["blueprint"].get("vectorize")
+        is_alike = way == (env.observations.mask_size, env.factory.vectorize)
+        return Probe(recipe["probe"]) if is_alike and recipe.get("probe") else None
+
+    @cached_property
+    def _now(self) -> dict[Path, str]:
+        now = self.env.snapshot
+        code = {now.path(now.modules[name]): found for name, found in now.code.items()}
+        return {now.path(name): found for name, found in now.inputs.items()} | code
+
+    @cached_property
+    def _before(self) -> dict[Path, str]:
+        return {self.then.path(name): found for name, found in self.then.inputs.items()}
+
+    @cached_property
+    def _new(self) -> list[Path]:
+        """The files that count today and not in the record."""
+        known = {*self._before, *map(self.then.path, self.then.modules.values())}
+        return [path for path in self._now if path not in known and not self._is_exempt(path)]
+
+    @cached_property
+    def _newly_read(self) -> list[Path]:
+        now = self.env.snapshot
+        new = {*self._new} - {*map(self._counterpart, self._before)}
+        return [path for path in map(now.path, now.first_read) if path in new]
+
+    @cached_property
+    def _exempt(self) -> set[Path]:
+        now, then = self.env.snapshot, self.then
+        return {*map(now.path, (*now.outputs, *now.uncounted)), *map(then.path, then.outputs)}
+
+    def _is_exempt(self, path: Path) -> bool:
+        return not self._exempt.isdisjoint([path, *path.parents])
+
+    def _counterpart(self, path: Path) -> Path:
+        """A file outside the project may have moved along with it."""
+        if path in self._now or path.is_relative_to(self.then.path(".")):
+            return path
+        moved = [new for new in self._new if new.name == path.name]
+        return max(moved, key=lambda new: self._now[new] == self._before.get(path), default=path)
+
+    def _digest(self, path: Path) -> str | None:
+        return self._now.get(path) or file_digest(path)
+
+    def _is_edited(self, path: Path, expected: str) -> bool:
+        # A cluster's job has only what today's env lists.
+        is_known = path in self._now or self.env.snapshot.is_here
+        return is_known and not self._is_exempt(path) and self._digest(path) != expected
+
+    def _module(self, name: str) -> Path:
+        snapshot = self.env.snapshot if name in self.env.snapshot.modules else self.then
+        return snapshot.path(snapshot.modules[name])
+
+    def _edited_module(self) -> Path | None:
+        code = self.recipe.get("code", {})
+        return next((p for n in code if self._is_edited(p := self._module(n), code[n])), None)
+
+    def _edited_data(self) -> Path | None:
+        pairs = ((self._counterpart(path), found) for path, found in self._before.items())
+        return next((path for path, found in pairs if self._is_edited(path, found)), None)
+
+    def _added_data(self) -> Path | None:
+        """One more of a kind in a folder that counts as a whole, or one more that it reads."""
+        for folder in map(self.then.path, self.then.listed):
+            kinds = {path.suffix for path in self._before if path.is_relative_to(folder)}
+            for path in self._new:
+                if path.is_relative_to(folder) and path.suffix in kinds:
+                    return path
+        now, then = self.env.snapshot, self.then
+        # Reading one file in place of another may be a random pick, so the probe decides that.
+        swaps = {*map(then.path, then.first_read)} - {*map(now.path, now.first_read)}
+        return next(iter(self._newly_read), None) if self.format == 3 and not swaps else None
+
+    def _has_same_definition(self) -> bool:
+        """Formats 1 and 2 hold that, and the digests of the code, only within their hash."""
+        env, then = self.env, self.then
+        if self.format == 3:
+            return self.recipe["definition"] == digest("".join(env.definition).encode())
+        code = {path: self._digest(self._module(n)) or "" for n, path in then.modules.items()}
+        if self.format == 2:
+            named = [*short_names(code), *short_names(then.data), *short_names(then.outside)]
+            text, expected = "".join(env.definition), self.recipe["content_hash"]
         else:
-            same = _key(_hash(record), record["snapshot"]["data"]) == env.format_1_key
-        if same and (_hash(record) not in settled or (content_hash and _task(record) == task)):
-            env = replace(env, facts=replace(env.facts, source_hash=_hash(record)))
-            return env if content_hash else replace(env, warnings=_with_caveat(env, record))
+            named = [(PurePath(path).name, d) for path, d in {**code, **then.data}.items()]
+            text, expected = env.definition[0], self.recipe["facts"]["source_hash"]
+        return digest((text + digest(repr(sorted(named)).encode())).encode())[:16] == expected
+
+    def _upgrade(self, packages: Any) -> str | None:
+        before, now = self.recipe.get("versions", {}), self.env.versions
+        changed = [name for name in packages if before.get(name, now[name]) != now[name]]
+        texts = [f"{n.removeprefix('env ')} went from {before[n]} to {now[n]}" for n in changed]
+        return ", ".join(texts[:3]) or None
+
+
+def _with_cameras(env: ResolvedEnv, codecs: list[Any]) -> ResolvedEnv:
+    """What is taken for a camera may improve, but a stored network has the shape that it has."""
+    for stored in map(ObservationCodec.from_json, codecs):
+        codec = replace(env.observations, parts=stored.parts)
+        if _shapes(codec.to_json()) == _shapes(env.observations.to_json()):
+            facts = replace(env.facts, has_images=bool(codec.images))
+            return replace(env, observations=codec, facts=facts)
     return env
 
 
-def _with_caveat(env: "ResolvedEnv", record: Mapping[str, Any]) -> tuple[str, ...]:
-    now, then = env.snapshot, record["snapshot"]
-    known = {PurePath(path).name for path in (*then["modules"].values(), *then["data"])}
-    names = {PurePath(path).name for path in (*now.modules.values(), *now.data, *now.outside)}
-    if not (new := sorted(names - known)):
-        return env.warnings
-    caveat = (
-        f"the stored trials of {env.facts.name} did not record {', '.join(new[:5])}; they are "
-        "kept, and later edits will be noticed.\n  If it has changed since, use a new folder."
-    )
-    return (*env.warnings, caveat)
+def _shapes(observations: Recipe) -> list[str]:
+    keys = ("path", "shape", "dtype", "sizes", "starts")
+    return sorted(json.dumps([part[key] for key in keys]) for part in observations["parts"])
 
 
-def _key(source_hash: str, data: Mapping[str, str]) -> str:
-    return digest(repr((source_hash, short_names(data))).encode())
+def _spaces(recipe: Recipe) -> Any:
+    actions = json.dumps(recipe["actions"], sort_keys=True)
+    return _shapes(recipe["observations"]), actions, recipe["time_limit"]
 
 
-def _hash(record: Mapping[str, Any]) -> str:
-    return record["facts"]["source_hash"]
-
-
-def _task(record: Mapping[str, Any]) -> str:
-    options = [record["blueprint"][key] for key in ("config", "wrappers", "max_episode_steps")]
-    return json.dumps([record["facts"]["name"], options], sort_keys=True)
+def _task(recipe: Recipe) -> str:
+    options = [recipe["blueprint"][key] for key in ("config", "wrappers", "max_episode_steps")]
+    return json.dumps([recipe["facts"]["name"], options], sort_keys=True)

@@ -1,6 +1,7 @@
 """Tells the user's own files from Python's, installed packages' and ours."""
 
 import os
+import re
 import sys
 import sysconfig
 from functools import cache
@@ -14,7 +15,8 @@ _not_the_users: dict[str, ModuleType] = {}
 
 
 def is_user_file(path: str) -> bool:
-    return not path.startswith("<frozen") and _is_user_folder(path.rpartition(os.sep)[0])
+    folder, _, name = path.rpartition(os.sep)
+    return not path.startswith("<frozen") and _is_user_folder(folder) and name not in _installed(folder)
 
 
 def is_user_module(module: ModuleType | None) -> bool:
@@ -47,7 +49,12 @@ def _is_user_folder(name: str) -> bool:
     folder = Path(name)
     if folder in _LIBRARY_DIRS or folder.name in ("site-packages", "dist-packages"):
         return False
-    # `pip install --target` makes a site-packages under any name.
-    if name in sys.path and any(folder.glob("*.dist-info")):
-        return False
-    return folder == folder.parent or _is_user_folder(str(folder.parent))
+    return folder == folder.parent or is_user_file(str(folder))
+
+
+@cache
+def _installed(folder: str) -> set[str]:
+    """What `pip install --target` has put in a folder, where the user's files may lie too."""
+    records = Path(folder).glob("*.dist-info/RECORD") if os.path.isdir(folder) else ()  # noqa: PTH112
+    lines = (line for record in records for line in record.read_text("utf-8").splitlines())
+    return {re.split("[/,]", line)[0] for line in lines}

@@ -2,22 +2,24 @@
 
 import os
 import sys
+import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
-from rlsweep.envs.loading.ownership import is_user_file
 from rlsweep.envs.watchdog import Watch, busy_watch
 
-_SYSTEM_FOLDERS = [
-    *("/dev", "/etc", "/lib", "/proc", "/run", "/sys", "/usr", "/var/lib", "/var/cache"),
-    *("/Library", "/System", "/private/etc", "C:/Windows", sys.prefix, sys.base_prefix),
-]
+_EVENTS = {"open", "sqlite3.connect", "ctypes.dlopen"}
+_WRITING = os.O_WRONLY | os.O_APPEND | os.O_TRUNC | os.O_EXCL
+
+# While an env is being loaded: its watch, and the threads that are not the env's.
+_loading: list[tuple[Watch, set[threading.Thread]]] = []
 
 
 @dataclass
@@ -25,42 +27,51 @@ class Reads:
     read: set[Path] = field(default_factory=set)
     written: set[Path] = field(default_factory=set)
     relative: set[Path] = field(default_factory=set)  # those named relative to the current folder
+    live: set[Path] = field(default_factory=set)  # such as databases: an edit shows with no open
     began_ns: int = field(default_factory=time.time_ns)
 
-    def note(self, name: Path, writing: bool) -> None:
+    def note(self, name: Path, flags: int) -> None:
         path = absolute(name)
-        (self.written if writing else self.read).add(path)
+        (self.written if is_writing(flags) else self.read).add(path)
+        if flags & os.O_RDWR:
+            self.live.add(path)
         if not name.is_absolute():
             self.relative.add(path)
 
-    def is_input(self, path: Path) -> bool:
-        """False for what the env has written, or a simulator that it talks to through files."""
-        if path in self.written or not os.path.isfile(path):  # noqa: PTH113 (it never raises)
-            return False
-        return not self.began_ns <= path.stat().st_mtime_ns <= time.time_ns()
+    def include(self, other: "Reads") -> None:
+        for name in ("read", "written", "relative", "live"):
+            getattr(self, name).update(getattr(other, name))
+
+    def is_output(self, path: Path) -> bool:
+        """Whether the env has written it, or a simulator that it talks to through files."""
+        with suppress(OSError, ValueError):
+            return path in self.written or self.began_ns <= path.stat().st_mtime_ns <= time.time_ns()
+        return False
+
+
+def is_writing(flags: int) -> bool:
+    """A file that is opened to be read and written is taken to be read, until it changes."""
+    return bool(flags & _WRITING)
 
 
 def absolute(path: Path) -> Path:
     return Path(os.path.normpath(path.absolute()))
 
 
-def is_hidden(path: Path) -> bool:
-    """Such names are version control, caches and credentials."""
-    return any(part.startswith(".") for part in path.parts)
-
-
-def is_users_data(path: Path, folders: list[Path]) -> bool:
-    """Whether it is in one of ``folders``, or anywhere but among the system's and libraries'."""
-    if not is_user_file(str(path)):
-        return False
-    if inside := [path.relative_to(f) for f in folders if path.is_relative_to(f)]:
-        return not all(map(is_hidden, inside))
-    return not is_hidden(path) and not any(map(path.is_relative_to, _SYSTEM_FOLDERS))
-
-
-def listen(watch: Watch, on_open: Callable[[Path, bool], None]) -> None:
+def listen(watch: Watch, on_open: Callable[[Path, int], None]) -> None:
     _install_hook()
     watch.on_open = on_open
+
+
+@contextmanager
+def recording(watch: Watch) -> Iterator[Reads]:
+    """What the calls under ``watch`` open, and any thread that starts in the meantime."""
+    listen(watch, (reads := Reads()).note)
+    _loading.append((watch, set(threading.enumerate())))
+    try:
+        yield reads
+    finally:
+        _loading.pop()
 
 
 @cache
@@ -69,16 +80,16 @@ def _install_hook() -> None:
 
 
 def _on_event(event: str, args: tuple[Any, ...]) -> None:
-    if event != "open" or isinstance(args[0], int) or not (watch := busy_watch()):
+    if event not in _EVENTS or not isinstance(args[0], str | bytes | os.PathLike):
+        return
+    thread = threading.current_thread()
+    watch = busy_watch() or next((w for w, earlier in _loading if thread not in earlier), None)
+    # Tracebacks and warnings read source files through tokenize.
+    if not (watch and watch.on_open) or sys._getframe(1).f_globals.get("__name__") == "tokenize":
         return
     name = os.fsdecode(args[0])
-    # An import tries the cached file first. The source itself is also opened for a traceback.
-    if (on_open := watch.on_open) is None or name.endswith(".py"):
-        return
-    with suppress(ValueError):
+    with suppress(ValueError):  # An import tries the cached file first.
         name = source_from_cache(name) if name.endswith(".pyc") else name
-    watch.on_open = None  # It may open files itself.
-    try:
-        on_open(Path(name), bool(args[2] & (os.O_WRONLY | os.O_RDWR)))
-    finally:
-        watch.on_open = on_open
+    if event == "sqlite3.connect" and name.startswith("file:"):
+        name = unquote(urlsplit(name).path)
+    watch.on_open(Path(name), args[2] if event == "open" else os.O_RDWR)

@@ -1,29 +1,32 @@
-"""Resolves an env request: imports the user's code, plays an episode, and takes a snapshot."""
+"""Resolves an env request: imports the user's code, plays it, and takes a snapshot."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import gymnasium as gym
 
-from rlsweep.envs.adapters.foreign import has_many_agents
+from rlsweep.envs.adapters.foreign import has_many_agents, remote_of
 from rlsweep.envs.crashes import name_crashes
 from rlsweep.envs.faults import is_env_fault
-from rlsweep.envs.loading import lookup, tracking
-from rlsweep.envs.loading.adoption import format_1_key
+from rlsweep.envs.loading import lookup, packages
 from rlsweep.envs.loading.build_errors import check_spaces, explain_build_error
 from rlsweep.envs.loading.factory import EnvFactory, time_limits
 from rlsweep.envs.loading.fingerprint import Fingerprint
-from rlsweep.envs.loading.first_episode import play_an_episode
+from rlsweep.envs.loading.mentions import named_paths
+from rlsweep.envs.loading.tracking import Tracker, Usage
+from rlsweep.envs.loading.probe import LEAST_CALLS, MOST_CALLS, Probe, play, record_new, within
 from rlsweep.envs.loading.importer import importing, unload
 from rlsweep.envs.loading.locating import Locator
 from rlsweep.envs.loading.ownership import user_modules
-from rlsweep.envs.loading.reads import Reads, listen
+from rlsweep.envs.loading.reads import Reads, listen, recording
 from rlsweep.envs.loading.resolved import ResolvedEnv, build_hosted
-from rlsweep.envs.loading.snapshot import digest, file_digest
+from rlsweep.envs.loading.snapshot import digest
 from rlsweep.envs.loading.survey import offers_vector, survey
 from rlsweep.envs.printing import cut_short
 from rlsweep.envs.request import EnvFacts, EnvRequest
@@ -33,6 +36,9 @@ from rlsweep.envs.spaces.observations import ObservationCodec
 from rlsweep.envs.watchdog import Watch
 
 LOAD_TIMEOUT_S = 60.0
+# Play goes on beyond the probe, since an env may first read a file in a later episode.
+_MOST_CALLS, _BUDGET_S = 2000, 1.0
+_QUICK_S = 3.0
 
 
 def resolve(request: EnvRequest, timeout_s: float | None = None) -> ResolvedEnv:
@@ -79,7 +85,7 @@ def _resolve(
             unload()
 
     def files_named(folder: Path) -> int:
-        return len(list(tracking.named_paths(settings, folder)))
+        return len(list(named_paths(settings, folder)))
 
     try:
         with _explained(request, timeout_s), global_random_state_kept(), cut_short():
@@ -105,37 +111,43 @@ def _resolve_in(
     watch: Watch,
 ) -> ResolvedEnv:
     seed_global_random_state(0)
-    listen(watch, (reads := Reads()).note)
-    with importing(locator.folders, locator.files), chdir(folder):
+    imported, began = set(sys.modules), time.monotonic()
+    with importing(locator.folders, locator.files), chdir(folder), recording(watch) as reads:
         with watch.call():
             factory = lookup.complete(draft, known, locator)
             found = factory.find()
             identity = factory.fingerprint or Fingerprint(lookup.identity(found)).text
+            seed_global_random_state(0)
             env = build_hosted(factory, None, None)
             registered = lookup.made_from(factory, env)
         try:
             observations, actions = check_spaces(env, request)
-            is_users = _modules() or factory.from_script or factory.kind == "guest"
-            is_users = is_users and not factory.is_unity
-            play = play_an_episode(env, watch, observations, actions) if is_users else iter(())
-            next(play, None)
-            first_modules, first_reads = _modules(), replace(reads, read=set(reads.read))
-            list(play)
-            surveyed = survey(factory, found, env)
+            # A Unity build is known by its files, and each start of its editor costs a click.
+            calls = iter(()) if factory.is_unity else play(env, watch, observations, actions)
+            rows = list(islice(calls, 1))
+            at_reset = set(reads.read)
+            rows += islice(calls, LEAST_CALLS - 1)
+            first = _usage(reads, env)
+            is_users = first.modules or factory.from_script or factory.kind == "guest"
+            rows += within(calls, _MOST_CALLS if is_users else MOST_CALLS, _BUDGET_S)
+            surveyed, usage = survey(factory, found, env), _usage(reads, env)
         finally:
             with suppress(Exception), watch.call():
                 env.close()
-        modules = _modules() | surveyed.modules
+        make = partial(build_hosted, factory, None, None, 1 if factory.vectorize else None)
+        again = partial(record_new, make, watch, observations, actions)
+        probes = [] if factory.vectorize else [Probe.of(rows)]
+        probe = _repeated(probes, again, reads, watch, began) if rows else None
+        usage = replace(usage, read=frozenset(reads.read))
+        own = packages.versions(packages.own_packages(env))
+        versions = packages.versions({*packages.imported_packages(), *sys.modules.keys() - imported})
     settings = (getattr(found, "kwargs", {}), factory.config, [kw for _, kw in factory.wrappers])
-    named = list(tracking.named_paths(settings, folder))
-    snapshot = tracking.take_snapshot(modules, reads, named, locator, folder)
-    registered += surveyed.identity
-    source_hash = digest((identity + registered + snapshot.content_hash()).encode())[:16]
-    first_files = (
-        first_modules.values(),
-        tracking.format_1_data(first_modules, first_reads, locator, folder),
-    )
-    first_digests = ({str(path): file_digest(path) or "" for path in f} for f in first_files)
+    tracker = Tracker(locator, folder, settings, request.files, reads)
+    definition = identity, registered + surveyed.identity
+    # How much more than `first` was seen depends on the machine's speed, which no id may.
+    content = tracker.snapshot(first, first).content_hash()
+    source_hash = digest(("".join(definition) + content).encode())[:16]
+    snapshot = tracker.snapshot(usage, first, picked=reads.read - at_reset)
     limits = [int(limit._max_episode_steps) for limit in time_limits(env)]
     facts = _facts(factory, source_hash, env, observations, actions)
     offered = offers_vector(found) and not factory.wrappers
@@ -148,17 +160,38 @@ def _resolve_in(
         snapshot,
         time_limit=factory.max_episode_steps if has_many_agents(env) else min(limits, default=None),
         content_hash=source_hash,
-        format_1_key=format_1_key(identity, *first_digests),
-        warnings=tuple(tracking.unseen_folders(named, reads, folder)),
+        definition=definition,
+        probe=probe,
         info_reductions=dict(request.info_reductions),
         notes=surveyed.notes,
-        versions=surveyed.versions,
+        versions=versions | own | surveyed.versions,
+        own_packages=tuple(own),
     )
 
 
-def _modules() -> dict[str, Path]:
+def _repeated(
+    probes: list[Probe], again: Callable[[], Probe], reads: Reads, watch: Watch, began: float
+) -> Probe | None:
+    """The probe, if new copies of the env give the same. A slow env gets one more copy, not two."""
+    listen(watch, (later := Reads()).note)
+    try:
+        while len(probes) < (3 if time.monotonic() - began < _QUICK_S else 2):
+            probes.append(again())
+    except (Exception, SystemExit):
+        return None  # The check builds a second copy too, and explains.
+    finally:
+        reads.include(later)
+    # What it keeps in a file, such as a count of its episodes, may change it later.
+    has_state = any(path.is_file() for path in later.read & later.written)
+    return None if has_state or any(map(probes[0].difference, probes[1:])) else probes[0]
+
+
+def _usage(reads: Reads, env: gym.Env) -> Usage:
     files = {name: vars(sys.modules[name]).get("__file__") for name in sorted(user_modules())}
-    return {name: Path(file) for name, file in files.items() if file}
+    if remote := remote_of(env):
+        files |= remote.interpreter.ask("modules")
+    modules = {name: Path(file) for name, file in files.items() if file}
+    return Usage(modules, frozenset(reads.read))
 
 
 def _facts(

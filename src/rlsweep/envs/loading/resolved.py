@@ -11,7 +11,8 @@ import gymnasium as gym
 from rlsweep.envs.adapters.cutting import LEAST_PATIENCE
 from rlsweep.envs.instances import Claim, claiming
 from rlsweep.envs.loading.factory import EnvFactory
-from rlsweep.envs.loading.snapshot import Snapshot
+from rlsweep.envs.loading.probe import Probe
+from rlsweep.envs.loading.snapshot import Snapshot, digest
 from rlsweep.envs.request import EnvFacts
 from rlsweep.envs.spaces.actions import ActionCodec
 from rlsweep.envs.spaces.observations import ObservationCodec
@@ -34,13 +35,20 @@ class ResolvedEnv:
     """With no time limit, the steps before an evaluation episode can be cut."""
     content_hash: str = ""
     """``facts.source_hash``, unless that was taken over from a results folder."""
-    format_1_key: str = field(default="", compare=False)
+    definition: tuple[str, str] = field(default=("", ""), compare=False, repr=False)
+    """Describes its class or registration, and any that it builds on."""
+    probe: Probe | None = field(default=None, repr=False)
+    """None for an env that does not repeat itself."""
+    change: str = field(default="", compare=False)
+    """Why it is not the env of a folder's stored trials."""
     warnings: tuple[str, ...] = field(default=(), compare=False)
     info_reductions: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = field(default=(), compare=False)
     """What was adapted."""
     versions: Mapping[str, str] = field(default_factory=dict, compare=False)
-    """Those of ``env_python`` and its packages."""
+    """Those of the packages that it imports, and of any ``env_python``."""
+    own_packages: tuple[str, ...] = field(default=(), compare=False)
+    """The keys of ``versions`` for those that define it."""
 
     @property
     def sources(self) -> Mapping[str, bytes]:
@@ -63,8 +71,6 @@ class ResolvedEnv:
 
     def to_json(self) -> dict[str, Any]:
         """All but ``sources``, which are stored as files, and anything pickled."""
-        snapshot = asdict(replace(self.snapshot, sources={}))
-        del snapshot["sources"]
         return {
             "facts": asdict(self.facts),
             "observations": self.observations.to_json(),
@@ -72,17 +78,20 @@ class ResolvedEnv:
             "record_info": list(self.record_info),
             "info_reductions": dict(self.info_reductions),
             "blueprint": asdict(replace(self.factory, pickled=None, fingerprint="", other_ids={})),
-            "snapshot": snapshot,
+            "snapshot": self.snapshot.to_json(),
             "time_limit": self.time_limit,
             "patience": self.patience,
             "content_hash": self.content_hash,
+            "definition": digest("".join(self.definition).encode()),
+            "code": self.snapshot.code,
+            "probe": self.probe.digest if self.probe else None,
             "versions": dict(self.versions),
         }
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any], sources: Mapping[str, bytes]) -> Self:
         facts, factory = EnvFacts(**data["facts"]), EnvFactory(**data["blueprint"])
-        snapshot = Snapshot(**data["snapshot"], sources=dict(sources))
+        snapshot = Snapshot.from_json(data["snapshot"], sources)
         if factory.from_script:
             raise InputError(
                 facts.name,
@@ -100,10 +109,11 @@ class ResolvedEnv:
             ActionCodec.from_json(data["actions"]),
             tuple(data["record_info"]),
             replace(factory, imports=tuple(factory.imports), wrappers=wrappers),
-            replace(snapshot, folders=tuple(snapshot.folders)),
+            snapshot,
             data["time_limit"],
             data.get("patience", LEAST_PATIENCE),
             data.get("content_hash", ""),
+            probe=Probe(data["probe"]) if data.get("probe") else None,
             info_reductions=data.get("info_reductions", {}),
         )
 

@@ -1,7 +1,6 @@
 """What kind of env a factory has built, and what only that env or its interpreter can tell."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -18,7 +17,6 @@ class Survey:
     """Fields of EnvFacts."""
     notes: tuple[str, ...] = ()
     identity: str = ""
-    modules: dict[str, Path] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
 
 
@@ -48,7 +46,6 @@ def survey(factory: EnvFactory, found: Any, env: gym.Env) -> Survey:
         result.identity = remote.call("fingerprint") if factory.is_unity else facts["identity"]
         result.identity += str(facts["max_episode_steps"])
         result.facts["reward_threshold"] = facts["reward_threshold"]
-        result.modules = {name: Path(file) for name, file in ask("modules").items()}
         result.versions = {f"env {name}": version for name, version in ask("versions").items()}
     return result
 

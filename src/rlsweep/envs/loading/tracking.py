@@ -1,81 +1,143 @@
-"""Decides which of the files that an env used, or that its settings name, are its data."""
+"""Decides which files count as an env's, and which of those may be stored and sent."""
 
-import os
-from collections.abc import Iterable, Iterator, Mapping
+import glob
+import sys
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from os.path import isfile
 from pathlib import Path
 from typing import Any
 
-from rlsweep.envs.faults import shown
+from rlsweep.envs.faults import BuildError
+from rlsweep.envs.loading import mentions
 from rlsweep.envs.loading.locating import Locator, import_folder
 from rlsweep.envs.loading.ownership import is_user_file
-from rlsweep.envs.loading.reads import Reads, absolute, is_hidden, is_users_data
-from rlsweep.envs.loading.snapshot import Snapshot
+from rlsweep.envs.loading.privacy import holds_credentials, is_hidden, is_too_wide, is_visible_in
+from rlsweep.envs.loading.reads import Reads, absolute
+from rlsweep.envs.loading.snapshot import Files, Snapshot
+
+_SYSTEM_FOLDERS = [
+    *("/dev", "/etc", "/lib", "/proc", "/run", "/sys", "/usr", "/var/lib", "/var/cache"),
+    *("/Library", "/System", "/private/etc", "C:/Windows", sys.prefix, sys.base_prefix),
+]
 
 
-def named_paths(settings: Any, folder: Path) -> Iterator[Path]:
-    """Each text in ``settings``, at any depth, that is the path of something seen from a folder."""
-    if isinstance(settings, Mapping | list | tuple):
-        for value in settings.values() if isinstance(settings, Mapping) else settings:
-            yield from named_paths(value, folder)
-    elif isinstance(settings, str | Path):
-        # Unlike Path's methods, these take any text without raising.
-        name = os.path.expanduser(settings)  # noqa: PTH111
-        is_folder = "/" in name and os.path.isdir(folder / name)  # noqa: PTH112
-        if is_folder or os.path.isfile(folder / name):  # noqa: PTH113
-            yield Path(name)
+@dataclass(frozen=True)
+class Usage:
+    """What an env was seen to import and read, up to some point of its play."""
+
+    modules: Mapping[str, Path]
+    read: frozenset[Path]
 
 
-def take_snapshot(
-    modules: Mapping[str, Path], reads: Reads, named: Iterable[Path], locator: Locator, cwd: Path
-) -> Snapshot:
-    folders, nearby = _places(modules, locator)
-    files = {absolute(cwd / name): name for name in named}
-    files = {path: name for path, name in files.items() if reads.is_input(path)}
-    used = {path for path in reads.read - {*modules.values()} if reads.is_input(path)}
-    data = _near(used, reads, nearby, cwd)
-    relative = {path for path, name in files.items() if not name.is_absolute()}
-    data |= {path for path in relative if not is_hidden(Path(path.name))}
-    outside = {*files, *(path for path in used if is_users_data(path, nearby))} - data
-    working_dir = cwd if relative or data & reads.relative or cwd != Path.cwd() else None
-    unseen = {path: name for path, name in files.items() if path not in reads.read}
-    return Snapshot.take(folders, modules, data, working_dir, outside, unseen)
+@dataclass(frozen=True)
+class Tracker:
+    """``settings`` are the env's and its wrappers'. ``listed`` is the ``files`` setting."""
+
+    locator: Locator
+    cwd: Path
+    settings: Any
+    listed: tuple[str, ...]
+    reads: Reads
+
+    def snapshot(self, usage: Usage, first: Usage, picked: Collection[Path] = ()) -> Snapshot:
+        """``first`` is what any machine gets to see. ``picked`` was new in later episodes."""
+        reads, cwd = self.reads, self.cwd
+        found = (import_folder(name, file) or file.parent for name, file in usage.modules.items())
+        folders = list(dict.fromkeys([*self.locator.folders, *found]))
+        project = self._project(folders)
+        listed = self._listed(name for name in self.listed if not name.startswith("!"))
+        ignored = self._listed(name[1:] for name in self.listed if name.startswith("!"))
+        wanted = {f for path in listed for f in mentions.data_in(path) if not holds_credentials(f)}
+        wanted |= set(filter(isfile, listed))
+        modules = {
+            name: file
+            for name, file in usage.modules.items()
+            if name in self.locator.files or file in wanted or not holds_credentials(file)
+        }
+
+        read = {path for path in usage.read if is_users_data(path, project) and isfile(path)}
+        names = list(mentions.named_paths(mentions.without_outputs(self.settings), cwd))
+        named = {absolute(cwd / name) for name in names}
+        used = read | {*usage.modules.values(), *filter(isfile, named)}
+        used |= mentions.mentioned_in(used | wanted, folders, cwd, {path.suffix for path in read})
+        used -= {*modules.values()}
+        whole = {path for path in named if path.is_dir() and not is_too_wide(path)}
+        whole = {path for path in whole if not any(f.is_relative_to(path) for f in folders)}
+        siblings = self._siblings(picked, read, project)
+        counted = used | siblings | {file for path in whole for file in self._inputs_in(path)}
+
+        secret = set(filter(holds_credentials, counted - wanted))
+        outputs = set(filter(reads.is_output, counted | wanted))
+        outputs |= {path for path in reads.written if is_users_data(path, project)}
+        counted = {
+            path
+            for path in (counted - secret - outputs) | (wanted - {*modules.values()})
+            if not any(map(path.is_relative_to, ignored))
+        }
+        sent = {p for p in counted if p in wanted or (p in used and is_visible_in(p, project))}
+        by_name = any(not name.is_absolute() for name in names) or (used & reads.relative)
+        # Native code may look in the current folder, unseen.
+        by_name = by_name or (cwd in project and any(p.suffix != ".py" for p in sent - read))
+        files = Files(
+            modules=modules,
+            data=sent,
+            outside=counted - sent,
+            unseen={p for p in counted if p in reads.live or (p not in read and p.suffix != ".py")},
+            first_read=first.read & counted,
+            listed={*whole, *filter(Path.is_dir, listed), *(path.parent for path in siblings)},
+            outputs=outputs,
+            uncounted={*secret, *ignored},
+        )
+        working_dir = cwd if by_name or cwd != Path.cwd() else None
+        return Snapshot.take(folders, working_dir, project, files)
+
+    def _project(self, folders: list[Path]) -> list[Path]:
+        """The experiment's folder and the env's, and the one above if the env lies in that too."""
+        base = absolute(self.locator.base_dir)
+        beside = any(
+            folder.is_relative_to(base.parent) and not folder.is_relative_to(base)
+            for folder in self.locator.folders
+        )
+        above = [base.parent] if beside else []
+        return [base, *(folder for folder in (*folders, *above) if not is_too_wide(folder))]
+
+    def _listed(self, patterns: Iterable[str]) -> set[Path]:
+        found, base = set(), self.locator.base_dir
+        for pattern in patterns:
+            path = base / Path(pattern).expanduser()
+            names = glob.glob(str(Path(pattern).expanduser()), root_dir=base, recursive=True)  # noqa: PTH207
+            matches = [path] if path.exists() else [base / name for name in names]
+            if not matches and pattern in self.listed:
+                remedy = "Paths are relative to the experiment file."
+                raise BuildError("files", f"files lists {pattern}, and there is no such file.", remedy)
+            found |= {absolute(p) for p in matches if p == path or not holds_credentials(p)}
+        return found
+
+    def _inputs_in(self, folder: Path) -> list[Path]:
+        """Files of a kind that the env writes there are its earlier logs."""
+        files = list(mentions.data_in(folder))
+        written = {(path.parent, path.suffix) for path in filter(self.reads.is_output, files)}
+        return [path for path in files if (path.parent, path.suffix) not in written]
+
+    def _siblings(self, picked: Collection[Path], read: set[Path], project: list[Path]) -> set[Path]:
+        """An env that picks one of levels/*.txt for each episode depends on them all."""
+        inputs = [path for path in read if not self.reads.is_output(path)]
+        kinds = Counter((path.parent, path.suffix) for path in inputs)
+        return {
+            sibling
+            for folder, suffix in {(path.parent, path.suffix) for path in inputs if path in picked}
+            if kinds[folder, suffix] > 1 and suffix != ".py"
+            if folder not in project and is_visible_in(folder, project)
+            for sibling in folder.glob(f"[!.]*{suffix}")
+        }
 
 
-def format_1_data(
-    modules: Mapping[str, Path], reads: Reads, locator: Locator, cwd: Path
-) -> set[Path]:
-    """What format 1 counted, given the modules and the reads up to the first step."""
-    used = {path for path in reads.read - reads.written if path.suffix != ".py"}
-    return _near(used, reads, _places(modules, locator)[1], cwd)
-
-
-def unseen_folders(named: Iterable[Path], reads: Reads, cwd: Path) -> Iterator[str]:
-    """A warning for each folder that a setting names, and of which we saw nothing opened."""
-    for folder in dict.fromkeys(absolute(cwd / name) for name in named):
-        opened = any(path.is_relative_to(folder) for path in reads.read | reads.written)
-        if not opened and any(reads.is_input(path) for path in folder.glob("*")):
-            yield (
-                f"{shown(str(folder))}: the env was not seen to read from this folder, so a change "
-                "in it will not be noticed.\n  If its files are inputs, name them in env_config."
-            )
-
-
-def _places(modules: Mapping[str, Path], locator: Locator) -> tuple[list[Path], list[Path]]:
-    """Where imports are looked up, and where data counts as lying near the env."""
-    found = (import_folder(name, file) or file.parent for name, file in modules.items())
-    folders = [*locator.folders, *found]
-    return folders, [locator.base_dir, *folders, *(f.parent for f in folders if f.parent.name)]
-
-
-def _near(used: set[Path], reads: Reads, nearby: list[Path], cwd: Path) -> set[Path]:
-    def is_data(path: Path) -> bool:
-        inside = [path.relative_to(f) for f in nearby if path.is_relative_to(f)]
-        visible = not all(map(is_hidden, inside)) or path in reads.relative
-        return visible and path.suffix != ".pyc" and is_user_file(str(path)) and path.is_file()
-
-    data = set(filter(is_data, used))
-    # An env that picks one of levels/*.txt for each episode depends on them all.
-    for folder, suffix in {(path.parent, path.suffix) for path in data}:
-        if folder not in (*nearby, cwd) and not any(folder.glob("*.py")):
-            data.update(p for p in folder.glob(f"*{suffix}") if is_data(p) and reads.is_input(p))
-    return data
+def is_users_data(path: Path, project: list[Path]) -> bool:
+    """Whether it is in the project, or anywhere but among the system's and libraries' files."""
+    if not is_user_file(str(path)) or "__pycache__" in path.parts or ".git" in path.parts:
+        return False
+    if any(map(path.is_relative_to, project)):
+        return True
+    return not is_hidden(path) and not any(map(path.is_relative_to, _SYSTEM_FOLDERS))

@@ -1,0 +1,50 @@
+"""Which files are never stored or sent, unless the user lists them."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path, PurePath
+
+_CREDENTIALS = re.compile(
+    r"""
+    \.(pem|key|p12|pfx|ppk|jks|keystore|kdbx|gpg|env)$ | ^\.env | ^[._]netrc$ | ^id_(rsa|dsa|e[cd])
+    | credential | passw(or)?d | service.?account | (api|access|private|secret).?keys?(\b|_)
+    | client.secret | (\b|_)(secrets?|token|creds)(\.\w+)?$ | ^(kaggle\.json|kubeconfig)$
+    | ^(keys?|auth)(\.\w+)?$
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+# Of modules, only these: keys.py and token.py are as likely to be part of a game.
+_CREDENTIAL_MODULES = re.compile(r"credentials?|creds|secrets?|passwords?|api_?keys?", re.IGNORECASE)
+_CREDENTIAL_FOLDERS = {"secrets", "credentials", ".secrets", ".ssh", ".aws"}
+_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY")
+
+
+def is_hidden(path: PurePath) -> bool:
+    return any(part.startswith(".") for part in path.parts)
+
+
+def holds_credentials(path: Path) -> bool:
+    """Such a file does not even count in an id: its digest would help to guess a password."""
+    real = path.resolve()
+    if path.suffix == ".py":
+        return bool(_CREDENTIAL_MODULES.fullmatch(real.stem))
+    if any(_CREDENTIALS.search(p.name) or p.parent.name in _CREDENTIAL_FOLDERS for p in (path, real)):
+        return True
+    with suppress(OSError), path.open("rb") as file:
+        return bool(_PRIVATE_KEY.search(file.read(4096)))
+    return False
+
+
+def is_visible_in(path: Path, folders: Iterable[Path]) -> bool:
+    """Whether it lies in one of the folders under no hidden name, as does what it links to."""
+    pairs = [(folder, folder.resolve()) for folder in folders]
+    return all(
+        any(p.is_relative_to(f[n]) and not is_hidden(p.relative_to(f[n])) for f in pairs)
+        for n, p in enumerate((path, path.resolve()))
+    )
+
+
+def is_too_wide(folder: Path) -> bool:
+    """A folder that holds the user's home is no project."""
+    return Path.home().is_relative_to(folder) or folder == folder.parent
