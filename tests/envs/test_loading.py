@@ -76,7 +76,7 @@ def test_a_package_folder_with_relative_imports(project):
 
 def test_an_installed_package_is_not_the_users_source(project, monkeypatch):
     project.walk("site/installed_walks.py", bottom=REGISTER.replace("Walk-v0", "Installed-v0"))
-    project.write("site/installed_walks-1.dist-info/METADATA", "")
+    project.write("site/installed_walks-1.dist-info/RECORD", "installed_walks.py,,")
     monkeypatch.syspath_prepend(project.folder / "site")
     first, second = (
         resolve(project.request("Installed-v0", imports=("installed_walks",))) for _ in range(2)

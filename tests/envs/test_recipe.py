@@ -83,18 +83,6 @@ def test_the_hash_survives_a_move(project, reader):
     assert resolve(moved.request()).facts == resolve(reader).facts
 
 
-def test_the_hash_ignores_a_log_and_covers_every_level(project):
-    for level in "abc":
-        project.write(f"levels/{level}.txt", level)
-    request = project.walk(
-        top="from pathlib import Path\nHERE = Path(__file__).parent",
-        init="open(HERE / 'log', 'a').write('x'); (HERE / 'log').read_text()",
-        reset="(HERE / 'levels' / (random.SystemRandom().choice('abc') + '.txt')).read_text()",
-    )
-    assert len({resolve(request).facts.source_hash for _ in range(4)}) == 1
-    assert len(resolve(request).sources) == 4
-
-
 def test_an_edit_in_mid_sweep_changes_no_later_trial(project, reader):
     resolved = resolve(reader)
     project.write("rules.py", "FACTOR = 100")
@@ -147,17 +135,11 @@ def test_a_class_from_a_script_travels_by_value_with_a_stable_hash(project, tmp_
     assert [first_reward(resolved.make()) for resolved in third] == [8, 8]
 
 
-def test_staging_ships_the_neighbours_and_leaves_the_rest(project, reader, tmp_path):
-    kept = ["maps/unread.bin", "neighbour.py"]
-    left = [".git/HEAD", "py/pyvenv.cfg", "out/sweep.json", "__pycache__/a", ".env", "big/x"]
-    for name in kept + left:
-        project.write(name, "")
+def test_a_staged_env_runs_without_the_users_folder(project, reader, tmp_path):
     envs = [resolve(reader), resolve(project.request("CartPole-v1"))]
     folder = tmp_path / "upload"
-    staged, plain = stage(envs, folder, leave_out=[project.folder / "big"])
+    staged, plain = stage(envs, folder)
     home = folder / staged.snapshot.root
-    shipped = {str(path.relative_to(home)) for path in home.rglob("*") if path.is_file()}
-    assert shipped == {*kept, "walk.py", "rules.py", "pay.txt"}
     assert staged.facts == envs[0].facts and plain == envs[1]
 
     shutil.rmtree(project.folder)

@@ -1,25 +1,20 @@
 """Results belong to the files that made them."""
 
-import shutil
+import tracemalloc
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.envs.checks.check import check_env
 from rlsweep.envs.loading import snapshot
+from rlsweep.envs.loading.edits import require_unchanged
 from rlsweep.envs.loading.resolve import resolve
+from rlsweep.envs.loading.shipping import stage
 from rlsweep.envs.seeds import Stream
-from rlsweep.errors import TrialError
-from rlsweep.planning.trials import trials_of
-from rlsweep.results.store import Store
-from rlsweep.spec.experiment import read_experiment
-from rlsweep.sweep.index import Index
-from rlsweep.sweep.plan import make_plan
+from rlsweep.errors import InputError, TrialError
 
 HERE = "from pathlib import Path\nHERE = Path(__file__).parent"
-STORED_ID = "38079a614591"
 
 
 def source_hash(request):
@@ -36,11 +31,10 @@ def test_a_file_that_a_setting_names_counts_though_it_is_never_opened(project, n
     project.write("robot.xml", "9.8")
     request = project.request(config={"models": {"arm": [name.format(folder=project.folder)]}})
     before = resolve(request)
-    with seeded(before) as env:
-        env.reset(0)
-        project.write("robot.xml", "1.6")
-        with pytest.raises(TrialError, match=r"robot\.xml has changed since the sweep began"):
-            env.reset(1)
+    require_unchanged(before, None)
+    project.write("robot.xml", "1.6")
+    with pytest.raises(TrialError, match=r"robot\.xml has changed since the sweep began"):
+        require_unchanged(before, None)
     assert source_hash(request) != before.facts.source_hash
 
 
@@ -48,13 +42,6 @@ def test_a_named_file_that_the_env_writes_does_not_count(project):
     project.walk(arguments=", log", init="open(log, 'a').write('x')")
     request = project.request(config={"log": str(project.write("log.txt", ""))})
     assert source_hash(request) == source_hash(request)
-
-
-def test_a_named_folder_that_was_not_seen_in_use_is_a_warning(project):
-    project.walk(arguments=", meshes")
-    project.write("meshes/arm.stl", "")
-    [warning] = check_env(project.request(config={"meshes": "./meshes"})).warnings
-    assert "meshes: the env was not seen to read from this folder" in warning
 
 
 def test_swapping_two_files_of_one_name_counts(project):
@@ -79,15 +66,14 @@ def test_a_module_imported_at_an_episodes_end_is_stored(project):
     assert "bonus.py" in resolve(project.walk(step="if done: import bonus")).sources
 
 
-@pytest.mark.parametrize("use", ["import bonus", "(HERE / 'bonus.txt').read_text()"])
-def test_a_file_used_still_later_is_mentioned(project, use, capsys):
-    project.write("bonus.py", ""), project.write("bonus.txt", "")
-    request = project.walk(top=HERE, reset=f"if seed: {use}")
+def test_a_file_that_is_first_read_much_later_is_mentioned(project, capsys):
+    project.write("bonus.txt", "")
+    request = project.walk(top=HERE, reset="if seed > 9999: (HERE / 'bonus.txt').read_text()")
     with seeded(resolve(request)) as env:
         env.reset(0), env.reset(1)
     assert capsys.readouterr().err.count("Untracked file") == 1
     [warning] = check_env(request).warnings
-    assert "bonus." in warning and "will not be noticed" in warning
+    assert "bonus.txt" in warning and "List it under `files`" in warning
 
 
 def test_an_edit_fails_a_trial_only_if_the_env_reads_the_file_again(project):
@@ -112,41 +98,84 @@ def test_a_file_too_large_to_store_is_copied_beside_the_stored_ones(project, mon
     assert env.texts == ["1", "2222"] and not (env.here / "large").is_symlink()
 
 
-@pytest.fixture
-def old(project):
-    stored = Path(__file__).parents[1] / "data" / "format-1-data-files"
-    shutil.copytree(stored, project.folder, dirs_exist_ok=True)
-    return project
+@pytest.mark.parametrize("content", [b"", b"a\r\nb\r\r\n\r", b"\r\n\r\n\r\n\0", b"abc\r\nd"])
+def test_a_file_is_hashed_in_pieces_to_the_same_digest(tmp_path, monkeypatch, content):
+    for size in range(1, 5):
+        monkeypatch.setattr(snapshot, "_PIECE_BYTES", size)
+        (path := tmp_path / str(size)).write_bytes(content)
+        assert snapshot.file_digest(path) == snapshot.digest(content)
 
 
-def run(project):
-    """The one trial's id and the env's warnings, with sweep.json written as a run would."""
-    store = Store(project.folder / "results")
-    experiment = read_experiment(project.folder / "experiment.yaml", None)
-    plan = make_plan(experiment, store.find_sweep(), in_process=True)
-    warnings = plan.resolved(plan.variants[0]).warnings
-    plan = plan.for_folder(store.find_sweep())
-    [trial] = trials_of(plan.variants)
-    Index(store, plan, None).write([trial])
-    return trial.id, warnings
+def test_a_large_file_is_never_held_whole(tmp_path):
+    with (path := tmp_path / "large").open("wb") as file:
+        file.truncate(2**25)
+    tracemalloc.start()
+    snapshot.file_digest(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**23
 
 
-@pytest.mark.parametrize("file", ["robot.xml", "bonus.py", "test/level.txt"])
-def test_a_format_1_folder_keeps_its_ids_and_then_notices_edits(old, file):
-    trial, [warning] = run(old)
-    assert trial == STORED_ID and "did not record bonus.py, robot.xml" in warning
-    assert run(old) == (STORED_ID, ())
-    original = (old.folder / file).read_text()
-    old.write(file, original + "\n")
-    assert run(old)[0] != STORED_ID
-    old.write(file, original)
-    assert run(old)[0] == STORED_ID
+SECRETS = [".env", ".config/a", "key.pem", "credentials.json", "api_key.txt", "id_rsa", "token"]
 
 
-@pytest.mark.parametrize(
-    "edits", [{"train/level.txt": "2\n", "test/level.txt": "1\n"}, {"train/more.txt": "3"}]
-)
-def test_a_format_1_folder_is_not_kept_for_other_data(old, edits):
-    for name, text in edits.items():
-        old.write(name, text)
-    assert run(old)[0] != STORED_ID
+def stored_and_sent(request, folder):
+    env = resolve(request)
+    [staged] = stage([env], folder)
+    home = folder / staged.snapshot.root
+    sent = {path.relative_to(home).as_posix() for path in folder.rglob("*") if path.is_file()}
+    assert sent == set(env.sources)
+    return sent
+
+
+def test_only_code_and_what_the_env_read_in_the_project_is_stored_and_sent(project, tmp_path):
+    read = [*SECRETS, "data/read.csv", "../outside/a.csv", "link.csv", "deploy.txt"]
+    for name in (*read, "data/unread.csv", "../outside/b.csv", "notes.py", "late.py"):
+        project.write(name, "")
+    project.write("secrets_of_mine.csv", ""), project.write("credentials.py", "KEY = 1")
+    project.write("deploy.txt", "-----BEGIN RSA PRIVATE " + "KEY-----")
+    (project.folder / "link.csv").unlink()
+    (project.folder / "link.csv").symlink_to(project.folder / "../outside/b.csv")
+    project.walk(
+        top=f"{HERE}\nimport credentials",
+        arguments=", path, mode",
+        init=f"[(HERE / name).read_text() for name in {read}]",
+        step="if self.t > 99: import late",
+    )
+    request = project.request(config={"path": "data", "mode": ".env"})
+    assert stored_and_sent(request, tmp_path / "upload") == {"walk.py", "late.py", "data/read.csv"}
+
+
+def test_data_beside_the_folders_of_experiment_and_env_is_in_the_project(project, tmp_path):
+    project.write("data/a.csv", ""), project.write("experiments/a.yaml", "")
+    project.walk("envs/walk.py", top=HERE, init="(HERE / '../data/a.csv').read_text()")
+    request = project.elsewhere("project/experiments").request("../envs/walk.py:Walk")
+    assert stored_and_sent(request, tmp_path / "upload") == {"envs/walk.py", "data/a.csv"}
+
+
+def test_what_the_user_lists_is_stored_and_sent(project, tmp_path):
+    for name in (".env", "../far.csv", "levels/1.txt", "levels/key.pem", "levels/.a", "a.map"):
+        project.write(name, "")
+    project.walk()
+    request = project.request(files=(".env", "../far.csv", "levels", "*.map"))
+    near = {f"project/{name}" for name in ("walk.py", ".env", "levels/1.txt", "a.map")}
+    assert stored_and_sent(request, tmp_path / "upload") == {"far.csv", *near}
+    with pytest.raises(InputError, match="files lists level, and there is no such file"):
+        resolve(project.request(files=("level",)))
+
+
+def test_a_trial_on_a_cluster_names_the_file_that_was_not_sent(project, tmp_path, monkeypatch):
+    project.write(".env", "")
+    env = resolve(project.walk(top=HERE, init="(HERE / '.env').read_text()"))
+    [staged] = stage([env], tmp_path / "upload")
+    monkeypatch.chdir(tmp_path / "upload")
+    with pytest.raises(TrialError, match=r"List under `files`.*not sent: \.env"):
+        require_unchanged(staged, None)
+
+
+def test_the_stored_copy_still_reaches_files_that_are_not_stored(project):
+    project.write("pay.txt", "1"), project.write(".env", "2"), project.write("../far", "3")
+    init = "self.texts = [(HERE / n).read_text() for n in ('pay.txt', '.env', '../far')]"
+    resolved = resolve(project.walk(top=HERE, init=init))
+    project.write("pay.txt", "9")
+    assert resolved.make().texts == ["1", "2", "3"]

@@ -10,6 +10,7 @@ from typing import Any
 from ray import tune
 from ray.tune.search import Searcher
 
+from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.errors import InputError, RlsweepError
 from rlsweep.results.store import Store
 from rlsweep.sweep.admission import ClusterAdmission, LocalAdmission
@@ -119,11 +120,13 @@ class JobQueue(Searcher):
 
 def _as_shipped(job: Job, launch: Launch) -> Job:
     """The results keep the user's own path to an env's files. Nodes get the path to their copy."""
-    snapshot = job.resolved.snapshot
-    if snapshot.root not in launch.env_homes:
-        return job
-    snapshot = replace(snapshot, root=launch.env_homes[snapshot.root])
-    return replace(job, resolved=replace(job.resolved, snapshot=snapshot))
+
+    def shipped(env: ResolvedEnv) -> ResolvedEnv:
+        root = launch.env_homes.get(env.snapshot.root, env.snapshot.root)
+        return replace(env, snapshot=replace(env.snapshot, root=root))
+
+    scorer = job.evaluation_env and shipped(job.evaluation_env)
+    return replace(job, resolved=shipped(job.resolved), evaluation_env=scorer)
 
 
 class StopOnRequest(tune.Stopper):

@@ -56,11 +56,13 @@ def require_local_fit(plan: Plan) -> None:
 
 def run_notes(plan: Plan, options: RunOptions) -> list[str]:
     """What a user should hear before a run."""
+    changes = dict.fromkeys(env.change for env in plan.envs.values() if env.change)
+    notes = [*changes, *defaults_notes(plan)]
     if options.address is not None:
-        return [*defaults_notes(plan), *gpu_notes(plan)]
+        return [*notes, *gpu_notes(plan)]
     if options.in_process:
-        return [*defaults_notes(plan), *memory_notes(plan, 1)]
-    return [*defaults_notes(plan), *local_notes(plan, options.max_concurrent)]
+        return [*notes, *memory_notes(plan, 1)]
+    return [*notes, *local_notes(plan, options.max_concurrent)]
 
 
 def defaults_notes(plan: Plan) -> list[str]:

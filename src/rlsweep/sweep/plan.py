@@ -144,10 +144,14 @@ def _adopted(
 ) -> dict[str, ResolvedEnv]:
     users = [*stored.variants, *(trial.variant for trial in reversed(stored.earlier))]
     cameras = {k: v.settings.get("cameras") for v in users for k in (v.env_key, v.scoring_env_key)}
-    recipes = {key: stored.envs[key].recipe for key in (*cameras, *stored.envs) if key in stored.envs}
+    recipes = {
+        key: stored.envs[key].recipe for key in (*cameras, *stored.envs) if key in stored.envs
+    }
     guessed = [recipe for key, recipe in recipes.items() if cameras.get(key) is None]
     return {
-        key: adopted(envs[key], [*recipes.values()], guessed if r.cameras is None else [], timeout_s)
+        key: adopted(
+            envs[key], [*recipes.values()], guessed if r.cameras is None else [], timeout_s
+        )
         for key, (r, timeout_s) in requests.items()
     }
 

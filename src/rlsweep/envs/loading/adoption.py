@@ -46,7 +46,9 @@ def adopted(
     if alike and not same and env.probe and not env.probe.confirmed:
         again = replay_apart(env, timeout_s)
         repeats = again is not None and not env.probe.difference(again)
-        env, same = (replace(env, probe=again), []) if repeats else (replace(env, probe=None), alike)
+        env, same = (
+            (replace(env, probe=again), []) if repeats else (replace(env, probe=None), alike)
+        )
     if same:
         codecs = [c.recipe["observations"] for c in by_hash[same[0]] if c.recipe in guessed]
         return _with_cameras(deciding[same[0]][0].taken_over(env), codecs)
@@ -56,7 +58,8 @@ def adopted(
     latest = next(iter(deciding.values()))
     reason = next(filter(None, (c.edit or c.behaviour for c in latest)))
     change = f"{env.facts.name} has changed, so its trials are new ones: {reason}."
-    return replace(env, facts=replace(env.facts, source_hash=source_hash), change=change)
+    facts = replace(env.facts, source_hash=source_hash)
+    return replace(env, facts=facts, is_stored=False, change=change)
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,8 @@ class _Comparison:
         )
         facts = replace(env.facts, source_hash=self.recipe["facts"]["source_hash"])
         # Keeping the first probe stops small differences from adding up, run after run.
-        return replace(env, facts=facts, snapshot=snapshot, probe=self._probe or env.probe, change="")
+        probe = self._probe or env.probe
+        return replace(env, facts=facts, snapshot=snapshot, probe=probe, is_stored=True, change="")
 
     @cached_property
     def _probe(self) -> Probe | None:

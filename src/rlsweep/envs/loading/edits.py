@@ -44,7 +44,9 @@ def require_unchanged(env: ResolvedEnv, timeout_s: float | None, replay: bool = 
         found = replay_here(env, timeout_s)
     except FileNotFoundError as error:
         if is_sent:
-            raise TrialError(f"{env.facts.name} lacks a file: {error}\n{_unsent(snapshot)}") from None
+            raise TrialError(
+                f"{env.facts.name} lacks a file: {error}\n{_unsent(snapshot)}"
+            ) from None
         return  # The trial's own envs meet it too.
     if env.probe is None or found is None or not env.probe.difference(found):
         return

@@ -16,7 +16,11 @@ _not_the_users: dict[str, ModuleType] = {}
 
 def is_user_file(path: str) -> bool:
     folder, _, name = path.rpartition(os.sep)
-    return not path.startswith("<frozen") and _is_user_folder(folder) and name not in _installed(folder)
+    return (
+        not path.startswith("<frozen")
+        and _is_user_folder(folder)
+        and name not in _installed(folder)
+    )
 
 
 def is_user_module(module: ModuleType | None) -> bool:

@@ -15,7 +15,9 @@ _CREDENTIALS = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 # Of modules, only these: keys.py and token.py are as likely to be part of a game.
-_CREDENTIAL_MODULES = re.compile(r"credentials?|creds|secrets?|passwords?|api_?keys?", re.IGNORECASE)
+_CREDENTIAL_MODULES = re.compile(
+    r"credentials?|creds|secrets?|passwords?|api_?keys?", re.IGNORECASE
+)
 _CREDENTIAL_FOLDERS = {"secrets", "credentials", ".secrets", ".ssh", ".aws"}
 _PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY")
 
@@ -29,7 +31,9 @@ def holds_credentials(path: Path) -> bool:
     real = path.resolve()
     if path.suffix == ".py":
         return bool(_CREDENTIAL_MODULES.fullmatch(real.stem))
-    if any(_CREDENTIALS.search(p.name) or p.parent.name in _CREDENTIAL_FOLDERS for p in (path, real)):
+    if any(
+        _CREDENTIALS.search(p.name) or p.parent.name in _CREDENTIAL_FOLDERS for p in (path, real)
+    ):
         return True
     with suppress(OSError), path.open("rb") as file:
         return bool(_PRIVATE_KEY.search(file.read(4096)))

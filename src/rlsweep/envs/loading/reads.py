@@ -45,7 +45,9 @@ class Reads:
     def is_output(self, path: Path) -> bool:
         """Whether the env has written it, or a simulator that it talks to through files."""
         with suppress(OSError, ValueError):
-            return path in self.written or self.began_ns <= path.stat().st_mtime_ns <= time.time_ns()
+            return (
+                path in self.written or self.began_ns <= path.stat().st_mtime_ns <= time.time_ns()
+            )
         return False
 
 

@@ -18,7 +18,7 @@ from rlsweep.envs.watchdog import Watch
 from rlsweep.errors import InputError
 
 # A coin that the env tosses with no seed falls alike in all of these once in 2,000 times.
-_PROCESSES, _PLAYS_EACH = 3, 4
+_PROCESSES, _PLAYS_EACH = 4, 3
 _BUDGET_S, _TIMEOUT_S = 1.0, 60.0
 
 

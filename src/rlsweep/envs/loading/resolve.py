@@ -18,16 +18,16 @@ from rlsweep.envs.loading import lookup, packages
 from rlsweep.envs.loading.build_errors import check_spaces, explain_build_error
 from rlsweep.envs.loading.factory import EnvFactory, time_limits
 from rlsweep.envs.loading.fingerprint import Fingerprint
-from rlsweep.envs.loading.mentions import named_paths
-from rlsweep.envs.loading.tracking import Tracker, Usage
-from rlsweep.envs.loading.probe import LEAST_CALLS, MOST_CALLS, Probe, play, record_new, within
 from rlsweep.envs.loading.importer import importing, unload
 from rlsweep.envs.loading.locating import Locator
+from rlsweep.envs.loading.mentions import named_paths
 from rlsweep.envs.loading.ownership import user_modules
+from rlsweep.envs.loading.probe import LEAST_CALLS, MOST_CALLS, Probe, play, record_new, within
 from rlsweep.envs.loading.reads import Reads, listen, recording
 from rlsweep.envs.loading.resolved import ResolvedEnv, build_hosted
 from rlsweep.envs.loading.snapshot import digest
 from rlsweep.envs.loading.survey import offers_vector, survey
+from rlsweep.envs.loading.tracking import Tracker, Usage
 from rlsweep.envs.printing import cut_short
 from rlsweep.envs.request import EnvFacts, EnvRequest
 from rlsweep.envs.seeds import global_random_state_kept, seed_global_random_state
@@ -121,7 +121,7 @@ def _resolve_in(
             env = build_hosted(factory, None, None)
             registered = lookup.made_from(factory, env)
         try:
-            observations, actions = check_spaces(env, request)
+            observations, actions = check_spaces(env, request, watch)
             # A Unity build is known by its files, and each start of its editor costs a click.
             calls = iter(()) if factory.is_unity else play(env, watch, observations, actions)
             rows = list(islice(calls, 1))
@@ -136,11 +136,13 @@ def _resolve_in(
                 env.close()
         make = partial(build_hosted, factory, None, None, 1 if factory.vectorize else None)
         again = partial(record_new, make, watch, observations, actions)
-        probes = [] if factory.vectorize else [Probe.of(rows)]
-        probe = _repeated(probes, again, reads, watch, began) if rows else None
+        is_slow = time.monotonic() - began > _QUICK_S
+        probe = _repeated(Probe.of(rows), again, reads, watch, is_slow) if rows else None
         usage = replace(usage, read=frozenset(reads.read))
         own = packages.versions(packages.own_packages(env))
-        versions = packages.versions({*packages.imported_packages(), *sys.modules.keys() - imported})
+        versions = packages.versions(
+            {*packages.imported_packages(), *sys.modules.keys() - imported}
+        )
     settings = (getattr(found, "kwargs", {}), factory.config, [kw for _, kw in factory.wrappers])
     tracker = Tracker(locator, folder, settings, request.files, reads)
     definition = identity, registered + surveyed.identity
@@ -170,12 +172,15 @@ def _resolve_in(
 
 
 def _repeated(
-    probes: list[Probe], again: Callable[[], Probe], reads: Reads, watch: Watch, began: float
+    played: Probe, again: Callable[[], Probe], reads: Reads, watch: Watch, is_slow: bool
 ) -> Probe | None:
-    """The probe, if new copies of the env give the same. A slow env gets one more copy, not two."""
+    """The probe, if new copies agree on it. ``played`` is from one that was not quite new."""
     listen(watch, (later := Reads()).note)
     try:
-        while len(probes) < (3 if time.monotonic() - began < _QUICK_S else 2):
+        probes = [again()]
+        if probes[0].difference(played):
+            probes.append(again())
+        if not is_slow:
             probes.append(again())
     except (Exception, SystemExit):
         return None  # The check builds a second copy too, and explains.
@@ -210,5 +215,6 @@ def _facts(
         observation_size=observations.size,
         has_images=bool(observations.images),
         reward_threshold=None if threshold is None else float(threshold),
+        has_mask=bool(observations.mask_size),
         bounded_actions=actions.is_bounded,
     )

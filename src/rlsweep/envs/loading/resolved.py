@@ -39,8 +39,10 @@ class ResolvedEnv:
     """Describes its class or registration, and any that it builds on."""
     probe: Probe | None = field(default=None, repr=False)
     """None for an env that does not repeat itself."""
+    is_stored: bool = field(default=False, compare=False)
+    """Whether it is the env of a folder's stored trials."""
     change: str = field(default="", compare=False)
-    """Why it is not the env of a folder's stored trials."""
+    """Why it is not, if the folder has trials of an env with the same name and settings."""
     warnings: tuple[str, ...] = field(default=(), compare=False)
     info_reductions: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = field(default=(), compare=False)

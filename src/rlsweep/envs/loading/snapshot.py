@@ -113,7 +113,10 @@ class Snapshot:
         far = {p for p in (*files.modules.values(), *files.data) if p.anchor != root.anchor}
         modules = {module: name(path) for module, path in files.modules.items() if path not in far}
         data, outside = digests({*files.data} - far), digests({*files.outside} | far)
-        sources, room = {path: (root / path).read_bytes() for path in modules.values()}, MAX_STORED_BYTES
+        sources, room = (
+            {path: (root / path).read_bytes() for path in modules.values()},
+            MAX_STORED_BYTES,
+        )
         for path in data:
             if (size := (root / path).stat().st_size) <= room:
                 sources[path], room = (root / path).read_bytes(), room - size
@@ -177,7 +180,9 @@ class Snapshot:
     def locate(self) -> Path:
         """The user's real folder while it still holds the same data, else an unpacked copy."""
         stored = {name: self.path(name) for name in self.inputs if name in self.sources}
-        if self.is_here and all(p.exists() and not self.has_changed(n, p) for n, p in stored.items()):
+        if self.is_here and all(
+            p.exists() and not self.has_changed(n, p) for n, p in stored.items()
+        ):
             return self.path(".")
         return self._unpack()
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from rlsweep.envs.faults import BuildError
-from rlsweep.envs.loading import mentions
 from rlsweep.envs.loading.locating import Locator, import_folder
+from rlsweep.envs.loading.mentions import data_in, mentioned_in, named_paths, without_outputs
 from rlsweep.envs.loading.ownership import is_user_file
 from rlsweep.envs.loading.privacy import holds_credentials, is_hidden, is_too_wide, is_visible_in
 from rlsweep.envs.loading.reads import Reads, absolute
@@ -49,7 +49,7 @@ class Tracker:
         project = self._project(folders)
         listed = self._listed(name for name in self.listed if not name.startswith("!"))
         ignored = self._listed(name[1:] for name in self.listed if name.startswith("!"))
-        wanted = {f for path in listed for f in mentions.data_in(path) if not holds_credentials(f)}
+        wanted = {f for path in listed for f in data_in(path) if not holds_credentials(f)}
         wanted |= set(filter(isfile, listed))
         modules = {
             name: file
@@ -58,10 +58,10 @@ class Tracker:
         }
 
         read = {path for path in usage.read if is_users_data(path, project) and isfile(path)}
-        names = list(mentions.named_paths(mentions.without_outputs(self.settings), cwd))
+        names = list(named_paths(without_outputs(self.settings), cwd))
         named = {absolute(cwd / name) for name in names}
         used = read | {*usage.modules.values(), *filter(isfile, named)}
-        used |= mentions.mentioned_in(used | wanted, folders, cwd, {path.suffix for path in read})
+        used |= mentioned_in(used | wanted, folders, cwd, {path.suffix for path in read})
         used -= {*modules.values()}
         whole = {path for path in named if path.is_dir() and not is_too_wide(path)}
         whole = {path for path in whole if not any(f.is_relative_to(path) for f in folders)}
@@ -111,17 +111,21 @@ class Tracker:
             matches = [path] if path.exists() else [base / name for name in names]
             if not matches and pattern in self.listed:
                 remedy = "Paths are relative to the experiment file."
-                raise BuildError("files", f"files lists {pattern}, and there is no such file.", remedy)
+                raise BuildError(
+                    "files", f"files lists {pattern}, and there is no such file.", remedy
+                )
             found |= {absolute(p) for p in matches if p == path or not holds_credentials(p)}
         return found
 
     def _inputs_in(self, folder: Path) -> list[Path]:
         """Files of a kind that the env writes there are its earlier logs."""
-        files = list(mentions.data_in(folder))
+        files = list(data_in(folder))
         written = {(path.parent, path.suffix) for path in filter(self.reads.is_output, files)}
         return [path for path in files if (path.parent, path.suffix) not in written]
 
-    def _siblings(self, picked: Collection[Path], read: set[Path], project: list[Path]) -> set[Path]:
+    def _siblings(
+        self, picked: Collection[Path], read: set[Path], project: list[Path]
+    ) -> set[Path]:
         """An env that picks one of levels/*.txt for each episode depends on them all."""
         inputs = [path for path in read if not self.reads.is_output(path)]
         kinds = Counter((path.parent, path.suffix) for path in inputs)
