@@ -42,7 +42,7 @@ def one_process(monkeypatch):
 def run(project, settings="", env="walk.py:Walk"):
     """The one trial's id and what is said of its env, with sweep.json written as a run would."""
     if settings is not None:
-        project.write("experiment.yaml", f"env: {env}\nseeds: 1\nsteps: 64\n{settings}")
+        project.write("experiment.yaml", f"env: {env}\nalgorithm: ppo\nseeds: 1\nsteps: 64\n{settings}")
     store = Store(project.folder / "results")
     experiment = read_experiment(project.folder / "experiment.yaml", None)
     plan = make_plan(experiment, store.find_sweep(), in_process=True).for_folder(store.find_sweep())
@@ -266,8 +266,8 @@ def test_a_file_that_appears_and_is_read_counts(project):
     assert "new.csv" in again(request, first).change
 
 
-CACHE = """cache = HERE / 'data/cache.txt'
-        cache.read_text() if cache.exists() else cache.write_text((HERE / 'data/a.txt').read_text())"""
+CACHE = """cache, data = HERE / 'data/cache.txt', HERE / 'data/a.txt'
+        cache.read_text() if cache.exists() else cache.write_text(data.read_text())"""
 COUNT = """count = HERE / 'count'
         n = int(count.read_text()) if count.exists() else 0
         count.write_text(str(n + 1)); obs[0] = n > 3000"""
@@ -371,7 +371,7 @@ def test_a_change_in_mid_sweep_stops_a_trial(project, monkeypatch):
     env = resolve(project.walk(**PAY, init=f"{READ_PARQUET}(HERE / 'a.parquet')"))
     require_unchanged(env, None)
     monkeypatch.setenv("PAY", "2")
-    with pytest.raises(TrialError, match="Walk has changed since the sweep began.*another reward"):
+    with pytest.raises(TrialError, match=r"Walk has changed since the sweep began.*another reward"):
         require_unchanged(env, None)
     parquet(project.folder / "a.parquet", 2)
     with pytest.raises(TrialError, match=r"a\.parquet has changed since the sweep began"):

@@ -61,13 +61,15 @@ class Plan:
         """For a variant whose envs are loaded."""
         env, scorer = (self.envs[request_key(request)] for request in _requests(variant))
         masked = env.observations.mask_size > 0
+        if source := variant.settings.start_from:
+            variant = self.starts[source].inherited(variant, env)
         planned = plan_variant(variant, env.facts, self.engine, phase, masked)
         if scorer is not env:
             require_same_spaces(variant, env, scorer)
         if scorer is not env or not variant.settings.greedy:
             key = scoring_key(scorer.to_json(), variant.settings.greedy)
             planned = replace(planned, scoring=key)
-        if source := variant.settings.start_from:
+        if source:
             planned = replace(planned, start=self.starts[source].fitted(variant, env))
         return planned
 

@@ -138,7 +138,7 @@ def _resolve_in(
         again = partial(record_new, make, watch, observations, actions)
         is_slow = time.monotonic() - began > _QUICK_S
         probe = _repeated(Probe.of(rows), again, reads, watch, is_slow) if rows else None
-        usage = replace(usage, read=frozenset(reads.read))
+        usage = replace(usage, read=frozenset(reads.read), build=surveyed.build)
         own = packages.versions(packages.own_packages(env))
         versions = packages.versions(
             {*packages.imported_packages(), *sys.modules.keys() - imported}

@@ -1,6 +1,7 @@
 """What kind of env a factory has built, and what only that env or its interpreter can tell."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -17,6 +18,7 @@ class Survey:
     """Fields of EnvFacts."""
     notes: tuple[str, ...] = ()
     identity: str = ""
+    build: frozenset[Path] = frozenset()
     versions: dict[str, str] = field(default_factory=dict)
 
 
@@ -46,6 +48,7 @@ def survey(factory: EnvFactory, found: Any, env: gym.Env) -> Survey:
         result.identity = remote.call("fingerprint") if factory.is_unity else facts["identity"]
         result.identity += str(facts["max_episode_steps"])
         result.facts["reward_threshold"] = facts["reward_threshold"]
+        result.build = frozenset(map(Path, remote.call("files") if factory.is_unity else ()))
         result.versions = {f"env {name}": version for name, version in ask("versions").items()}
     return result
 

@@ -21,6 +21,7 @@ _SYSTEM_FOLDERS = [
     *("/dev", "/etc", "/lib", "/proc", "/run", "/sys", "/usr", "/var/lib", "/var/cache"),
     *("/Library", "/System", "/private/etc", "C:/Windows", sys.prefix, sys.base_prefix),
 ]
+_BOOKKEEPING = ("__pycache__", ".git", ".dist-info", ".egg-info")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Usage:
 
     modules: Mapping[str, Path]
     read: frozenset[Path]
+    build: frozenset[Path] = frozenset()
+    """The files of a Unity build, which count but stay where they are."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class Tracker:
             if name in self.locator.files or file in wanted or not holds_credentials(file)
         }
 
-        read = {path for path in usage.read if is_users_data(path, project) and isfile(path)}
+        read = {path for path in filter(isfile, usage.read) if is_users_data(path, project)}
         names = list(named_paths(without_outputs(self.settings), cwd))
         named = {absolute(cwd / name) for name in names}
         used = read | {*usage.modules.values(), *filter(isfile, named)}
@@ -66,7 +69,8 @@ class Tracker:
         whole = {path for path in named if path.is_dir() and not is_too_wide(path)}
         whole = {path for path in whole if not any(f.is_relative_to(path) for f in folders)}
         siblings = self._siblings(picked, read, project)
-        counted = used | siblings | {file for path in whole for file in self._inputs_in(path)}
+        counted = used | siblings | usage.build
+        counted |= {file for path in whole for file in self._inputs_in(path)}
 
         secret = set(filter(holds_credentials, counted - wanted))
         outputs = set(filter(reads.is_output, counted | wanted))
@@ -140,7 +144,7 @@ class Tracker:
 
 def is_users_data(path: Path, project: list[Path]) -> bool:
     """Whether it is in the project, or anywhere but among the system's and libraries' files."""
-    if not is_user_file(str(path)) or "__pycache__" in path.parts or ".git" in path.parts:
+    if not is_user_file(str(path)) or any(part.endswith(_BOOKKEEPING) for part in path.parts):
         return False
     if any(map(path.is_relative_to, project)):
         return True
