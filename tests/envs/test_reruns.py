@@ -35,14 +35,19 @@ PAY = {"top": HERE, "step": "reward = float(os.environ['PAY'])"}
 
 
 @pytest.fixture(autouse=True)
-def one_process(monkeypatch):
+def short_probes(monkeypatch):
+    for module in ("probe", "resolve"):
+        monkeypatch.setattr(f"rlsweep.envs.loading.{module}.MOST_CALLS", 100)
+    monkeypatch.setattr("rlsweep.envs.loading.resolve._MOST_CALLS", 100)
     monkeypatch.setattr(replay, "_PROCESSES", 1)
 
 
 def run(project, settings="", env="walk.py:Walk"):
     """The one trial's id and what is said of its env, with sweep.json written as a run would."""
     if settings is not None:
-        project.write("experiment.yaml", f"env: {env}\nalgorithm: ppo\nseeds: 1\nsteps: 64\n{settings}")
+        project.write(
+            "experiment.yaml", f"env: {env}\nalgorithm: ppo\nseeds: 1\nsteps: 64\n{settings}"
+        )
     store = Store(project.folder / "results")
     experiment = read_experiment(project.folder / "experiment.yaml", None)
     plan = make_plan(experiment, store.find_sweep(), in_process=True).for_folder(store.find_sweep())

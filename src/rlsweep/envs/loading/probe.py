@@ -17,7 +17,8 @@ import numpy as np
 
 from rlsweep.envs.adapters.foreign import has_many_agents
 from rlsweep.envs.adapters.masks import MaskReader
-from rlsweep.envs.adapters.vector import Block, info_at, part_at
+from rlsweep.envs.adapters.single import layers
+from rlsweep.envs.adapters.vector import Block, FirstOfBlock, info_at, part_at
 from rlsweep.envs.faults import Interruption, is_env_fault
 from rlsweep.envs.seeds import seed_global_random_state
 from rlsweep.envs.spaces.actions import ActionCodec
@@ -141,22 +142,27 @@ def _reset(env: gym.Env, seed: int) -> tuple[Any, bool]:
     seen, info = env.reset(seed=seed)
     if has_many_agents(env):
         return seen, False
-    if isinstance(env.unwrapped, Block):
+    if _block(env):
         seen, info = part_at(seen, 0), info_at(info, 0)
     return [(0, seen, 0.0, False, False, info)], False
 
 
 def _step(env: gym.Env, actions: dict[Any, Any]) -> tuple[Any, bool]:
-    bare = env.unwrapped
     if has_many_agents(env):
         reports, over, *_ = env.step(actions)
         return reports, bool(over)
-    if isinstance(bare, Block):
+    if bare := _block(env):
         seen, rewards, ended, cut, infos, *_ = env.step(bare.batched([actions[0]] * bare.size))
         result: Any = *(part_at(each, 0) for each in (seen, rewards, ended, cut)), info_at(infos, 0)
     else:
         result = env.step(actions[0])
     return [(0, *result)], any(result[2:4])
+
+
+def _block(env: gym.Env) -> Block | None:
+    """The vector env, if ``env`` takes batches."""
+    found = next((each for each in layers(env) if isinstance(each, Block | FirstOfBlock)), None)
+    return found if isinstance(found, Block) else None
 
 
 def _sums(arrays: list[Any]) -> np.ndarray:

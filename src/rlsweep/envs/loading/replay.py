@@ -1,6 +1,5 @@
 """Plays a resolved env's probe again."""
 
-import os
 import time
 from contextlib import suppress
 from functools import partial
@@ -46,18 +45,13 @@ def replay_apart(env: ResolvedEnv, timeout_s: float | None) -> Probe | None:
     process has played before. None of that is a change.
     """
     request, found = EnvRequest(env.facts.name, Path()), []
-    before = os.environ.get("PYTHONHASHSEED")
     try:
-        for number in range(_PROCESSES):
-            os.environ["PYTHONHASHSEED"] = str(number)  # It orders a set of strings.
-            found += run_apart([(request, partial(_replays, env, timeout_s))])[0]
+        for hash_seed in range(_PROCESSES):  # It orders a set of strings.
+            found += run_apart([(request, partial(_replays, env, timeout_s))], hash_seed)[0]
             if not found or any(not probe or found[0].difference(probe) for probe in found):
                 return None
     except InputError:
         return None
-    finally:
-        del os.environ["PYTHONHASHSEED"]
-        os.environ.update({"PYTHONHASHSEED": before} if before is not None else {})
     return Probe(found[0].digest, confirmed=True)
 
 

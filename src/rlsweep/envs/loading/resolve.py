@@ -128,8 +128,11 @@ def _resolve_in(
             at_reset = set(reads.read)
             rows += islice(calls, LEAST_CALLS - 1)
             first = _usage(reads, env)
-            is_users = first.modules or factory.from_script or factory.kind == "guest"
-            rows += within(calls, _MOST_CALLS if is_users else MOST_CALLS, _BUDGET_S)
+            for row in within(calls, _MOST_CALLS, _BUDGET_S):
+                rows.append(row)
+                # After its first episode, only an env that reads as it plays has more to show.
+                if len(rows) >= MOST_CALLS and row[0] and len(reads.read) == len(at_reset):
+                    break
             surveyed, usage = survey(factory, found, env), _usage(reads, env)
         finally:
             with suppress(Exception), watch.call():
@@ -215,6 +218,5 @@ def _facts(
         observation_size=observations.size,
         has_images=bool(observations.images),
         reward_threshold=None if threshold is None else float(threshold),
-        has_mask=bool(observations.mask_size),
         bounded_actions=actions.is_bounded,
     )
