@@ -1,5 +1,9 @@
 """Old gym envs, and envs in another Python."""
 
+import sqlite3
+import sys
+from contextlib import closing
+
 import psutil
 import pytest
 from jobs import assert_same_trial, episodes_of, make_job
@@ -120,3 +124,18 @@ def test_a_missing_interpreter_or_package_is_named(files, python38):
         resolve(EnvRequest("CartPole-v1", files, env_python=str(files / "python")))
     with pytest.raises(InputError, match=r"(?s)old.py:1: .*'gym'.*Install it in .*python3\.8"):
         resolve(EnvRequest("old.py:Old", files, env_python=python38))
+
+
+def test_a_database_that_it_reads_counts_and_its_log_does_not(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "prices.db")) as database:
+        database.execute("create table prices (price)")
+    (tmp_path / "priced.py").write_text(
+        "import pathlib, sqlite3, gymnasium\n"
+        "def make():\n"
+        "    here = pathlib.Path(__file__).parent\n"
+        "    sqlite3.connect(f'file:{here}/prices.db?mode=ro', uri=True).close()\n"
+        "    (here / 'run.log').write_text('built')\n"
+        "    return gymnasium.make('CartPole-v1')\n"
+    )
+    env = resolve(EnvRequest("priced.py:make", tmp_path, env_python=sys.executable))
+    assert list(env.snapshot.data) == ["prices.db"]

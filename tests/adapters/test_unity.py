@@ -33,7 +33,7 @@ def test_mixed_actions_time_scale_and_parameters_reach_the_scene(trainer, tmp_pa
     settings = PPO | unity("--scene", "Mixed", time_scale=5, parameters={"pay": 0.5})
     engine = trainer.build(make_job(tmp_path / "out", settings))
     engine.start(None)
-    rows = engine.score(engine.policy(), Stream.FINAL, 5)
+    rows = engine.score(engine.policy(), Stream.FINAL, range(5))
     assert rows == [{"episode_return": 4 * 5 * 0.5, "episode_length": 4}] * 5
 
 

@@ -86,8 +86,8 @@ class Interpreter:
         if opened and (watch := busy_watch()) and (on_open := watch.on_open):
             watch.on_open = None  # It may open files itself.
             try:
-                for name, writing in opened:
-                    on_open(Path(name), writing)
+                for name, flags in opened:
+                    on_open(Path(name), flags)
             finally:
                 watch.on_open = on_open
         return answers

@@ -16,12 +16,14 @@ from contextlib import suppress
 from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from . import wire
 from .building import FrozenCode, build
 from .kinds import Refusal
 from .state import state_of
 
+_OPENING = ("open", "sqlite3.connect", "ctypes.dlopen")
 _NOT_THE_USERS = tuple(f"{p}{os.sep}" for p in (sys.prefix, sys.base_prefix, Path(__file__).parent))
 
 
@@ -48,7 +50,7 @@ class Server:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         self._lock, self._busy = threading.RLock(), False
-        self._opened: list[tuple[str, bool]] = []
+        self._opened: list[tuple[str, int]] = []
         self._envs: dict[int, Any] = {}
 
     def send(self, *message: Any) -> None:
@@ -134,12 +136,18 @@ class Server:
             raise KeyboardInterrupt
 
     def _on_event(self, event: str, arguments: Any) -> None:
-        if event == "open" and self._busy and not isinstance(arguments[0], int):
-            name = os.fsdecode(arguments[0])
-            if _is_users(name) and not name.endswith(".py"):
-                with suppress(ValueError):
-                    name = source_from_cache(name) if name.endswith(".pyc") else name
-                self._opened.append((name, bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))))
+        if event not in _OPENING or not isinstance(arguments[0], (str, bytes, os.PathLike)):
+            return
+        # Tracebacks and warnings read source files through tokenize.
+        if not self._busy or sys._getframe(1).f_globals.get("__name__") == "tokenize":
+            return
+        name = os.fsdecode(arguments[0])
+        with suppress(ValueError):
+            name = source_from_cache(name) if name.endswith(".pyc") else name
+        if event == "sqlite3.connect" and name.startswith("file:"):
+            name = unquote(urlsplit(name).path)
+        if _is_users(name):
+            self._opened.append((name, arguments[2] if event == "open" else os.O_RDWR))
 
 
 def _described(error: BaseException) -> dict[str, Any]:
