@@ -148,7 +148,7 @@ def test_cut_episodes_and_missing_ones_are_shown_with_a_remedy(tmp_path, view):
         assert word in result.stdout
     for text in (" ".join(result.stderr.split()), render(stored)):
         assert "Set max_episode_steps" in text
-        assert "none of their training episodes" in text
+        assert "no training episode ended" in text
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,8 @@ def test_the_leaders_yaml_is_an_experiment_for_the_same_trials(sweeps, tmp_path)
     (tmp_path / "winner.yaml").write_text(text)
     plan, _ = api.prepare(tmp_path / "winner.yaml", None, tmp_path / "out")
     [planned], [leader] = plan.variants, opening(stored).leaders
-    assert planned.settings.as_written() == leader.result.variant.settings
+    # The stored folder is older than `files`.
+    assert planned.settings.as_written() == {"files": []} | leader.result.variant.settings
 
 
 def test_a_search_links_finalists_to_candidates_and_gives_their_real_steps(tmp_path):

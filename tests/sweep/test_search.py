@@ -1,5 +1,6 @@
 import shutil
 
+import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
@@ -142,6 +143,34 @@ def test_no_candidate_is_stopped_while_scores_are_chance(tmp_path, monkeypatch, 
     assert [c.status for c in read_search(Store(tmp_path)).candidates] == ["finished"] * 3
 
 
+class Levers(gym.Env):
+    """One of eight pays."""
+
+    observation_space = gym.spaces.Box(0, 1, (1,), np.float32)
+    action_space = gym.spaces.Discrete(8)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.ones(1, np.float32), {}
+
+    def step(self, action):
+        return np.ones(1, np.float32), float(action == 5), True, False, {}
+
+
+def test_candidates_that_learn_nothing_are_stopped_once_another_has(tmp_path, monkeypatch):
+    monkeypatch.setattr("rlsweep.report.page.write_report", lambda stored: "")
+    space = {"params.lr": {"choice": [1e-8, 0.1]}, "params.gamma": {"uniform": [0.9, 0.99]}}
+    experiment = {
+        **{"env": Levers, "algorithm": "ppo", "steps": 1152, "seeds": 1, "num_envs": 4},
+        "params": {"steps_per_round": 32, "minibatch_size": 32, "num_epochs": 2, "hiddens": [4]},
+        "evaluation": {"episodes": 1, "final_episodes": 10, "greedy": False},
+        "search": {"candidates": 6, "space": space, "confirm": {"top": 1, "seeds": 1}},
+    }
+    rlsweep.run(experiment, out=tmp_path, in_process=True)
+    ended = {(c.settings["params.lr"], c.status) for c in read_search(Store(tmp_path)).candidates}
+    assert ended >= {(1e-8, "pruned"), (0.1, "finished")} and (1e-8, "finished") not in ended
+
+
 @pytest.fixture(scope="module")
 def searched(tmp_path_factory):
     folder = tmp_path_factory.mktemp("search")
@@ -156,13 +185,15 @@ def searched(tmp_path_factory):
         "params.minibatch_size": {"choice": [25, 50, 9999]},
         "params.vf_loss_coeff": {"choice": [0.5, 1, 1e38]},
     }
+    confirm = {"top": 2, "seeds": 2}
     file = write_experiment(
         folder / "e.yaml",
         **{"env": "noted:make", "algorithm": "ppo", "steps": 900, "seeds": 2, "num_envs": 2},
         env_config={"note": "note.txt"},
         params={"steps_per_round": 100, "num_epochs": 2},
         evaluation={"episodes": 1, "final_episodes": 4},
-        search={"candidates": 11, "space": space, "confirm": {"top": 2, "seeds": 2}},
+        # Nothing learns this env so soon.
+        search={"candidates": 11, "space": space, "confirm": confirm, "wait_for_signal": False},
     )
     return file, rlsweep.run(file, out=folder / "out", in_process=True)
 

@@ -79,5 +79,7 @@ def _q_bound(case: Case, seed: Seed) -> float:
     if trends.lowest_return is None or trends.highest_return is None or gamma == 1:
         return math.inf
     length = seed.trial["env_steps"] / max(1, seed.trial["episodes"])
-    largest = max(1, abs(trends.lowest_return), abs(trends.highest_return))
+    largest = max(abs(trends.lowest_return), abs(trends.highest_return)) or 1
+    if not case.result.settings.get("params.normalize_rewards"):
+        largest = max(1, largest)  # An untrained net's outputs, which tiny returns are far below.
     return largest * max(1, 1 / (1 - gamma) / length)

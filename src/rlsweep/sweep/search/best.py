@@ -18,6 +18,7 @@ from rlsweep.sweep.trial_runner import TrialRunner
 
 BEST_FILE = "best.yaml"
 BASELINE = "baseline"
+_PATH_KEY = re.compile(r"(?i)path|dir|folder|root|data|file")
 
 
 def write_best(
@@ -88,11 +89,15 @@ def _repointed(
             return str(path)
         return os.path.relpath(path, start.resolve())
 
-    def with_files_moved(value: Any) -> Any:
+    def with_files_moved(value: Any, key: str = "") -> Any:
         if isinstance(value, dict):
-            return {key: with_files_moved(inner) for key, inner in value.items()}
+            return {name: with_files_moved(inner, str(name)) for name, inner in value.items()}
         if isinstance(value, list):
-            return [with_files_moved(inner) for inner in value]
+            return [with_files_moved(inner, key) for inner in value]
+        # `split: test` is a word, even beside a folder of that name.
+        is_word = isinstance(value, str) and value.isidentifier() and not _PATH_KEY.search(key)
+        if is_word and (base_dir / value).is_dir():
+            return value
         # A file in the current folder is found there again, wherever the experiment is.
         if any(named_paths(value, base_dir)) and not any(named_paths(value, Path.cwd())):
             return from_start((base_dir / value).resolve())
