@@ -9,7 +9,7 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
-from rlsweep.envs.loading.tracking import named_paths
+from rlsweep.envs.loading.mentions import named_paths
 from rlsweep.planning.trials import PlannedVariant
 from rlsweep.results.outputs import write_output
 from rlsweep.spec.metrics import column_of
