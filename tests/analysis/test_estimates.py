@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from rlsweep.analysis.across_envs import improvement, iqm, iqm_estimate
-from rlsweep.analysis.estimates import estimate, rose, two_groups
+from rlsweep.analysis.estimates import estimate, two_groups
 
 
 def test_interval_is_students():
@@ -49,12 +49,6 @@ def test_seeds_fall_into_groups_only_across_a_wide_gap(values, low):
 def test_seeds_of_one_normal_spread_seldom_fall_into_groups(seeds):
     sweeps = np.random.default_rng(0).normal(size=(3000, seeds))
     assert np.mean([two_groups(values) is not None for values in sweeps]) < 0.05
-
-
-def test_a_training_curve_rises_only_beyond_its_noise():
-    noise = np.random.default_rng(0).normal(size=(200, 90))
-    assert np.mean([rose(returns) for returns in noise]) <= 0.01
-    assert all(rose(returns + np.linspace(0, 4, 90)) for returns in noise)
 
 
 def test_interquartile_mean_weighs_envs_equally():

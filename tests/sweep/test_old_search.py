@@ -8,7 +8,7 @@ import pytest
 
 import rlsweep
 from rlsweep import RlsweepError
-from rlsweep.api import stored_policy
+from rlsweep.api import prepare, stored_policy
 from rlsweep.results.search import read_search
 from rlsweep.results.store import Store
 from rlsweep.spec.experiment import read_experiment
@@ -78,7 +78,7 @@ def test_the_baseline_can_win(folder, jobs):
     assert read_search(store).winner == "baseline"
     assert stored_policy(store, None, "best")[0] in baseline
     (best,) = read_experiment(folder / "best.yaml").variants()
-    (own,) = read_experiment(folder / "experiment.yaml").variants()
+    (own,) = prepare(folder / "experiment.yaml", None, folder)[0].variants
     assert best.settings.params == own.settings.params
 
 

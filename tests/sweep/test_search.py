@@ -16,7 +16,7 @@ from rlsweep.results.store import Store
 from rlsweep.spec.experiment import read_experiment
 from rlsweep.sweep.search.candidates import Candidate, by_promise, merit_of
 from rlsweep.sweep.search.proposals import Proposals
-from rlsweep.sweep.search.stopping import clearly_behind
+from rlsweep.sweep.search.stopping import rose, stoppable
 
 BASE = "env: CartPole-v1\nalgorithm: ppo\nsteps: 9k\nsearch:\n  space:\n"
 BASE += "    params.gamma: {uniform: [0.9, 1]}\n"
@@ -105,23 +105,29 @@ def test_the_objective_decides_ties_and_when_a_training_return_is_missing():
     assert promising("final_return") == []
 
 
-def behind(objective="final_return", **given):
-    """Each candidate is its score, how far its training return rose, and whether it was updated."""
-    rng = np.random.default_rng(0)
-    candidates = [
-        Candidate(name, {}, merits=[(score, 0)], updated=updated)
-        for name, (score, _, updated) in given.items()
-    ]
-    returns = [[rng.normal(np.linspace(0, rise, 90))] for _, rise, _ in given.values()]
-    return [candidate.name for candidate in clearly_behind(candidates, returns, objective)]
+def test_a_training_curve_rises_only_beyond_its_noise():
+    def episodes(returns):
+        return [pd.DataFrame({"episode_return": returns, "env_index": 0})]
+
+    noise = np.random.default_rng(0).normal(size=(200, 90))
+    assert np.mean([rose(episodes(returns), tests=9) for returns in noise]) <= 0.01
+    assert all(rose(episodes(returns + np.linspace(0, 4, 90)), tests=9) for returns in noise)
 
 
-def test_only_a_candidate_that_trails_one_that_has_learned_can_be_stopped():
-    good, flat = (9, 6, True), (1, 0, True)
-    assert behind(good=good, flat=flat, close=(8, 6, True), waiting=(1, 0, False)) == ["flat"]
-    assert behind(lucky=(9, 0, True), flat=flat) == []
-    assert behind(good=good, tied=(9, 0, True)) == []
-    assert behind("-info.illegal", good=good, close=(8, 6, True)) == ["close"]
+def test_short_episodes_that_end_first_are_no_rise():
+    lengths = np.random.default_rng(0).geometric(0.05, (256, 20))
+    ends, env = lengths.cumsum(axis=1), np.indices(lengths.shape)[0]
+    columns = {"end": ends, "episode_return": lengths, "env_index": env}
+    episodes = pd.DataFrame({k: v[ends < 40] for k, v in columns.items()}).sort_values("end")
+    assert rose([episodes.assign(env_index=0)]) and not rose([episodes])
+
+
+def test_a_candidate_that_ties_or_has_not_begun_to_learn_is_not_stopped():
+    def candidate(score, updated=True):
+        return Candidate("", {}, merits=[(score, 0)], updated=updated)
+
+    worse, tied, waiting = candidate(1), candidate(9), candidate(1, updated=False)
+    assert stoppable([worse, tied, waiting], kept=[candidate(9), candidate(9)]) == [worse]
 
 
 @pytest.mark.parametrize(

@@ -84,15 +84,5 @@ def two_groups(values: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     return (high, low) if high[0] - low[-1] > least else None
 
 
-def rose(returns: np.ndarray) -> bool:
-    """Whether a trial's last third of episodes scored clearly above its first third."""
-    third = len(returns) // 3
-    if third < 3:
-        return False
-    first, last = returns[:third], returns[-third:]
-    spread = math.sqrt((variance(first) + variance(last)) / 2)
-    return bool(last.mean() - first.mean() > spread * max(0.5, 3.5 * math.sqrt(2 / third)))
-
-
 def _flat(values: np.ndarray) -> np.ndarray:
     return np.ptp(values, axis=0) <= 1e-9 * np.abs(values).max(axis=0)

@@ -37,7 +37,7 @@ def describe(search: Search, settings: Settings) -> str:
     return (
         f"a {options.method.replace('tpe', 'TPE')} search of {options.candidates} candidates"
         + f" on {counted(len(settings.seeds), 'seed')}"
-        + (f", with those that trail stopped at {stops} steps" if stops else "")
+        + (f", with the weaker ones stopped at {stops} steps" if stops else "")
         + f"; then the top {options.confirm.top} and your own settings (the baseline) on "
         + (f"{search.auto_seeds.min} to " if search.auto_seeds else "")
         + f"{len(fresh_seeds(search, settings))} fresh seeds"

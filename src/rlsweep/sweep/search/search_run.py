@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from rlsweep.analysis.caveats import blind_stops
-from rlsweep.analysis.estimates import rose
 from rlsweep.errors import InputError, RlsweepError
 from rlsweep.planning.trials import Trial, digest, trials_of
 from rlsweep.results.records import Status
@@ -24,7 +23,7 @@ from rlsweep.sweep.search.proposals import Proposals
 from rlsweep.sweep.search.replay import stored_proposals
 from rlsweep.sweep.search.schedule import WAVE, rungs, survivors
 from rlsweep.sweep.search.space import candidate_variant
-from rlsweep.sweep.search.stopping import clearly_behind, training_returns
+from rlsweep.sweep.search.stopping import has_learned, stoppable
 from rlsweep.sweep.stages import require_stored
 from rlsweep.sweep.trial_runner import TrialRunner
 
@@ -100,8 +99,8 @@ class SearchRun:
         self._run.display.note(f"Confirming {', '.join(named)} and the baseline on fresh seeds.")
         trials = train_finalists(self._run, self._search, variants, self._trials())
         if winner := crown(self._run, trials):
-            own = (trial for trial in trials if trial.planned.name == winner)
-            learned = any(rose(training_returns(self._run.store, t, self._rungs[-1])) for t in own)
+            own = [trial for trial in trials if trial.planned.name == winner]
+            learned = has_learned(self._run.store, own, self._rungs[-1])
             self._save(winner=winner, winner_learned=learned)
         return {trial.id for trial in trials}
 
@@ -144,13 +143,15 @@ class SearchRun:
         return [replace(t, id=digest([t.id, scoring])) for t in trials_of([planned])]
 
     def _to_stop(self, candidates: list[Candidate], rung: int) -> list[Candidate]:
-        store, objective = self._run.store, self.options.objective
-        weaker = by_promise(candidates, objective)[survivors(len(candidates)) :]
-        returns = [[training_returns(store, t, rung) for t in c.trials] for c in candidates]
+        ranked, count = by_promise(candidates, self.options.objective), len(candidates)
+        kept, weaker = ranked[: survivors(count)], ranked[survivors(count) :]
+        # Speed shows from the first round on.
+        signal = column_of(self.options.objective) in ("steps_per_s", "train_time_s") or any(
+            c.updated and has_learned(self._run.store, c.trials, rung, count) for c in ranked
+        )
         if self._record.wait_for_signal:
-            behind = clearly_behind(candidates, returns, objective)
-            return [candidate for candidate in weaker if candidate in behind]
-        if weaker and not any(rose(seed) for seeds in returns for seed in seeds):
+            return stoppable(weaker, kept) if signal else []
+        if weaker and not signal:
             self._warn_of_blind_stop(rung)
         return weaker
 
