@@ -106,7 +106,7 @@ def test_envpool_is_seeded_and_resumed(trainer, tmp_path, monkeypatch):
 def test_a_time_limit_ends_every_agents_episode(trainer, tmp_path):
     engine = trainer.build(make_job(tmp_path, PPO | SHIFTS | {"max_episode_steps": 3}))
     engine.start(None)
-    [row] = engine.score(engine.policy(), Stream.FINAL, 1)
+    [row] = engine.score(engine.policy(), Stream.FINAL, range(1))
     assert row == {"episode_return": pytest.approx((6 + 3 + 1) / 3), "episode_length": 3}
 
 
@@ -114,7 +114,7 @@ def test_an_evaluation_that_would_not_end_is_cut(trainer, tmp_path):
     job = make_job(tmp_path, PPO | SHIFTS)
     engine = trainer.build(replace(job, resolved=replace(job.resolved, patience=2)))
     engine.start(None)
-    [row] = engine.score(engine.policy(), Stream.FINAL, 1)
+    [row] = engine.score(engine.policy(), Stream.FINAL, range(1))
     assert row == {"episode_return": pytest.approx(4 / 3), "episode_length": 2, "cut": True}
 
 

@@ -1,4 +1,7 @@
+import itertools
+import time
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 
@@ -150,8 +153,27 @@ def test_a_slow_env_gets_a_bounded_check(project, monkeypatch):
     assert "as many as the check had time for" in report.warnings[0]
 
 
+@pytest.mark.parametrize("draw", ["self.np_random", "np.random"])
+def test_the_random_return_is_the_same_on_any_machine_or_is_left_out(project, monkeypatch, draw):
+    request = project.walk(step=f"reward = {draw}.random() + action")
+
+    def figures(step_s):
+        ticks = itertools.count()
+        clock = SimpleNamespace(
+            perf_counter=lambda: next(ticks) * step_s, process_time=time.process_time
+        )
+        monkeypatch.setattr(play, "time", clock)
+        report = check_env(request)
+        return report.random_return, report.random_std, report.steps
+
+    assert figures(1e-6) == figures(0.003) and figures(0.003)[0] == pytest.approx(5, abs=0.3)
+    *slow, steps = figures(0.02)
+    assert slow == [None, None] and steps <= 31
+
+
 def test_computing_is_told_from_waiting(project, monkeypatch):
     monkeypatch.setattr(play, "_BUDGET_S", 0.05)
+    monkeypatch.setattr(play, "_BUDGET_FOR_A_BASELINE_S", 0.05)
     burn = "end = time.thread_time() + 0.002\n        while time.thread_time() < end: pass"
     report = check_env(project.walk(step=burn))
     assert not report.step_waits and 0.001 < report.step_cost_s < 0.004

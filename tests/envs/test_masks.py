@@ -39,8 +39,9 @@ def masks_of_an_episode(request, action):
 @pytest.mark.parametrize("source", OFFERS)
 def test_loading_and_the_check_take_only_legal_actions(project, source):
     project.walk(**OFFERS[source], top="ILLEGAL = FileNotFoundError", step=STRICT)
-    report = check_env(project.request(action_mask=True, max_episode_steps=9))
+    report = check_env(project.request(max_episode_steps=9))
     assert report.warnings == [] and report.mean_episode_length == 5
+    assert "offers an action mask" in report.resolved.notes[0]
 
 
 @pytest.mark.parametrize("source", OFFERS)
@@ -48,18 +49,60 @@ def test_each_row_holds_its_mask_and_the_last_allows_everything(project, source)
     project.walk(**OFFERS[source])
     cycle = [[0, 1, 1], [1, 0, 1], [1, 1, 0]]
     expected = [*cycle, *cycle[:2], [1, 1, 1]]
-    assert masks_of_an_episode(project.request(action_mask=True), 0) == expected
+    assert masks_of_an_episode(project.request(), 0) == expected
 
 
 @pytest.mark.parametrize("source", OFFERS)
-def test_an_ignored_mask_is_named_in_a_warning_and_in_the_error(project, source):
-    [warning] = check_env(project.walk(**OFFERS[source])).warnings
-    assert source in warning and "action_mask: true" in warning
-    request = project.walk(**OFFERS[source], top="ILLEGAL = ValueError", step=STRICT)
+def test_a_mask_that_was_turned_off_is_named_in_the_error(project, source):
+    project.walk(**OFFERS[source])
+    report = check_env(request := project.request(action_mask=False))
+    assert report.warnings == [] and not report.resolved.observations.mask_size
+    project.walk(**OFFERS[source], top="ILLEGAL = ValueError", step=STRICT)
     with pytest.raises(InputError, match="may have been a masked one"):
         check_env(request)
     with pytest.raises(TrialError, match="may have been a masked one"):
         masks_of_an_episode(request, 0)
+
+
+def test_an_env_without_a_mask_gets_none(project):
+    resolved = check_env(project.walk()).resolved
+    assert (resolved.observations.mask_size, resolved.notes) == (0, ())
+
+
+def test_taxi_is_masked(project):
+    env = SeededEnv(resolve(project.request("Taxi-v3")), 0, Stream.TRAIN, 0)
+    mask, taxi = env.resolved.observations.masks(env.reset(0)), env.env.unwrapped
+    assert mask.tolist() == taxi.action_mask(taxi.s).tolist() and not mask.all()
+
+
+def test_a_mask_that_reset_leaves_out_is_used_from_the_first_step(project):
+    request = project.walk(**OFFERS['info["action_mask"]'] | {"reset_result": "obs, {}"})
+    assert masks_of_an_episode(request, 0)[:3] == [[1, 1, 1], [1, 0, 1], [1, 1, 0]]
+
+
+@pytest.mark.parametrize("source", OFFERS)
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
+def test_the_masks_in_a_vector_env_are_used(project, source, mode):
+    pieces = OFFERS[source]
+    make = f"def make(): return gym.vector.SyncVectorEnv([Walk] * 2, autoreset_mode={mode!r})"
+    pieces = pieces | {"bottom": f"{pieces.get('bottom', '')}\n{make}"}
+    project.walk(**pieces, top="ILLEGAL = ValueError", step=STRICT)
+    report = check_env(project.request("walk.py:make"))
+    assert report.warnings == [] and report.resolved.observations.mask_size == 3
+
+
+def test_a_mask_for_continuous_actions_is_a_warning(project):
+    box = "self.action_space = gym.spaces.Box(-1, 1, ())"
+    report = check_env(project.walk(init=box, bottom="Walk.action_masks = lambda self: [1]"))
+    [warning] = report.warnings
+    assert "action_masks()" in warning and not report.resolved.observations.mask_size
+
+
+@pytest.mark.parametrize(("last_step", "warnings"), [(4, 0), (2, 1)])
+def test_with_nothing_legal_any_action_is_taken(project, last_step, warnings):
+    request = project.walk(bottom=f"Walk.action_masks = lambda self: [self.t < {last_step}, 0]")
+    assert masks_of_an_episode(request, 0)[last_step - 1 : last_step + 1] == [[1, 0], [1, 1]]
+    assert len(check_env(request).warnings) == warnings
 
 
 def multi(project, mask, **settings):
@@ -69,7 +112,7 @@ def multi(project, mask, **settings):
     )
     source = (project.folder / "walk.py").read_text().replace("5, action]", "5, action[1]]")
     project.write("walk.py", source)
-    return project.request(action_mask=True, **settings)
+    return project.request(action_mask=None if mask else True, **settings)
 
 
 @pytest.mark.parametrize("mask", ["[1, 0, 0, 1, 1]", "([True, False], np.int8([0, 1, 1]))"])
@@ -81,17 +124,16 @@ def test_a_truncated_step_keeps_its_mask_unless_nothing_is_legal(project):
     request = multi(project, "[1, 0, 0, 0, self.t < 3]", max_episode_steps=2)
     assert masks_of_an_episode(request, [0, 2])[-1] == [1, 0, 0, 0, 1]
     request = multi(project, "[1, 0, 0, 0, self.t < 3]", max_episode_steps=3)
-    assert masks_of_an_episode(request, [0, 2])[-1] == [1] * 5
+    assert masks_of_an_episode(request, [0, 2])[-1] == [1, 0, 1, 1, 1]
 
 
 @pytest.mark.parametrize(
     ("mask", "message"),
     [
-        (None, "the env offers no mask"),
+        (None, "gave no action mask"),
         ("[1, 1]", "has 2 values, but should have 5"),
         ("[[1, 1, 1], [1, 1]]", r"has sizes \(3, 2\)"),
         ("[0, 0, 0, -np.inf, 0]", "not only 0 and 1"),
-        ("[1, 1, self.t < 2, 0, 0]", r"no legal action for component 1 \(.*step 2\)"),
     ],
 )
 def test_a_bad_mask_is_explained_in_the_check_and_in_training(project, mask, message):
@@ -111,3 +153,26 @@ def test_mixed_actions_pass_the_check_but_take_no_mask(project):
     assert report.warnings == [] and report.resolved.facts.action_kind == "mixed"
     with pytest.raises(InputError, match="action_mask needs Discrete or MultiDiscrete"):
         resolve(project.request(action_mask=True))
+
+
+def test_each_of_many_agents_gets_its_own_mask(project):
+    source = """
+        import gymnasium as gym
+        from pettingzoo import ParallelEnv
+
+        class Pair(ParallelEnv):
+            possible_agents = (0, 1)
+            observation_space = action_space = lambda self, agent: gym.spaces.Discrete(2)
+            infos = {n: {"action_mask": [n == 0, n == 1]} for n in (0, 1)}
+
+            def reset(self, seed=None, options=None):
+                self.agents = [0, 1]
+                return {0: 0, 1: 0}, self.infos
+
+            def step(self, actions):
+                self.agents, paid = [], {n: float(actions[n] == n) for n in (0, 1)}
+                return {0: 0, 1: 0}, paid, {0: True, 1: True}, {}, self.infos
+    """
+    project.write("pair.py", source)
+    assert check_env(project.request("pair.py:Pair")).random_return == 1
+    assert check_env(project.request("pair.py:Pair", action_mask=False)).random_return < 0.6

@@ -29,12 +29,13 @@ def test_a_factory_that_returns_one_object_is_refused(project):
         check_env(project.request("walk.py:make", max_episode_steps=9))
 
 
-def test_copies_that_share_state_are_a_warning(project):
+def test_copies_that_share_state_are_refused(project):
     request = project.walk(
         top="LOG = []", reset="LOG.clear()", step="LOG.append(0); reward = len(LOG)"
     )
-    [warning] = check_env(request).warnings
-    assert "copies of the env share state" in warning
+    with pytest.raises(InputError, match=r"copies of the env share walk\.LOG"):
+        check_env(request)
+    assert check_env(request, alone=True).warnings == []
 
 
 def test_one_simulator_only(project):
@@ -45,24 +46,32 @@ def test_one_simulator_only(project):
     assert checked(project, num_envs=1, evaluation=False).warnings == []
 
 
-def test_a_table_read_as_a_camera_is_a_warning(project):
+def test_a_table_is_no_camera_unless_the_user_says_so(project):
     window = "obs = np.resize(obs, (8, 10, 4))"
     box = "self.observation_space = gym.spaces.Box(-1e4, 1e4, (8, 10, 4))"
     project.walk(init=box, reset=window, step=window)
-    [warning] = checked(project).warnings
+    [warning] = checked(project, cameras=True).warnings
     assert "turns every value into 0.5 ± 0.0001" in warning and "`cameras: false`" in warning
-    report = checked(project, cameras=False)
+    report = checked(project)
     assert report.warnings == [] and not report.resolved.facts.has_images
     with pytest.raises(InputError, match="cameras names rgb"):
         checked(project, cameras=["rgb"])
 
 
-@pytest.mark.parametrize("wrapper", ["NormalizeObservation", "NormalizeReward"])
-def test_a_wrapper_that_keeps_statistics_is_blamed(project, wrapper):
-    project.walk()
-    [warning] = checked(project, wrappers=[wrapper]).warnings
-    assert f"{wrapper} keeps state" in warning and "params.normalize_observations" in warning
-    assert "neither evaluation" in warning
+def test_a_note_says_what_is_read_as_a_camera(project):
+    board = "obs = np.resize(obs > 0, (8, 8, 12))"
+    box = "self.observation_space = gym.spaces.Box(0, 1, (8, 8, 12), np.int8)"
+    project.walk(init=box, reset=board, step=board)
+    [note] = checked(project).resolved.notes
+    assert "a camera of 8 by 8 with 12 channels" in note
+    assert checked(project, cameras=True).resolved.notes == ()
+
+
+def test_training_and_evaluation_must_agree_on_having_a_mask(project):
+    init = "if masked: self.action_masks = lambda: [1, 1]"
+    project.walk(arguments=", masked=True", init=init)
+    with pytest.raises(InputError, match="action mask only in training"):
+        checked(project, evaluation={"env_config": {"masked": False}})
 
 
 def test_a_trial_in_which_no_episode_can_end_is_a_warning(project):
@@ -106,6 +115,21 @@ def test_the_experiments_limit_replaces_one_inside_a_factory(project):
     project.walk(bottom="def make(): return gym.make('MountainCar-v0')")
     report = check_env(project.request("walk.py:make", max_episode_steps=300))
     assert report.mean_episode_length == report.resolved.time_limit == 300
+
+
+@pytest.mark.parametrize("limit", [None, 3, 5, 50])
+def test_a_limit_inside_the_env_that_cuts_first_is_a_warning(project, limit):
+    project.walk(step_result="obs, reward, False, done, info")
+    warnings = check_env(project.request(max_episode_steps=limit)).warnings
+    assert len(warnings) == (limit == 50)
+    assert all("is 50, but the env truncates its episodes itself after 5" in w for w in warnings)
+
+
+def test_a_wrapper_that_skips_frames_is_no_inner_limit(project):
+    project.walk(step="done = False")
+    skip = (("gymnasium.wrappers:MaxAndSkipObservation", {"skip": 4}),)
+    report = check_env(project.request(max_episode_steps=20, wrappers=skip))
+    assert report.mean_episode_length == 5 and report.warnings == []
 
 
 def test_a_scripts_factory_finds_an_id_that_only_the_script_knows(project, monkeypatch):
@@ -162,3 +186,10 @@ def test_a_breakpoint_gives_a_prompt_with_the_watchdog_off(project, monkeypatch,
     step = "print('x\\n' * 30)\n        if self.np_random_seed and STOP: STOP.pop()().set_trace()"
     check_env(project.walk(top="import pdb\nSTOP = [pdb.Pdb]", step=step), 0.3)
     assert "(Pdb) 42" in capsys.readouterr().err
+
+
+def test_a_limit_inside_an_env_with_many_agents_is_a_warning(project):
+    spread = "mpe2.simple_spread_v4:parallel_env"
+    request = project.request(spread, config={"max_cycles": 5}, max_episode_steps=9)
+    [warning] = check_env(request).warnings
+    assert "truncates its episodes itself after 5 steps" in warning

@@ -31,3 +31,8 @@ def test_the_users_own_settings_cannot_open_a_local_run(tmp_path):
 def test_the_users_home_with_its_aws_keys_is_left_in_place(tmp_path):
     user = {"HOME": "/home/user", "USERPROFILE": "C:\\Users\\user"}
     assert user.items() <= driver_environment(tmp_path, local=True, inherited=user).items()
+
+
+def test_rays_processes_share_a_hash_seed_and_take_one_thread(tmp_path):
+    environment = driver_environment(tmp_path, local=True, inherited={"PYTHONHASHSEED": "random"})
+    assert (environment["PYTHONHASHSEED"], environment["VECLIB_MAXIMUM_THREADS"]) == ("0", "1")

@@ -102,13 +102,13 @@ def _findings(
 def _random_play(report: "CheckReport") -> str:
     from rlsweep.analysis.wording import counted, number
 
-    play = f"no episode ended in {counted(report.steps, 'step')}"
-    if report.random_return is not None and report.mean_episode_length is not None:
-        play = (
-            f"mean return {number(report.random_return)} and episode length "
-            f"{number(report.mean_episode_length)}, over {counted(report.episodes, 'episode')}"
-        )
-    return play
+    if report.mean_episode_length is None:
+        return f"no episode ended in {counted(report.steps, 'step')}"
+    length, episodes = number(report.mean_episode_length), counted(report.episodes, "episode")
+    if report.random_return is None:
+        return f"episode length {length}, over {episodes}; steps are too slow to measure its return"
+    mean = number(report.random_return)
+    return f"mean return {mean} and episode length {length}, over {episodes}"
 
 
 def _kind(planned: "PlannedVariant") -> list[tuple[str, str]]:

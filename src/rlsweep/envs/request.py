@@ -68,5 +68,3 @@ class EnvFacts:
     """How many of ``num_envs`` one vector env holds. Unless fixed, the last may hold fewer."""
     fixed_block: bool = False
     offers_vector: bool = False
-    has_mask: bool = False
-    """Whether training uses an action mask."""

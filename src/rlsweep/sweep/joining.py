@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from rlsweep.errors import InputError
+from rlsweep.sweep.local_ray import SAME_HASHES
 from rlsweep.sweep.messages import Launch
 
 _ADDRESS_REMEDY = (
@@ -44,8 +45,9 @@ def connect(launch: Launch) -> None:
     from ray.exceptions import AuthenticationError, RuntimeEnvSetupError
 
     address = str(launch.address)
+    variables = {**launch.runtime_env.get("env_vars", {}), **SAME_HASHES}
     try:
-        ray.init(address=address, runtime_env=dict(launch.runtime_env) or None)
+        ray.init(address=address, runtime_env={**launch.runtime_env, "env_vars": variables})
     except AuthenticationError:
         raise InputError(
             address,

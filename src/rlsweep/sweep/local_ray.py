@@ -13,7 +13,10 @@ from unittest.mock import patch
 
 from rlsweep.sweep import idle_agent
 
+# Without it, the order of a set of strings differs from one worker to the next.
+SAME_HASHES = {"PYTHONHASHSEED": "0"}
 _ALWAYS = {
+    **SAME_HASHES,
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
     # Under `uv run`, Ray would otherwise upload the current folder.
@@ -58,6 +61,8 @@ def driver_environment(
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "OMP_NUM_THREADS": inherited.get("OMP_NUM_THREADS", "1"),
+        # threadpoolctl cannot limit Apple's Accelerate.
+        "VECLIB_MAXIMUM_THREADS": inherited.get("VECLIB_MAXIMUM_THREADS", "1"),
         # These feed a dashboard, and there is none.
         "RAY_enable_metrics_collection": "0",
         "RAY_task_events_report_interval_ms": "0",

@@ -5,6 +5,7 @@ from typing import Any
 import ray
 
 from rlsweep.algorithms.agent import Agent
+from rlsweep.envs.adapters.state import listed
 from rlsweep.envs.seeds import Stream
 from rlsweep.networks.policy import Policy
 from rlsweep.training.job import Job
@@ -23,8 +24,12 @@ class Engine:
         self.sample_time_s = self.learn_time_s = self.sync_time_s = 0.0
         self.episodes: list[Row] = []
         """Those that have ended since the trial last took them."""
-        self.exact = True
         self.inexact_reason: str | None = None
+        """Why a resumed trial may end otherwise than one that never stopped."""
+
+    @property
+    def exact(self) -> bool:
+        return self.inexact_reason is None
 
     def run_round(self) -> None:
         raise NotImplementedError
@@ -46,10 +51,11 @@ class Engine:
         for index, share in enumerate(self.shares, self.pool.is_remote):
             saved = None if state is None else state["envs"][share.start : share.stop]
             assignments.append((Assignment(*common, index, share, self.env_steps, saved),))
-        for lost in self.pool.call_workers("start", assignments)[0]:
-            for env_index in lost:
-                self.exact = False
-                self._episode_lost(env_index)
+        lost = [env for part in self.pool.call_workers("start", assignments)[0] for env in part]
+        for env_index in lost:
+            self._episode_lost(env_index)
+        if state is not None:
+            self.inexact_reason = self._why_inexact(bool(lost))
 
     def checkpoint_state(self) -> dict[str, Any]:
         envs = [env for part in self.pool.call_workers("save_episodes")[0] for env in part]
@@ -75,6 +81,23 @@ class Engine:
     def close(self) -> None:
         """End the trial's envs. The pool can go on to another trial."""
         self.pool.call_workers("close_envs")
+
+    def _why_inexact(self, lost_episodes: bool) -> str | None:
+        if self.job.engine == "stock":
+            return "the stock engine drops open episodes"
+        if self.job.resolved.factory.is_unity:
+            return "a Unity scene cannot be saved"
+        if lost_episodes:  # Such an env is in a new episode, so all of its state differs.
+            return (
+                "an open episode could not be replayed: it was too long, or the env ignores its "
+                "seed or keeps state across episodes"
+            )
+        if not self.job.obeys_seed:
+            return "the env ignores its seed or keeps state across episodes"
+        parts, _ = self.pool.call_workers("state_not_rebuilt")
+        if names := sorted({name for part in parts for name in part}):
+            return f"the env keeps state across episodes, which began anew ({listed(names)})"
+        return None
 
     def _episode_lost(self, env_index: int) -> None:
         self.agent.episode_lost(env_index)

@@ -13,8 +13,10 @@ import numpy as np
 
 from rlsweep.envs.adapters.batch import Copies, Saved
 from rlsweep.envs.adapters.seeded import SeededEnv
+from rlsweep.envs.adapters.state import shared_counters
 from rlsweep.envs.adapters.vector_world import VectorWorld
 from rlsweep.envs.adapters.worlds import ManyAgents
+from rlsweep.envs.guest.state import SharedCounters
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.seeds import Stream
 from rlsweep.envs.watchdog import may_end_process
@@ -48,6 +50,7 @@ class Worker:
 
     envs: tuple[SeededEnv, ...] = ()
     _evaluation_env: SeededEnv | None = None
+    _counters: SharedCounters | None = None
 
     def start(self, assignment: Assignment) -> list[int]:
         """Take on a trial. Returns the envs whose saved episode could not go on."""
@@ -60,7 +63,18 @@ class Worker:
         for index in share[:: facts.block]:
             block = min(facts.block, share.stop - index) if facts.kind == "vector" else None
             self.envs += (self._open(assignment.resolved, Stream.TRAIN, index, block),)
+        self._counters = shared_counters(self.envs[0].env)
+        self._new_states = [env.state() for env in self.envs]
         return self._start_episodes(assignment)
+
+    def state_not_rebuilt(self) -> list[str]:
+        """After a resume, the attributes that are not as they were when the envs were saved."""
+        saved, first = self._assignment.saved or [], self._assignment.share.start
+        found = []
+        for env in self.envs:
+            now, was = env.state(), saved[env.env_index - first].get("state", {})
+            found += [name for name in was if name not in now or now[name].checksum != was[name]]
+        return found
 
     def score(
         self, policy: Policy, stream: Stream, episodes: range, on_training_env: bool
@@ -70,16 +84,25 @@ class Worker:
         given, env = self._assignment, self._evaluation_env
         resolved = given.resolved if on_training_env else given.evaluation_env
         if env is None or env.resolved is not resolved:
+            before = shared_counters(self.envs[0].env)
             if env is not None:
                 env.close()
             env = self._evaluation_env = self._open(resolved, stream, 0)
-        env.stream = stream
-        return score(policy, env, episodes, sample=not policy.greedy)
+            # What a constructor counts, such as ports or open copies, has to stay counted.
+            assert self._counters
+            self._counters.forget(before.changed())
+        env.stream, counters = stream, shared_counters(self.envs[0].env)
+        try:
+            return score(policy, env, episodes, sample=not policy.greedy)
+        finally:
+            counters.restore()  # Or evaluation would move the training envs' curriculum on.
 
     def close_envs(self) -> None:
+        if self._counters:
+            self._counters.restore()  # This process may go on to another trial.
         for env in filter(None, (*self.envs, self._evaluation_env)):
             env.close()
-        self.envs, self._evaluation_env = (), None
+        self.envs, self._evaluation_env, self._counters = (), None, None
 
     def host(self) -> str:
         import ray
@@ -119,7 +142,14 @@ class RolloutWorker(Worker):
         return self._sampler.sample(policy, noise)
 
     def save_episodes(self) -> list[Saved]:
-        return self._sampler.save()
+        """With checksums of what has changed in each env, to tell whether a replay rebuilds it."""
+        saved = self._sampler.save()
+        for env, new in zip(self.envs, self._new_states, strict=True):
+            moved = {
+                name: now.checksum for name, now in env.state().items() if now != new.get(name)
+            }
+            saved[env.env_index - self._assignment.share.start]["state"] = moved
+        return saved
 
     def _start_episodes(self, assignment: Assignment) -> list[int]:
         if (kind := assignment.resolved.facts.kind) == "single":

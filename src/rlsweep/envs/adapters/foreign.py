@@ -71,6 +71,9 @@ class Remote:
     def spaces(self) -> Any:
         return self.call("spaces")
 
+    def state(self) -> Any:
+        return self.interpreter.ask("state", self._key)
+
     def reset(self, seed: int | None) -> Any:
         return self.call("reset", seed)
 

@@ -12,6 +12,7 @@ import numpy as np
 from rlsweep.envs.adapters.cutting import Cutter
 from rlsweep.envs.adapters.info import InfoRecorder
 from rlsweep.envs.adapters.masks import MaskReader, ignored_mask
+from rlsweep.envs.adapters.state import State, state_of
 from rlsweep.envs.checks.contract import NAN_REMEDY, Breach
 from rlsweep.envs.checks.diagnosis import Call
 from rlsweep.envs.crashes import name_crashes
@@ -55,7 +56,7 @@ class SeededEnv:
         self._closed = False
         self._encode, self._decode = resolved.observations.encode, resolved.actions.decode
         self._watch = Watch(timeout_s)
-        self._files = FileGuard(resolved.snapshot, self._watch)
+        FileGuard(resolved.snapshot, self._watch)
         name_crashes()
         # An evaluation env may share a process with training envs that use the global generators.
         shield = nullcontext() if stream == Stream.TRAIN else global_random_state_kept()
@@ -87,10 +88,6 @@ class SeededEnv:
         self.episode_index, self.episode_return, self.episode_length = episode_index, 0.0, 0
         self._cutter.reset()
         self._recorder.reset()
-        try:
-            self._files.check_unseen()
-        except Interruption as error:
-            raise self._explain(error, "reset") from None
 
     def reset(self, episode_index: int, out: np.ndarray | None = None) -> np.ndarray:
         self.begin(episode_index)
@@ -137,6 +134,9 @@ class SeededEnv:
 
     def render(self) -> Any:
         return self.call("render", self.env.render)
+
+    def state(self) -> State:
+        return self.call("step", state_of, self.env)
 
     def call(self, name: str, function: Callable[..., Any], *arguments: Any) -> Any:
         """Runs what calls the env's method ``name``, with the time limit and faults explained."""

@@ -1,6 +1,7 @@
 """A vector env, whatever its autoreset mode, behind the methods of a single one."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -42,17 +43,20 @@ class Block(gym.Env):
         # SyncVectorEnv's metadata is shared with every other one over the same class.
         mode = getattr(vector.unwrapped, "autoreset_mode", self.metadata.get("autoreset_mode"))
         self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+        self._masks = _mask_method(vector)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         if self._rebuild is not None and seed is not None:
             self.vector.close()
             self.vector = self._rebuild(seed)
-        return self.vector.reset() if self._is_pool else self.vector.reset(seed=seed)
+            self._masks = _mask_method(self.vector)
+        seen, infos = self.vector.reset() if self._is_pool else self.vector.reset(seed=seed)
+        return seen, self._with_masks(infos)
 
     def step(self, action: Any) -> Any:
         seen, rewards, terminated, truncated, infos = self.vector.step(action)
         if self._mode is AutoresetMode.NEXT_STEP:
-            return seen, rewards, terminated, truncated, infos, None
+            return seen, rewards, terminated, truncated, self._with_masks(infos), None
         ended = np.flatnonzero(done := np.logical_or(terminated, truncated)).tolist()
         if self._mode is AutoresetMode.SAME_STEP:
             last = {n: (infos["final_obs"][n], info_at(infos["final_info"], n)) for n in ended}
@@ -62,7 +66,7 @@ class Block(gym.Env):
                 rewards, terminated, truncated = map(np.array, (rewards, terminated, truncated))
                 seen, fresh = self.vector.reset(options={"reset_mask": done})
                 infos = [info_at(fresh if n in last else infos, n) for n in range(self.size)]
-        return seen, rewards, terminated, truncated, infos, last
+        return seen, rewards, terminated, truncated, self._with_masks(infos), last
 
     def batched(self, actions: list[Any]) -> Any:
         space = self.action_space
@@ -75,9 +79,27 @@ class Block(gym.Env):
     def close(self) -> None:
         self.vector.close()
 
+    def _with_masks(self, infos: Any) -> Any:
+        if self._masks is None:
+            return infos
+        return [info_at(infos, n) | {"action_mask": mask} for n, mask in enumerate(self._masks())]
+
     @property
     def _is_pool(self) -> bool:
         return comes_from(self.vector, "envpool")
+
+
+def _mask_method(vector: Any) -> Callable[[], Any] | None:
+    """What gives a mask for each env: the vector env's own action_masks, or its copies'."""
+    layer = vector
+    while not hasattr(type(layer), "action_masks") and isinstance(layer, gym.vector.VectorWrapper):
+        layer = layer.env
+    if hasattr(type(layer), "action_masks"):
+        return layer.action_masks
+    has_copies = isinstance(layer, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv)
+    if has_copies and all(layer.call("has_wrapper_attr", "action_masks")):
+        return partial(layer.call, "action_masks")
+    return None
 
 
 class FirstOfBlock(gym.Wrapper):

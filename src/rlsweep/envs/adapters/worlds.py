@@ -61,7 +61,6 @@ class ManyAgents:
 
     def __init__(self, env: SeededEnv) -> None:
         self.env, self.each_alone = env, env.resolved.factory.is_unity
-        self.saw_a_mask = False
 
     def reset(self, episode_index: int) -> Tick:
         self._lives: dict[Any, _Life] = {}
@@ -97,7 +96,6 @@ class ManyAgents:
             if not isfinite(reward := float(np.asarray(reward).item())):
                 raise Breach(f"the reward of {name} is {reward}", NAN_REMEDY)
             env.encode((seen, reward, terminated, truncated, info), rows[n])
-            self.saw_a_mask = self.saw_a_mask or _forbids(info) or _forbids(seen)
             if life := self._lives.get(name):
                 life.length, steps = life.length + 1, steps + 1
                 life.recorder.add(info)
@@ -138,7 +136,3 @@ def require_finite(env: SeededEnv, rows: np.ndarray) -> None:
     if not isfinite(np.vdot(floats, floats)):
         for found in filter(None, map(codec.not_finite, rows)):
             raise Breach(found, NAN_REMEDY)
-
-
-def _forbids(holder: Any) -> bool:
-    return isinstance(holder, dict) and not np.all(holder.get("action_mask", True))

@@ -9,17 +9,19 @@ from typing import Any
 from gymnasium.utils.passive_env_checker import check_action_space
 
 from rlsweep.envs.adapters.cutting import HARD_LIMIT_FACTOR, patience_for
+from rlsweep.envs.adapters.masks import MASKABLE
+from rlsweep.envs.adapters.state import State
 from rlsweep.envs.checks.play import ENDLESS_STEPS, Play
 from rlsweep.envs.checks.probe import Probe
 from rlsweep.envs.checks.repeatability import not_back, replays
 from rlsweep.envs.loading.creators import suggestion
+from rlsweep.envs.request import EnvRequest
 from rlsweep.envs.seeds import Stream, generator
-from rlsweep.envs.spaces.cameras import pixel_range
+from rlsweep.envs.spaces.cameras import FAINTEST_IMAGE, pixel_range
 from rlsweep.envs.spaces.observations import key_name, leaves
 from rlsweep.errors import InputError
 
 _STEPS_TO_JUDGE_ACTIONS = 100
-_FAINTEST_IMAGE = 0.02
 
 
 def check_episodes_end(probe: Probe, play: Play) -> list[InputError]:
@@ -39,7 +41,21 @@ def check_episodes_end(probe: Probe, play: Play) -> list[InputError]:
     return [InputError(probe.place("step"), cause, remedy)]
 
 
-def check_reset_restarts(probe: Probe, play: Play, stale: list[str]) -> None:
+def check_time_limit(request: EnvRequest, ends: list[tuple[int, bool]]) -> Iterator[InputError]:
+    """``ends`` has each episode's length, and whether the env itself truncated it."""
+    longest = max((length for length, _ in ends), default=0)
+    # An env may also truncate for other reasons, but then at one length only by chance.
+    is_limit = bool(ends) and ends.count((longest, True)) >= min(2, len(ends))
+    if is_limit and longest < (request.max_episode_steps or 0):
+        yield InputError(
+            request.place("max_episode_steps"),
+            f"max_episode_steps is {request.max_episode_steps:,}, but the env truncates its "
+            f"episodes itself after {longest:,} steps, so none lasts longer.",
+            "Raise the env's own limit, in its code or env_config, or remove max_episode_steps.",
+        )
+
+
+def check_reset_restarts(probe: Probe, play: Play, stale: State) -> None:
     first, *later = play.episodes
     if first.length > 2 and len(later) >= 10 and all(episode.length == 1 for episode in later):
         cause = (
@@ -93,11 +109,15 @@ def check_action_bounds(probe: Probe) -> list[InputError]:
     return found
 
 
-def check_mask_is_used(probe: Probe, play: Play) -> Iterator[InputError]:
-    if "action_mask" not in probe.request.places and (source := play.ignored_mask):
-        cause = f"the env offers a mask in {source}, which rlsweep ignores: any action is taken."
-        remedy = "Set `action_mask: true` to take only legal ones, or false to go on without."
-        yield InputError(probe.request.place("env"), cause, remedy)
+def check_mask_is_usable(probe: Probe, play: Play) -> Iterator[InputError]:
+    request, resolved = probe.request, probe.resolved
+    if play.mask_source and request.action_mask is None and resolved.actions.kind not in MASKABLE:
+        yield InputError(
+            request.place("env"),
+            f"the mask in {play.mask_source} cannot be used, since masks need Discrete or "
+            f"MultiDiscrete actions, and these are {resolved.facts.action_space}.",
+            "Change the action space, or set `action_mask: false` to go on without.",
+        )
 
 
 def check_cameras(probe: Probe) -> Iterator[InputError]:
@@ -105,7 +125,7 @@ def check_cameras(probe: Probe) -> Iterator[InputError]:
     for path, (least, greatest) in probe.ranges.items():
         box = spaces[path]
         low, scale = pixel_range(box)
-        if scale != 1 and 0 < (greatest - least) * scale < _FAINTEST_IMAGE:
+        if scale != 1 and 0 < (greatest - least) * scale < FAINTEST_IMAGE:
             middle, spread = ((least + greatest) / 2 - low) * scale, (greatest - least) * scale / 2
             yield InputError(
                 probe.request.place("cameras"),

@@ -5,6 +5,8 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import psutil
 
+from rlsweep.envs.adapters.state import State, changed, listed, state_of
+from rlsweep.envs.checks.diagnosis import refused
 from rlsweep.envs.checks.play import Play, trace_entry
 from rlsweep.envs.checks.probe import Probe
 from rlsweep.envs.seeds import Stream, generator
@@ -49,15 +51,30 @@ def shared_state(first: Probe, second: Probe, play: Play) -> InputError | None:
     """For an env that repeats its episodes when alone: whether a neighbour's steps disturb it."""
     episode, rng = play.episodes[0], generator(2, Stream.CHECK)
     first.reset(0)
+    before = state_of(first.env)
     second.reset(1)
+    moved = None
     for action, expected in zip(episode.actions, episode.trace[1:], strict=True):
         if second.step(second.resolved.actions.random(rng, second.mask))[2]:
             second.reset(1)
+        # Until the first copy has stepped, any change in it is its neighbour's doing.
+        moved = changed(before, state_of(first.env)) if moved is None else moved
         if trace_entry(*first.step(action)) != expected:
-            return InputError(
-                first.place("step"),
-                "copies of the env share state: stepping one changes another, so what they are "
-                "trained and scored on is mixed up.",
-                "Move class or module variables that change into __init__, as self.NAME.",
-            )
+            return _mixed_up(first, moved)
     return None
+
+
+def _mixed_up(probe: Probe, moved: State) -> InputError:
+    if moved:
+        cause = (
+            f"copies of the env share {listed(moved)}: stepping one changes another, so what they "
+            "are trained and scored on would be mixed up."
+        )
+        remedy = "Move class or module variables that change into __init__, as self.NAME."
+        return refused(probe.resolved, InputError(probe.place("step"), cause, remedy))
+    return InputError(
+        probe.place("step"),
+        "copies of the env share state: stepping one changes another.",
+        "If that is a random generator, draw only from self.np_random. If it is a simulator, give "
+        "each copy its own with rlsweep.instance_index().",
+    )

@@ -17,7 +17,15 @@ from rlsweep.envs.faults import (
 )
 from rlsweep.envs.guest.kinds import Refusal
 from rlsweep.envs.loading.build_errors import HANG_REMEDY, remedy_for
+from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.errors import InputError
+
+
+def refused(resolved: ResolvedEnv, error: InputError) -> InputError:
+    """Raises it, unless a results folder has this env: its trials stay usable, with a warning."""
+    if not resolved.is_stored:
+        raise error
+    return error
 
 
 @dataclass(frozen=True)
@@ -61,7 +69,7 @@ class Call:
         remedy = remedy_for(error, self.config)
         if self.ignored_mask and name == "step":
             remedy += (
-                f"\n  The env offers a mask in {self.ignored_mask}, which rlsweep ignores, so this "
+                f"\n  The env offers a mask in {self.ignored_mask}, which is not used, so this "
                 "action may have been a masked one. Set `action_mask: true`."
             )
         return InputError(place, cause, remedy)

@@ -4,21 +4,20 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 import psutil
 
 from rlsweep.envs.adapters.foreign import remote_of
 from rlsweep.envs.adapters.info import dotted_keys
-from rlsweep.envs.adapters.single import layers
+from rlsweep.envs.adapters.masks import mask_source
+from rlsweep.envs.adapters.state import State, state_of
 from rlsweep.envs.checks.probe import Probe
-from rlsweep.envs.loading.ownership import is_user_file
 from rlsweep.envs.seeds import Stream, generator
 
 ENDLESS_STEPS = 1_000_000
 _CHECKED_STEPS, _UNCHECKED_RUN = 2000, 100
-_ENOUGH_STEPS, _ENOUGH_EPISODES, _LEAST_STEPS = 1000, 20, 3
-_BUDGET_S, _BUDGET_WITHOUT_AN_END_S = 0.6, 3.0
+_ENOUGH_STEPS, _ENOUGH_EPISODES, _LEAST_STEPS, _MOST_STEPS = 1000, 20, 3, 5000
+_BUDGET_S, _BUDGET_WITHOUT_AN_END_S, _BUDGET_FOR_A_BASELINE_S = 0.6, 3.0, 5.0
 _BUDGET_TO_PROVE_ENDLESS_S = 20.0
 _REPLAY_STEPS, _REPLAY_S = 300, 0.2
 
@@ -33,12 +32,14 @@ class Episode:
     total: float = 0.0
     length: int = 0
     ended: bool = False
+    cut_itself: bool = False
     last_info_keys: tuple[str, ...] = ()
     info_keys: set[str] = field(default_factory=set)
     """Those of any step."""
     is_success: bool | None = None
 
-    def note(self, info: dict[str, Any]) -> None:
+    def note(self, probe: Probe) -> None:
+        info, self.cut_itself = probe.info, self.ended and probe.cut_itself
         self.last_info_keys = tuple(dotted_keys(info))
         self.info_keys.update(self.last_info_keys)
         success = info.get("is_success")
@@ -48,10 +49,12 @@ class Episode:
 @dataclass(frozen=True)
 class Play:
     episodes: list[Episode]
-    first_state: dict[str, str]
+    first_state: State
     step_cost_s: float
     step_waits: bool
-    ignored_mask: str | None
+    mask_source: str | None
+    is_baseline: bool
+    """False if the clock ended it, so that its returns would depend on the machine."""
 
     @property
     def ended(self) -> list[Episode]:
@@ -68,49 +71,35 @@ def trace_entry(
     return hash(flat.tobytes()), reward, done
 
 
-def state_of_layers(env: gym.Env) -> dict[str, str]:
-    """That of the env, as ``self.name``, and of its wrappers, as ``Wrapper.name``."""
-    *wrappers, bare = layers(env)
-    found = state_of(bare)
-    for wrapper in wrappers:
-        # These are Gymnasium's time limit, checks and statistics, which change no result.
-        if type(wrapper).__module__ != "gymnasium.wrappers.common":
-            found |= state_of(wrapper, type(wrapper).__name__)
-    return found
+def is_enough(episodes: int, steps: int) -> bool:
+    """For the random policy's return. ``episodes`` are those that have ended."""
+    if steps >= _MOST_STEPS:
+        return episodes > 0
+    return steps >= _ENOUGH_STEPS and episodes >= _ENOUGH_EPISODES
 
 
-def state_of(owner: Any, prefix: str = "self", depth: int = 2) -> dict[str, str]:
-    """The plain attributes of an env, and of the user's own objects in it, as text."""
-    found = {}
-    for name, value in getattr(owner, "__dict__", {}).items():
-        key = f"{prefix}.{name}"
-        if isinstance(value, np.ndarray):
-            found[key] = str(hash(value.tobytes()))
-        elif isinstance(value, int | float | str | list | tuple | dict | set | np.generic):
-            found[key] = repr(value)
-        elif depth > 1 and name != "env" and _may_hold_state(value):
-            found |= state_of(value, key, depth - 1)
-    return found
-
-
-def _may_hold_state(value: Any) -> bool:
-    if type(value).__module__.endswith(("wrappers.utils", "running_mean_std")):
-        return True
-    code = getattr(type(value).__init__, "__code__", None)
-    return code is not None and is_user_file(code.co_filename)
+def is_out_of_time(episodes: int, steps: int, elapsed_s: float) -> bool:
+    """Play goes on past a moment only if it will soon be enough."""
+    if not episodes:
+        return elapsed_s > _BUDGET_WITHOUT_AN_END_S
+    needed = min(_MOST_STEPS, max(_ENOUGH_STEPS, _ENOUGH_EPISODES * steps / episodes))
+    return elapsed_s > _BUDGET_S and elapsed_s * needed / steps > _BUDGET_FOR_A_BASELINE_S
 
 
 def play_randomly(probe: Probe) -> Play:
     rng, process = generator(0, Stream.CHECK), psutil.Process()
     episodes = [Episode(trace=[trace_entry(probe.reset(0))])]
-    first_state, ignored_mask = state_of_layers(probe.env), probe.ignored_mask()
+    first_state, keys = state_of(probe.env), getattr(probe.env.observation_space, "spaces", ())
+    offered = mask_source(probe.env, (keys, probe.info))
     start, cpu_start = time.perf_counter(), time.process_time()
     sleeps_before = process.num_ctx_switches().voluntary
     steps = 0
     while True:
         episode, elapsed = episodes[-1], time.perf_counter() - start
         traced = steps < _LEAST_STEPS or (steps < _REPLAY_STEPS and elapsed < _REPLAY_S)
-        if steps >= _LEAST_STEPS and _is_enough(episodes, steps, elapsed):
+        ended = len(episodes) - (not episode.ended)
+        enough = is_enough(ended, steps) if ended else steps >= _CHECKED_STEPS
+        if enough or (steps >= _LEAST_STEPS and is_out_of_time(ended, steps, elapsed)):
             break
         if episode.ended:
             entry = trace_entry(probe.reset(len(episodes)))
@@ -118,7 +107,7 @@ def play_randomly(probe: Probe) -> Play:
         action = probe.resolved.actions.random(rng, mask := probe.mask)
         flat, reward, episode.ended = probe.step(action)
         steps, episode.length, episode.total = steps + 1, probe.steps, episode.total + reward
-        episode.note(probe.info)
+        episode.note(probe)
         if traced:
             episode.actions.append(action)
             episode.masks.append(mask)
@@ -131,7 +120,7 @@ def play_randomly(probe: Probe) -> Play:
     cost_s = _cost_s(probe, episodes) * (1.0 if waits else min(1.0, busy_share))
     if not episodes[0].ended:
         _play_to_the_end(probe, episodes[0], rng, start)
-    return Play(episodes, first_state, cost_s, waits, ignored_mask)
+    return Play(episodes, first_state, cost_s, waits, offered, enough)
 
 
 def _play_to_the_end(
@@ -152,14 +141,8 @@ def _play_to_the_end(
         chosen = (pool[i] if probe.mask is None else codec.random(rng, probe.mask) for i in run)
         episode.ended = probe.run_on(map(codec.decode, chosen))
     episode.length = probe.steps
-    episode.note(probe.info)
+    episode.note(probe)
     episode.total += float(np.sum(probe.unchecked_return))
-
-
-def _is_enough(episodes: list[Episode], steps: int, elapsed: float) -> bool:
-    if not episodes[0].ended:
-        return steps >= _CHECKED_STEPS or elapsed > _BUDGET_WITHOUT_AN_END_S
-    return elapsed > _BUDGET_S or (steps >= _ENOUGH_STEPS and len(episodes) > _ENOUGH_EPISODES)
 
 
 def _cost_s(probe: Probe, episodes: list[Episode]) -> float:

@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlsweep.envs.adapters.masks import MaskReader, ignored_mask
+from rlsweep.envs.adapters.state import shared_counters
 from rlsweep.envs.checks.contract import check_result, checked_leaves, first_index
 from rlsweep.envs.checks.diagnosis import Call
 from rlsweep.envs.checks.moves import WatchedAction
@@ -55,12 +56,14 @@ class Probe:
             raise
         self.bare, codecs = self.env.unwrapped, (self.resolved.observations, self.resolved.actions)
         self._masks = MaskReader(self.env, *codecs) if codecs[0].mask_size else None
+        self._counters = shared_counters(self.env)
         if self.bare is not self.env:
             for name in ("reset", "step"):
                 setattr(self.bare, name, self._overheard(getattr(self.bare, name)))
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._counters.restore()
         with suppress(Exception, Interruption), self._watch.call():
             self.env.close()
         self._watch.stop()
@@ -71,6 +74,11 @@ class Probe:
     @property
     def mask(self) -> np.ndarray | None:
         return self._masks.mask if self._masks else None
+
+    @property
+    def cut_itself(self) -> bool:
+        """Whether the env inside the wrappers truncated the latest step."""
+        return any(len(result) > 3 and bool(np.all(result[3])) for result in self._bare_results)
 
     def ignored_mask(self) -> str | None:
         return ignored_mask(self.env, self.info, self.resolved.observations, self.resolved.actions)
@@ -86,8 +94,13 @@ class Probe:
         action = self.resolved.actions.decode(action)
         if type(action) is int and not self.times_s["step"]:
             action = self.first_action = WatchedAction(action)
+        nothing_legal = self._masks is not None and self._masks.was_empty
         flat, rest = self._call("step", action)
         reward, terminated, truncated, self.info = rest
+        if nothing_legal and not (terminated or truncated):
+            cause = f"the action mask left no legal action, so any was taken ({self._when()})."
+            remedy = "Give 1 for each legal choice, and add an action that does nothing if need be."
+            self.warnings.setdefault("mask", str(InputError(self.place("step"), cause, remedy)))
         reward = reward.item() if isinstance(reward, np.ndarray) else reward
         return flat, float(reward), bool(terminated or truncated)
 

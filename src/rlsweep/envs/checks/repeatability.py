@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from rlsweep.envs.checks.play import Episode, Play, state_of_layers, trace_entry
+from rlsweep.envs.adapters.state import State, changed, listed, state_of
+from rlsweep.envs.checks.play import Episode, Play, trace_entry
 from rlsweep.envs.checks.probe import Probe
 from rlsweep.envs.faults import shown
 from rlsweep.envs.loading.snapshot import Snapshot
@@ -37,19 +38,30 @@ def replays(probe: Probe, episodes: Sequence[Episode], disturb: bool = False) ->
     return True
 
 
-def left_behind(probe: Probe, play: Play) -> list[str]:
-    """The attributes that differ from what they were after the very first reset."""
-    probe.reset(0)
-    first, now = play.first_state, state_of_layers(probe.env)
-    return [name for name in first if name in now and first[name] != now[name]]
+def left_behind(probe: Probe, play: Play) -> tuple[State, bool]:
+    """The attributes that differ from the very first reset's, and whether the observation does."""
+    moved = trace_entry(probe.reset(0)) != play.episodes[0].trace[0]
+    return changed(play.first_state, state_of(probe.env)), moved
 
 
-def not_back(stale: list[str]) -> str:
-    return f" ({', '.join(stale[:4])} not reset)" if stale else ""
+def not_back(stale: State) -> str:
+    return f" ({listed(stale)} not reset)" if stale else ""
+
+
+def shared_variables(probe: Probe, stale: State) -> InputError | None:
+    """For an env that repeated its episodes. A count may tell only after many more."""
+    if not (shared := [name for name, each in stale.items() if each.scope == "shared"]):
+        return None
+    return InputError(
+        probe.place("reset"),
+        f"all copies of the env in a process share {listed(shared)}, which reset does not "
+        "restore. If episodes depend on that, results depend on the number of workers.",
+        "Move class or module variables that change into __init__, as self.NAME.",
+    )
 
 
 def diagnose(
-    probe: Probe, again: bool, fresh: bool, uses_globals: bool, stale: list[str]
+    probe: Probe, again: bool, fresh: bool, uses_globals: bool, stale: State
 ) -> InputError | None:
     """``again``: the same copy repeated its episodes. ``fresh``: a new copy repeated them."""
     if again and fresh:
@@ -59,13 +71,12 @@ def diagnose(
         isinstance(value, _GENERATORS) and name != "_np_random"
         for name, value in vars(probe.bare).items()
     )
-    wrappers = list(dict.fromkeys(n.partition(".")[0] for n in stale if not n.startswith("self.")))
-    if fresh and wrappers:
+    wrappers = list(
+        dict.fromkeys(n.partition(".")[0] for n in stale if stale[n].scope == "wrapper")
+    )
+    if fresh and wrappers and all(each.scope == "wrapper" for each in stale.values()):
         cause = f"{' and '.join(wrappers)} keeps state across episodes{not_back(stale)}. {_LOST}"
-        remedy = (
-            "For running statistics, remove the wrapper and set params.normalize_observations or "
-            "params.normalize_rewards: the policy then carries what it needs."
-        )
+        remedy = f"Have its reset restore all that step changes. {_COST}"
         return InputError(probe.request.place("wrappers"), cause, remedy)
     if fresh and (stale or not has_own_generator):
         cause = (
@@ -81,8 +92,7 @@ def diagnose(
         cause = (
             "the env's randomness ignores its seed: the same seed and actions gave other results."
         )
-    lost = f" Also, state is kept across episodes by {wrappers[0]}. {_LOST}" if wrappers else ""
-    return InputError(line or probe.place("reset"), cause, f"{_USE_THE_SEED} {_COST}{lost}")
+    return InputError(line or probe.place("reset"), cause, f"{_USE_THE_SEED} {_COST}")
 
 
 def touches_globals(action: Callable[[], Any]) -> tuple[Any, bool]:

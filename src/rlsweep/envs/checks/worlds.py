@@ -7,16 +7,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rlsweep.envs.adapters.seeded import SeededEnv
+from rlsweep.envs.adapters.state import State, changed
 from rlsweep.envs.adapters.vector_world import VectorWorld
 from rlsweep.envs.adapters.worlds import ManyAgents, Record, Tick, World
 from rlsweep.envs.checks import copies
+from rlsweep.envs.checks.play import is_enough, is_out_of_time
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.request import EnvRequest
 from rlsweep.envs.seeds import Stream, generator
 from rlsweep.errors import InputError, TrialError
 
-_ENOUGH_EPISODES, _ENOUGH_STEPS, _REPLAY_TICKS = 30, 1000, 30
-_BUDGET_S, _BUDGET_WITHOUT_AN_END_S = 0.6, 3.0
+_REPLAY_TICKS, _BLOCK_STEPS = 30, 1000
 
 
 @dataclass
@@ -27,6 +28,8 @@ class WorldPlay:
     env_bytes: int = 0
     warnings: list[str] = field(default_factory=list)
     repeats: bool = False
+    is_baseline: bool = False
+    stale: State = field(default_factory=dict)
 
     @property
     def step_cost_s(self) -> float:
@@ -39,11 +42,12 @@ def play_world(resolved: ResolvedEnv, request: EnvRequest, timeout_s: float) -> 
     try:
         with closing(SeededEnv(resolved, 0, Stream.CHECK, 0, timeout_s, block=block)) as env:
             world: World = VectorWorld(env) if block else ManyAgents(env)
-            trace = _play(world, play)
+            first, first_state = world.reset(0), env.state()
+            trace = _play(world, first, play)
             play.env_bytes = max(0, copies.resident_bytes() - before) // world.width
-            play.repeats = _same(world.reset(0), trace[0][1]) and all(
-                _same(world.step(actions), expected) for actions, expected in trace[1:]
-            )
+            same_start = _same(world.reset(0), first)
+            play.stale = changed(first_state, env.state())
+            play.repeats = same_start and all(_same(world.step(a), tick) for a, tick in trace)
     except TrialError as error:
         first, _, remedy = str(error).partition("\n")
         place, _, cause = first.partition(": ")
@@ -58,20 +62,18 @@ def play_world(resolved: ResolvedEnv, request: EnvRequest, timeout_s: float) -> 
         cause = f"no episode ended in {play.steps:,} steps of random play."
         limit = "the agent's Max Step" if resolved.factory.is_unity else "max_episode_steps"
         found.append((cause, f"If it never ends, set {limit}."))
-    masked = isinstance(world, ManyAgents) and world.saw_a_mask
-    if masked and not request.action_mask and "action_mask" not in request.places:
-        cause = "the env offers a mask, which rlsweep ignores: any action is taken."
-        found.append((cause, "Set `action_mask: true` to take only legal ones, or false."))
     play.warnings = [str(InputError(request.place("env"), *each)) for each in found]
     return play
 
 
-def _play(world: World, play: WorldPlay) -> list[tuple[np.ndarray, Tick]]:
+def _play(world: World, tick: Tick, play: WorldPlay) -> list[tuple[np.ndarray, Tick]]:
     """Returns the beginning of the first episode, as each action and what it led to."""
-    rng, resolved, tick = generator(0, Stream.CHECK), world.env.resolved, world.reset(0)
-    trace, start, codec = [(np.zeros(0), tick)], time.perf_counter(), resolved.observations
-    while len(play.records) < _ENOUGH_EPISODES or play.steps < _ENOUGH_STEPS:
-        if time.perf_counter() - start > (_BUDGET_S if play.records else _BUDGET_WITHOUT_AN_END_S):
+    rng, resolved, start = generator(0, Stream.CHECK), world.env.resolved, time.perf_counter()
+    trace, codec = list[tuple[np.ndarray, Tick]](), resolved.observations
+    while not is_out_of_time(len(play.records), play.steps, time.perf_counter() - start):
+        play.is_baseline = is_enough(len(play.records), play.steps)
+        # A vector env is only timed here. Its baseline comes from the play of one env.
+        if play.is_baseline or (isinstance(world, VectorWorld) and play.steps >= _BLOCK_STEPS):
             break
         if tick.over:
             tick = world.reset(world.env.episode_index + 1)
