@@ -193,3 +193,26 @@ def test_a_lost_episode_is_cut_in_the_rollout_that_was_sampled_ahead(trainer, tm
     engine = trainer.open(dataclasses.replace(job, stop_at=280)).engine
     assert not engine.exact
     assert engine.checkpoint_state()["ahead"].flags()[1][-1].all()
+
+
+def test_a_trial_whose_env_changed_on_the_way_begins_again(trainer, tmp_path, monkeypatch):
+    (tmp_path / "paid.py").write_text(
+        "import os, gymnasium as gym\n"
+        "def make():\n"
+        "    pay = lambda reward: float(os.environ['PAY'])\n"
+        "    return gym.wrappers.TransformReward(gym.make('CartPole-v1'), pay)\n"
+    )
+    monkeypatch.setenv("PAY", "1")
+    job = make_job(tmp_path / "out", ppo({"env": f"{tmp_path}/paid.py:make"}) | {"record_info": []})
+    run = trainer.open(job)
+    run.advance(0)
+    monkeypatch.setenv("PAY", "2")
+    with pytest.raises(TrialError, match="results would be mixed") as raised:
+        run.advance(60)
+    run.fail(raised.value)
+    with pytest.raises(TrialError, match="results would be mixed"):
+        trainer.open(job)
+    monkeypatch.setenv("PAY", "1")
+    assert not trainer.train(job).summary.resumed
+    episodes = episodes_of(job)
+    assert (episodes["episode_return"] == episodes["episode_length"]).all()

@@ -83,6 +83,13 @@ class TrialWriter:
         self.manifest = manifest
         self.pending = {kind: [] for kind in KINDS}
 
+    def forget(self) -> None:
+        """Let the next commit drop all that is stored, so that the trial begins again."""
+        self.manifest = self.manifest.model_copy(
+            update={"checkpoint": None, "chunks": {}, "policies": {}, "stops": {}}
+        )
+        self.pending = {kind: [] for kind in KINDS}
+
     def _extended(self, kind: Kind, fresh: list[str]) -> list[str]:
         names = [*self.manifest.chunks.get(kind, []), *fresh]
         if len(names) <= MAX_CHUNKS:

@@ -59,7 +59,7 @@ class Attempt:
         """Save an unfinished trial, and end its envs."""
         run, engine, self._run, self._engine = self._run, self._engine, None, None
         try:
-            with suppress(StorageError, ReplacedError):
+            with suppress(StorageError, ReplacedError, TrialError):
                 if run is not None:
                     run.save("interrupted")
         finally:

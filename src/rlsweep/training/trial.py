@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any, BinaryIO
 
 from rlsweep.algorithms.adam import DivergedError
+from rlsweep.envs.loading.edits import require_unchanged
 from rlsweep.errors import TrialError
 from rlsweep.networks.policy_file import write_policy
 from rlsweep.planning.identity import evaluation_record
@@ -32,6 +33,7 @@ class TrialRun:
         self.job, self.engine = job, engine
         self._store = Store(job.location, job.generation)
         self._writer = TrialWriter(self._store, job.trial)
+        self._require_same_envs(replay=True)
         with self._writer.checkpoint() as file:
             saved = None if file is None else self._read(file)
             if saved is None and job.start:
@@ -49,9 +51,8 @@ class TrialRun:
             tally.oversubscribed |= job.oversubscribed
             if saved is not None:
                 tally.resumed = True
-                tally.exact &= engine.exact and job.obeys_seed
-                reason = engine.inexact_reason if job.obeys_seed else "the env ignores its seed"
-                tally.inexact_reason = tally.inexact_reason or reason
+                tally.inexact_reason = tally.inexact_reason or engine.inexact_reason
+                tally.exact &= engine.inexact_reason is None
         self._save_due = time.perf_counter() + job.settings.recovery.checkpoint_every
         self._commit("running", hosts=engine.hosts())
 
@@ -93,6 +94,7 @@ class TrialRun:
 
     def save(self, status: Status) -> None:
         started = time.perf_counter()
+        self._require_same_envs(replay=False)
         state = {"engine": self.engine.checkpoint_state(), "tally": vars(self._tally)}
         checkpoint = self.engine.env_steps, write_checkpoint(state)
         self._commit(status, checkpoint=checkpoint, policies=_only(self._policy_file()))
@@ -106,6 +108,11 @@ class TrialRun:
         message = f"After {self.engine.env_steps:,} env steps, {first}\n{rest}".strip()
         self._commit("failed", error=message)
         return message
+
+    def _require_same_envs(self, *, replay: bool) -> None:
+        job = self.job
+        for env in {id(env): env for env in (job.resolved, job.evaluation_env) if env}.values():
+            require_unchanged(env, job.settings.recovery.env_timeout, replay)
 
     def _read(self, file: BinaryIO) -> dict[str, Any]:
         saved = self._writer.manifest.checkpoint
@@ -152,6 +159,12 @@ class TrialRun:
         policies, scores = _only(last), {}
         if self._evaluator:
             policies, scores = self._evaluator.final(last, env_steps)
+        self.engine.close()  # Some envs allow only one copy at a time.
+        try:
+            self._require_same_envs(replay=True)
+        except TrialError:
+            self._writer.forget()  # Nothing says when it changed, so no checkpoint is safe.
+            raise
         scores["fingerprint"] = self._recorder.fingerprint(last)
         summary, finished = self._summary(**scores), env_steps >= job.settings.steps
         trends = trends_of(self._recorder.rows, env_steps) if finished else None
