@@ -1,4 +1,5 @@
 import itertools
+import re
 import time
 from contextlib import suppress
 from types import SimpleNamespace
@@ -198,4 +199,4 @@ def test_every_copy_of_a_lone_env_is_closed_before_the_next_is_made(project, ste
     note = f"open({str(log)!r}, 'a').write"
     with suppress(InputError):
         check_env(project.walk(init=f"{note}('(')", close=f"{note}(')')", step=step), alone=True)
-    assert log.read_text() in ("()()", "()()()")
+    assert re.fullmatch(r"(\(\)){2,}", log.read_text())

@@ -156,7 +156,7 @@ def test_the_memory_of_one_copy_is_measured(project):
     [
         ({"init": "ctypes.CDLL(None).exit(0)"}, r"Walk crashed the interpreter, with status 0"),
         (
-            {"step": "if self.np_random_seed: ctypes.string_at(0)"},
+            {"step": "if self.np_random_seed > 9999: ctypes.string_at(0)"},
             r"walk.py:19: Walk crashed .*signal 11",
         ),
     ],
@@ -183,7 +183,8 @@ def test_a_breakpoint_gives_a_prompt_with_the_watchdog_off(project, monkeypatch,
 
     monkeypatch.setattr(sys, "stdin", SlowUser("p 6 * 7\nc\n"))
     # pytest replaces pdb.set_trace, which breakpoint() calls.
-    step = "print('x\\n' * 30)\n        if self.np_random_seed and STOP: STOP.pop()().set_trace()"
+    stop = "if self.np_random_seed > 9999 and STOP: STOP.pop()().set_trace()"
+    step = f"print('x\\n' * 30)\n        {stop}"
     check_env(project.walk(top="import pdb\nSTOP = [pdb.Pdb]", step=step), 0.3)
     assert "(Pdb) 42" in capsys.readouterr().err
 

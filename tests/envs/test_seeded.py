@@ -20,7 +20,7 @@ from rlsweep.errors import EnvTimeoutError, InputError, TrialError
 from rlsweep.results.summary import score_figures
 
 
-# Loading plays an episode with the seed 0, which the faults below spare.
+# Loading plays episodes with small seeds, which the faults below spare.
 def slot_for(request, timeout_s=None):
     return SeededEnv(resolve(request), 0, Stream.TRAIN, 3, timeout_s)
 
@@ -58,14 +58,20 @@ def test_a_fault_shows_the_envs_own_traceback_and_the_step(project, fault):
 
 def test_a_reward_of_nan_fails_with_its_step(project):
     with pytest.raises(TrialError, match=r"the reward is nan \(env 3, episode 7, step 2\)"):
-        play(slot_for(project.walk(step="if self.t == 2 and self.np_random_seed: reward = np.nan")))
+        play(
+            slot_for(
+                project.walk(step="if self.t == 2 and self.np_random_seed > 9999: reward = np.nan")
+            )
+        )
 
 
 def test_ctrl_c_passes_through(project):
     with pytest.raises(KeyboardInterrupt):
         play(
             slot_for(
-                project.walk(step="if self.t == 2 and self.np_random_seed: raise KeyboardInterrupt")
+                project.walk(
+                    step="if self.t == 2 and self.np_random_seed > 9999: raise KeyboardInterrupt"
+                )
             )
         )
 
@@ -80,8 +86,8 @@ def test_close_reaches_the_env_once_and_never_raises(project):
 @pytest.mark.parametrize(
     "hang",
     [
-        "if self.t == 2 and self.np_random_seed: time.sleep(60)",
-        "while self.t == 2 and self.np_random_seed:\n"
+        "if self.t == 2 and self.np_random_seed > 9999: time.sleep(60)",
+        "while self.t == 2 and self.np_random_seed > 9999:\n"
         "            try: time.sleep(60)\n            except Exception: pass",
     ],
 )
@@ -93,7 +99,7 @@ def test_a_hang_is_stopped_and_its_line_named(project, hang):
 
 
 def test_a_busy_loop_is_stopped_outside_the_main_thread(project):
-    resolved = resolve(project.walk(step="while self.t == 2 and self.np_random_seed: pass"))
+    resolved = resolve(project.walk(step="while self.t == 2 and self.np_random_seed > 9999: pass"))
     with ThreadPoolExecutor(1) as pool, pytest.raises(EnvTimeoutError):
         pool.submit(lambda: play(SeededEnv(resolved, 0, Stream.TRAIN, 0, 0.1))).result(30)
 
@@ -120,7 +126,9 @@ if __name__ == "__main__":
     env = slot.SeededEnv(resolved, 0, seeds.Stream.TRAIN, 0, 0.1)
     env.reset(0), env.step(0), env.step(0)
 """
-    project.walk(step="if self.t == 2 and self.np_random_seed: sum(range(10**14))", bottom=script)
+    project.walk(
+        step="if self.t == 2 and self.np_random_seed > 9999: sum(range(10**14))", bottom=script
+    )
     command = [sys.executable, "walk.py"]
     done = subprocess.run(command, cwd=project.folder, capture_output=True, text=True, timeout=60)
     assert done.returncode == 1
@@ -152,7 +160,7 @@ def test_a_fault_in_training_gets_the_words_of_the_check(project, fault):
 
 
 def test_os_exit_is_a_fault_with_its_line(project):
-    step = "if self.t == 2 and self.np_random_seed: os._exit(0)"
+    step = "if self.t == 2 and self.np_random_seed > 9999: os._exit(0)"
     with pytest.raises(TrialError, match=r"walk.py:\d+: the env called os._exit\(0\) \(env 3"):
         play(slot_for(project.walk(top="import os", step=step)))
 
