@@ -105,6 +105,7 @@ FILES = {
     "a named folder": ("data/part/a.x", text, "", "env_config: {path: data}"),
     "a model's include": ("parts/leg.xml", text, "", "env_config: {path: robot.xml}"),
     "a listed folder": ("levels/9.txt", text, "", "files: levels"),
+    "a table outside": ("../a.h5", text, "path = '../a.h5'", ""),
     "a file outside": ("../a.txt", text, "(HERE / '../a.txt').read_text()", ""),
 }
 
@@ -123,6 +124,28 @@ def test_an_edited_file_gives_new_trials_until_it_is_restored(project, case):
     path.unlink()
     path.write_bytes(original)
     assert run(project, settings) == (first, "")
+
+
+def test_a_compiled_module_counts_and_is_stored(project):
+    import _bisect
+
+    if not (built := getattr(_bisect, "__file__", None)):
+        pytest.skip("no compiled module to copy")
+    project.write("fast/__init__.py", "")
+    copy = Path(shutil.copy(built, project.folder / "fast"))
+    try:
+        assert f"fast/{copy.name}" in resolve(project.walk(top="import fast._bisect")).sources
+    finally:
+        del sys.modules["fast._bisect"]
+
+
+def test_a_module_that_can_be_imported_only_once_survives_a_replay(project, monkeypatch):
+    monkeypatch.setenv("IMPORTS", "")
+    top = f"{HERE}assert not os.environ['IMPORTS']\nos.environ['IMPORTS'] = '1'"
+    env = resolve(project.walk(top=top))
+    monkeypatch.setenv("IMPORTS", "")  # As in a trial's new process.
+    require_unchanged(env, None)
+    env.make().close()
 
 
 def test_a_variable_gives_new_trials_until_it_is_restored(project, monkeypatch):
@@ -298,6 +321,7 @@ HARMLESS = {
     "an env that logs beside its data": ({"init": READ, "close": LOG}, nothing),
     "an env that writes a cache": ({"init": CACHE}, nothing),
     "a deleted cache": ({"init": CACHE}, lambda p: (p.folder / "data/cache.txt").unlink()),
+    "a log that comes late": ({}, lambda p: p.write("data/episodes.txt", str(os.urandom(4)))),
     "a move": ({"init": READ}, lambda p: p.folder.name == "moved" or move(p)),
     "line endings": ({"init": READ}, to_windows),
     "a touch": ({"init": READ}, lambda p: os.utime(p.folder / "data/a.txt", (1, 1))),

@@ -2,6 +2,7 @@
 
 import tracemalloc
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -179,3 +180,13 @@ def test_the_stored_copy_still_reaches_files_that_are_not_stored(project):
     resolved = resolve(project.walk(top=HERE, init=init))
     project.write("pay.txt", "9")
     assert resolved.make().texts == ["1", "2", "3"]
+
+
+def test_a_current_folder_on_another_drive_stays_out_of_the_root(project, tmp_path):
+    # POSIX's second root, "//", has no folder in common with "/", as two drives have none.
+    other, code = Path(f"/{tmp_path}"), project.write("walk.py", "")
+    (other / "a.csv").write_text("")
+    files = snapshot.Files({"walk": code}, [other / "a.csv"], (), (), (), (), (), ())
+    taken = snapshot.Snapshot.take([project.folder], other, [project.folder], files)
+    assert taken.root == str(project.folder) and set(taken.sources) == {"walk.py"}
+    assert list(map(taken.path, taken.outside)) == [other / "a.csv"] and taken.content_hash()

@@ -28,12 +28,11 @@ def require_unchanged(env: ResolvedEnv, timeout_s: float | None, replay: bool = 
 
     A replay builds a copy of the env, and unloads its code: no other copy may step afterwards.
     """
-    snapshot, unseen = env.snapshot, set(env.snapshot.unseen)
-    for name in snapshot.inputs:
-        # For any other file, an env gets the stored copy, or FileGuard sees it opened again.
-        is_exposed = name in unseen or name not in snapshot.sources
-        if is_exposed and snapshot.has_changed(name, path := snapshot.path(name)):
-            remedy = f'{_RESTORE} If the env writes it, add "!{path.name}" to `files`.'
+    snapshot = env.snapshot
+    # For any other file, an env gets the stored copy, or FileGuard sees it opened again.
+    for name in sorted(snapshot.inputs.keys() & snapshot.unseen):
+        if snapshot.has_changed(name, path := snapshot.path(name)):
+            remedy = f'{_RESTORE} If the env writes it, add "!{name}" to `files`.'
             raise TrialError(f"{shown(str(path))} {_MIXED}.\n{remedy}")
     if not replay:
         return
@@ -81,9 +80,6 @@ class FileGuard:
         self._roots = list(dict.fromkeys([snapshot.locate(), snapshot.path(".")]))
         if snapshot.root or snapshot.outside:
             listen(watch, self._on_open)
-
-    def check_unseen(self) -> None:
-        pass
 
     @cached_property
     def _names(self) -> dict[Path, str]:

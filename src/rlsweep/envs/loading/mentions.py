@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,17 @@ _NATIVE = (
     *(*_MODELS, "stl", "obj", "msh", "dae", "fmu", "onnx", "safetensors", "so", "dll", "dylib"),
     *("parquet", "feather", "arrow", "h5", "hdf5", "nc", "duckdb", "db", "sqlite", "sqlite3"),
 )
-_IN_CODE = re.compile(rf"""["']/?([\w./ -]+\.(?:{"|".join(_NATIVE)}))["']""")
+_IN_CODE = re.compile(rf"""["']([\w./ -]+\.(?:{"|".join(_NATIVE)}))["']""")
 _IN_MODEL = re.compile(r"""\bfile\w*\s*=\s*["']([\w./ -]+)["']""")
 _OUTPUT_KEY = re.compile(
-    r"(^|_)(log|out|output|save|cache|tmp|temp|checkpoint|video|result|plot)s?(_|dir|$)", re.I
+    r"(^|_)(log|out|output|save|cache|tmp|temp|scratch|work|checkpoint|video|result|plot)s?"
+    r"(_|dir|$)",
+    re.I,
+)
+_OUTPUT_NAME = re.compile(
+    r"(\b|_)(log|episode|metric|stat|monitor|progress|result|output|cache|trace)s?(\b|[_\d])"
+    r".*(?<=\.)(csv|tsv|txt|jsonl?)$",
+    re.I,
 )
 _SKIPPED_IF_HOLDING = ("pyvenv.cfg", "conda-meta", "sweep.json", "CACHEDIR.TAG")
 _NO_DATA = re.compile(r"\.(log|out|err|tmp|lock|pyc|md)$|-(wal|shm|journal)$|~$|^Thumbs\.db$")
@@ -44,6 +52,10 @@ def without_outputs(settings: Any) -> Any:
     return list(map(without_outputs, settings)) if isinstance(settings, list | tuple) else settings
 
 
+def is_named_like_a_log(path: Path) -> bool:
+    return bool(_OUTPUT_NAME.search(path.name))
+
+
 def data_in(top: Path) -> Iterator[Path]:
     """All below a folder but hidden files, logs, virtual environments and results."""
     for name, folders, files in os.walk(top):
@@ -55,7 +67,7 @@ def data_in(top: Path) -> Iterator[Path]:
 
 
 def mentioned_in(
-    files: Iterable[Path], folders: Collection[Path], cwd: Path, seen_suffixes: Collection[str]
+    files: Iterable[Path], project: Collection[Path], cwd: Path, seen_suffixes: Collection[str]
 ) -> set[Path]:
     """The modules that functions import, and what code and models name for native code to open.
 
@@ -65,28 +77,31 @@ def mentioned_in(
     found, waiting = set(), list(given)
     while waiting:
         file, new = waiting.pop(), []
-        with suppress(OSError, SyntaxError, ValueError):
+        with suppress(OSError, SyntaxError, ValueError, RecursionError):
             if file.suffix == ".py":
                 text = file.read_text(errors="replace")
-                new += _imported(ast.parse(text), file, folders, file not in given)
+                new += _imported(ast.parse(text), file, project, file not in given)
                 names = [n for n in _IN_CODE.findall(text) if Path(n).suffix not in seen_suffixes]
             else:
                 is_model = file.suffix[1:] in _MODELS
                 names = _IN_MODEL.findall(file.read_text(errors="replace")) if is_model else []
-            new += [path for name in set(names) for path in _nearest(name, file.parent, cwd)]
+            new += [
+                path for name in set(names) for path in _nearest(name, [file.parent, *project], cwd)
+            ]
         new = [path for path in {*new} - found - given if is_user_file(str(path))]
         found.update(new)
         waiting += new
     return found
 
 
-def _nearest(name: str, folder: Path, cwd: Path) -> list[Path]:
+def _nearest(name: str, folders: list[Path], cwd: Path) -> list[Path]:
     """The rest of its path may be joined on by the code, or be a model's ``meshdir``."""
-    name = name.lstrip("/")
-    for depth in range(3):
-        for start in (folder, cwd)[: 1 if depth else 2]:
-            if found := [absolute(p) for p in start.glob("*/" * depth + name) if p.is_file()]:
-                return found
+    for path in (folders[0] / name, cwd / name):
+        if path.is_file():
+            return [absolute(path)]
+    for depth, folder in product(range(3), dict.fromkeys(folders)):
+        if found := list(filter(Path.is_file, folder.glob("*/" * depth + name.lstrip("/")))):
+            return list(map(absolute, found))
     return []
 
 

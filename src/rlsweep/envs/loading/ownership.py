@@ -48,6 +48,13 @@ def user_modules() -> list[str]:
     return [*names, *(name for name in folders if not vars(sys.modules[name]).get("__file__"))]
 
 
+def user_extensions() -> list[Path]:
+    """The compiled modules of the user's that are now imported."""
+    files = (getattr(m, "__dict__", {}).get("__file__") for m in sys.modules.copy().values())
+    compiled = (file for file in files if isinstance(file, str) and file.endswith((".so", ".pyd")))
+    return [Path(file) for file in compiled if is_user_file(file)]
+
+
 @cache
 def _is_user_folder(name: str) -> bool:
     folder = Path(name)

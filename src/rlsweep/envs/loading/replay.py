@@ -25,7 +25,8 @@ def replay_here(env: ResolvedEnv, timeout_s: float | None) -> Probe | None:
     """None if it cannot be built. Its code is imported afresh, so that counters start from 0."""
     watch = Watch(timeout_s or _TIMEOUT_S)
     make = partial(env.make_block, 1) if env.factory.vectorize else env.make
-    unload()
+    forget = unload if env.can_reimport else lambda: None
+    forget()
     try:
         with global_random_state_kept(), cut_short():
             return record_new(make, watch, env.observations, env.actions)
@@ -34,7 +35,7 @@ def replay_here(env: ResolvedEnv, timeout_s: float | None) -> Probe | None:
             raise
         return None
     finally:
-        unload()
+        forget()
         watch.stop()
 
 

@@ -21,7 +21,7 @@ from rlsweep.envs.loading.fingerprint import Fingerprint
 from rlsweep.envs.loading.importer import importing, unload
 from rlsweep.envs.loading.locating import Locator
 from rlsweep.envs.loading.mentions import named_paths
-from rlsweep.envs.loading.ownership import user_modules
+from rlsweep.envs.loading.ownership import user_extensions, user_modules
 from rlsweep.envs.loading.probe import LEAST_CALLS, MOST_CALLS, Probe, play, record_new, within
 from rlsweep.envs.loading.reads import Reads, listen, recording
 from rlsweep.envs.loading.resolved import ResolvedEnv, build_hosted
@@ -80,7 +80,9 @@ def _resolve(
 
     def attempt(folder: Path) -> ResolvedEnv:
         try:
-            return _resolve_in(folder, request, draft, known, locator, watch)
+            env = _resolve_in(folder, request, draft, known, locator, watch)
+            unload()
+            return replace(env, can_reimport=_can_reimport(env, folder, watch))
         finally:
             unload()
 
@@ -141,7 +143,7 @@ def _resolve_in(
         again = partial(record_new, make, watch, observations, actions)
         is_slow = time.monotonic() - began > _QUICK_S
         probe = _repeated(Probe.of(rows), again, reads, watch, is_slow) if rows else None
-        usage = replace(usage, read=frozenset(reads.read), build=surveyed.build)
+        usage = replace(usage, read=usage.read | reads.read, build=surveyed.build)
         own = packages.versions(packages.own_packages(env))
         versions = packages.versions(
             {*packages.imported_packages(), *sys.modules.keys() - imported}
@@ -194,12 +196,20 @@ def _repeated(
     return None if has_state or any(map(probes[0].difference, probes[1:])) else probes[0]
 
 
+def _can_reimport(env: ResolvedEnv, folder: Path, watch: Watch) -> bool:
+    with suppress(Exception, SystemExit), chdir(folder), cut_short(0):
+        with env.snapshot.importing(env.snapshot.path(".")), watch.call():
+            env.factory.find()
+        return True
+    return False
+
+
 def _usage(reads: Reads, env: gym.Env) -> Usage:
     files = {name: vars(sys.modules[name]).get("__file__") for name in sorted(user_modules())}
     if remote := remote_of(env):
         files |= remote.interpreter.ask("modules")
     modules = {name: Path(file) for name, file in files.items() if file}
-    return Usage(modules, frozenset(reads.read))
+    return Usage(modules, frozenset({*reads.read, *user_extensions()}))
 
 
 def _facts(

@@ -39,6 +39,8 @@ class ResolvedEnv:
     """Describes its class or registration, and any that it builds on."""
     probe: Probe | None = field(default=None, repr=False)
     """None for an env that does not repeat itself."""
+    can_reimport: bool = field(default=True, compare=False)
+    """False if its code fails when one process imports it twice, as a registry may make it."""
     is_stored: bool = field(default=False, compare=False)
     """Whether it is the env of a folder's stored trials."""
     change: str = field(default="", compare=False)

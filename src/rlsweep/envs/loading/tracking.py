@@ -7,11 +7,18 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from os.path import isfile
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Any
 
 from rlsweep.envs.faults import BuildError
 from rlsweep.envs.loading.locating import Locator, import_folder
-from rlsweep.envs.loading.mentions import data_in, mentioned_in, named_paths, without_outputs
+from rlsweep.envs.loading.mentions import (
+    data_in,
+    is_named_like_a_log,
+    mentioned_in,
+    named_paths,
+    without_outputs,
+)
 from rlsweep.envs.loading.ownership import is_user_file
 from rlsweep.envs.loading.privacy import holds_credentials, is_hidden, is_too_wide, is_visible_in
 from rlsweep.envs.loading.reads import Reads, absolute
@@ -64,10 +71,14 @@ class Tracker:
         names = list(named_paths(without_outputs(self.settings), cwd))
         named = {absolute(cwd / name) for name in names}
         used = read | {*usage.modules.values(), *filter(isfile, named)}
-        used |= mentioned_in(used | wanted, folders, cwd, {path.suffix for path in read})
+        seen = {path.suffix for path in read - reads.live}
+        mentioned = mentioned_in(used | wanted, project, cwd, seen)
+        used |= {path for path in mentioned if is_users_data(path, project)}
         used -= {*modules.values()}
-        whole = {path for path in named if path.is_dir() and not is_too_wide(path)}
-        whole = {path for path in whole if not any(f.is_relative_to(path) for f in folders)}
+        # The folder for temporary files, and one that holds the code, are no folders of data.
+        others = [Path(gettempdir()), Path.home(), *folders]
+        whole = {path for path in named if path.is_dir() and is_users_data(path, project)}
+        whole = {path for path in whole if not any(f.is_relative_to(path) for f in others)}
         siblings = self._siblings(picked, read, project)
         counted = used | siblings | usage.build
         counted |= {file for path in whole for file in self._inputs_in(path)}
@@ -84,11 +95,12 @@ class Tracker:
         by_name = any(not name.is_absolute() for name in names) or (used & reads.relative)
         # Native code may look in the current folder, unseen.
         by_name = by_name or (cwd in project and any(p.suffix != ".py" for p in sent - read))
+        unseen = {path for path in counted if path.suffix not in (*seen, ".py")}
         files = Files(
             modules=modules,
             data=sent,
             outside=counted - sent,
-            unseen={p for p in counted if p in reads.live or (p not in read and p.suffix != ".py")},
+            unseen=counted & (unseen | reads.live | (named - read)),
             first_read=first.read & counted,
             listed={*whole, *filter(Path.is_dir, listed), *(path.parent for path in siblings)},
             outputs=outputs,
@@ -122,10 +134,11 @@ class Tracker:
         return found
 
     def _inputs_in(self, folder: Path) -> list[Path]:
-        """Files of a kind that the env writes there are its earlier logs."""
+        """Files of a kind that the env writes there are its earlier logs. Others come later."""
         files = list(data_in(folder))
         written = {(path.parent, path.suffix) for path in filter(self.reads.is_output, files)}
-        return [path for path in files if (path.parent, path.suffix) not in written]
+        others = [path for path in files if (path.parent, path.suffix) not in written]
+        return [path for path in others if not is_named_like_a_log(path)]
 
     def _siblings(
         self, picked: Collection[Path], read: set[Path], project: list[Path]
