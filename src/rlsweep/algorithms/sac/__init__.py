@@ -15,7 +15,7 @@ class SACParams(ActorCriticParams):
 
 SAC = Algorithm(
     SACParams,
-    defaults(initial_temperature=0.02),
+    defaults(initial_temperature=0.2),
     actions=("box",),
     agent="rlsweep.algorithms.sac.agent:SACAgent",
     needs_bounds=True,
