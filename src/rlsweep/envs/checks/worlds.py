@@ -49,8 +49,8 @@ def play_world(resolved: ResolvedEnv, request: EnvRequest, timeout_s: float) -> 
             play.stale = changed(first_state, env.state())
             play.repeats = same_start and all(_same(world.step(a), tick) for a, tick in trace)
     except TrialError as error:
-        first, _, remedy = str(error).partition("\n")
-        place, _, cause = first.partition(": ")
+        line, _, remedy = str(error).partition("\n")
+        place, _, cause = line.partition(": ")
         raise InputError(place, cause, remedy.strip()) from None
     found = []
     if not play.repeats:

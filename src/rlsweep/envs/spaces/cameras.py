@@ -74,7 +74,7 @@ def _is_image(space: spaces.Box, axes: tuple[int, ...], seen: Sequence[np.ndarra
     pixels = (frames - low) * scale
     if seen and 0 < np.ptp(pixels) < FAINTEST_IMAGE:
         return False
-    if space.dtype.kind != "f" and bounds[1] - bounds[0] <= 255:
+    if np.dtype(space.dtype).kind != "f" and bounds[1] - bounds[0] <= 255:
         return True
     if bounds in _FLOAT_PIXELS:
         return bool(channels) or not seen or _neighbours_are_alike(pixels)
