@@ -2,7 +2,7 @@
 
 import pytest
 
-from rlsweep.analysis.estimates import SHARE, Estimate
+from rlsweep.analysis.estimates import Estimate
 from rlsweep.analysis.wording import cell_text, number, plus_minus, setting, sort_ranks
 
 
@@ -23,9 +23,9 @@ def test_an_interval_stays_short_at_any_scale():
 
 
 def test_a_share_prints_in_percent_and_stays_within_all_and_none():
-    assert str(Estimate(5, 0.85, 0.1, SHARE)) == "85% ± 10%"
-    assert str(Estimate(5, 0.95, 0.1, SHARE)) == "95% (CI 85% to 100%)"
-    assert str(Estimate(5, 1.0, None, SHARE)) == "100% (every seed)"
+    assert str(Estimate(5, 0.85, 0.1, (0, 1), in_percent=True)) == "85% ± 10%"
+    assert str(Estimate(5, 0.95, 0.1, (0, 1), in_percent=True)) == "95% (CI 85% to 100%)"
+    assert str(Estimate(5, 1.0, None, (0, 1), in_percent=True)) == "100% (every seed)"
 
 
 @pytest.mark.parametrize(
