@@ -126,12 +126,12 @@ def _attributes(
 ) -> Iterator[tuple[str, Any]]:
     """The plain values, also inside the user's own objects and inside running statistics."""
     for name, value in list(names.items()):
-        if str(name).startswith("__"):
+        if str(name).startswith("__") or value is None:  # None is as good as not set yet.
             continue
         kind = type(value)
         if issubclass(kind, _SCALARS + _CONTAINERS):
             yield f"{prefix}.{name}", value
-        elif depth > 1 and name not in _INNER and getattr(kind, "__dictoffset__", 0):
+        elif depth > 1 and name not in _INNER and kind.__dictoffset__:
             is_ours = kind.__name__ == "RunningMeanStd" or _globals_of(kind, is_users)
             if is_ours or kind is types.SimpleNamespace:
                 yield from _attributes(vars(value), f"{prefix}.{name}", is_users, depth - 1)
