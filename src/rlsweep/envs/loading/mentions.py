@@ -74,9 +74,11 @@ def mentioned_in(
     A kind of file that Python was seen to open needs no such guess.
     """
     given = set(files)
-    found, waiting = set(), list(given)
+    found: set[Path] = set()
+    waiting = list(given)
     while waiting:
-        file, new = waiting.pop(), []
+        file = waiting.pop()
+        new: list[Path] = []
         with suppress(OSError, SyntaxError, ValueError, RecursionError):
             if file.suffix == ".py":
                 text = file.read_text(errors="replace")

@@ -111,7 +111,8 @@ def play(
     try:
         for episode in count():
             seed_global_random_state(episode)
-            rng, chosen = np.random.default_rng(episode), {}
+            rng = np.random.default_rng(episode)
+            chosen: dict[Any, Any] = {}
             for step in count():
                 row = [episode, _sums(list(chosen.values())).sum(), 0.0, 0.0]
                 decoded = {agent: actions.decode(action) for agent, action in chosen.items()}

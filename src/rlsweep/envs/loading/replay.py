@@ -57,7 +57,8 @@ def replay_apart(env: ResolvedEnv, timeout_s: float | None) -> Probe | None:
 
 
 def _replays(env: ResolvedEnv, timeout_s: float | None) -> list[Probe | None]:
-    found, deadline = [], time.monotonic() + _BUDGET_S
+    found: list[Probe | None] = []
+    deadline = time.monotonic() + _BUDGET_S
     with suppress(FileNotFoundError):
         while not found or (len(found) < _PLAYS_EACH and time.monotonic() < deadline):
             found.append(replay_here(env, timeout_s))

@@ -92,7 +92,7 @@ class Tracker:
             if not any(map(path.is_relative_to, ignored))
         }
         sent = {p for p in counted if p in wanted or (p in used and is_visible_in(p, project))}
-        by_name = any(not name.is_absolute() for name in names) or (used & reads.relative)
+        by_name = any(not name.is_absolute() for name in names) or bool(used & reads.relative)
         # Native code may look in the current folder, unseen.
         by_name = by_name or (cwd in project and any(p.suffix != ".py" for p in sent - read))
         unseen = {path for path in counted if path.suffix not in (*seen, ".py")}
