@@ -195,5 +195,5 @@ def _shipped(plan: "Plan", store: Store, options: "RunOptions") -> Iterator["Run
     require_reachable(options.address)
     with tempfile.TemporaryDirectory() as scratch:
         envs, pip = plan.envs.values(), plan.experiment.pip
-        package = Package.gather(envs, pip, store.folder, Path(scratch))
+        package = Package.gather(envs, pip, Path(scratch))
         yield replace(options, runtime_env=package.runtime_env(), env_homes=package.env_homes)

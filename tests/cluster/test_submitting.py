@@ -48,7 +48,7 @@ def _direct_and_without_a_token(monkeypatch):
 def runtime_env(experiment, scratch, sets=()):
     plan, store = api.prepare(experiment, list(sets), experiment.with_name("out"))
     store.folder.write("earlier-result", b"")
-    package = Package.gather(plan.envs.values(), plan.experiment.pip, store.folder, scratch)
+    package = Package.gather(plan.envs.values(), plan.experiment.pip, scratch)
     return package.runtime_env()
 
 

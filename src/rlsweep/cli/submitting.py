@@ -54,7 +54,7 @@ def submit(
     submission.require_free(jobs, store.folder)
     plan, folder = api.checked(plan, Display()), store.folder
     with tempfile.TemporaryDirectory() as scratch:
-        package = Package.gather(plan.envs.values(), plan.experiment.pip, folder, Path(scratch))
+        package = Package.gather(plan.envs.values(), plan.experiment.pip, Path(scratch))
         commit = commit_of(plan.experiment.base_dir)
         options = RunOptions(
             None, max_concurrent, limit, commit=commit, env_homes=package.env_homes

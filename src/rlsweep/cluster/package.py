@@ -11,7 +11,6 @@ from typing import Any, Self
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.loading.shipping import stage
 from rlsweep.errors import InputError
-from rlsweep.results.folder import Folder
 
 # Ray's dashboard takes requests of up to 100 MiB, and the archive's own index needs some of that.
 MAX_BYTES = 95 * 2**20
@@ -34,7 +33,6 @@ class Package:
         cls,
         envs: Collection[ResolvedEnv],
         pip: Sequence[str],
-        results: Folder,
         scratch: Path,
     ) -> Self:
         if any(map(_CREDENTIALS.search, pip)):

@@ -21,7 +21,7 @@ _SHARED = {
 
 DEFAULTS = {name: merged(_SHARED, algorithm.defaults) for name, algorithm in ALGORITHMS.items()}
 
-_ORIGINAL = {
+_ORIGINAL: dict[str, Any] = {
     "cameras": None,
     "action_mask": False,
     "overlap": False,

@@ -171,7 +171,7 @@ def _env_labels(tasks: Sequence[dict[str, Any]]) -> dict[str, str]:
         options = {f"{key}": value for key, value in task["env_config"].items()}
         options |= {f" {key}": task[key] for key in ("wrappers", "max_episode_steps")}
         envs[digest(task)] = task["env"], options, task["source"]
-    labels = {}
+    labels: dict[str, str] = {}
     for key, (name, options, source) in envs.items():
         others = [other for twin, other, _ in envs.values() if twin == name]
         differing = [k for k in options if any(other.get(k, ...) != options[k] for other in others)]

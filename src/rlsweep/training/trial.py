@@ -156,7 +156,7 @@ class TrialRun:
         if tally.reported_at < env_steps:
             self._report()
         last = self._policy_file()
-        policies, scores = _only(last), {}
+        policies, scores = _only(last), dict[str, Any]()
         if self._evaluator:
             policies, scores = self._evaluator.final(last, env_steps)
         self.engine.close()  # Some envs allow only one copy at a time.

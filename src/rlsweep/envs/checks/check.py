@@ -98,7 +98,7 @@ def _examine_agents(
     baseline = returns if play.is_baseline else []
     return CheckReport(
         resolved=replace(resolved, patience=patience_for(max(lengths, default=None))),
-        warnings=[*resolved.warnings, *play.warnings, *map(str, found)],
+        warnings=[*play.warnings, *map(str, found)],
         fixes=[],
         obeys_seed=play.repeats,
         step_cost_s=play.step_cost_s,
@@ -152,7 +152,7 @@ def _examine(
     successes = [episode.is_success for episode in baseline]
     return CheckReport(
         resolved=replace(resolved, patience=patience_for(longest)),
-        warnings=[*resolved.warnings, *first.warnings.values(), *map(str, found)],
+        warnings=[*first.warnings.values(), *map(str, found)],
         fixes=list(first.fixes.values()),
         obeys_seed=unrepeatable is None,
         step_cost_s=play.step_cost_s,

@@ -45,7 +45,8 @@ def running_statistics(
     who = " and ".join("the env" if name == "self" else name for name in names)
     return InputError(
         request.place("wrappers"),
-        f"{who} keep{'s' * (len(names) == 1)} running statistics (such as {next(iter(found))}). They would "
+        f"{who} keep{'s' * (len(names) == 1)} running statistics "
+        f"(such as {next(iter(found))}). They would "
         "reach neither evaluation nor the saved policy, and returns would be in changing units.",
         "Remove the normalisation. params.normalize_observations and params.normalize_rewards do "
         "the same, are on by default, and are saved with the policy.",

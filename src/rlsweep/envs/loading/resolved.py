@@ -45,7 +45,6 @@ class ResolvedEnv:
     """Whether it is the env of a folder's stored trials."""
     change: str = field(default="", compare=False)
     """Why it is not, if the folder has trials of an env with the same name and settings."""
-    warnings: tuple[str, ...] = field(default=(), compare=False)
     info_reductions: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = field(default=(), compare=False)
     """What was adapted."""
