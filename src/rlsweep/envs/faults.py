@@ -1,6 +1,7 @@
 """Points at the env's own lines when it raises or hangs."""
 
 import inspect
+import signal
 import traceback
 from linecache import getline
 from pathlib import Path
@@ -84,7 +85,12 @@ def return_line(method: Any) -> str | None:
 def is_env_fault(error: BaseException) -> bool:
     """False for Ctrl-C, and for the SystemExit that a signal handler raises inside an env call."""
     if isinstance(error, SystemExit):
-        return is_user_file(traceback.extract_tb(error.__traceback__)[-1].filename)
+        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+        handlers = {getattr(signal.getsignal(n), "__code__", None) for n in signal.valid_signals()}
+        # Not by the innermost frame, which is a library's for exit() and for argparse.
+        in_env = any(is_user_file(frame.f_code.co_filename) for frame in frames)
+        by_ray = frames[-1].f_globals.get("__name__", "").startswith("ray.")
+        return in_env and not by_ray and handlers.isdisjoint(frame.f_code for frame in frames)
     return isinstance(error, Exception | Interruption)
 
 

@@ -1,7 +1,9 @@
-"""Interrupts an env call that outlasts its limit, at the cost of two additions per call."""
+"""Interrupts an env call that outlasts its limit or would end the process."""
 
 import ctypes
 import faulthandler
+import logging
+import os
 import signal
 import sys
 import threading
@@ -9,12 +11,14 @@ import time
 import traceback
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
 
-from rlsweep.envs.faults import Hang
+from rlsweep.envs.faults import Hang, Interruption, is_env_fault, shown
+from rlsweep.envs.loading.ownership import is_user_file
 
 _POLL_S = 0.1
 _GRACE_S = 15.0
@@ -67,6 +71,44 @@ def may_end_process(file: int = 2) -> None:
     The user's own process only gets the traceback.
     """
     _last_resort.update(file=file, exit=True)
+    guard_exit()
+
+
+@cache
+def guard_exit() -> None:
+    """From now on an env's ``os._exit`` is a fault, and a segfault shows its line.
+
+    Only for a process of ours, since it replaces ``os._exit``: that raises no audit event.
+    """
+    real_exit, pid = os._exit, os.getpid()
+
+    def guarded_exit(status: int) -> NoReturn:
+        caller = sys._getframe(1)
+        # A process that the env forks ends in this way, and so may an exit handler.
+        is_running = os.getpid() == pid and threading.main_thread().is_alive()
+        if is_running and is_user_file(file := caller.f_code.co_filename):
+            cause, remedy = f"the env called os._exit({status})", "Raise an exception instead."
+            if busy_watch():
+                raise Interruption(cause, remedy)
+            # In a thread of its own, where nothing of ours could catch an exception.
+            os.write(2, f"{shown(file)}:{caller.f_lineno}: {cause}.\n  {remedy}\n".encode())
+            status = 1
+        real_exit(status)
+
+    os._exit = guarded_exit
+    if not faulthandler.is_enabled():
+        faulthandler.enable(2)
+
+
+def close_env(env: Any, watch: Watch | None = None) -> None:
+    """An env's work is done by then, so no fault of its own is raised, not even ``sys.exit``."""
+    try:
+        with watch.call() if watch else nullcontext():
+            env.close()
+    except BaseException as error:
+        if not is_env_fault(error):
+            raise
+        logging.getLogger(__name__).info("an env failed to close", exc_info=True)
 
 
 def busy_watch() -> Watch | None:
