@@ -153,9 +153,9 @@ def plain_tune(trials):
 
 
 def start_ray():
-    from rlsweep.sweep import local_ray
+    from rlsweep.sweep.driver import workarounds
 
-    local_ray.start_ray(os.cpu_count(), {}, workers=0)
+    workarounds.start_ray(os.cpu_count(), {}, workers=0)
 
 
 PEERS = {

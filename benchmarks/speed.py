@@ -14,7 +14,7 @@ from statistics import median
 
 from harness import ROOT, measured, run_chosen, verdict
 
-from rlsweep.sweep.local_ray import driver_environment
+from rlsweep.sweep.driver.launch import driver_environment
 
 REPEATS = int(os.environ.get("REPEATS", 3))
 FIRST_RELEASE = "7d577fd"

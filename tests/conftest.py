@@ -46,11 +46,13 @@ def ray_trainer():
     """On one Ray instance, as private as a local run's. A process can know only one token."""
     from jobs import Trainer
 
-    from rlsweep.sweep.local_ray import driver_environment, start_ray
+    from rlsweep.sweep.driver.launch import driver_environment
 
     with tempfile.TemporaryDirectory(prefix="rl") as scratch:
         with mock.patch.dict(os.environ, driver_environment(Path(scratch), local=True)):
             import ray
+
+            from rlsweep.sweep.driver.workarounds import start_ray
 
             start_ray(cores=2, resources={}, workers=0)
         with closing(Trainer(in_process=False)) as shared:

@@ -4,10 +4,9 @@ import pytest
 
 from rlsweep.errors import InputError, RlsweepError
 from rlsweep.planning.memory import TrialMemory, Use
-from rlsweep.sweep.admission import ClusterAdmission, LocalAdmission
-from rlsweep.sweep.capacity import Capacity, Growth
+from rlsweep.sweep.driver.admission import Autoscaling, Capacity, ClusterAdmission, LocalAdmission
 
-NO_GROWTH = Growth()
+NO_GROWTH = Autoscaling()
 
 
 def job(name, workers=0, cpus=1, **extras):
@@ -23,9 +22,9 @@ class Clock:
         return self.now
 
 
-def cluster(head, *others, growth=NO_GROWTH):
+def cluster(head, *others, autoscaling=NO_GROWTH):
     clock = Clock()
-    admission = ClusterAdmission("head:6379", growth, clock)
+    admission = ClusterAdmission("head:6379", autoscaling, clock)
     admission.see(head, others)
     return admission, clock
 
@@ -55,11 +54,13 @@ def test_a_trial_that_can_never_fit_is_refused(trial, cause, key):
 
 
 def test_growth_obeys_the_limit_of_each_type_and_the_overall_one():
-    grown = Capacity([{"CPU": 0}], Growth([({"CPU": 8}, 2), ({"CPU": 2, "GPU": 1}, 5)], most=3))
+    grown = Capacity(
+        [{"CPU": 0}], Autoscaling([({"CPU": 8}, 2), ({"CPU": 2, "GPU": 1}, 5)], max_workers=3)
+    )
     assert grown.fits(job("t", 17).bundles)
     assert not grown.fits(job("t", 18).bundles)
     # The learner's GPU node takes one of the two places.
-    tight = Capacity([{"CPU": 0}], Growth(grown.growth.types, most=2))
+    tight = Capacity([{"CPU": 0}], Autoscaling(grown.autoscaling.types, max_workers=2))
     assert tight.fits(job("t", 9, GPU=1).bundles)
     assert not tight.fits(job("t", 10, GPU=1).bundles)
 
@@ -115,7 +116,7 @@ def test_a_licence_limits_how_many_run():
 
 
 def test_an_autoscaler_is_shown_demand_beyond_the_present_nodes():
-    admission, _ = cluster({"CPU": 0}, growth=Growth([({"CPU": 4}, 2)], most=2))
+    admission, _ = cluster({"CPU": 0}, autoscaling=Autoscaling([({"CPU": 4}, 2)], max_workers=2))
     a, b, c = (job(name, 3) for name in "abc")
     assert admission.choose([a], [], []) is a
     assert admission.choose([b], [a], []) is b
@@ -143,7 +144,9 @@ def test_a_busy_cluster_is_waited_for():
 
 
 def test_an_autoscaler_is_waited_for_while_it_delivers():
-    admission, clock = cluster({"CPU": 0}, growth=Growth([({"CPU": 4}, 3)], most=3))
+    admission, clock = cluster(
+        {"CPU": 0}, autoscaling=Autoscaling([({"CPU": 4}, 3)], max_workers=3)
+    )
     large = job("large", 11)
     clock.now += 1100
     admission.see({"CPU": 0}, [{"CPU": 4}])

@@ -4,14 +4,13 @@ from types import SimpleNamespace
 from jobs import make_job
 from ray.tune.search import Searcher
 
-from rlsweep.sweep.admission import ClusterAdmission
-from rlsweep.sweep.capacity import Growth
-from rlsweep.sweep.job_queue import JobQueue
+from rlsweep.sweep.driver.admission import Autoscaling, ClusterAdmission
+from rlsweep.sweep.driver.tuner import JobQueue
 from rlsweep.sweep.messages import Aborted, Launch, Work
 
 
 def job_queue(folder, cpus, max_concurrent=None):
-    sent, admission = [], ClusterAdmission("head:6379", Growth())
+    sent, admission = [], ClusterAdmission("head:6379", Autoscaling())
     admission.see({"CPU": cpus}, [])
     channel = SimpleNamespace(inbox=queue.SimpleQueue(), send=sent.append)
     launch = Launch(str(folder), "", "", "head:6379", 1, max_concurrent)

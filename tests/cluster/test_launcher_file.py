@@ -8,7 +8,7 @@ import yaml
 from packaging.requirements import Requirement
 from ray.autoscaler._private.util import prepare_config, validate_config
 
-from rlsweep.sweep.capacity import Capacity, Growth
+from rlsweep.sweep.driver.admission import Autoscaling, Capacity
 
 ROOT = Path(__file__).parents[2]
 
@@ -51,6 +51,6 @@ def test_it_needs_a_token_and_hides_the_dashboard(config):
 
 
 def test_trials_are_judged_by_its_spot_workers(config):
-    grown = Capacity([{"CPU": 0}], Growth.from_launcher(config))
+    grown = Capacity([{"CPU": 0}], Autoscaling.from_launcher(config))
     assert grown.fits(({"CPU": 1},) * 128)
     assert not grown.fits(({"CPU": 1},) * 129)

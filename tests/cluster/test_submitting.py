@@ -31,7 +31,7 @@ from rlsweep.results.records import RunRecord, SweepRecord
 from rlsweep.results.store import Store
 from rlsweep.results.writer import TrialWriter
 from rlsweep.spec.pip import setup_failure
-from rlsweep.sweep.joining import require_reachable
+from rlsweep.sweep.driver.launch import require_reachable
 from rlsweep.sweep.options import RunOptions
 
 PIP = ["python", "-m", "pip", "install", "-r", "requirements.txt"]

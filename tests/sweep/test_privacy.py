@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rlsweep.sweep.local_ray import driver_environment
+from rlsweep.sweep.driver.launch import driver_environment
 
 
 def test_only_rays_dashboard_process_asks_a_metadata_service():

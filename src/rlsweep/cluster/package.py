@@ -78,7 +78,6 @@ class Package:
             raise InputError(str(error.filename or archive), cause, remedy) from None
         return {
             "working_dir": str(archive),
-            "env_vars": {"RAY_CHDIR_TO_TRIAL_DIR": "0"},
             **({"pip": list(self.pip)} if self.pip else {}),
         }
 

@@ -40,9 +40,8 @@ def require_free(jobs: Jobs, folder: Folder) -> None:
 def submit(jobs: Jobs, folder: Folder, runtime_env: dict[str, Any]) -> str:
     """Returns the job's id. The job looks for a marker, to be sure that it sees this folder."""
     job, marker = f"rlsweep-{uuid.uuid4().hex[:12]}", leave_marker(folder)
-    variables = {**runtime_env["env_vars"], **_STOPPING}
     try:
-        jobs.submit(job, f"{_ENTRYPOINT} {marker}", {**runtime_env, "env_vars": variables})
+        jobs.submit(job, f"{_ENTRYPOINT} {marker}", {**runtime_env, "env_vars": _STOPPING})
     except InputError:
         folder.delete(marker)
         raise

@@ -11,8 +11,7 @@ from threadpoolctl import threadpool_limits
 from rlsweep.envs.seeds import global_random_state_kept
 from rlsweep.importing import uncollected
 from rlsweep.sweep.messages import Ended, Progress, Restarting
-from rlsweep.sweep.restarts import Restarts
-from rlsweep.sweep.session import Session, StoppedError
+from rlsweep.sweep.session import Restarts, Session, StoppedError
 from rlsweep.training.attempt import Attempt, restart_cause
 from rlsweep.training.build import EngineBuilder
 from rlsweep.training.job import Job
@@ -27,9 +26,9 @@ class InProcessSession(Session):
                 for job in jobs:
                     # This one process does all its workers' work, so the timings are not theirs.
                     job = replace(job, oversubscribed=job.settings.workers > 0)
-                    while isinstance(news := self._attempt(job, restarts), Restarting):
-                        self.report(news)
-                    self.report(news)
+                    while isinstance(message := self._attempt(job, restarts), Restarting):
+                        self.report(message)
+                    self.report(message)
         except KeyboardInterrupt:
             raise StoppedError from None
 

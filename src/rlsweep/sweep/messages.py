@@ -12,6 +12,9 @@ from rlsweep.errors import RlsweepError
 from rlsweep.results.records import Manifest
 from rlsweep.training.job import Job
 
+PRINTED = "[stdout] "
+"""Starts each line of the log that a Ray worker printed. Ray itself prints nothing there."""
+
 
 @dataclass(frozen=True)
 class Launch:

@@ -1,6 +1,8 @@
 """Running jobs through the Ray driver process, until they end or the run is told to stop."""
 
+import re
 import secrets
+import shutil
 import subprocess
 import sys
 import threading
@@ -11,18 +13,20 @@ from multiprocessing.connection import Connection, Listener
 from pathlib import Path
 from typing import Any
 
+from rlsweep.envs.loading.edits import UNTRACKED
 from rlsweep.errors import RlsweepError
+from rlsweep.results.folder import Folder
 from rlsweep.results.store import Store
-from rlsweep.sweep.local_ray import driver_environment
-from rlsweep.sweep.messages import Aborted, Ended, Launch, Note, Progress, Stop, Work
+from rlsweep.sweep.driver.launch import driver_environment
+from rlsweep.sweep.messages import PRINTED, Aborted, Ended, Launch, Note, Progress, Stop, Work
 from rlsweep.sweep.processes import GRACE_S, Descendants
 from rlsweep.sweep.progress import Display
-from rlsweep.sweep.run_log import RunLog
 from rlsweep.sweep.session import Session
 from rlsweep.training.job import Job
 
 _POLL_S = 0.05
 _LOOK_EVERY_S = 1.0
+_REPEATED = re.compile(r" \[repeated \d+x across cluster\].*|\x1b\[\d+m")
 
 
 class RaySession(Session):
@@ -146,3 +150,33 @@ class RaySession(Session):
             )
         for note in self._log.close():
             self.display.note(note)
+
+
+class RunLog:
+    """S3 cannot be appended to, so there it is a local file until the run ends."""
+
+    def __init__(self, folder: Folder, scratch: Path) -> None:
+        self._folder, self._name = folder, f"logs/run-{time.strftime('%Y%m%d-%H%M%S')}.log"
+        self.place = folder.place(self._name)
+        self.path = (folder.path / self._name) if folder.path else scratch / "run.log"
+        folder.write(self._name, b"")
+        self._file = self.path.open("ab+")
+
+    def close(self) -> list[str]:
+        """Returns what the user should hear of it."""
+        warnings: dict[str, None] = {}
+        printed = False
+        with self._file as file:
+            file.seek(0)
+            for line in (data.decode(errors="replace") for data in file):
+                if UNTRACKED in line:
+                    text = _REPEATED.sub("", line[line.index(UNTRACKED) :]).strip()
+                    warnings[f"Warning: {text}"] = None
+                else:
+                    printed |= line.startswith(PRINTED)
+            if self._folder.path is None:
+                file.seek(0)
+                with suppress(RlsweepError), self._folder.create(self._name) as stored:
+                    shutil.copyfileobj(file, stored)
+        note = f"What the env printed is in {self.place}. `run --in-process` shows it as it comes."
+        return [*warnings, *([note] if printed else [])]

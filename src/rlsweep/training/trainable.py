@@ -5,6 +5,7 @@ from typing import Any
 from ray import tune
 
 from rlsweep.envs.watchdog import may_end_process
+from rlsweep.importing import own_process
 from rlsweep.training.attempt import Attempt, restart_cause
 from rlsweep.training.build import EngineBuilder
 
@@ -17,6 +18,7 @@ class TrialTrainable(tune.Trainable):
         return tune.PlacementGroupFactory([dict(bundle) for bundle in config["job"].bundles])
 
     def setup(self, config: dict[str, Any]) -> None:
+        own_process()
         may_end_process()
         self._builder = EngineBuilder()
         self._attempt = Attempt(config["job"], self._builder)

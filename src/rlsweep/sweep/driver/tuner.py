@@ -1,10 +1,14 @@
 """Feeding jobs to Tune as they fit, and telling the run what becomes of them."""
 
+import logging
+import os
 import queue
+import sys
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from ray import tune
@@ -13,10 +17,15 @@ from ray.tune.search import Searcher
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.errors import InputError, RlsweepError
 from rlsweep.results.store import Store
-from rlsweep.sweep.admission import ClusterAdmission, LocalAdmission
+from rlsweep.sweep.driver.admission import ClusterAdmission, LocalAdmission
+from rlsweep.sweep.driver.workarounds import drop_tunes_runtime_env
 from rlsweep.sweep.messages import Aborted, Channel, Ended, Launch, Progress, Restarting, Work
-from rlsweep.sweep.restarts import Restarts, next_attempt
+from rlsweep.sweep.session import Restarts, next_attempt
 from rlsweep.training.job import Job
+from rlsweep.training.trainable import TrialTrainable
+
+# Enough waiting trials for an autoscaler to see demand, without one Ray request for each of many.
+_PENDING_ON_A_CLUSTER = 32
 
 
 class JobQueue(Searcher):
@@ -105,10 +114,10 @@ class JobQueue(Searcher):
             self._channel.send(Ended(trial, result.get("error"), manifest, storage_failed))
 
     def _restart(self, job: Job, cause: str) -> None:
-        verdict = self._restarts.after(job, cause)
-        if isinstance(verdict, Restarting):
+        outcome = self._restarts.after(job, cause)
+        if isinstance(outcome, Restarting):
             self.waiting.appendleft(job)
-        self._channel.send(verdict)
+        self._channel.send(outcome)
 
     # Tune snapshots its searcher, but the store is what a later run resumes from.
     def save(self, checkpoint_path: str) -> None:
@@ -125,11 +134,11 @@ def _as_shipped(job: Job, launch: Launch) -> Job:
         root = launch.env_homes.get(env.snapshot.root, env.snapshot.root)
         return replace(env, snapshot=replace(env.snapshot, root=root))
 
-    scorer = job.evaluation_env and shipped(job.evaluation_env)
-    return replace(job, resolved=shipped(job.resolved), evaluation_env=scorer)
+    evaluation_env = job.evaluation_env and shipped(job.evaluation_env)
+    return replace(job, resolved=shipped(job.resolved), evaluation_env=evaluation_env)
 
 
-class StopOnRequest(tune.Stopper):
+class _StopOnRequest(tune.Stopper):
     """Tune then stops each trial, and a trial saves itself as it stops."""
 
     def __init__(self, jobs: JobQueue) -> None:
@@ -141,3 +150,27 @@ class StopOnRequest(tune.Stopper):
     def stop_all(self) -> bool:
         self._jobs.listen()
         return self._jobs.stopping
+
+
+def run_tuner(launch: Launch, jobs: JobQueue) -> None:
+    # It lists every trial as lacking the result files that we told Tune not to write.
+    logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)
+    drop_tunes_runtime_env()
+    pending = launch.cores if launch.address is None else _PENDING_ON_A_CLUSTER
+    os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(pending)
+    tune.Tuner(
+        TrialTrainable,
+        tune_config=tune.TuneConfig(
+            search_alg=jobs,
+            num_samples=sys.maxsize,
+            reuse_actors=True,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+        ),
+        run_config=tune.RunConfig(
+            name="tune",
+            storage_path=str(Path(launch.scratch) / "tune"),
+            stop=_StopOnRequest(jobs),
+            verbose=0,
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+        ),
+    ).fit()

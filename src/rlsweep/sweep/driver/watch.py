@@ -9,10 +9,9 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from rlsweep.errors import InputError, RlsweepError
 from rlsweep.spec.pip import setup_failure
-from rlsweep.sweep import probes
-from rlsweep.sweep.admission import ClusterAdmission
-from rlsweep.sweep.capacity import Growth
-from rlsweep.sweep.job_queue import JobQueue
+from rlsweep.sweep.driver import probes
+from rlsweep.sweep.driver.admission import Autoscaling, ClusterAdmission
+from rlsweep.sweep.driver.tuner import JobQueue
 from rlsweep.sweep.messages import Channel, Launch, Note
 
 _HEAD = "node:__internal_head__"
@@ -34,7 +33,9 @@ class ClusterWatch:
         self._probe(nodes)
         [head] = [node for node in nodes if _HEAD in node["Resources"]]
         config = _answer(_ask(head, probes.launcher_config), head["NodeManagerAddress"])
-        self.admission = ClusterAdmission(str(launch.address), Growth.from_launcher(config or {}))
+        self.admission = ClusterAdmission(
+            str(launch.address), Autoscaling.from_launcher(config or {})
+        )
         self._look()
 
     def follow(self, jobs: JobQueue) -> None:

@@ -1,4 +1,4 @@
-"""Stands in for Ray's dashboard agent (local_ray.py), and ends with the raylet."""
+"""Stands in for Ray's dashboard agent (workarounds.py), and ends with the raylet."""
 
 import os
 import time

@@ -1,0 +1,66 @@
+"""What Ray has no setting for. Each changes a private name of Ray, in the driver's process alone.
+
+tests/cluster/test_workarounds.py fails when Ray changes one of those names.
+"""
+
+import subprocess
+import sys
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+import ray
+from ray._private import node, services
+from ray._raylet import persist_port  # type: ignore[attr-defined]
+
+from rlsweep.sweep.driver import idle_agent
+
+# The raylet insists on a live dashboard agent, and waits over a second for the real one. This one
+# only lasts as long as the raylet.
+_IDLE_AGENT = subprocess.list2cmdline([sys.executable, "-IS", idle_agent.__file__])
+_AGENT_PORTS = ("metrics_agent_port", "metrics_export_port", "dashboard_agent_listen_port")
+
+
+class _HeadWithoutDashboard(node.Node):
+    """Even with ``include_dashboard=False`` Ray would wait for a dashboard process, whose one
+    module asks three cloud metadata services where it runs."""
+
+    def start_monitor(self) -> None:
+        """It serves the autoscaler, and ``ray.init`` does not pass ``no_monitor`` on."""
+
+    def start_api_server(self, **options: Any) -> None:
+        # The raylet waits for its agent to name these ports. -1 says that one is not in use.
+        for name in _AGENT_PORTS:
+            persist_port(self.get_session_dir_path(), self.node_id, name, -1)
+
+
+def start_ray(cores: int, resources: Mapping[str, float], workers: int) -> None:
+    """A local Ray that starts only ``workers`` processes ahead of need, and no dashboard."""
+    rays_node, start_process = node.Node, services.start_ray_process
+
+    def start_with_our_flags(command: list[str], process_type: str, **options: Any) -> Any:
+        if process_type != "raylet":
+            return start_process(command, process_type, **options)
+        # Of a repeated flag, the last counts.
+        flags = (
+            f"--dashboard_agent_command={_IDLE_AGENT}",
+            f"--num_prestart_python_workers={workers}",
+        )
+        raylet = start_process([*command, *flags], process_type, **options)
+        import_module("ray.tune")  # While the workers boot.
+        return raylet
+
+    vars(node)["Node"] = _HeadWithoutDashboard
+    vars(services)["start_ray_process"] = start_with_our_flags
+    try:
+        ray.init("local", num_cpus=cores, resources=dict(resources), include_dashboard=False)
+    finally:
+        vars(node)["Node"], vars(services)["start_ray_process"] = rays_node, start_process
+
+
+def drop_tunes_runtime_env() -> None:
+    """It would send the user's AWS keys to a cluster. On a local Ray, whose workers inherit our
+    variables, any runtime env would rule out the workers that are already started."""
+    from ray.tune.execution import class_cache
+
+    class_cache.DEFAULT_ENV_VARS, class_cache.ENV_VARS_TO_PROPAGATE = {}, set()
