@@ -187,7 +187,7 @@ def _require_runs_in_process(plan: "Plan", options: "RunOptions") -> None:
 def _shipped(plan: "Plan", store: Store, options: "RunOptions") -> Iterator["RunOptions"]:
     """With what a cluster's nodes need, unless that came with a submitted job."""
     from rlsweep.cluster.package import Package
-    from rlsweep.sweep.joining import require_reachable
+    from rlsweep.sweep.driver.launch import require_reachable
 
     if options.address is None or options.env_homes is not None:
         yield options

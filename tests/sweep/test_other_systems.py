@@ -42,7 +42,7 @@ def test_results_on_another_drive_are_named_in_full(tmp_path, monkeypatch):
 
 
 def test_the_command_limits_accelerates_threads(monkeypatch):
-    for name in "app", "restart_if_needed", "harden_streams":
+    for name in "app", "restart_if_needed", "own_process", "harden_streams":
         monkeypatch.setattr(main, name, mock.Mock())
     with mock.patch.dict(os.environ, clear=True):
         main.main()

@@ -21,6 +21,7 @@ from rlsweep.cli import (
 from rlsweep.cli.formats import say
 from rlsweep.cli.streams import harden_streams, restart_if_needed
 from rlsweep.errors import InputError, RlsweepError
+from rlsweep.importing import own_process
 
 # Typer's boxed help gives every flag a type, as if `--all <bool>` took a value.
 app = typer.Typer(
@@ -66,6 +67,7 @@ def main() -> None:
     # NumPy on macOS computes with Accelerate, whose threads threadpoolctl cannot limit later.
     os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")
     restart_if_needed()
+    own_process()
     harden_streams()
     try:
         app(prog_name="rlsweep")

@@ -8,8 +8,8 @@ from pathlib import Path
 from rlsweep.errors import StorageError
 from rlsweep.results.lease import lease
 from rlsweep.results.store import Store
+from rlsweep.sweep.driver.launch import scratch_folder
 from rlsweep.sweep.index import Index
-from rlsweep.sweep.local_ray import scratch_folder
 from rlsweep.sweep.options import RunOptions, launch_for, run_notes
 from rlsweep.sweep.plan import Plan
 from rlsweep.sweep.procedure import run_procedure

@@ -1,3 +1,0 @@
-from rlsweep.sweep.driver.launch import scratch_folder
-
-__all__ = ["scratch_folder"]
