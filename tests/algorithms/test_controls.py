@@ -54,7 +54,7 @@ def test_exploration_noise_has_its_spread_and_its_correlation(trainer, tmp_path,
     )
     noises = []
     for _ in range(20):
-        actions, _, state = policy.act(rows, policy.head.noise(rng, 2000), state)
+        actions, _, state = policy.act(rows, policy.noise(rng, 2000), state)
         noises.append((actions - policy.act(rows).actions).ravel())
     assert noises[-1].std() == pytest.approx(0.1, rel=0.05)
     assert np.corrcoef(noises[-2:])[0, 1] == pytest.approx(correlation, abs=0.04)

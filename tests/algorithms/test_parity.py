@@ -78,8 +78,8 @@ def test_ppo(trainer, tmp_path, actions, activation, grad_clip):
     rng, policy = np.random.default_rng(0), pair[0].policy(0)
     for env_steps in (0, 30, 200):
         rows = random_rows(rng, policy.observations)
-        decision = policy.act(rows, policy.head.noise(rng, ROWS))
-        logp = policy.head.log_probs([decision.outputs], decision.actions).ravel()
+        decision = policy.act(rows, policy.noise(rng, ROWS))
+        logp = policy.log_probs([decision.outputs], decision.actions).ravel()
         # Far enough from the policy that the clip holds for some rows and not for others.
         shift, advantages, targets = rng.normal(size=(3, ROWS)).astype(np.float32)
         taken = decision.actions.reshape(ROWS, -1)

@@ -3,8 +3,7 @@ import pytest
 
 from rlsweep.envs.spaces import ActionCodec, ObservationCodec
 from rlsweep.networks.description import Network, new_network
-from rlsweep.networks.heads import Head
-from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy import Head, NumpyPolicy
 
 
 @pytest.fixture
@@ -19,6 +18,6 @@ def random_policy():
             layer.bias[...] = rng.normal(0, 0.1, len(layer.bias))
         mean = rng.normal(size=observations.vector_size).astype(np.float32)
         scale = rng.uniform(0.5, 6, observations.vector_size).astype(np.float32)
-        return Policy(Network(**vars(network) | {"mean": mean, "scale": scale}), Head(actions))
+        return NumpyPolicy(Network(**vars(network) | {"mean": mean, "scale": scale}), Head(actions))
 
     return make

@@ -9,9 +9,8 @@ from rlsweep.envs.spaces import ActionCodec, ObservationCodec
 from rlsweep.errors import StorageError
 from rlsweep.networks import policy_file
 from rlsweep.networks.description import Conv, Dense, Network
-from rlsweep.networks.heads import EpsilonGreedy, Head, Stochastic
 from rlsweep.networks.loaded import LoadedPolicy
-from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy import EpsilonGreedy, Head, NumpyPolicy, Stochastic
 from rlsweep.networks.policy_file import read_policy, write_policy
 
 CAMERA = Dict(eye=Box(0, 255, (9, 12, 3), np.uint8), speed=Box(-1, 1, (2,)), seed=0)
@@ -21,7 +20,7 @@ def test_the_forward_pass_by_hand():
     layers = Dense(np.eye(2), np.array([0, 1])), Dense(np.array([[0.1, 7]]), np.array([-0.5]))
     statistics = {"mean": np.float32([1, 2]), "scale": np.float32([2, 1])}
     network = Network(ObservationCodec.from_space(Box(-99, 99, (2,))), layers, "relu", **statistics)
-    policy = Policy(network, Head(ActionCodec.from_space(Box(0, 10, (1,)))))
+    policy = NumpyPolicy(network, Head(ActionCodec.from_space(Box(0, 10, (1,)))))
     # Normalised (98, -5), clipped (10, -5), hidden (10, 0), output 0.5, stretched over 0..10.
     assert LoadedPolicy(policy)(np.array([50, -3])).tolist() == [7.5]
 

@@ -6,11 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import torch
 
+from rlsweep.algorithms.base import DivergedError
+
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
-
-
-class DivergedError(ArithmeticError):
-    """A loss or its gradient is no longer a finite number."""
 
 
 def views(flat: np.ndarray, parameters: Iterable[torch.Tensor]) -> Iterator[np.ndarray]:

@@ -8,7 +8,7 @@ import numpy as np
 from rlsweep.algorithms.base import Task
 from rlsweep.envs.seeds import Stream, generator
 from rlsweep.networks.description import normalize_obs
-from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy import NumpyPolicy
 from rlsweep.sampling.normalizers import ObservationNormalizer, RewardScaler
 from rlsweep.sampling.replay import ReplayBuffer
 from rlsweep.sampling.rollout import Rollout
@@ -41,14 +41,14 @@ class Agent:
             self.reward_scaler = self.parts["reward_scaler"] = self.new_reward_scaler()
         self.reward_divisor = 1.0
         """What the rewards from a replay buffer were divided by, at the last gradient step."""
-        self._policy: Policy | None = None
+        self._policy: NumpyPolicy | None = None
         self._losses: dict[str, float] = {}
         self._has_new_losses = False
 
     def new_reward_scaler(self) -> RewardScaler:
         return RewardScaler(self.task.batch.num_envs, self.params.gamma, batch=64)
 
-    def policy(self, env_steps: int) -> Policy:
+    def policy(self, env_steps: int) -> NumpyPolicy:
         """Beside the NumPy step it is made of views of the weights, and so is made only once."""
         if self._policy is None or self.task.autograd:
             self._policy = policy = self.learner.network.as_policy()
@@ -57,10 +57,10 @@ class Agent:
                 self._policy = replace(policy, network=network)
         return self._policy
 
-    def noise(self, policy: Policy) -> np.ndarray:
+    def noise(self, policy: NumpyPolicy) -> np.ndarray:
         """A round's unit noise, ``[time, env, ...]``."""
         batch = self.task.batch
-        return policy.head.noise(self.action_rng, batch.steps_per_env, batch.num_envs)
+        return policy.noise(self.action_rng, batch.steps_per_env, batch.num_envs)
 
     def learn(self, rollout: Rollout, round_start: int) -> None:
         self.learner.begin_round(round_start, round_start + rollout.rewards.size)

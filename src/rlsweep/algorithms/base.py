@@ -7,9 +7,14 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from rlsweep.envs.spaces import ActionCodec, ObservationCodec
-from rlsweep.values import Listed, Model, Number, Positive, Schedule, Word, levels
+from rlsweep.values import Count, Listed, Model, Number, Positive, Schedule, Word, levels
 
 Share = Annotated[Number, Field(ge=0, le=1)]
+Amount = Annotated[float, Field(ge=0, strict=True)]
+
+
+class DivergedError(ArithmeticError):
+    """A loss or its gradient is no longer a finite number."""
 
 
 class BatchError(ValueError):
@@ -72,6 +77,74 @@ class Params(Model):
         """With defaults adjusted to the keys that the user has ``written``."""
         return self
 
+    @property
+    def memory_size(self) -> int:
+        """The units of the policy's LSTM."""
+        return 0
+
+    @property
+    def replay_size(self) -> int:
+        """The steps that a replay buffer holds."""
+        return 0
+
+    @property
+    def warmup_steps(self) -> int:
+        """The env steps before the first gradient step."""
+        return 0
+
+    @property
+    def network_counts(self) -> tuple[int, int]:
+        """How many networks are trained, and how many target networks follow them."""
+        raise NotImplementedError
+
+
+class ReplayParams(Params):
+    """Of every algorithm that learns from a replay buffer."""
+
+    updates_per_step: Annotated[Number, Field(gt=0)]
+    buffer_size: Positive
+    learning_starts: Annotated[Count, Field(ge=0)]
+    n_step: Annotated[Positive, Field(le=1000)]
+    prioritized: bool
+    prioritized_beta: Share
+    td_loss: Annotated[Literal["mse", "huber"], Word]
+
+    def batch(self, num_envs: int, steps: int, scale: int) -> Batch:
+        if max(self.minibatch_size, steps * scale) > self.buffer_size:
+            raise BatchError(
+                f"params.buffer_size is {self.buffer_size}, too small for a minibatch of "
+                f"{self.minibatch_size} and a round of {steps * scale} steps.",
+                "Raise it above both.",
+                ("buffer_size", "minibatch_size", "steps_per_round"),
+            )
+        updates = Fraction(str(self.updates_per_step)) * steps
+        return Batch(num_envs * scale, steps * scale, self.minibatch_size, updates)
+
+    @property
+    def replay_size(self) -> int:
+        return self.buffer_size
+
+    @property
+    def warmup_steps(self) -> int:
+        return self.learning_starts
+
+
+def original_replay_params(td_loss: str) -> dict[str, Any]:
+    shared = {"observation_epsilon": 1e-8, "prioritized_beta": 0.4, "normalize_rewards": False}
+    return shared | {"td_loss": td_loss}
+
+
+@dataclass(frozen=True)
+class Stock:
+    """How the stock engine trains an algorithm that RLlib has whole."""
+
+    engine: str
+    """``module:Class`` of its StockEngine."""
+    rllib_settings: dict[str, Any]
+    """The type of each key of its own that ``rllib`` may have."""
+    lacks: tuple[str, ...] = ()
+    """Keys of ``params`` that only the fast engine heeds."""
+
 
 @dataclass(frozen=True)
 class Algorithm:
@@ -84,6 +157,24 @@ class Algorithm:
     """``module:Class`` of its Agent, which is imported only to train."""
     needs_bounds: bool = False
     """Whether its actions come out of a tanh, which cannot cover an unbounded Box."""
+    stochastic: bool = False
+    """Whether it learns a distribution over actions, and does not just add noise to one."""
+    soft_values: bool = False
+    """Whether its values hold an entropy bonus, so that returns do not bound them."""
+    stock: Stock | None = None
+    original_params: dict[str, Any] = field(default_factory=dict)
+    """For each key that a release added, the value that does what was done before it."""
+    initial_weights: dict[str, str] = field(default_factory=dict)
+    """Keys that only say where a learned weight begins, and the name of that weight."""
+
+    @property
+    def off_policy(self) -> bool:
+        return issubclass(self.params, ReplayParams)
+
+    @property
+    def updates_key(self) -> str:
+        """The setting that says how many gradient steps an env step brings."""
+        return "params.updates_per_step" if self.off_policy else "params.num_epochs"
 
 
 @dataclass(frozen=True)
@@ -103,7 +194,7 @@ class Task:
     @property
     def autograd(self) -> bool:
         """Whether the gradient step is torch's. Plain MLPs on a CPU take the NumPy one."""
-        is_plain = not (self.observations.cameras or getattr(self.params, "lstm_size", None))
+        is_plain = not (self.observations.cameras or self.params.memory_size)
         return bool(self.force_autograd or self.is_stock or self.gpus or not is_plain)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Task":

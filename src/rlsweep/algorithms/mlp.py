@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from rlsweep.algorithms.adam import Adam, flatten
-from rlsweep.networks.heads import ILLEGAL
+from rlsweep.networks.policy import ILLEGAL
 from rlsweep.networks.torch_network import Perceptron
 
 _ZERO, _ONE = np.float32(0), np.float32(1)

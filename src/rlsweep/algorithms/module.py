@@ -13,8 +13,7 @@ from rlsweep.algorithms.base import Task
 from rlsweep.envs.seeds import Stream, generator
 from rlsweep.envs.spaces.observations import Part
 from rlsweep.networks.description import OBSERVATION_CLIP, Network, new_network
-from rlsweep.networks.heads import ILLEGAL
-from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy import ILLEGAL, NumpyPolicy
 
 Tensors = dict[str, Any]
 
@@ -38,7 +37,7 @@ class Module(TorchRLModule):
         """The parameters of each optimiser, by its name."""
         raise NotImplementedError
 
-    def as_policy(self) -> Policy:
+    def as_policy(self) -> NumpyPolicy:
         """Without the normaliser's statistics."""
         raise NotImplementedError
 

@@ -14,3 +14,5 @@ ALGORITHMS: dict[str, Algorithm] = {
     "td3": TD3,
     "ddpg": DDPG,
 }
+# For examples in messages. It takes every kind of action.
+SUGGESTED = "ppo"

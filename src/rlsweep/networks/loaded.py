@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from rlsweep.envs.spaces import ActionCodec
-from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy import NumpyPolicy
 
 
 class LoadedPolicy:
     """Call it with an observation, or a batch of them, to get the env's action."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: NumpyPolicy) -> None:
         self._policy, self._rng = policy, np.random.default_rng()
         self._state: np.ndarray | None = None
 
@@ -70,7 +70,7 @@ class LoadedPolicy:
             )
         elif starts is not None:
             state = np.where(np.reshape(starts, (-1, 1)), np.float32(0), state)
-        noise = policy.head.noise(self._rng, len(rows)) if sample else None
+        noise = policy.noise(self._rng, len(rows)) if sample else None
         decision = policy.act(rows, noise, state)
         actions = [policy.actions.decode(action) for action in decision.actions]
         return _stacked(actions, policy.actions) if is_batch else actions[0], decision.state

@@ -12,16 +12,16 @@ from rlsweep.envs.spaces import ActionCodec, ObservationCodec
 from rlsweep.envs.spaces.cameras import image_shape
 from rlsweep.envs.spaces.observations import Part, dotted
 from rlsweep.networks.description import LSTM, OBSERVATION_CLIP, Conv, Dense, Network
-from rlsweep.networks.heads import (
+from rlsweep.networks.policy import (
     ILLEGAL,
     LOG_STD_RANGE,
     EpsilonGreedy,
     Head,
+    NumpyPolicy,
     Squashed,
     SquashedGaussian,
     Stochastic,
 )
-from rlsweep.networks.policy import Policy
 
 # Unity Sentis 2.1 reads no later operator set.
 OPSET, IR_VERSION = 15, 8
@@ -34,7 +34,7 @@ def input_name(part: Part) -> str:
     return f"observation.{name}" if is_taken else name
 
 
-def to_onnx(policy: Policy) -> bytes:
+def to_onnx(policy: NumpyPolicy) -> bytes:
     """Observations and actions have their space's dtype, and a batch axis in front."""
     graph, network = _Graph(), policy.network
     codec = network.observations

@@ -12,8 +12,7 @@ import numpy as np
 from rlsweep.envs.spaces import ActionCodec, ObservationCodec
 from rlsweep.errors import StorageError
 from rlsweep.networks.description import LSTM, Conv, Dense, Network
-from rlsweep.networks.heads import HEADS
-from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy import HEADS, NumpyPolicy
 
 FORMAT_VERSION = 2
 
@@ -21,7 +20,7 @@ _MANIFEST = "policy.json"
 _DAMAGE = (zipfile.BadZipFile, EOFError, LookupError, RuntimeError, TypeError, ValueError)
 
 
-def write_policy(policy: Policy, training: Mapping[str, np.ndarray] | None = None) -> bytes:
+def write_policy(policy: NumpyPolicy, training: Mapping[str, np.ndarray] | None = None) -> bytes:
     """The same policy gives the same bytes. ``training`` has what only ``start_from`` reads."""
     network, head = policy.network, policy.head
     arrays: list[np.ndarray] = []
@@ -46,7 +45,7 @@ def write_policy(policy: Policy, training: Mapping[str, np.ndarray] | None = Non
     return buffer.getvalue()
 
 
-def read_policy(data: bytes, place: str = "policy file") -> Policy:
+def read_policy(data: bytes, place: str = "policy file") -> NumpyPolicy:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             return _from_archive(archive, place)
@@ -71,7 +70,7 @@ def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     return np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
 
 
-def _from_archive(archive: zipfile.ZipFile, place: str) -> Policy:
+def _from_archive(archive: zipfile.ZipFile, place: str) -> NumpyPolicy:
     manifest = json.loads(archive.read(_MANIFEST))
     if (version := manifest["format_version"]) > FORMAT_VERSION:
         cause = f"the policy has format {version}, and this rlsweep reads {FORMAT_VERSION}."
@@ -96,4 +95,6 @@ def _from_archive(archive: zipfile.ZipFile, place: str) -> Policy:
     )
     head = loaded(manifest.get("head", {"kind": "greedy"}))
     actions = ActionCodec.from_json(manifest["actions"])
-    return Policy(network, HEADS[head.pop("kind")](actions, **head), manifest.get("greedy", True))
+    return NumpyPolicy(
+        network, HEADS[head.pop("kind")](actions, **head), manifest.get("greedy", True)
+    )

@@ -1,10 +1,11 @@
 """Which engine trains each variant."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import Field, StrictBool, TypeAdapter, ValidationError
+from pydantic import StrictBool, TypeAdapter, ValidationError
 
+from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.envs.request import EnvFacts
 from rlsweep.errors import InputError
 from rlsweep.spec import suggestions
@@ -12,7 +13,6 @@ from rlsweep.spec.experiment import Variant
 from rlsweep.spec.layers import lookup
 from rlsweep.spelling import closest
 
-_Amount = Annotated[float, Field(ge=0, strict=True)]
 # RLlib accepts any name, and silently ignores many. These are the ones that take effect in the
 # stock engine, less those that rlsweep sets itself or that would replace the model.
 _SHARED: dict[str, Any] = {
@@ -21,23 +21,11 @@ _SHARED: dict[str, Any] = {
     "torch_skip_nan_gradients": StrictBool,
 }
 RLLIB_SETTINGS: dict[str, dict[str, Any]] = {
-    "ppo": {
-        "use_kl_loss": StrictBool,
-        "kl_coeff": _Amount,
-        "kl_target": _Amount,
-        "vf_clip_param": _Amount,
-        "use_critic": StrictBool,
-        **_SHARED,
-    },
-    "dqn": {"tau": _Amount, "td_error_loss_fn": Literal["huber", "mse"], **_SHARED},
+    name: algorithm.stock.rllib_settings | _SHARED
+    for name, algorithm in ALGORITHMS.items()
+    if algorithm.stock
 }
-_FAST_ONLY = (
-    "env_python",
-    "overlap",
-    "vectorize",
-    "params.lstm_size",
-    "params.target_kl",
-)
+_FAST_ONLY = ("env_python", "overlap", "vectorize")
 
 
 def choose_engine(
@@ -69,12 +57,14 @@ def choose_engine(
 def engine_for(variant: Variant, facts: EnvFacts, auto: str) -> str:
     """The engine of one variant, where the experiment's ``auto`` is as given."""
     settings, written = variant.settings, variant.settings.as_written()
+    stock = ALGORITHMS[settings.algorithm].stock
+    fast_only = [*_FAST_ONLY, *(f"params.{key}" for key in (stock.lacks if stock else ()))]
     lacking = {
-        f"algorithm: {settings.algorithm}": settings.algorithm not in RLLIB_SETTINGS,
+        f"algorithm: {settings.algorithm}": stock is None,
         "Dict or Tuple actions": facts.action_kind == "mixed",
         "vector envs": facts.kind == "vector",
         "envs with many agents": facts.kind == "many_agents",
-        **{key: lookup(written, key) for key in _FAST_ONLY},
+        **{key: lookup(written, key) for key in fast_only},
         "action masks": settings.action_mask,
     }
     lacks = next((what for what, wanted in lacking.items() if wanted), None)

@@ -8,7 +8,6 @@ from dataclasses import replace
 from itertools import pairwise
 
 from rlsweep.algorithms.base import Params
-from rlsweep.algorithms.replay_params import ReplayParams
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.networks.description import new_network
 from rlsweep.planning.memory import TrialMemory, Use
@@ -33,13 +32,7 @@ def trial_memory(planned: PlannedVariant, resolved: ResolvedEnv, env_bytes: int)
         share = math.ceil(batch.num_envs / max(1, workers)) * size // batch.num_envs
         return (0, share) if workers else (size, 0)
 
-    replays = isinstance(params, ReplayParams)
-    # A Q net has a target net beside it, and a policy has a value net, which is trained too.
-    trained, targets = (1, 1) if replays else (2, 0)
-    if replays and resolved.actions.kind == "box":
-        # An actor, and critics with their targets.
-        targets = getattr(params, "critics", 2)
-        trained = 1 + targets
+    trained, targets = params.network_counts
     # The weights with Adam's two averages, and the best policy so far.
     checkpoint = (3 * trained + targets + 1) * weights
     # Gradients, work space, and what saving copies.
@@ -48,7 +41,8 @@ def trial_memory(planned: PlannedVariant, resolved: ResolvedEnv, env_bytes: int)
     # Sampling holds the last round while it fills the next, and sending a round copies it.
     in_learner, in_worker = sampled(2 * samples)
     in_learner += (3 * bool(workers) + 7 * stock) * samples
-    minibatch = batch.minibatch_size * (8 * codec.size + 2 * activations) * (2 if replays else 1)
+    observed = 2 if params.replay_size else 1  # A transition has its next observation too.
+    minibatch = batch.minibatch_size * (8 * codec.size + 2 * activations) * observed
     # Each sampling process has one env more, for evaluation.
     envs = sampled((batch.num_envs + max(1, workers) * bool(settings.evaluation)) * env_bytes)
     uses = [
@@ -66,14 +60,14 @@ def trial_memory(planned: PlannedVariant, resolved: ResolvedEnv, env_bytes: int)
         Use("a minibatch", "params.minibatch_size", minibatch, 0, params.minibatch_size),
     ]
     allocated = 0
-    if isinstance(params, ReplayParams):
+    if params.replay_size:
         # The observation on which a time limit ends an episode is kept as well.
         step = row + row // (resolved.time_limit or 10**9) + _REPLAY_STEP[planned.engine]
         # Rows that are never written take up no memory.
-        kept = min(params.buffer_size, settings.steps + batch.steps_per_round)
+        kept = min(params.replay_size, settings.steps + batch.steps_per_round)
         uses.append(Use("the replay buffer", "params.buffer_size", kept * step, 0, kept))
         checkpoint += kept * step
-        allocated = 0 if stock else params.buffer_size * row
+        allocated = 0 if stock else params.replay_size * row
     if (stated := settings.resources.memory) and stated > checkpoint:
         # The user knows better, unless the trial's arrays alone would not fit.
         uses = [Use("", "resources.memory", stated), *(replace(use, learner=0) for use in uses)]
@@ -91,7 +85,7 @@ def network_size(resolved: ResolvedEnv, params: Params) -> tuple[int, int]:
             weights += conv.weight.size
             activations += len(conv.bias) * math.prod(sides)
     # Not built, since these may be far too large for that.
-    features, lstm = network.layers[0].weight.shape[1], getattr(params, "lstm_size", None) or 0
+    features, lstm = network.layers[0].weight.shape[1], params.memory_size
     weights, activations = weights + 4 * lstm * (features + lstm), activations + 6 * lstm
     sizes = [features + lstm, *params.hiddens, resolved.actions.outputs]
     return weights + sum(a * b for a, b in pairwise(sizes)), activations + sum(sizes)

@@ -8,15 +8,11 @@ from functools import cached_property
 from typing import Any
 
 from rlsweep.algorithms.registry import ALGORITHMS
-from rlsweep.algorithms.replay_params import ReplayParams
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.errors import InputError
 from rlsweep.networks.policy_file import read_policy
 from rlsweep.planning.spaces import space_difference
 from rlsweep.spec.experiment import Variant
-
-# Settings that only say where a learned weight begins.
-_INITIAL_VALUES = {"init_std": "log_std", "initial_temperature": "log_alpha"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,7 +48,7 @@ class StartPolicies:
         """With the source's normalisation, where the user wrote none: the weights rely on it."""
         params, stored = variant.settings.params, self.settings["params"]
         # A policy that follows Q values would be undone while they moved to another scale.
-        keys = ["normalize_rewards"] if isinstance(params, ReplayParams) else []
+        keys = ["normalize_rewards"] if params.replay_size else []
         if env.observations.vector_size:
             keys += ["normalize_observations", "observation_epsilon"]
         written = variant.document.data.get("params", {})
@@ -66,7 +62,7 @@ class StartPolicies:
         params, stored = variant.settings.params, self.settings["params"]
         afresh = tuple(
             weight
-            for key, weight in _INITIAL_VALUES.items()
+            for key, weight in ALGORITHMS[variant.settings.algorithm].initial_weights.items()
             if key in variant.document.data.get("params", {})
             and getattr(params, key) != stored[key]
         )
@@ -84,17 +80,18 @@ class StartPolicies:
         if ALGORITHMS[algorithm].agent != ALGORITHMS[settings.algorithm].agent:
             cause = f"{misfit}: algorithm is {algorithm} there, but {settings.algorithm} here."
             raise InputError(place, cause, f"Set `algorithm: {algorithm}`.")
-        stored = {
-            "hiddens": tuple(len(layer.bias) for layer in network.layers[:-1]),
-            "activation": network.activation,
-            "lstm_size": network.memory.size if network.memory else None,
+        pairs: dict[str, tuple[Any, Any]] = {
+            "hiddens": (tuple(len(layer.bias) for layer in network.layers[:-1]), params.hiddens),
+            "activation": (network.activation, params.activation),
+            "lstm_size": (network.memory and network.memory.size, params.memory_size or None),
         }
         if env.observations.vector_size:
-            stored["normalize_observations"] = network.mean is not None
+            normalized = network.mean is not None
+            pairs["normalize_observations"] = normalized, params.normalize_observations
         differing = [
-            (f"params.{key}", json.dumps(value), json.dumps(own))
-            for key, value in stored.items()
-            if (own := getattr(params, key, None)) != value
+            (f"params.{key}", json.dumps(there), json.dumps(here))
+            for key, (there, here) in pairs.items()
+            if there != here
         ]
         if differing:
             causes = (f"{key} is {there} there, but {here} here" for key, there, here in differing)

@@ -99,9 +99,10 @@ FILE_KEYS = ("name", "pip", "sweep", "groups", "search")
 
 def our_name(name: str, algorithm: str) -> str | None:
     """The dotted key for a setting that goes by ``name`` here or in another library."""
+    off_policy = ALGORITHMS[algorithm].off_policy
     if name in ("train_batch_size", "train_batch_size_per_learner"):
-        return "params.steps_per_round" if algorithm == "ppo" else "params.minibatch_size"
-    if name == "n_steps" and algorithm != "ppo":
+        return "params.minibatch_size" if off_policy else "params.steps_per_round"
+    if name == "n_steps" and off_policy:
         return "params.n_step"
     keys = _keys(algorithm)
     found = [key for key in keys if key.rpartition(".")[2] == name] or [_OURS.get(name, "")]

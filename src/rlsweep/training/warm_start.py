@@ -12,7 +12,7 @@ from torch import nn
 
 from rlsweep.algorithms.agent import Agent
 from rlsweep.networks.description import Dense
-from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy import NumpyPolicy
 from rlsweep.networks.policy_file import read_policy, read_training_arrays
 from rlsweep.networks.torch_network import Encoder, Memory, Perceptron, to_numpy
 from rlsweep.planning.start import StartPolicy
@@ -89,7 +89,7 @@ def _acting_parameters(module: nn.Module) -> Iterator[nn.Parameter]:
             yield from part.parameters()
 
 
-def _acting_arrays(policy: Policy, outputs: int) -> Iterator[np.ndarray]:
+def _acting_arrays(policy: NumpyPolicy, outputs: int) -> Iterator[np.ndarray]:
     """In the order of ``_acting_parameters``."""
     network = policy.network
     for conv in (conv for camera in network.cameras for conv in camera):

@@ -1,16 +1,21 @@
 """What SAC, TD3 and DDPG share: an actor, critics with slowly moving targets, and replay."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from rlsweep.algorithms.replay_params import ReplayParams
+from rlsweep.algorithms.base import ReplayParams
 from rlsweep.values import Number
 
 
 class ActorCriticParams(ReplayParams):
+    critics: ClassVar[int] = 2
     tau: Annotated[Number, Field(gt=0, le=1)]
     noise_correlation: Annotated[Number, Field(ge=0, lt=1)]
+
+    @property
+    def network_counts(self) -> tuple[int, int]:
+        return 1 + self.critics, self.critics
 
 
 def defaults(**params: Any) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 
 from rlsweep.algorithms.agent import Inputs, OffPolicyAgent
 from rlsweep.algorithms.replay_learner import ReplayLearner
-from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy import NumpyPolicy
 from rlsweep.sampling.replay import Transitions
 
 
@@ -38,7 +38,7 @@ class ActorCriticLearner(ReplayLearner):
 
 
 class ActorCriticAgent(OffPolicyAgent):
-    def policy(self, env_steps: int) -> Policy:
+    def policy(self, env_steps: int) -> NumpyPolicy:
         policy: Any = super().policy(env_steps)
         policy.head.warming_up = not self.pretrained and env_steps < self.params.learning_starts
         return policy

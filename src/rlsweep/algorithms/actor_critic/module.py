@@ -10,8 +10,7 @@ from torch import nn
 from torch.func import functional_call
 
 from rlsweep.algorithms.module import Module, Tensors
-from rlsweep.networks.heads import Squashed
-from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy import NumpyPolicy, Squashed
 from rlsweep.networks.torch_network import Encoder, Perceptron
 
 
@@ -29,9 +28,9 @@ class ActorCriticModule(Module, TargetNetworkAPI):
         critic = [*self.critics.parameters(), *self.encoder.parameters()]
         return {"critic": critic, "actor": list(self.actor.parameters())}
 
-    def as_policy(self) -> Policy:
+    def as_policy(self) -> NumpyPolicy:
         head = self.head_class(self.task.actions, correlation=self.params.noise_correlation)
-        return Policy(self.encoder.describe(self.actor.describe()), head)
+        return NumpyPolicy(self.encoder.describe(self.actor.describe()), head)
 
     def make_target_networks(self) -> None:
         copies = {name: make_target_network(getattr(self, name)) for name in self.with_targets}

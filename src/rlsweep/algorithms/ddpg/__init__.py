@@ -15,5 +15,10 @@ class DDPGParams(DeterministicParams):
 
 
 DDPG = Algorithm(
-    DDPGParams, defaults(exploration_noise=0.2), ("box",), TD3.agent, needs_bounds=True
+    DDPGParams,
+    defaults(exploration_noise=0.2),
+    ("box",),
+    TD3.agent,
+    needs_bounds=True,
+    original_params=TD3.original_params,
 )

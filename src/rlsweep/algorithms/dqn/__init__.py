@@ -1,11 +1,10 @@
 """Deep Q-learning (Mnih et al. 2015), with double Q, dueling heads and n-step returns."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator
 
-from rlsweep.algorithms.base import Algorithm
-from rlsweep.algorithms.replay_params import ReplayParams
+from rlsweep.algorithms.base import Algorithm, Amount, ReplayParams, Stock, original_replay_params
 from rlsweep.values import Positive, Schedule, levels
 
 
@@ -20,6 +19,10 @@ class DQNParams(ReplayParams):
     epsilon: Annotated[Schedule, AfterValidator(_probability)]
     double_q: bool
     dueling: bool
+
+    @property
+    def network_counts(self) -> tuple[int, int]:
+        return 1, 1
 
 
 DQN = Algorithm(
@@ -52,4 +55,9 @@ DQN = Algorithm(
     },
     actions=("discrete",),
     agent="rlsweep.algorithms.dqn.agent:DQNAgent",
+    stock=Stock(
+        "rlsweep.training.stock.dqn:StockDQN",
+        rllib_settings={"tau": Amount, "td_error_loss_fn": Literal["huber", "mse"]},
+    ),
+    original_params=original_replay_params("huber"),
 )

@@ -13,7 +13,7 @@ from rlsweep.algorithms.base import Task
 from rlsweep.algorithms.dqn.module import DQNModule
 from rlsweep.algorithms.dqn.numpy_update import DQNUpdate
 from rlsweep.algorithms.replay_learner import ReplayLearner
-from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy import NumpyPolicy
 from rlsweep.sampling.replay import Transitions
 from rlsweep.values import value_at
 
@@ -60,7 +60,7 @@ class DQNLearner(ReplayLearner, DQNTorchLearner):
 class DQNAgent(OffPolicyAgent):
     learner_class = DQNLearner
 
-    def policy(self, env_steps: int) -> Policy:
+    def policy(self, env_steps: int) -> NumpyPolicy:
         policy: Any = super().policy(env_steps)
         policy.head.epsilon = value_at(self.params.epsilon, env_steps)
         return policy

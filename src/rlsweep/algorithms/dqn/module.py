@@ -11,8 +11,7 @@ from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI
 from torch import nn
 
 from rlsweep.algorithms.module import Module, Tensors
-from rlsweep.networks.heads import EpsilonGreedy
-from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy import EpsilonGreedy, NumpyPolicy
 from rlsweep.networks.torch_network import Encoder, Perceptron
 
 
@@ -30,9 +29,11 @@ class DQNModule(Module, QNetAPI, TargetNetworkAPI):
     def trained(self) -> dict[str, list[nn.Parameter]]:
         return {DEFAULT_OPTIMIZER: list(self.online.parameters())}
 
-    def as_policy(self) -> Policy:
+    def as_policy(self) -> NumpyPolicy:
         encoder, perceptron = self.online
-        return Policy(encoder.describe(perceptron.describe()), EpsilonGreedy(self.task.actions))
+        return NumpyPolicy(
+            encoder.describe(perceptron.describe()), EpsilonGreedy(self.task.actions)
+        )
 
     def make_target_networks(self) -> None:
         self.target = make_target_network(self.online)

@@ -4,9 +4,18 @@ import math
 from fractions import Fraction
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, StrictBool
 
-from rlsweep.algorithms.base import Algorithm, Batch, BatchError, Params, Share, above_zero
+from rlsweep.algorithms.base import (
+    Algorithm,
+    Amount,
+    Batch,
+    BatchError,
+    Params,
+    Share,
+    Stock,
+    above_zero,
+)
 from rlsweep.values import Number, Positive, Schedule
 
 
@@ -38,6 +47,14 @@ class PPOParams(Params):
             update={} if "minibatch_size" in written else {"minibatch_size": size}
         )
 
+    @property
+    def memory_size(self) -> int:
+        return self.lstm_size or 0
+
+    @property
+    def network_counts(self) -> tuple[int, int]:
+        return 2, 0
+
 
 PPO = Algorithm(
     PPOParams,
@@ -67,4 +84,24 @@ PPO = Algorithm(
     },
     actions=("discrete", "multi_discrete", "box", "mixed"),
     agent="rlsweep.algorithms.ppo.agent:PPOAgent",
+    stochastic=True,
+    stock=Stock(
+        "rlsweep.training.stock.ppo:StockPPO",
+        rllib_settings={
+            "use_kl_loss": StrictBool,
+            "kl_coeff": Amount,
+            "kl_target": Amount,
+            "vf_clip_param": Amount,
+            "use_critic": StrictBool,
+        },
+        lacks=("lstm_size", "target_kl"),
+    ),
+    original_params={
+        "init_std": 1.0,
+        "target_kl": None,
+        "lstm_size": None,
+        "observation_epsilon": 1e-8,
+        "clip_rewards": True,
+    },
+    initial_weights={"init_std": "log_std"},
 )

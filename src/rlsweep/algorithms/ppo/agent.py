@@ -77,7 +77,7 @@ class PPOAgent(Agent):
             policy.act(rows, None, None if states is None else states[t]).outputs
             for t, rows in enumerate(rollout.observations[:-1])
         ]
-        return np.ravel(policy.head.log_probs(outputs, rollout.actions))
+        return np.ravel(policy.log_probs(outputs, rollout.actions))
 
     def _values(self, rows: np.ndarray, states: np.ndarray | None) -> np.ndarray:
         values = []

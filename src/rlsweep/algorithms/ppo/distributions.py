@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rlsweep.networks.heads import HALF_LOG_2PI
+from rlsweep.networks.policy import HALF_LOG_2PI
 
 
 class Categorical:

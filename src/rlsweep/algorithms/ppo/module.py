@@ -16,8 +16,7 @@ from torch.distributions import Categorical, Normal
 
 from rlsweep.algorithms.module import Module, Tensors
 from rlsweep.envs.spaces import ActionCodec
-from rlsweep.networks.heads import Stochastic
-from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy import NumpyPolicy, Stochastic
 from rlsweep.networks.torch_network import Encoder, Memory, Perceptron, to_numpy
 
 
@@ -40,11 +39,11 @@ class PPOModule(Module, ValueFunctionAPI):
     def trained(self) -> dict[str, list[nn.Parameter]]:
         return {DEFAULT_OPTIMIZER: list(self.parameters())}
 
-    def as_policy(self) -> Policy:
+    def as_policy(self) -> NumpyPolicy:
         log_std = None if self.log_std is None else to_numpy(self.log_std)
         network = self.encoder.describe(self.policy.describe())
         network = replace(network, memory=self.memory.describe() if self.memory else None)
-        return Policy(network, Stochastic(self.task.actions, log_std))
+        return NumpyPolicy(network, Stochastic(self.task.actions, log_std))
 
     def _forward(self, batch: Tensors, **kwargs: Any) -> Tensors:
         features = self._features(batch)

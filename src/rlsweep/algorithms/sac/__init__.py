@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from rlsweep.algorithms.actor_critic import ActorCriticParams, defaults
-from rlsweep.algorithms.base import Algorithm
+from rlsweep.algorithms.base import Algorithm, original_replay_params
 from rlsweep.values import Number
 
 
@@ -19,4 +19,8 @@ SAC = Algorithm(
     actions=("box",),
     agent="rlsweep.algorithms.sac.agent:SACAgent",
     needs_bounds=True,
+    stochastic=True,
+    soft_values=True,
+    original_params=original_replay_params("huber"),
+    initial_weights={"initial_temperature": "log_alpha"},
 )

@@ -10,7 +10,7 @@ from torch import nn
 
 from rlsweep.algorithms.actor_critic.module import ActorCriticModule, frozen, q_values
 from rlsweep.algorithms.module import Tensors
-from rlsweep.networks.heads import HALF_LOG_2PI, LOG_STD_RANGE, SquashedGaussian
+from rlsweep.networks.policy import HALF_LOG_2PI, LOG_STD_RANGE, SquashedGaussian
 
 # Keeps the logarithm of tanh's slope finite at the bounds.
 SLOPE_FLOOR = 1e-6

@@ -9,7 +9,7 @@ from rlsweep.algorithms.adam import Adam
 from rlsweep.algorithms.mlp import Mlp
 from rlsweep.algorithms.replay_learner import td_loss
 from rlsweep.algorithms.sac.module import SLOPE_FLOOR, SACModule
-from rlsweep.networks.heads import HALF_LOG_2PI, LOG_STD_RANGE
+from rlsweep.networks.policy import HALF_LOG_2PI, LOG_STD_RANGE
 from rlsweep.sampling.replay import Transitions
 
 

@@ -1,11 +1,11 @@
 """Twin delayed DDPG (Fujimoto et al. 2018): two critics, a delayed actor, and noisy targets."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 from pydantic import Field
 
 from rlsweep.algorithms.actor_critic import ActorCriticParams, defaults
-from rlsweep.algorithms.base import Algorithm
+from rlsweep.algorithms.base import Algorithm, original_replay_params
 from rlsweep.values import Number, Positive, Schedule
 
 
@@ -14,7 +14,6 @@ class DeterministicParams(ActorCriticParams):
 
 
 class TD3Params(DeterministicParams):
-    critics: ClassVar[int] = 2
     policy_delay: Positive
     target_noise: Annotated[Number, Field(ge=0)]
     target_noise_clip: Annotated[Number, Field(ge=0)]
@@ -26,4 +25,5 @@ TD3 = Algorithm(
     actions=("box",),
     agent="rlsweep.algorithms.td3.agent:TD3Agent",
     needs_bounds=True,
+    original_params=original_replay_params("mse"),
 )

@@ -13,7 +13,7 @@ from rlsweep.algorithms.base import Task
 from rlsweep.algorithms.replay_learner import torch_td_loss
 from rlsweep.algorithms.td3.module import TD3Module
 from rlsweep.algorithms.td3.numpy_update import TD3Update
-from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy import NumpyPolicy
 from rlsweep.values import value_at
 
 
@@ -69,7 +69,7 @@ class TD3Learner(ActorCriticLearner, _TD3Loss):
 class TD3Agent(ActorCriticAgent):
     learner_class = TD3Learner
 
-    def policy(self, env_steps: int) -> Policy:
+    def policy(self, env_steps: int) -> NumpyPolicy:
         policy: Any = super().policy(env_steps)
         policy.head.std = value_at(self.params.exploration_noise, env_steps)
         return policy

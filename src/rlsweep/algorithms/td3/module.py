@@ -7,7 +7,7 @@ from ray.rllib.core.columns import Columns
 
 from rlsweep.algorithms.actor_critic.module import ActorCriticModule, frozen, q_values
 from rlsweep.algorithms.module import Tensors
-from rlsweep.networks.heads import Squashed
+from rlsweep.networks.policy import Squashed
 
 
 class TD3Module(ActorCriticModule):
