@@ -11,9 +11,10 @@ from rlsweep.analysis.scaling.families import families, wins
 from rlsweep.analysis.significance import beaten
 from rlsweep.analysis.table import Table
 from rlsweep.results.frames import StoredSweep
-from rlsweep.results.records import Manifest, Summary, SweepRecord, TrialRecord
+from rlsweep.results.records import Manifest, Summary, SweepRecord
 from rlsweep.results.seeds import Race
 from rlsweep.spec.seeds import AutoSeeds
+from rlsweep.spec.trial import Trial
 
 
 def two_humps(failing):
@@ -72,7 +73,7 @@ def claims_by_kind(draw, rng, seeds):
     finals, aucs, speeds = draw(rng, (3, len(variants), seeds))
     trials, manifests = [], {}
     for (v, variant), seed in itertools.product(enumerate(variants), range(seeds)):
-        trials.append(TrialRecord(id=f"{v} {seed}", variant=variant.name, seed=seed))
+        trials.append(Trial(f"{v} {seed}", variant, seed))
         summary = Summary(
             env_steps=variant.steps,
             final_return=finals[v, seed],

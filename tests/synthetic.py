@@ -18,7 +18,6 @@ from rlsweep.results.records import (
     RunRecord,
     Summary,
     SweepRecord,
-    TrialRecord,
     VariantRecord,
 )
 from rlsweep.results.search import (
@@ -30,6 +29,7 @@ from rlsweep.results.search import (
 from rlsweep.results.store import Store
 from rlsweep.results.summary import training_figures
 from rlsweep.results.writer import TrialWriter
+from rlsweep.spec.trial import Trial
 
 UPDATES_PER_ROUND = 16
 MARKUP = """</script><img src=x onerror=alert(1)><!-- {{ 7*7 }} "a" 'b' \\ &amp;"""
@@ -129,9 +129,7 @@ def write_sweep(path, variants, *, name="made-up", search=None, records=True, ea
     store, trials = Store(path), []
     for variant in variants:
         for seed in variant.seeds:
-            trials.append(
-                TrialRecord(id=trial_id(variant.name, seed), variant=variant.name, seed=seed)
-            )
+            trials.append(Trial(trial_id(variant.name, seed), variant.record, seed))
             write_trial(store, variant, seed, records=records)
     store.write_sweep(
         SweepRecord(

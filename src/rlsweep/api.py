@@ -90,7 +90,7 @@ def stored_policy(store: Store, trial: str | None, checkpoint: str) -> tuple[str
         raise InputError(place, f"there is no {checkpoint!r} checkpoint.", "Choose best or last.")
     if trial is None:
         trial = top_trial(StoredSweep.open(store))
-    elif trial not in {*(t.id for t in sweep.trials), *(t.id for t in sweep.earlier)}:
+    elif trial not in {t.id for t in sweep.all_trials()}:
         raise InputError(
             place, f"there is no trial {trial}.", "`rlsweep table --trials` lists them."
         )
@@ -117,7 +117,7 @@ def prepare(
     if plan.starts:
         from rlsweep.sweep.start_from import require_other_folder
 
-        require_other_folder(plan, store)
+        require_other_folder(plan.variants, store)
     return plan, store
 
 
@@ -177,7 +177,7 @@ def _require_runs_in_process(plan: "Plan", options: "RunOptions") -> None:
     for planned in plan.variants:
         if planned.engine == "stock":
             raise InputError(
-                planned.variant.place("engine", "rllib"),
+                planned.place("engine", "rllib"),
                 "the stock engine is RLlib's whole Algorithm, which cannot run without Ray.",
                 "Leave out --in-process, or debug with --set engine=fast and another --out.",
             )

@@ -13,7 +13,7 @@ from rlsweep.cli import reading
 from rlsweep.cli.formats import Format
 from rlsweep.errors import InputError
 from rlsweep.report.page import render
-from rlsweep.results.records import EarlierTrial
+from rlsweep.spec.trial import Trial
 
 app = typer.Typer()
 for command in (reading.table, reading.scaling, reading.report, reading.plot):
@@ -90,7 +90,7 @@ def test_bad_input_names_a_remedy(folder, arguments, message):
 
 def test_earlier_trials_are_noted_and_shown_on_request(tmp_path):
     old = Variant("old")
-    earlier = [EarlierTrial(id=trial_id("old", 0), variant=old.record, seed=0)]
+    earlier = [Trial(id=trial_id("old", 0), variant=old.record, seed=0)]
     stored = write_sweep(tmp_path, [Variant("new")], records=False, earlier=earlier)
     write_trial(stored.store, old, 0, records=False)
     plain, full = cli("table", tmp_path), cli("table", tmp_path, "--earlier")
@@ -103,7 +103,7 @@ def test_earlier_trials_are_noted_and_shown_on_request(tmp_path):
 def test_returns_from_an_earlier_version_of_the_env_are_ranked_apart(tmp_path):
     old = Variant("a", level=9000, learns_as="old")
     record = old.record.model_copy(update={"env_key": "other rewards"})
-    earlier = [EarlierTrial(id=trial_id("a", n), variant=record, seed=n) for n in old.seeds]
+    earlier = [Trial(id=trial_id("a", n), variant=record, seed=n) for n in old.seeds]
     stored = write_sweep(tmp_path, [Variant("b")], records=False, earlier=earlier)
     for seed in old.seeds:
         write_trial(stored.store, old, seed, records=False)

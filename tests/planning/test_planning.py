@@ -8,9 +8,8 @@ from rlsweep.envs.request import EnvFacts
 from rlsweep.errors import InputError
 from rlsweep.planning import cpus
 from rlsweep.planning.engines import choose_engine
-from rlsweep.planning.order import running_order
 from rlsweep.planning.report_schedule import evaluation_steps
-from rlsweep.planning.trials import plan_variant, trials_of
+from rlsweep.planning.trials import plan_variant, running_order, trials_of
 from rlsweep.spec.experiment import read_experiment
 from rlsweep.spec.settings import Evaluation
 
@@ -160,9 +159,9 @@ def test_the_order_favours_no_worker_count():
     order = running_order(trials)
     assert sorted(t.id for t in order) == sorted(t.id for t in trials)
     places = {
-        v: [n for n, t in enumerate(order) if t.planned.name == v]
-        for v in {t.planned.name for t in trials}
+        v: [n for n, t in enumerate(order) if t.variant.name == v]
+        for v in {t.variant.name for t in trials}
     }
     assert {np.mean(found) for found in places.values()} == {11.5}
-    counts = [trial.planned.settings.workers for trial in order]
+    counts = [trial.variant.settings.workers for trial in order]
     assert sum(a != b for a, b in pairwise(counts)) == 4

@@ -13,10 +13,10 @@ from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.envs.seeds import Stream
 from rlsweep.evaluation.scoring import score
 from rlsweep.planning.trials import trials_of
+from rlsweep.results.migrations.checkpoint import _Unpickler
 from rlsweep.results.records import FORMAT_VERSION
 from rlsweep.sweep.missing import find_stored
 from rlsweep.training.job import Job
-from rlsweep.training.pickled_checkpoint import _Unpickler
 
 DATA = Path(__file__).parents[1] / "data"
 
@@ -47,7 +47,7 @@ def test_its_trials_are_still_recognised_and_its_policies_score_as_recorded(fold
     assert [standing.state for standing in found] == ["kept"] * 4
     for standing in found:
         trial = standing.trial
-        slot = SeededEnv(plan.resolved(trial.planned), trial.seed, Stream.FINAL, 0)
+        slot = SeededEnv(plan.resolved(trial.variant), trial.seed, Stream.FINAL, 0)
         rows = score(api.stored_policy(store, trial.id, "last")[1], slot, range(3))
         slot.close()
         mean = sum(row["episode_return"] for row in rows) / 3
@@ -66,10 +66,10 @@ def test_its_trials_are_still_recognised_and_its_policies_score_as_recorded(fold
 def test_its_trials_go_on_from_their_checkpoints(trainer, tmp_path, name, engine):
     folder = shutil.copytree(DATA / name, tmp_path / "results")
     plan, store = api.prepare(folder / "experiment.yaml", None, folder)
-    trials = [trial for trial in trials_of(plan.variants) if trial.planned.engine == engine]
-    assert {trial.planned.settings.algorithm for trial in trials} == {"ppo", "dqn"}
+    trials = [trial for trial in trials_of(plan.variants) if trial.variant.engine == engine]
+    assert {trial.variant.settings.algorithm for trial in trials} == {"ppo", "dqn"}
     for trial in trials:
-        planned, before = trial.planned, store.manifest(trial.id).summary
+        planned, before = trial.variant, store.manifest(trial.id).summary
         episodes, stored = (
             store.rows(trial.id, "episodes"),
             api.stored_policy(store, trial.id, "last")[1],
@@ -101,8 +101,8 @@ def test_its_trials_go_on_from_their_checkpoints(trainer, tmp_path, name, engine
 def test_a_pickled_replay_buffer_gives_the_transitions_that_it_held(trainer, tmp_path):
     folder = shutil.copytree(DATA / "format-1-engines", tmp_path / "results")
     plan, store = api.prepare(folder / "experiment.yaml", None, folder)
-    [trial] = [t for t in trials_of(plan.variants) if t.planned.name == "dqn engine=fast"]
-    planned = trial.planned
+    [trial] = [t for t in trials_of(plan.variants) if t.variant.name == "dqn engine=fast"]
+    planned = trial.variant
     parts = planned.settings, planned.batch, "fast", plan.resolved(planned)
     replay = trainer.open(Job(str(folder), trial.id, "", 0, *parts, 400)).engine.agent.replay
     replay._n_step = 1

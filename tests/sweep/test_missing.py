@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import pytest
 
 from rlsweep import api
-from rlsweep.planning.identity import evaluation_record
-from rlsweep.planning.trials import digest, trials_of
+from rlsweep.planning.trials import evaluation_record, trials_of
 from rlsweep.results.records import Summary
 from rlsweep.results.versions import open_sweeps
 from rlsweep.results.writer import TrialWriter
 from rlsweep.spec.defaults import DEFAULTS
+from rlsweep.spec.trial import digest
 from rlsweep.sweep.index import Index
 from rlsweep.sweep.options import RunOptions, defaults_notes
 from rlsweep.sweep.progress import Display
@@ -40,7 +40,7 @@ def run(folder, *, stop_at=None, **settings):
 
     index, session = Index(store, plan, None), SimpleNamespace(run=train)
     runner = TrialRunner(store, plan, RunOptions(), index, session, Display())
-    return {t.planned.name: t.id for t in runner.complete(trials_of(plan.variants))}, trained
+    return {t.variant.name: t.id for t in runner.complete(trials_of(plan.variants))}, trained
 
 
 @pytest.mark.parametrize("later", [[2048, 4096], [4096, 2048]])

@@ -14,9 +14,8 @@ from rlsweep.results.search import read_search
 from rlsweep.results.seeds import read_seeds
 from rlsweep.results.store import Store
 from rlsweep.spec.experiment import read_experiment
-from rlsweep.sweep.search.candidates import Candidate, by_promise, merit_of
+from rlsweep.sweep.search.candidates import Candidate, by_promise, rose, sort_key, stoppable
 from rlsweep.sweep.search.proposals import Proposals
-from rlsweep.sweep.search.stopping import rose, stoppable
 
 BASE = "env: CartPole-v1\nalgorithm: ppo\nsteps: 9k\nsearch:\n  space:\n"
 BASE += "    params.gamma: {uniform: [0.9, 1]}\n"
@@ -71,7 +70,7 @@ def test_tpe_homes_in_and_names_the_setting_that_matters():
 
 def test_a_seed_that_misses_the_target_counts_against_its_candidate():
     def merit(*steps):
-        return merit_of(
+        return sort_key(
             [Summary(env_steps=100, steps_to_target=n, auc=0) for n in steps], "steps_to_target"
         )
 
@@ -80,14 +79,14 @@ def test_a_seed_that_misses_the_target_counts_against_its_candidate():
 
 def test_any_column_can_be_the_objective_either_way_up():
     few, many = (Summary(final_info={"illegal": n}, auc=0) for n in (0, 12))
-    assert merit_of([few], "-info.illegal") > merit_of([many], "-info.illegal")
-    assert merit_of([few], "info.illegal") < merit_of([many], "info.illegal")
-    assert merit_of([Summary(success_rate=0.5), Summary()], "success_rate")[0] == 0.25
+    assert sort_key([few], "-info.illegal") > sort_key([many], "-info.illegal")
+    assert sort_key([few], "info.illegal") < sort_key([many], "info.illegal")
+    assert sort_key([Summary(success_rate=0.5), Summary()], "success_rate")[0] == 0.25
 
 
 def promising(objective, **figures):
     candidates = [
-        Candidate(name, {}, merits=[(score, 0)], score=score, train_return=training)
+        Candidate(name, {}, rung_keys=[(score, 0)], score=score, train_return=training)
         for name, (score, training) in figures.items()
     ]
     return [candidate.name for candidate in by_promise(candidates, objective)]
@@ -124,7 +123,7 @@ def test_short_episodes_that_end_first_are_no_rise():
 
 def test_a_candidate_that_ties_or_has_not_begun_to_learn_is_not_stopped():
     def candidate(score, updated=True):
-        return Candidate("", {}, merits=[(score, 0)], updated=updated)
+        return Candidate("", {}, rung_keys=[(score, 0)], updated=updated)
 
     worse, tied, waiting = candidate(1), candidate(9), candidate(1, updated=False)
     assert stoppable([worse, tied, waiting], kept=[candidate(9), candidate(9)]) == [worse]

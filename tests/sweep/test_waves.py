@@ -9,13 +9,12 @@ import pytest
 
 import rlsweep
 from rlsweep import InputError, api
-from rlsweep.planning.identity import evaluation_record
+from rlsweep.planning.trials import evaluation_record
 from rlsweep.results.records import Checkpoint, Manifest, Summary
 from rlsweep.results.seeds import read_seeds
 from rlsweep.results.store import Store
 from rlsweep.spec.experiment import read_experiment
 from rlsweep.sweep.plan import Plan
-from rlsweep.sweep.procedure import at_most
 from rlsweep.sweep.session import Session, StoppedError
 
 BASE = {"env": "CartPole-v1", "algorithm": "ppo", "steps": 1000, "seeds": "auto"}
@@ -107,7 +106,7 @@ def test_lower_can_be_better(script, tmp_path):
 
 def test_the_plan_gives_the_least_and_the_most_work(tmp_path):
     plan, _ = api.prepare(GRID, ["seeds={min: 5, max: 12}"], tmp_path)
-    assert [len(p.variants[0].settings.seeds) for p in (plan, at_most(plan))] == [5, 12]
+    assert [len(p.variants[0].settings.seeds) for p in (plan, plan.at_most())] == [5, 12]
     assert plan.experiment.auto_seeds.waves == [5, 8, 12]
 
 

@@ -45,10 +45,11 @@ def without_secrets(stored: StoredSweep) -> StoredSweep:
     def manifest(own: Manifest) -> Manifest:
         return own.model_copy(update={"error": text(own.error)}) if own.error else own
 
+    shown = {own.name: variant(own) for own in sweep.variants}
     changes = {
         "experiment": masked_yaml(sweep.experiment, secrets),
-        "variants": list(map(variant, sweep.variants)),
-        "trials": [t.model_copy(update={"variant": names[t.variant]}) for t in sweep.trials],
+        "variants": list(shown.values()),
+        "trials": [replace(t, variant=shown[t.variant.name]) for t in sweep.trials],
         "envs": {
             key: env.model_copy(update={"warnings": list(map(text, env.warnings))})
             for key, env in sweep.envs.items()

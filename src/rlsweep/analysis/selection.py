@@ -63,12 +63,14 @@ def select(stored: StoredSweep, conditions: Sequence[str]) -> StoredSweep:
     names = {name for name, _ in kept}
     part = {
         "variants": [variant for variant in stored.sweep.variants if variant.name in names],
-        "trials": [trial for trial in stored.sweep.trials if (trial.variant, trial.id) in kept],
+        "trials": [
+            trial for trial in stored.sweep.trials if (trial.variant.name, trial.id) in kept
+        ],
     }
     auto = stored.auto_seeds
     if auto is not None:
         # A race's verdicts hold only for all the trials that it saw.
-        cut = {t.variant for t in stored.sweep.trials if (t.variant, t.id) not in kept}
+        cut = {t.variant.name for t in stored.sweep.trials if (t.variant.name, t.id) not in kept}
         whole = [race for race in auto.races if cut.isdisjoint(race.variants)]
         auto = auto.model_copy(update={"races": whole})
     return replace(stored, sweep=stored.sweep.model_copy(update=part), auto_seeds=auto)

@@ -23,7 +23,7 @@ def check(file: File, sets: Sets = None, format: Formatted = Format.text) -> Non
     plan = api.prepare(file, sets, None)[0].checked()
     first_users: dict[str, PlannedVariant] = {}
     for planned in plan.variants:
-        first_users.setdefault(env_key(planned.variant), planned)
+        first_users.setdefault(env_key(planned), planned)
     checked = [(planned, plan.checks[key]) for key, planned in first_users.items()]
     memory = {planned.name: memory_findings(plan, planned) for planned, _ in checked}
     warnings = {p.name: [*report.warnings, *memory[p.name][2]] for p, report in checked}
@@ -144,9 +144,8 @@ def workers_advice(
 def _sweep_time(plan: "Plan", trials: int, machine: "Machine") -> str:
     from rlsweep.analysis.wording import counted, duration
     from rlsweep.cli.forecast import sweep_s
-    from rlsweep.sweep.procedure import at_most
 
-    most = at_most(plan)
+    most = plan.at_most()
     low, high = sweep_s(plan, machine)
     high = high if most is plan else sweep_s(most, machine)[1]
     span = duration(high) if high < 1.2 * low else f"{duration(low)} to {duration(high)}"

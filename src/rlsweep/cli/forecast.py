@@ -15,9 +15,8 @@ from rlsweep.envs.checks.check import CheckReport
 from rlsweep.importing import uncollected
 from rlsweep.planning.cpus import fair_concurrency, wanted_cpus
 from rlsweep.planning.machine import local_cores
-from rlsweep.planning.order import running_order, shape
 from rlsweep.planning.report_schedule import evaluation_steps
-from rlsweep.planning.trials import PlannedVariant, trials_of
+from rlsweep.planning.trials import PlannedVariant, running_order, shape, trials_of
 from rlsweep.sweep.fit import memory_of, trials_in_memory
 from rlsweep.sweep.plan import Plan, env_key
 from rlsweep.training.pace import Pace, pace_of
@@ -63,9 +62,9 @@ def sweep_s(plan: Plan, machine: Machine) -> tuple[float, float]:
     """The whole command, at either bound of ``trial_s``."""
     cap = fair_concurrency(plan.variants, machine.cores) or machine.cores
     totals_s = np.full(2, _RUN_STARTS * machine.start_s)
-    order = (trial.planned for trial in running_order(trials_of(plan.variants)))
+    order = (trial.variant for trial in running_order(trials_of(plan.variants)))
     each_s = {
-        v.name: trial_s(v, plan.checks[env_key(v.variant)], v.settings.workers, machine)
+        v.name: trial_s(v, plan.checks[env_key(v)], v.settings.workers, machine)
         for v in plan.variants
     }
     # Each stretch of trials of one shape starts its own processes.

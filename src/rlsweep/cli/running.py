@@ -54,9 +54,9 @@ def run_and_show(
 ) -> int:
     """Returns the exit status. A cluster's job gives no ``format``, and shows no table."""
     from rlsweep import api
-    from rlsweep.cli.planning import headline
     from rlsweep.cli.reading import show_summary
     from rlsweep.results.frames import StoredSweep
+    from rlsweep.sweep.preview import headline
 
     display.note(f"{headline(plan)} Results go to {store.folder.location}.")
 

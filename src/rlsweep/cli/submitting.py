@@ -44,9 +44,9 @@ def submit(
     from rlsweep.cluster.client import Jobs
     from rlsweep.cluster.package import Package
     from rlsweep.results.frames import StoredSweep
+    from rlsweep.sweep.index import commit_of
     from rlsweep.sweep.options import RunOptions
     from rlsweep.sweep.progress import Display
-    from rlsweep.sweep.run_record import commit_of
 
     limit, jobs = time_limit_s(time_limit), Jobs(jobs_url)
     jobs.require_same_versions()

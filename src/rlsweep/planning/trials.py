@@ -1,29 +1,42 @@
-"""The trials of an experiment, and their ids."""
+"""An experiment's variants as they will train, and their trials, ids and order.
 
-import hashlib
-import json
+Stored trials are found by a hash of the settings that shape training. A setting that a release
+added counts only where it differs from its original value, so neither a new setting nor a new
+default changes an id.
+"""
+
+import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from rlsweep.algorithms.base import Batch
+from rlsweep.algorithms.base import Batch, BatchError
 from rlsweep.envs.request import EnvFacts
-from rlsweep.planning.batch import batch_for
+from rlsweep.errors import InputError
 from rlsweep.planning.engines import engine_for
 from rlsweep.planning.env_kinds import require_blocks
-from rlsweep.planning.identity import evaluation_record, training_record
 from rlsweep.planning.spaces import require_actions
-from rlsweep.planning.start import StartPolicies, StartPolicy
+from rlsweep.planning.start import StartPolicies
+from rlsweep.spec.defaults import original_values
 from rlsweep.spec.experiment import Variant
 from rlsweep.spec.settings import Settings
+from rlsweep.spec.trial import Trial, digest, possible_ids
 
 Phase = Literal["sweep", "search", "confirm"]
+_NOT_TRAINING = {
+    *("steps", "seeds", "target_return", "evaluation", "record_info"),
+    *("resources", "recovery", "track", "env_python"),
+    # These count as what they resolve to.
+    *("env", "imports", "files", "engine", "start_from"),
+}
 
 
 @dataclass(frozen=True)
-class PlannedVariant:
-    variant: Variant
+class PlannedVariant(Variant):
+    """A variant with all that follows once its env is known."""
+
     facts: EnvFacts
     engine: str
     batch: Batch
@@ -31,14 +44,6 @@ class PlannedVariant:
     scoring: str | None = None
     """Its scoring key, unless it is scored greedily on the env that it trains on."""
     start: StartPolicies | None = None
-
-    @property
-    def name(self) -> str:
-        return self.variant.name
-
-    @property
-    def settings(self) -> Settings:
-        return self.variant.settings
 
     @property
     def target_return(self) -> float | None:
@@ -57,10 +62,11 @@ class PlannedVariant:
     @cached_property
     def identity(self) -> str:
         """A hash of all that shapes training but the seed. Stored sweeps rely on it staying put."""
+        settings = self.identity_with(self._counted_workers)
         if self.start is None:
-            return self.settings_identity
+            return settings
         contents = sorted((seed, start.content) for seed, start in self.start.by_seed.items())
-        return digest([self.settings_identity, contents, self.start.top_seed])
+        return digest([settings, contents, self.start.top_seed])
 
     @property
     def counts_workers(self) -> bool:
@@ -68,35 +74,24 @@ class PlannedVariant:
         scales = self.settings.batch_scaling != "fixed"
         return scales or self.engine == "stock" or self.phase == "search"
 
-    @cached_property
-    def settings_identity(self) -> str:
-        return self.identity_with(self.settings.workers if self.counts_workers else 0)
-
     def identity_with(self, workers: int) -> str:
         return digest({**self._training, "workers": workers})
+
+    def trial_identity(self, seed: int, workers: int | None = None) -> str:
+        """Only its own starting policy counts, so a source that gains seeds retrains no trial."""
+        settings = self.identity_with(self._counted_workers if workers is None else workers)
+        return digest([settings, self.start.for_seed(seed).content]) if self.start else settings
+
+    def with_seeds(self, seeds: Sequence[int]) -> "PlannedVariant":
+        return replace(self, settings=self.settings.model_copy(update={"seeds": tuple(seeds)}))
+
+    @property
+    def _counted_workers(self) -> int:
+        return self.settings.workers if self.counts_workers else 0
 
     @cached_property
     def _training(self) -> dict[str, Any]:
         return {**self.task, **training_record(self.settings), "engine": self.engine}
-
-
-@dataclass(frozen=True)
-class Trial:
-    id: str
-    planned: PlannedVariant
-    seed: int
-
-    @property
-    def start(self) -> StartPolicy | None:
-        return self.planned.start.for_seed(self.seed) if self.planned.start else None
-
-    @property
-    def identity(self) -> str:
-        """Only its own starting policy counts, so a source that gains seeds retrains no trial."""
-        return self.starting(self.planned.settings_identity)
-
-    def starting(self, identity: str) -> str:
-        return digest([identity, self.start.content]) if self.start else identity
 
 
 def task_of(settings: Settings, facts: EnvFacts) -> dict[str, Any]:
@@ -115,28 +110,90 @@ def plan_variant(
     engine = engine_for(variant, facts, auto)
     batch = batch_for(variant)
     require_blocks(variant, facts, batch)
-    return PlannedVariant(variant, facts, engine, batch, phase)
+    return PlannedVariant(**vars(variant), facts=facts, engine=engine, batch=batch, phase=phase)
 
 
-def trials_of(variants: Sequence[PlannedVariant]) -> list[Trial]:
+def trials_of(variants: Sequence[PlannedVariant]) -> list[Trial[PlannedVariant]]:
     """With the ids of a fresh folder. The twin of an earlier variant is told apart by its name."""
-    trials: dict[str, Trial] = {}
+    trials: dict[str, Trial[PlannedVariant]] = {}
     for planned in variants:
         for seed in planned.settings.seeds:
-            ids = possible_ids(
-                Trial("", planned, seed).identity, seed, planned.name, planned.settings.steps
-            )
-            plain, by_steps, by_name, _ = ids
-            own = by_steps if "steps" in planned.variant.swept else plain
+            identity, steps = planned.trial_identity(seed), planned.settings.steps
+            plain, by_steps, by_name, _ = possible_ids(identity, seed, planned.name, steps)
+            own = by_steps if "steps" in planned.swept else plain
             key = by_name if own in trials else own
-            trials[key] = Trial(key, planned, seed)
+            trials[key] = Trial(key, planned, seed, identity)
     return list(trials.values())
 
 
-def possible_ids(identity: str, seed: int, name: str, steps: int) -> tuple[str, str, str, str]:
-    plain, by_name = digest([identity, seed]), digest([identity, seed, name])
-    return plain, digest([plain, steps]), by_name, digest([by_name, steps])
+def running_order(trials: Sequence[Trial[PlannedVariant]]) -> list[Trial[PlannedVariant]]:
+    """Worker counts go up and then down (A B C C B A), with half their trials each way.
+
+    A machine that speeds up or slows down over the sweep then favours none of them, and trials of
+    one worker count still follow each other, so they reuse the same processes. Within a count,
+    seeds go in turn, so a sweep that is cut short has some seeds of every variant.
+    """
+    by_workers: dict[int, dict[int, list[Trial[PlannedVariant]]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
+    for trial in trials:
+        by_workers[trial.variant.settings.workers][trial.seed].append(trial)
+    first: list[Trial[PlannedVariant]] = []
+    second: list[Trial[PlannedVariant]] = []
+    for index, workers in enumerate(sorted(by_workers)):
+        passes = enumerate(by_workers[workers].values())
+        block = [trial for n, row in passes for trial in (row[::-1] if n % 2 else row)]
+        half = (len(block) + index % 2) // 2
+        first += sorted(block[:half], key=lambda t: shape(t.variant))
+        second = sorted(block[half:], key=lambda t: shape(t.variant), reverse=True) + second
+    return first + second
 
 
-def digest(data: Any) -> str:
-    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:12]
+def shape(planned: PlannedVariant) -> tuple[str, str]:
+    """Besides the worker count, what must agree for processes to be reused."""
+    return planned.engine, repr(planned.settings.resources)
+
+
+def batch_for(variant: Variant) -> Batch:
+    settings, params = variant.settings, variant.settings.params
+    scale = max(1, settings.workers) if settings.batch_scaling == "per_worker" else 1
+    if settings.workers > settings.num_envs * scale:
+        raise InputError(
+            variant.place("workers"),
+            f"workers is {settings.workers}, but num_envs is only {settings.num_envs} in total, "
+            "so some workers would have no env.",
+            f"Set num_envs to {settings.workers} or more, or use fewer workers.",
+        )
+    steps = math.ceil(params.steps_per_round / settings.num_envs) * settings.num_envs
+    try:
+        return params.batch(settings.num_envs, steps, scale)
+    except BatchError as error:
+        cause, remedy, keys = error.args
+        raise InputError(variant.place(*(f"params.{key}" for key in keys)), cause, remedy) from None
+
+
+def training_record(settings: Settings) -> dict[str, Any]:
+    """The settings that shape training."""
+    original = original_values(settings.algorithm)
+    written = _changed(settings.as_written(), original)
+    written["params"] = _changed(written["params"], original["params"])
+    return {key: value for key, value in written.items() if key not in _NOT_TRAINING}
+
+
+def later_options(settings: Settings) -> dict[str, Any]:
+    """Those of them that a release added, beside ``params``. Some of them change the env."""
+    added = original_values(settings.algorithm).keys() - {"params"}
+    return {key: value for key, value in training_record(settings).items() if key in added}
+
+
+def evaluation_record(settings: Settings, scoring: str | None = None) -> dict[str, Any]:
+    """The settings that shape a trial's scores but not its training, and its ``scoring``."""
+    written = settings.as_written()
+    if evaluation := written["evaluation"]:
+        evaluation = _changed(evaluation, original_values(settings.algorithm)["evaluation"])
+        evaluation |= {"scoring": scoring} if scoring else {}
+    return {"evaluation": evaluation, "record_info": written["record_info"]}
+
+
+def _changed(written: dict[str, Any], original: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in written.items() if value != original.get(key, ...)}

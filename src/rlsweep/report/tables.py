@@ -197,7 +197,7 @@ def search_score(table: Table, candidate: CandidateRecord | None) -> str | None:
 def search_steps(table: Table, candidate: CandidateRecord) -> int:
     """The steps that it had really run when scored. A trial stops at the end of a round."""
     stored, asked = table.stored, candidate.env_steps
-    trials = [trial.id for trial in stored.sweep.trials if trial.variant == candidate.variant]
+    trials = [trial.id for trial in stored.sweep.trials if trial.variant.name == candidate.variant]
     stops = [stored.manifests[trial].stops.get(asked) for trial in trials]
     return max((summary.env_steps for summary in stops if summary), default=asked)
 

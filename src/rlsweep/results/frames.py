@@ -1,19 +1,21 @@
 """A results folder as pandas DataFrames."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from rlsweep.results.lease import in_use
-from rlsweep.results.records import Kind, Manifest, Summary, SweepRecord, TrialRecord, VariantRecord
+from rlsweep.results.migrations.trials import lifted_manifest
+from rlsweep.results.records import Kind, Manifest, Summary, SweepRecord, VariantRecord
 from rlsweep.results.search import SearchRecord, read_search
 from rlsweep.results.seeds import SeedsRecord, read_seeds
 from rlsweep.results.store import Store
-from rlsweep.results.summary import with_train_return
 from rlsweep.spec.layers import lookup
+from rlsweep.spec.trial import Trial
 
 COLUMNS: dict[Kind, list[str]] = {
     "episodes": [
@@ -90,10 +92,9 @@ class StoredSweep:
     @classmethod
     def open(cls, store: Store) -> "StoredSweep":
         sweep = store.sweep()
-        manifests = read_manifests(store, [trial.id for trial in sweep.trials])
-        workers = {variant.name: variant.workers for variant in sweep.variants}
+        manifests = read_manifests(store, sweep.trials)
         for trial in sweep.trials:
-            if (manifest := manifests[trial.id]).workers not in (None, workers[trial.variant]):
+            if (manifest := manifests[trial.id]).workers not in (None, trial.variant.workers):
                 untimed = manifest.summary.model_copy(update=dict.fromkeys(_TIMINGS))
                 manifests[trial.id] = manifest.model_copy(update={"summary": untimed})
         searched = any(variant.phase != "sweep" for variant in sweep.variants)
@@ -124,12 +125,10 @@ class StoredSweep:
         frame = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
         return frame.reindex(columns=list(dict.fromkeys(["trial", *COLUMNS[kind], *frame.columns])))
 
-    def _row(self, trial: TrialRecord) -> dict[str, Any]:
-        variant, manifest = self.variants[trial.variant], self.manifests[trial.id]
+    def _row(self, trial: Trial[VariantRecord]) -> dict[str, Any]:
+        variant, manifest = self.variants[trial.variant.name], self.manifests[trial.id]
         status, summary = manifest.status, manifest.summary
-        if status == "finished":
-            summary = with_train_return(summary, partial(self.trial_rows, trial.id))
-        if status == "finished" and manifest.summary.env_steps < variant.steps:
+        if status == "finished" and summary.env_steps < variant.steps:
             # `steps` was raised, and the trial has not gone on yet.
             status = "interrupted"
         return {
@@ -144,13 +143,13 @@ class StoredSweep:
             **{key: _setting(variant, key) for key in self.swept_keys},
             "env": variant.env,
             **summary_columns(summary),
-            "greedy": _greedy(variant, manifest.summary),
             "error": manifest.error,
         }
 
 
-def read_manifests(store: Store, trials: list[str]) -> dict[str, Manifest]:
-    manifests = store.manifests(trials)
+def read_manifests(store: Store, trials: Sequence[Trial[VariantRecord]]) -> dict[str, Manifest]:
+    stored = store.manifests([trial.id for trial in trials])
+    manifests = {trial.id: lifted_manifest(store, trial, stored[trial.id]) for trial in trials}
     if not any(m.status == "running" for m in manifests.values()) or in_use(store.folder):
         return manifests
     # Their run was killed before it could say so.
@@ -168,12 +167,6 @@ def summary_columns(summary: Summary) -> dict[str, Any]:
         **{f"outcome.{name}": share for name, share in outcomes.items()},
         **{f"info.{key}": mean for key, mean in info.items()},
     }
-
-
-def _greedy(variant: VariantRecord, summary: Summary) -> bool | None:
-    if summary.greedy is None and summary.final_return is not None:
-        return bool(variant.greedy)
-    return summary.greedy
 
 
 def _setting(variant: VariantRecord, key: str) -> Any:

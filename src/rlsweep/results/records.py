@@ -5,8 +5,10 @@ import json
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_serializer, field_validator
 from pydantic_core import to_json
+
+from rlsweep.spec.trial import Trial
 
 FORMAT_VERSION = 3
 
@@ -51,7 +53,7 @@ class VariantRecord(Record):
     target_return: float | None = None
     phase: Literal["sweep", "search", "confirm"] = "sweep"
     identity: str | None = None
-    """Equal for variants that train alike. Format 1 did not store it."""
+    """Equal for variants that train alike."""
     scoring_key: str = ""
     """Equal, in any folder, for variants whose evaluation returns can be compared."""
     scoring_env: str = ""
@@ -62,23 +64,6 @@ class VariantRecord(Record):
     """As the experiment says. Under auto, each trial's summary has what it found."""
     started_from: str | None = None
     """The folder, and its variant or trial, whose policies it began with."""
-
-
-class TrialRecord(Record):
-    id: str
-    variant: str
-    seed: int
-    identity: str | None = None
-    """In place of its variant's, where ``start_from`` gives each seed its own policy."""
-
-
-class EarlierTrial(Record):
-    """A stored trial that the experiment no longer asks for."""
-
-    id: str
-    variant: VariantRecord
-    seed: int
-    identity: str | None = None
 
 
 class EnvRecord(Record):
@@ -122,19 +107,35 @@ class SweepRecord(Record):
     experiment: str = ""
     """The experiment file's text."""
     variants: list[VariantRecord] = []
-    trials: list[TrialRecord] = []
-    earlier: list[EarlierTrial] = []
+    trials: list[Trial[VariantRecord]] = []
+    earlier: list[Trial[VariantRecord]] = []
+    """Stored trials that the experiment no longer asks for."""
     envs: dict[str, EnvRecord] = {}
     runs: list[RunRecord] = []
 
-    def all_trials(self) -> list[EarlierTrial]:
-        """The earlier ones and then the current ones, each with its variant."""
-        variants = {variant.name: variant for variant in self.variants}
-        current = (
-            EarlierTrial(id=t.id, variant=variants[t.variant], seed=t.seed, identity=t.identity)
-            for t in self.trials
-        )
-        return [*self.earlier, *current]
+    def all_trials(self) -> list[Trial[VariantRecord]]:
+        return [*self.earlier, *self.trials]
+
+    @field_serializer("trials")
+    def _by_name(self, trials: list[Trial[VariantRecord]]) -> list[dict[str, Any]]:
+        """The file says nothing of a trial that its variant already says."""
+        return [
+            {"id": trial.id, "variant": trial.variant.name, "seed": trial.seed}
+            | ({"identity": trial.identity} if trial.identity != trial.variant.identity else {})
+            for trial in trials
+        ]
+
+    @field_validator("trials", mode="before")
+    @classmethod
+    def _with_variants(cls, trials: list[Any], info: ValidationInfo) -> list[Any]:
+        variants = {variant.name: variant for variant in info.data["variants"]}
+
+        def whole(written: dict[str, Any]) -> dict[str, Any]:
+            variant = variants[written["variant"]]
+            identity = written.get("identity") or variant.identity
+            return written | {"variant": variant, "identity": identity}
+
+        return [whole(trial) if isinstance(trial, dict) else trial for trial in trials]
 
 
 class Summary(Record):
@@ -162,7 +163,7 @@ class Summary(Record):
     time_to_target_s: float | None = None
     gradient_steps_to_target: int | None = None
     greedy: bool | None = None
-    """Whether the final episodes were played greedily. If not stored, its variant says."""
+    """Whether the final episodes were played greedily."""
     success_rate: float | None = None
     cut_rate: float | None = None
     """The share of the final episodes that rlsweep cut off, because they did not end."""
@@ -171,7 +172,7 @@ class Summary(Record):
     final_info: dict[str, float] = {}
     """The mean of each numeric ``record_info`` key over the final episodes."""
     trends: dict[str, Any] | None = None
-    """A finished trial's ``results.trends.Trends``. Format 1 did not store them."""
+    """A finished trial's ``results.trends.Trends``."""
     fingerprint: str | None = None
     """A hash of the training episodes and last weights, equal for bit-identical trials."""
     oversubscribed: bool = False
@@ -196,7 +197,7 @@ class Manifest(Record):
     steps: int | None = None
     """The ``steps`` that the trial was last run for."""
     date: str | None = None
-    """When it last reached its stop. Format 1 did not store it."""
+    """When it last reached its stop."""
     checkpoint: Checkpoint | None = None
     chunks: dict[Kind, list[FileName]] = {}
     """Records up to the checkpoint."""
@@ -210,7 +211,7 @@ class Manifest(Record):
     stops: dict[int, Summary] = {}
     """The summary at each number of env steps that the trial was told to stop at."""
     workers: int | None = None
-    """The worker count behind its timings. If not stored, its variant's."""
+    """The worker count behind its timings."""
     hosts: list[str] = []
     """The address of the learner's node, then that of each worker's."""
 

@@ -45,11 +45,11 @@ class SearchRecord(Record):
     """The finalist with the best confirmed score, which may be the baseline."""
     importance: dict[str, float] = Field(default_factory=dict)
     seed: int | None = None
-    """Of the proposals. Folders of format 1 lack it."""
+    """Of the proposals."""
     proposed: list[dict[str, Any]] = Field(default_factory=list)
     """Each candidate's values, kept even while the search has not reached it again."""
     wait_for_signal: bool = False
-    """Searches of formats 1 and 2 stopped two in three candidates, whatever their scores."""
+    """Without it, two in three candidates stop at each rung, whatever their scores."""
     blind_stops: list[int] = Field(default_factory=list)
     """The rungs at which candidates were stopped although none had begun to learn."""
     winner_learned: bool = True

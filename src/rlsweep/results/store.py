@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from rlsweep.errors import DamagedFileError, InputError, StorageError
 from rlsweep.results.fencing import FencedFile, Generation
 from rlsweep.results.folder import Folder
-from rlsweep.results.migrations import lifted
+from rlsweep.results.migrations.index import lifted_index
 from rlsweep.results.records import (
     FORMAT_VERSION,
     Kind,
@@ -75,7 +75,7 @@ class Store:
         try:
             sweep = json.loads(data)
             if (version := sweep["format_version"]) <= FORMAT_VERSION:
-                return SweepRecord.model_validate(lifted(sweep))
+                return SweepRecord.model_validate(lifted_index(sweep))
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise self._damaged(SWEEP_FILE, remedy) from error
         raise InputError(

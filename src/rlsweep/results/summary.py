@@ -2,15 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
-
-from rlsweep.errors import StorageError
-from rlsweep.results.records import Summary
-from rlsweep.results.trends import Reader
 
 SMOOTHING_EPISODES = 20
 CURVE_COLUMNS = ["env_steps", "wall_time_s", "episode_return"]
@@ -34,16 +29,6 @@ def train_return(episodes: pd.DataFrame, env_steps: int) -> float:
     steps, returns = episodes["env_steps"].to_numpy(), episodes["episode_return"].to_numpy()
     late = steps > 0.9 * env_steps
     return float(returns[late if late.any() else steps > steps.max() - 0.1 * env_steps].mean())
-
-
-def with_train_return(summary: Summary, read: Reader) -> Summary:
-    """Formats 1 and 2 stored none for a seed with no episode that ended in the last tenth."""
-    if summary.train_return is None and summary.episodes:
-        with suppress(StorageError):
-            if len(episodes := read("episodes", ["env_steps", "episode_return"])):
-                found = train_return(episodes, summary.env_steps)
-                return summary.model_copy(update={"train_return": found})
-    return summary
 
 
 def training_figures(

@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import PurePath
 
 from rlsweep.results.frames import StoredSweep, Version, read_manifests
-from rlsweep.results.records import EarlierTrial, SweepRecord, TrialRecord, VariantRecord
+from rlsweep.results.records import SweepRecord, VariantRecord
 from rlsweep.results.store import Store
+from rlsweep.spec.trial import Trial
 
 
 def open_sweeps(folders: Sequence[str | os.PathLike[str]], earlier: bool = False) -> StoredSweep:
@@ -19,12 +20,12 @@ def open_sweeps(folders: Sequence[str | os.PathLike[str]], earlier: bool = False
         return opened[0]
     labels = _labels(list(stores)) if opened[1:] else [""]
     last = opened[-1]
-    variants, trials, manifests, homes, versions = [], [], {}, {}, {}
+    variants, seeds, manifests, homes, versions = [], [], {}, {}, {}
     envs = {key: env for stored in opened for key, env in stored.sweep.envs.items()}
     for stored, label in zip(opened, labels, strict=True):
         own = list(_variants(stored.sweep, earlier, searched=not label))
         found = stored.manifests | read_manifests(
-            stored.store, [t.id for t in stored.sweep.earlier if earlier]
+            stored.store, stored.sweep.earlier if earlier else []
         )
         for variant, age, members in own:
             name = f"{variant.name} ({age})" if age else variant.name
@@ -36,11 +37,13 @@ def open_sweeps(folders: Sequence[str | os.PathLike[str]], earlier: bool = False
             for trial in members:
                 key = f"{label}:{trial.id}" if trial.id in homes else trial.id
                 homes[key], manifests[key] = (stored.store, trial.id), found[trial.id]
-                trials.append(TrialRecord(id=key, variant=name, seed=trial.seed))
+                seeds.append((key, name, trial.seed))
     variants = _relabelled(variants, versions)
+    named = {variant.name: variant for variant in variants}
+    trials = [Trial(key, named[name], seed) for key, name, seed in seeds]
     if not opened[1:]:
         variants.sort(key=lambda variant: bool(versions[variant.name].age))
-        trials.sort(key=lambda trial: bool(versions[trial.variant].age))
+        trials.sort(key=lambda trial: bool(versions[trial.variant.name].age))
     sweep = last.sweep.model_copy(
         update={
             "name": ", ".join(labels) or last.sweep.name,
@@ -61,7 +64,7 @@ def open_sweeps(folders: Sequence[str | os.PathLike[str]], earlier: bool = False
 
 def _variants(
     sweep: SweepRecord, earlier: bool, searched: bool
-) -> Iterator[tuple[VariantRecord, str, list[EarlierTrial]]]:
+) -> Iterator[tuple[VariantRecord, str, list[Trial[VariantRecord]]]]:
     """Each version of each variant, oldest first, with its age and its trials."""
 
     def content(variant: VariantRecord) -> str:
@@ -69,8 +72,8 @@ def _variants(
         return variant.model_dump_json(exclude={**labels, "settings": {"seeds"}})
 
     current = {content(variant): variant for variant in sweep.variants}
-    members: dict[str, list[EarlierTrial]] = {}
-    for trial in sweep.all_trials()[0 if earlier else len(sweep.earlier) :]:
+    members: dict[str, list[Trial[VariantRecord]]] = {}
+    for trial in sweep.all_trials() if earlier else sweep.trials:
         if searched or trial.variant.phase != "search":
             members.setdefault(content(trial.variant), []).append(trial)
     count: Counter[str] = Counter()
@@ -107,7 +110,7 @@ def _relabelled(variants: list[VariantRecord], versions: dict[str, Version]) -> 
 
 
 def _date(dates: list[str], sweep: SweepRecord, earlier: bool) -> str:
-    """Format 1 dated only the runs."""
+    """Trials with no date of their own go by the folder's runs."""
     known = dates or [run.started for run in sweep.runs]
     if not known:
         return "undated"

@@ -2,19 +2,27 @@
 
 import hashlib
 import io
+import re
+import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 import pandas as pd
 
+from rlsweep.errors import StorageError
+from rlsweep.results.disk import DRAFT
+from rlsweep.results.folder import Folder
 from rlsweep.results.records import KINDS, Checkpoint, Kind, Manifest
 from rlsweep.results.store import Store
-from rlsweep.results.trial_files import new_name, prune
 
 Rows = list[dict[str, Any]]
 MAX_CHUNKS = 16
+_NAME = re.compile(
+    r"(?P<stem>(?:episodes|iterations|evaluations|policy-\w+|checkpoint-\d+)-[0-9a-f]{8})"
+    r"(?P<check>[0-9a-f]{8})?\.(?:parquet|zip|pkl|tar)"
+)
 
 
 class TrialWriter:
@@ -79,7 +87,7 @@ class TrialWriter:
         manifest = Manifest(**{**dict(self.manifest), **fields})
         present = self._store.folder.children(f"trials/{self._trial}")
         self._file.write(self._generation, manifest.to_bytes())
-        prune(self._store.folder, self._trial, present, self.manifest, manifest)
+        _prune(self._store.folder, self._trial, present, self.manifest, manifest)
         self.manifest = manifest
         self.pending = {kind: [] for kind in KINDS}
 
@@ -106,7 +114,7 @@ class TrialWriter:
         return self._put(kind, "parquet", buffer.getvalue())
 
     def _put_checkpoint(self, env_steps: int, blocks: Iterable[bytes]) -> Checkpoint:
-        name, digest = new_name(self._trial, f"checkpoint-{env_steps}", "tar"), hashlib.sha256()
+        name, digest = _new_name(self._trial, f"checkpoint-{env_steps}", "tar"), hashlib.sha256()
         with self._store.folder.create(f"trials/{self._trial}/{name}") as file:
             for block in blocks:
                 digest.update(block)
@@ -114,7 +122,7 @@ class TrialWriter:
         return Checkpoint(file=name, sha256=digest.hexdigest(), env_steps=env_steps)
 
     def _put(self, stem: str, suffix: str, data: bytes) -> str:
-        name = new_name(self._trial, stem, suffix)
+        name = _new_name(self._trial, stem, suffix)
         self._store.folder.write(f"trials/{self._trial}/{name}", data)
         return name
 
@@ -140,5 +148,33 @@ def copy_trial(source: Store, trial: str, target: Store, copy: str) -> int:
 
     manifest = source.from_latest(trial, copy_files)
     target.write_manifest(copy, manifest)
-    prune(target.folder, copy, present | whole, before, manifest)
+    _prune(target.folder, copy, present | whole, before, manifest)
     return len(whole) - had + 1
+
+
+def _new_name(trial: str, stem: str, suffix: str) -> str:
+    """It ends in a checksum of itself, which no name that a user gives to a copy will."""
+    stem = f"{stem}-{secrets.token_hex(4)}"
+    return f"{stem}{_checksum(trial, stem)}.{suffix}"
+
+
+def _prune(
+    folder: Folder, trial: str, present: Iterable[str], before: Manifest, now: Manifest
+) -> None:
+    """Delete what ``now`` has dropped, and what writers that died left unnamed.
+
+    ``present`` must be listed before ``now`` is written, so that it holds no later writer's file.
+    """
+    dropped = before.files()
+    for name in set(present) - now.files():
+        ours = _NAME.fullmatch(name)
+        if DRAFT.fullmatch(name) or (
+            ours and (name in dropped or ours["check"] == _checksum(trial, ours["stem"]))
+        ):
+            # On Windows a reader may have it open. The next save tries again.
+            with suppress(StorageError):
+                folder.delete(f"trials/{trial}/{name}")
+
+
+def _checksum(trial: str, stem: str) -> str:
+    return hashlib.sha256(f"{trial}/{stem}".encode()).hexdigest()[:8]

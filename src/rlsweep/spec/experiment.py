@@ -137,6 +137,15 @@ class Experiment:
         )
         return Variant(name, group.name, swept, settings, request, document)
 
+    def candidate(
+        self, name: str, proposed: Mapping[str, Any], defaults: Mapping[str, Any]
+    ) -> Variant:
+        """The variant with these values for the keys of the search's space."""
+        assert self.search is not None
+        places = {dimension.key: dimension.place for dimension in self.search.space}
+        chosen = {key: Document(value, places[key]) for key, value in proposed.items()}
+        return replace(self.variant(self.groups[0], chosen, defaults), name=name)
+
     def _refuse_too_many(self) -> None:
         total = 0
         for group in self.groups:

@@ -47,7 +47,7 @@ def require_fit(plan: Plan, planned: PlannedVariant) -> None:
         raise _shortage(planned, memory)
     if planned.settings.resources.gpus and not _has_gpu():
         raise InputError(
-            planned.variant.place("resources.gpus"),
+            planned.place("resources.gpus"),
             f"resources.gpus is {planned.settings.resources.gpus:g}, but torch finds no GPU on "
             "this machine, so no trial could start.",
             "Lower it (--set resources.gpus=0), or run on a cluster.",
@@ -93,7 +93,7 @@ def _largest(plan: Plan, variants: Sequence[PlannedVariant]) -> PlannedVariant:
 def _shortage(planned: PlannedVariant, memory: TrialMemory) -> InputError:
     if memory.total <= total_memory() and not _is_granted(memory.allocated):
         return InputError(
-            planned.variant.place("params.buffer_size", "algorithm"),
+            planned.place("params.buffer_size", "algorithm"),
             f"the replay buffer of {planned.name} would set aside {size_text(memory.allocated)}, "
             "which this machine does not grant, so no trial could start.",
             f"--set params.buffer_size={planned.settings.steps} holds every step of the trial.",
@@ -104,7 +104,7 @@ def _shortage(planned: PlannedVariant, memory: TrialMemory) -> InputError:
     learning = memory.largest.setting not in ("workers", "resources.memory")
     changes = ", which changes what is learned" * learning
     return InputError(
-        planned.variant.place(memory.largest.setting, "algorithm"),
+        planned.place(memory.largest.setting, "algorithm"),
         f"a trial of {planned.name} needs {memory.describe()}, but {state}.",
         f"{_remedy(memory)}{changes}, or run on a larger machine.",
     )

@@ -1,19 +1,25 @@
 """Writing ``sweep.json``: the trials that a folder should hold, and what made them."""
 
+import json
+import platform
+import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from rlsweep.envs.checks.check import CheckReport
 from rlsweep.envs.loading.resolved import ResolvedEnv
-from rlsweep.planning.identity import later_options
-from rlsweep.planning.trials import PlannedVariant, Trial, digest, task_of
+from rlsweep.planning.machine import local_cores, total_memory
+from rlsweep.planning.trials import PlannedVariant, later_options, task_of
 from rlsweep.redaction import masked
 from rlsweep.results.records import (
-    EarlierTrial,
     EnvRecord,
+    RunRecord,
     SweepRecord,
-    TrialRecord,
     VariantRecord,
     scoring_key,
 )
@@ -22,9 +28,11 @@ from rlsweep.results.trust import trust_own_envs
 from rlsweep.results.writer import copy_trial
 from rlsweep.spec.experiment import text_of
 from rlsweep.spec.settings import Settings
+from rlsweep.spec.trial import Trial, digest
 from rlsweep.sweep.missing import StoredTrial
 from rlsweep.sweep.plan import Plan
-from rlsweep.sweep.run_record import this_run
+
+_PACKAGES = ("rlsweep", "ray", "torch", "gymnasium", "numpy")
 
 
 class Index:
@@ -36,7 +44,7 @@ class Index:
         self._earlier = stored_trials(store, before)
         self._envs = dict(before.envs)
         self._written: set[str] = set()
-        self._runs = [*before.runs, this_run(plan, commit)]
+        self._runs = [*before.runs, _this_run(plan, commit)]
 
     def continued_apart(self, found: Sequence[StoredTrial]) -> list[StoredTrial]:
         """A finished trial that is to go on, or to be scored otherwise, does so as a copy.
@@ -46,7 +54,7 @@ class Index:
         records = {trial.id: trial.variant for trial in self._earlier}
         taken, result = {stored.trial.id for stored in found}, []
         for stored in found:
-            key, planned = stored.trial.id, stored.trial.planned
+            key, planned = stored.trial.id, stored.trial.variant
             if stored.manifest.status == "finished" and self._changes(stored, records.get(key)):
                 copy = key
                 while copy in taken:
@@ -61,16 +69,16 @@ class Index:
         """Where the index already asks for the change, the run that wrote it made the copy."""
         if listed is None or stored.state == "kept":
             return False
-        planned = stored.trial.planned
+        planned = stored.trial.variant
         return (
             (not stored.is_trained and listed.steps <= stored.saved_at)
             or listed.scoring_key != self._scoring_key(planned)
             or listed.settings.get("evaluation") != planned.settings.as_written()["evaluation"]
         )
 
-    def write(self, trials: Sequence[Trial]) -> SweepRecord:
+    def write(self, trials: Sequence[Trial[PlannedVariant]]) -> SweepRecord:
         plan, current = self._plan, {trial.id for trial in trials}
-        variants = list({trial.planned.name: trial.planned for trial in trials}.values())
+        variants = list({trial.variant.name: trial.variant for trial in trials}.values())
         labels = _env_labels([*(v.task for v in variants), *map(self._scoring_task, variants)])
         records = {variant.name: self._variant(variant, labels) for variant in variants}
         sweep = SweepRecord(
@@ -79,7 +87,7 @@ class Index:
             defaults=dict(plan.defaults),
             experiment=plan.experiment.text,
             variants=list(records.values()),
-            trials=[_trial_record(trial) for trial in trials],
+            trials=[Trial(t.id, records[t.variant.name], t.seed, t.identity) for t in trials],
             earlier=[old for old in self._earlier if old.id not in current],
             envs=self._envs,
             runs=self._runs,
@@ -128,8 +136,8 @@ class Index:
         scoring_label = labels[digest(self._scoring_task(planned))]
         return VariantRecord(
             name=planned.name,
-            group=planned.variant.group,
-            swept=dict(planned.variant.swept),
+            group=planned.group,
+            swept=dict(planned.swept),
             settings=settings.as_written(),
             env=labels[digest(planned.task)],
             env_key=key,
@@ -152,16 +160,11 @@ class Index:
         )
 
 
-def stored_trials(store: Store, sweep: SweepRecord) -> list[EarlierTrial]:
+def stored_trials(store: Store, sweep: SweepRecord) -> list[Trial[VariantRecord]]:
     """The trials of an index, current or earlier, that have anything stored."""
     manifests = store.manifests([trial.id for trial in sweep.trials])
     pending = {key for key, manifest in manifests.items() if manifest.status == "pending"}
     return [trial for trial in sweep.all_trials() if trial.id not in pending]
-
-
-def _trial_record(trial: Trial) -> TrialRecord:
-    identity = trial.identity if trial.planned.start else None
-    return TrialRecord(id=trial.id, variant=trial.planned.name, seed=trial.seed, identity=identity)
 
 
 def _env_labels(tasks: Sequence[dict[str, Any]]) -> dict[str, str]:
@@ -181,3 +184,44 @@ def _env_labels(tasks: Sequence[dict[str, Any]]) -> dict[str, str]:
         # Two secrets look the same once masked.
         labels[key] = f"{label} ({len(labels) + 1})" if label in labels.values() else label
     return labels
+
+
+def commit_of(folder: Path) -> str | None:
+    """The git commit around the experiment file, marked if files have changed since."""
+    command = ["git", "-C", str(folder), "describe", "--always", "--dirty", "--abbrev=40"]
+    with suppress(OSError, subprocess.SubprocessError):
+        done = subprocess.run([*command, "--exclude=*"], capture_output=True, text=True, timeout=5)
+        return done.stdout.strip() or None
+    return None
+
+
+def _this_run(plan: Plan, commit: str | None) -> RunRecord:
+    return RunRecord(
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        versions={
+            "python": platform.python_version(),
+            **{p: metadata.version(p) for p in _PACKAGES if _installed(p)},
+            **{name: v for env in plan.envs.values() for name, v in env.versions.items()},
+        },
+        hardware={
+            "cpu": _cpu_name(),
+            "cores": local_cores(),
+            "memory_gb": round(total_memory() / 1e9, 1),
+            "system": f"{platform.system()} {platform.machine()}",
+        },
+        commit=commit,
+        overrides=json.loads(json.dumps(plan.experiment.overrides.data, default=str)),
+    )
+
+
+def _installed(package: str) -> bool:
+    """On a cluster, rlsweep itself is shipped and not installed."""
+    return any(True for _ in metadata.distributions(name=package))
+
+
+def _cpu_name() -> str:
+    with suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor()

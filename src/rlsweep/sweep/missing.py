@@ -6,17 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from rlsweep.planning.trials import Trial, digest, possible_ids
-from rlsweep.results.records import EarlierTrial, Manifest, Summary
+from rlsweep.planning.trials import PlannedVariant
+from rlsweep.results.migrations.trials import lifted_identities, lifted_manifest
+from rlsweep.results.records import Manifest, Summary, VariantRecord
 from rlsweep.results.store import Store
 from rlsweep.results.summary import CURVE_COLUMNS, SCORE_FIELDS, training_figures
+from rlsweep.spec.trial import Trial, digest, possible_ids
 
 
 @dataclass(frozen=True)
 class StoredTrial:
     """A trial that the experiment asks for, with what the folder holds under its id."""
 
-    trial: Trial
+    trial: Trial[PlannedVariant]
     manifest: Manifest
 
     @property
@@ -27,28 +29,28 @@ class StoredTrial:
     def is_trained(self) -> bool:
         return (
             self.manifest.status == "finished"
-            and self.saved_at >= self.trial.planned.settings.steps
+            and self.saved_at >= self.trial.variant.settings.steps
         )
 
     @property
     def state(self) -> Literal["kept", "continued", "new"]:
-        if self.is_trained and self.manifest.evaluation == self.trial.planned.evaluation:
+        if self.is_trained and self.manifest.evaluation == self.trial.variant.evaluation:
             return "kept"
         return "continued" if self.saved_at else "new"
 
     @property
     def is_scored_otherwise(self) -> bool:
         """Whether the scores that it holds come from another env, or other kind of actions."""
-        return bool(self.saved_at) and self.manifest.scoring != self.trial.planned.scoring
+        return bool(self.saved_at) and self.manifest.scoring != self.trial.variant.scoring
 
     @property
     def is_timed_otherwise(self) -> bool:
-        return self.manifest.workers not in (None, self.trial.planned.settings.workers)
+        return self.manifest.workers not in (None, self.trial.variant.settings.workers)
 
     @property
     def fits(self) -> bool:
         """A trial cannot be shortened, and only the fast engine goes on as a longer run would."""
-        planned = self.trial.planned
+        planned = self.trial.variant
         if not self.saved_at or self.manifest.steps == planned.settings.steps:
             return True
         round_size = planned.batch.steps_per_round
@@ -56,7 +58,7 @@ class StoredTrial:
         return planned.engine == "fast" and self.saved_at <= end
 
 
-def find_stored(store: Store, trials: Sequence[Trial]) -> list[StoredTrial]:
+def find_stored(store: Store, trials: Sequence[Trial[PlannedVariant]]) -> list[StoredTrial]:
     """Give each trial the stored one that is nearest to it, or else an id that is free.
 
     Variants that train alike, such as a sweep over ``steps``, could each go on from the other's
@@ -66,24 +68,22 @@ def find_stored(store: Store, trials: Sequence[Trial]) -> list[StoredTrial]:
     choices = _choices(listed, trials)
     manifests = store.manifests(list({key for keys in choices for key in keys}))
     for key in manifests.keys() & listed.keys():
-        if manifests[key].checkpoint and manifests[key].workers is None:
-            workers = listed[key].variant.workers
-            manifests[key] = manifests[key].model_copy(update={"workers": workers})
+        manifests[key] = lifted_manifest(store, listed[key], manifests[key])
     # Where worker counts are compared, each needs its own timings.
-    is_timed = len({trial.planned.settings.workers for trial in trials}) > 1
+    is_timed = len({trial.variant.settings.workers for trial in trials}) > 1
     offers = []
     for index, trial in enumerate(trials):
         for order, key in enumerate(choices[index]):
             stored = StoredTrial(replace(trial, id=key), manifests[key])
-            same_name = key in listed and listed[key].variant.name == trial.planned.name
+            same_name = key in listed and listed[key].variant.name == trial.variant.name
             same_workers = not stored.is_timed_otherwise
             if is_timed and not same_workers:
                 continue
             if stored.fits and (same_name or stored.manifest.status != "pending"):
-                same_steps = stored.manifest.steps == trial.planned.settings.steps
+                same_steps = stored.manifest.steps == trial.variant.settings.steps
                 done = stored.is_trained, not stored.is_scored_otherwise, stored.state == "kept"
-                merit = same_steps, done, same_workers, same_name, stored.saved_at, -order, -index
-                offers.append((merit, index, stored))
+                rank = same_steps, done, same_workers, same_name, stored.saved_at, -order, -index
+                offers.append((rank, index, stored))
     found: dict[int, StoredTrial] = {}
     taken = set()
     for _, index, stored in sorted(offers, key=lambda offer: offer[0], reverse=True):
@@ -95,7 +95,7 @@ def find_stored(store: Store, trials: Sequence[Trial]) -> list[StoredTrial]:
         if index not in found:
             key = trial.id
             while key in taken:
-                key = digest([key, trial.planned.settings.steps])
+                key = digest([key, trial.variant.settings.steps])
             found[index] = StoredTrial(replace(trial, id=key), Manifest())
             taken.add(key)
     return [found[index] for index in range(len(trials))]
@@ -104,11 +104,11 @@ def find_stored(store: Store, trials: Sequence[Trial]) -> list[StoredTrial]:
 def retarget(store: Store, stored: StoredTrial) -> None:
     """Work out a kept trial's time to target again, if ``target_return`` has changed."""
     summary, trial = stored.manifest.summary, stored.trial
-    if summary.target_return != trial.planned.target_return:
+    if summary.target_return != trial.variant.target_return:
         episodes = store.rows(trial.id, "episodes", CURVE_COLUMNS)
         iterations = store.rows(trial.id, "iterations")
         figures = training_figures(
-            episodes, iterations, summary.env_steps, trial.planned.target_return
+            episodes, iterations, summary.env_steps, trial.variant.target_return
         )
         store.amend(trial.id, summary=summary.model_copy(update=figures))
 
@@ -118,7 +118,7 @@ def drop_scores(store: Store, stored: StoredTrial) -> None:
     from rlsweep.results.events import drop_evaluations, run_folder
 
     manifest, trial = stored.manifest, stored.trial
-    drop_evaluations(store.folder, run_folder(trial.planned.name, trial.seed, trial.id))
+    drop_evaluations(store.folder, run_folder(trial.variant.name, trial.seed, trial.id))
     blank = {name: Summary.model_fields[name].default for name in (*SCORE_FIELDS, "greedy")}
     store.amend(
         stored.trial.id,
@@ -127,42 +127,28 @@ def drop_scores(store: Store, stored: StoredTrial) -> None:
         chunks={**manifest.chunks, "evaluations": []},
         tail={**manifest.tail, "evaluations": []},
         evaluation=None,
-        scoring=stored.trial.planned.scoring,
+        scoring=stored.trial.variant.scoring,
         stops={},
     )
 
 
-def _listed(store: Store) -> dict[str, EarlierTrial]:
+def _listed(store: Store) -> dict[str, Trial[VariantRecord]]:
     """Each trial in the index. A search finds its own candidates."""
     sweep = store.find_sweep()
     everything = sweep.all_trials() if sweep else []
     return {t.id: t for t in everything if t.variant.phase != "search"}
 
 
-def _choices(listed: dict[str, EarlierTrial], trials: Sequence[Trial]) -> list[list[str]]:
+def _choices(
+    listed: dict[str, Trial[VariantRecord]], trials: Sequence[Trial[PlannedVariant]]
+) -> list[list[str]]:
     """For each trial, the ids under which one that trains alike may be stored."""
-    own = [
-        [t.id, *possible_ids(t.identity, t.seed, t.planned.name, t.planned.settings.steps)]
-        for t in trials
-    ]
-    owners = {key: t.identity for t, keys in zip(trials, own, strict=True) for key in keys}
-    # Formats 1 and 2 counted the workers in every identity.
-    identities = {
-        t.starting(t.planned.identity_with(workers)): t.identity
-        for workers in {0, *(stored.variant.workers for stored in listed.values())}
-        for t in trials
-        if not t.planned.counts_workers
-    } | {t.identity: t.identity for t in trials}
     alike = defaultdict(list)
-    for key, stored in listed.items():
-        variant, seed = stored.variant, stored.seed
-        # Format 1 did not store the identity, so it is the one that gives this id.
-        giving = (
-            i for i in identities if key in possible_ids(i, seed, variant.name, variant.steps)
-        )
-        identity = stored.identity or variant.identity or owners.get(key) or next(giving, None)
-        alike[identities.get(identity or "", identity), seed].append(key)
-    return [
-        list(dict.fromkeys([*keys, *alike[trial.identity, trial.seed]]))
-        for trial, keys in zip(trials, own, strict=True)
-    ]
+    for key, identity in lifted_identities(listed.values(), trials).items():
+        alike[identity, listed[key].seed].append(key)
+    choices = []
+    for trial in trials:
+        identity, seed, variant = trial.identity, trial.seed, trial.variant
+        own = possible_ids(identity, seed, variant.name, variant.settings.steps)
+        choices.append(list(dict.fromkeys([trial.id, *own, *alike[identity, seed]])))
+    return choices

@@ -69,7 +69,7 @@ def defaults_notes(plan: Plan) -> list[str]:
     """Where the defaults that a folder keeps, and that the experiment uses, are not today's."""
     kept: dict[str, None] = {}
     for planned in plan.variants:
-        name, written = planned.settings.algorithm, planned.variant.document.data
+        name, written = planned.settings.algorithm, planned.document.data
         for key, _ in leaves(Document(DEFAULTS[name], "")):
             old, new = (lookup(defaults[name], key) for defaults in (plan.defaults, DEFAULTS))
             is_off = key.startswith("evaluation.") and planned.settings.evaluation is None

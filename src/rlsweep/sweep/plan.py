@@ -16,6 +16,7 @@ from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.request import EnvRequest
 from rlsweep.errors import InputError
 from rlsweep.planning.engines import choose_engine
+from rlsweep.planning.search import check_search
 from rlsweep.planning.spaces import require_same_spaces
 from rlsweep.planning.start import StartPolicies
 from rlsweep.planning.trials import Phase, PlannedVariant, plan_variant
@@ -23,7 +24,6 @@ from rlsweep.results.records import SweepRecord, scoring_key
 from rlsweep.spec.defaults import DEFAULTS
 from rlsweep.spec.experiment import Experiment, Variant
 from rlsweep.spec.layers import merged
-from rlsweep.sweep.search.space import check_search
 
 Calls = dict[str, tuple[EnvRequest, Callable[[], Any]]]
 
@@ -46,16 +46,16 @@ class Plan:
     """By ``start_from`` as it is written."""
 
     def resolved(self, planned: PlannedVariant) -> ResolvedEnv:
-        return self.envs[env_key(planned.variant)]
+        return self.envs[env_key(planned)]
 
     def check(self, planned: PlannedVariant) -> CheckReport | None:
-        return self.checks.get(env_key(planned.variant))
+        return self.checks.get(env_key(planned))
 
     def evaluation_env(self, planned: PlannedVariant) -> ResolvedEnv:
-        return self.envs[request_key(planned.variant.evaluation_request)]
+        return self.envs[request_key(planned.evaluation_request)]
 
     def evaluation_check(self, planned: PlannedVariant) -> CheckReport | None:
-        return self.checks.get(request_key(planned.variant.evaluation_request))
+        return self.checks.get(request_key(planned.evaluation_request))
 
     def planned(self, variant: Variant, phase: Phase = "sweep") -> PlannedVariant:
         """For a variant whose envs are loaded."""
@@ -73,13 +73,19 @@ class Plan:
             planned = replace(planned, start=self.starts[source].fitted(variant, env))
         return planned
 
+    def at_most(self) -> "Plan":
+        """The most work that ``seeds: auto`` can ask for. This plan itself is the least."""
+        if (auto := self.experiment.auto_seeds) is None:
+            return self
+        return replace(self, variants=tuple(v.with_seeds(range(auto.max)) for v in self.variants))
+
     def checked(self) -> "Plan":
         """With each env exercised. Raises InputError for one that would spoil training."""
         users: dict[str, list[PlannedVariant]] = defaultdict(list)
         for planned in self.variants:
-            users[env_key(planned.variant)].append(planned)
+            users[env_key(planned)].append(planned)
         calls: Calls = {}
-        for key, (request, timeout_s) in _distinct(v.variant for v in self.variants).items():
+        for key, (request, timeout_s) in _distinct(self.variants).items():
             alone = bool(users[key]) and all(map(_has_one_env_a_process, users[key]))
             call = partial(check_env, request.portable(), timeout_s, self.envs[key], alone)
             calls[key] = request, call
@@ -162,7 +168,7 @@ def _load_starts(experiment: Experiment, variants: list[Variant]) -> dict[str, S
     places = {s: v.place("start_from") for v in variants if (s := v.settings.start_from)}
     if not places:
         return {}
-    from rlsweep.sweep.start_from import load_start
+    from rlsweep.sweep.start_from import load_start  # It ranks trials, so it imports pandas.
 
     return {name: load_start(name, experiment.base_dir, place) for name, place in places.items()}
 
@@ -207,7 +213,7 @@ def _too_short(variants: list[PlannedVariant], report: CheckReport) -> Iterator[
                 f"{lasts} {length:,.0f}. Unless an episode ends, there is no training return "
                 "or curve."
             )
-            place = planned.variant.place("num_envs", "steps")
+            place = planned.place("num_envs", "steps")
             yield str(InputError(place, cause, "Lower num_envs, or raise steps."))
             return
 

@@ -21,7 +21,6 @@ from rlsweep.planning.spaces import space_difference
 from rlsweep.redaction import remember_secrets
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.records import (
-    EarlierTrial,
     EnvRecord,
     Manifest,
     SweepRecord,
@@ -35,6 +34,7 @@ from rlsweep.spec.document import Document
 from rlsweep.spec.experiment import override_layers
 from rlsweep.spec.layers import merged, stack
 from rlsweep.spec.settings import Evaluation
+from rlsweep.spec.trial import Trial
 from rlsweep.spec.validation import validated
 
 _ENV_OPTIONS = ("env_config", "wrappers", "max_episode_steps")
@@ -58,7 +58,7 @@ class Rescoring:
             self._envs[key] = self._changed(env) if self.sets else env
         return self._envs[key]
 
-    def policy(self, trial: EarlierTrial, checkpoint: str) -> Policy:
+    def policy(self, trial: Trial[VariantRecord], checkpoint: str) -> Policy:
         name, data = self.store.policy(trial.id, checkpoint)
         policy = read_policy(data, self.store.folder.place(f"trials/{trial.id}/{name}"))
         if self.sample or not trial.variant.greedy:
@@ -72,12 +72,14 @@ class Rescoring:
         raise InputError("--sample", cause, "Leave out --sample, or train it in a new folder.")
 
     @contextmanager
-    def opened(self, trial: EarlierTrial, render_mode: str | None = None) -> Iterator[SeededEnv]:
+    def opened(
+        self, trial: Trial[VariantRecord], render_mode: str | None = None
+    ) -> Iterator[SeededEnv]:
         env = self.env(trial.variant)
         with closing(self._open(env, trial.seed, trial.variant, render_mode)) as opened:
             yield opened
 
-    def play(self, trial: EarlierTrial, policy: Policy) -> Rows:
+    def play(self, trial: Trial[VariantRecord], policy: Policy) -> Rows:
         with self.opened(trial) as env:
             return score(policy, env, range(self.episodes), sample=not policy.greedy)
 
@@ -86,7 +88,7 @@ class Rescoring:
         trained_on = scoring_key(self._sweep.envs[variant.env_key].recipe, bool(variant.greedy))
         return variant.scoring_key != trained_on and not self.sets
 
-    def chose(self, trial: EarlierTrial, checkpoint: str) -> bool:
+    def chose(self, trial: Trial[VariantRecord], checkpoint: str) -> bool:
         """Whether that env also picked this policy from the trial's others."""
         summary = self.store.manifest(trial.id).summary
         is_earlier = summary.best_env_steps not in (None, summary.env_steps)
@@ -97,14 +99,12 @@ class Rescoring:
         stored = StoredSweep.open(self.store)
         sweep, manifests, played = stored.sweep, dict(stored.manifests), {}
         variants = {v.name: self._as_scored(v) for v in sweep.variants if v.phase != "search"}
-        trials = [trial for trial in sweep.trials if trial.variant in variants]
+        trials = [trial for trial in sweep.trials if trial.variant.name in variants]
         for trial in trials:
             if manifests[trial.id].status == "finished":
-                variant = stored.variants[trial.variant]
-                own = EarlierTrial(id=trial.id, variant=variant, seed=trial.seed)
-                policy = self.policy(own, checkpoint)
-                rows = played[trial.id] = self.play(own, policy)
-                figures = score_figures(rows, self.env(variant).record_info)
+                policy = self.policy(trial, checkpoint)
+                rows = played[trial.id] = self.play(trial, policy)
+                figures = score_figures(rows, self.env(trial.variant).record_info)
                 manifests[trial.id] = _with_scores(manifests[trial.id], figures, policy.greedy)
         if not played:
             remedy = "Run the experiment to its end, or name one trial with --trial."
@@ -113,6 +113,7 @@ class Rescoring:
         for key, env in self._envs.items() if self.sets else ():
             # The random policy's return is not known there.
             envs[f"{key}-set"] = EnvRecord(recipe=env.to_json(), sources=[])
+        trials = [replace(trial, variant=variants[trial.variant.name]) for trial in trials]
         changes = {"variants": list(variants.values()), "trials": trials, "earlier": []}
         changed = sweep.model_copy(update={**changes, "envs": envs})
         return StoredSweep(self.store, changed, manifests), played

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rlsweep.errors import StorageError
+from rlsweep.planning.trials import trials_of
 from rlsweep.results.lease import lease
+from rlsweep.results.seeds import clear_seeds
 from rlsweep.results.store import Store
 from rlsweep.sweep.driver.launch import scratch_folder
-from rlsweep.sweep.index import Index
+from rlsweep.sweep.index import Index, commit_of
 from rlsweep.sweep.options import RunOptions, launch_for, run_notes
 from rlsweep.sweep.plan import Plan
-from rlsweep.sweep.procedure import run_procedure
 from rlsweep.sweep.progress import Display
 from rlsweep.sweep.ray_session import RaySession
-from rlsweep.sweep.run_record import commit_of
 from rlsweep.sweep.session import Session, StoppedError
 from rlsweep.sweep.trial_runner import TrialRunner
 
@@ -53,7 +53,7 @@ def run_sweep(
         judged, stopped = None, False
         try:
             with session:
-                judged = run_procedure(run)
+                judged = _train(run)
         except StoppedError:
             stopped = True
         finally:
@@ -61,6 +61,26 @@ def run_sweep(
         _record_failures(store, session.errors)
     failed = [trial for trial in session.errors if judged is None or trial in judged]
     return Outcome(len(failed), stopped, session.signals > 0)
+
+
+def _train(run: TrialRunner) -> set[str] | None:
+    """Waves of seeds, a grid or a search. Returns the trials that must not fail, or None for all.
+
+    A grid starts sooner without the statistics and Optuna, which the other two import.
+    """
+    experiment = run.plan.experiment
+    if auto := experiment.auto_seeds:
+        from rlsweep.sweep.waves import run_waves
+
+        run_waves(run, run.plan.variants, auto, range(auto.max))
+        return None
+    clear_seeds(run.store)
+    if experiment.search is None:
+        run.complete(trials_of(run.plan.variants))
+        return None
+    from rlsweep.sweep.search.search_run import run_search
+
+    return run_search(run)
 
 
 def _record_failures(store: Store, errors: dict[str, str]) -> None:

@@ -2,15 +2,17 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from rlsweep.analysis.ranking import top_trial
 from rlsweep.errors import InputError
 from rlsweep.planning.start import StartPolicies, StartPolicy
+from rlsweep.planning.trials import PlannedVariant
 from rlsweep.results.frames import StoredSweep
-from rlsweep.results.records import EarlierTrial
+from rlsweep.results.records import VariantRecord
 from rlsweep.results.store import Store
-from rlsweep.sweep.plan import Plan
+from rlsweep.spec.trial import Trial
 
 
 def split_source(written: str, base_dir: Path) -> tuple[str, str | None]:
@@ -36,7 +38,7 @@ def load_start(written: str, base_dir: Path, place: str) -> StartPolicies:
             remedy = "`rlsweep table --trials` lists that folder's trials."
             raise InputError(location, f"there is no trial {trial}.", remedy)
         top = trials[trial or top_trial(StoredSweep.open(store))]
-        seeds = [trials[t.id] for t in sweep.trials if t.variant == top.variant.name]
+        seeds = [t for t in sweep.trials if t.variant.name == top.variant.name]
         used = [top] if trial else _finished(store, seeds)
         by_seed = {stored.seed: _best_policy(store, stored.id) for stored in used}
     except InputError as error:
@@ -48,17 +50,17 @@ def load_start(written: str, base_dir: Path, place: str) -> StartPolicies:
     )
 
 
-def require_other_folder(plan: Plan, out: Store) -> None:
+def require_other_folder(variants: Iterable[PlannedVariant], out: Store) -> None:
     """Each run would otherwise begin with the last one's policy, and none would ever be kept."""
-    for planned in plan.variants:
+    for planned in variants:
         source = planned.start and planned.start.folder
         if source and os.path.realpath(source) == os.path.realpath(out.folder.location):
             cause = "start_from names the folder that this run writes to."
             remedy = "Give another --out, or name one trial, as in FOLDER:TRIAL."
-            raise InputError(planned.variant.place("start_from"), cause, remedy)
+            raise InputError(planned.place("start_from"), cause, remedy)
 
 
-def _finished(store: Store, trials: list[EarlierTrial]) -> list[EarlierTrial]:
+def _finished(store: Store, trials: list[Trial[VariantRecord]]) -> list[Trial[VariantRecord]]:
     """A policy that is still changing would make new trials of every run. Failed seeds give way."""
     statuses = [manifest.status for manifest in store.manifests([t.id for t in trials]).values()]
     if "finished" not in statuses or {"pending", "running", "interrupted"} & set(statuses):

@@ -1,13 +1,16 @@
 """Training whatever a folder is missing of some trials."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from rlsweep.errors import RlsweepError
 from rlsweep.planning.cpus import bundles, is_oversubscribed
-from rlsweep.planning.order import running_order
-from rlsweep.planning.trials import Trial
+from rlsweep.planning.trials import PlannedVariant, running_order
+from rlsweep.results.migrations.trials import pin_workers
+from rlsweep.results.records import Manifest
 from rlsweep.results.store import Store
+from rlsweep.spec.trial import Trial
 from rlsweep.sweep.fit import memory_of
 from rlsweep.sweep.index import Index
 from rlsweep.sweep.missing import StoredTrial, drop_scores, find_stored, retarget
@@ -27,16 +30,19 @@ class TrialRunner:
     session: Session
     display: Display
 
-    def complete(self, trials: Sequence[Trial], alongside: Sequence[Trial] = ()) -> list[Trial]:
+    def complete(
+        self,
+        trials: Sequence[Trial[PlannedVariant]],
+        alongside: Sequence[Trial[PlannedVariant]] = (),
+    ) -> list[Trial[PlannedVariant]]:
         """Train these to their end, and return them under the ids that they are stored by."""
         before = find_stored(self.store, trials)
         found = self.index.continued_apart(before)
         copied = [old for old, new in zip(before, found, strict=True) if old is not new]
         trials = [stored.trial for stored in found]
         for stored in found:
-            # The index is about to forget the count that it ran with.
-            if stored.is_timed_otherwise and self.store.manifest(stored.trial.id).workers is None:
-                self.store.amend(stored.trial.id, workers=stored.manifest.workers)
+            if stored.is_timed_otherwise:
+                pin_workers(self.store, stored.trial.id, stored.manifest)
         earlier = len(self.index.write([*alongside, *trials]).earlier)
         for note in _notes(found, earlier, copied):
             self.display.note(note)
@@ -53,8 +59,24 @@ class TrialRunner:
         self.display.expect(jobs, {stored.trial.id: stored.saved_at for stored in wanted})
         self.session.run(jobs)
 
-    def _job(self, trial: Trial, stop_at: int | None) -> Job:
-        planned, cores = trial.planned, self.options.cores
+    def require_stored(
+        self,
+        trials: Sequence[Trial[PlannedVariant]],
+        is_done: Callable[[Manifest], bool] = lambda manifest: manifest.status == "finished",
+    ) -> None:
+        """A result that storage lost, or does not show yet, must decide no wave and no search."""
+        session = self.session
+        for trial, manifest in self.store.manifests([trial.id for trial in trials]).items():
+            failed_itself = trial in session.errors and trial not in session.storage_failures
+            if not is_done(manifest) and not failed_itself:
+                place = self.store.folder.place(f"trials/{trial}")
+                raise RlsweepError(
+                    f"{place}: this trial's result could not be read back, so nothing was decided "
+                    "without it.\n  Run the same command again once the storage answers."
+                )
+
+    def _job(self, trial: Trial[PlannedVariant], stop_at: int | None) -> Job:
+        planned, cores = trial.variant, self.options.cores
         check, memory = self.plan.check(planned), memory_of(self.plan, planned)
         return Job(
             location=self.store.folder.location,
@@ -74,7 +96,7 @@ class TrialRunner:
             autograd=planned.settings.resources.gpus > 0,
             evaluation_env=self.plan.evaluation_env(planned) if planned.scoring else None,
             scoring=planned.scoring,
-            start=trial.start,
+            start=planned.start.for_seed(trial.seed) if planned.start else None,
         )
 
 

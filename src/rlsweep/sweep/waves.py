@@ -11,14 +11,14 @@ from rlsweep.analysis.races import after_look, conclusion, level_of
 from rlsweep.analysis.ranking import contenders_of, scores
 from rlsweep.analysis.variants import VariantResults, grouped, variant_results
 from rlsweep.analysis.wording import counted, listing, quoted
-from rlsweep.planning.trials import PlannedVariant, Trial, trials_of
-from rlsweep.results.frames import StoredSweep
-from rlsweep.results.records import SweepRecord, TrialRecord
+from rlsweep.planning.trials import PlannedVariant, trials_of
+from rlsweep.results.frames import StoredSweep, read_manifests
+from rlsweep.results.records import SweepRecord
 from rlsweep.results.seeds import Race, SeedsRecord, write_seeds
 from rlsweep.spec.metrics import WHOLE_RUN, column_of, require_target
 from rlsweep.spec.seeds import AutoSeeds
+from rlsweep.spec.trial import Trial
 from rlsweep.sweep.missing import find_stored
-from rlsweep.sweep.stages import require_stored, with_seeds
 from rlsweep.sweep.trial_runner import TrialRunner
 
 
@@ -27,16 +27,16 @@ def run_waves(
     variants: Sequence[PlannedVariant],
     auto: AutoSeeds,
     seeds: Sequence[int],
-    alongside: Sequence[Trial] = (),
-) -> list[Trial]:
+    alongside: Sequence[Trial[PlannedVariant]] = (),
+) -> list[Trial[PlannedVariant]]:
     """Returns every trial that was asked for. Variants take ``seeds`` from the front."""
     by = auto.by or ("final_return" if all(v.settings.evaluation for v in variants) else "auc")
     for variant in variants:
         require_target(by, variant.target_return, auto.place)
     counts = dict.fromkeys((variant.name for variant in variants), auto.min)
 
-    def wanted() -> list[Trial]:
-        return trials_of([with_seeds(v, seeds[: counts[v.name]]) for v in variants])
+    def wanted() -> list[Trial[PlannedVariant]]:
+        return trials_of([v.with_seeds(seeds[: counts[v.name]]) for v in variants])
 
     sweep = run.index.write([*alongside, *wanted()])
     own = [variant for variant in sweep.variants if variant.name in counts]
@@ -46,7 +46,7 @@ def run_waves(
         Race(by=by, variants=(names := [v.name for v in env]), left=names)
         for env in by_env.values()
     ]
-    trials: list[Trial] = []
+    trials: list[Trial[PlannedVariant]] = []
     for look, (before, count) in enumerate(zip([0, *auto.waves], auto.waves, strict=False)):
         left = [name for race in races if not race.ending for name in race.left]
         if not left:
@@ -58,7 +58,10 @@ def run_waves(
             s.trial
             for s in found
             if s.trial.seed in new
-            and (s.state != "kept" or s.manifest.summary.target_return != _target(s.trial))
+            and (
+                s.state != "kept"
+                or s.manifest.summary.target_return != s.trial.variant.target_return
+            )
         ]
         if wave:
             write_seeds(run.store, SeedsRecord(races=races, level=level_of(look)))
@@ -68,7 +71,7 @@ def run_waves(
             run.display.note(f"Wave {look + 1}, up to {count} seeds each: {remaining}{who}.")
             ids = {trial.id for trial in wave}
             run.complete(wave, [*alongside, *(t for t in trials if t.id not in ids)])
-            require_stored(run, wave)
+            run.require_stored(wave)
         results = _results(run, sweep, trials)
         races = [race if race.ending else _look(race, results, count, auto) for race in races]
     run.index.write([*alongside, *trials])
@@ -79,16 +82,14 @@ def run_waves(
     return trials
 
 
-def _target(trial: Trial) -> float | None:
-    return trial.planned.target_return
-
-
-def _results(run: TrialRunner, sweep: SweepRecord, trials: list[Trial]) -> list[VariantResults]:
+def _results(
+    run: TrialRunner, sweep: SweepRecord, trials: list[Trial[PlannedVariant]]
+) -> list[VariantResults]:
     """The table's view of just these trials."""
-    records = [TrialRecord(id=t.id, variant=t.planned.name, seed=t.seed) for t in trials]
-    manifests = run.store.manifests([trial.id for trial in trials])
+    variants = {variant.name: variant for variant in sweep.variants}
+    records = [Trial(trial.id, variants[trial.variant.name], trial.seed) for trial in trials]
     part = sweep.model_copy(update={"trials": records})
-    return variant_results(StoredSweep(run.store, part, manifests))
+    return variant_results(StoredSweep(run.store, part, read_manifests(run.store, records)))
 
 
 def _look(race: Race, results: list[VariantResults], seeds: int, auto: AutoSeeds) -> Race:

@@ -8,9 +8,10 @@ from rlsweep.algorithms.adam import DivergedError
 from rlsweep.envs.loading.edits import require_unchanged
 from rlsweep.errors import TrialError
 from rlsweep.networks.policy_file import write_policy
-from rlsweep.planning.identity import evaluation_record
 from rlsweep.planning.report_schedule import next_evaluation, next_report
+from rlsweep.planning.trials import evaluation_record
 from rlsweep.results.events import run_folder, write_events
+from rlsweep.results.migrations.checkpoint import is_pickled, lifted_checkpoint
 from rlsweep.results.records import Manifest, Status, Summary
 from rlsweep.results.store import Store
 from rlsweep.results.trends import trends_of
@@ -19,7 +20,6 @@ from rlsweep.training.checkpoint import read_checkpoint, write_checkpoint
 from rlsweep.training.engine import Engine
 from rlsweep.training.evaluator import Evaluator
 from rlsweep.training.job import Job
-from rlsweep.training.pickled_checkpoint import read_pickled_checkpoint
 from rlsweep.training.recorder import TIMES, Recorder, Tally
 from rlsweep.training.warm_start import training_arrays, warm_start
 
@@ -115,10 +115,11 @@ class TrialRun:
             require_unchanged(env, job.settings.recovery.env_timeout, replay)
 
     def _read(self, file: BinaryIO) -> dict[str, Any]:
-        saved = self._writer.manifest.checkpoint
-        if saved and saved.file.endswith(".pkl"):
-            return read_pickled_checkpoint(file, self.job)
-        return read_checkpoint(file, self._store.folder.place(f"trials/{self.job.trial}"))
+        job = self.job
+        if is_pickled(self.manifest.checkpoint):
+            codec = job.resolved.observations
+            return lifted_checkpoint(file, self._store, job.trial, codec, job.engine)
+        return read_checkpoint(file, self._store.folder.place(f"trials/{job.trial}"))
 
     def _train(self, until_env_steps: int, until_time: float) -> None:
         """At least one round."""

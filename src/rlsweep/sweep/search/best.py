@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
 
 from rlsweep.envs.loading.mentions import named_paths
 from rlsweep.planning.trials import PlannedVariant
+from rlsweep.results.migrations.search import is_unstamped_best
 from rlsweep.results.outputs import write_output
 from rlsweep.spec.metrics import column_of
 from rlsweep.spec.settings import Settings
@@ -46,17 +47,9 @@ def write_best(
         }
 
     def is_older(text: str) -> bool:
-        """Whether it is a heading of ours, and then nothing but the settings of some finalist."""
-        heading, _, body = text.partition("\n")
-        if not re.fullmatch(r"# .*search's best settings.* on these seeds.*", heading):
-            return False
-        try:
-            data = YAML(typ="safe", pure=True).load(body)
-        except YAMLError:
-            return False
         variants = [trial.variant for trial in run.store.sweep().all_trials()]
         finalists = (as_file(v.settings) for v in variants if v.phase == "confirm")
-        return "#" not in body and any(_agrees(data, finalist) for finalist in finalists)
+        return is_unstamped_best(text, finalists)
 
     objective, baseline = column_of(experiment.search.settings.objective), scores.get(BASELINE)
     against = "" if baseline is None else f", against {baseline:.6g} for the baseline"
@@ -70,12 +63,6 @@ def write_best(
     yaml.dump(as_file({key: value for key, value in written.items() if key not in plain}), text)
     place = write_output(folder, BEST_FILE, text.getvalue(), is_older)
     run.display.note(f"The best settings: {place}")
-
-
-def _agrees(part: Any, whole: Any) -> bool:
-    if isinstance(part, dict) and isinstance(whole, dict):
-        return all(_agrees(value, whole.get(key)) for key, value in part.items())
-    return bool(part == whole)
 
 
 def _repointed(

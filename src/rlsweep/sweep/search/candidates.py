@@ -1,19 +1,25 @@
-"""A candidate in a search, and how its seeds together are scored."""
+"""A candidate in a search: how its seeds together are scored, and whether it may be stopped."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
-from rlsweep.planning.trials import Trial
+from rlsweep.analysis.estimates import variance
+from rlsweep.analysis.significance import exceeds
+from rlsweep.planning.trials import PlannedVariant
 from rlsweep.results.frames import summary_columns
 from rlsweep.results.records import Summary
 from rlsweep.results.search import CandidateRecord
+from rlsweep.results.store import Store
+from rlsweep.results.trends import Moments
 from rlsweep.spec.metrics import WHOLE_RUN, column_of, lower_wins
+from rlsweep.spec.trial import Trial
 
-Merit = tuple[float, float]
+SortKey = tuple[float, float]
 _COUNTED_IN_STEPS = ("steps_to_target", "gradient_steps_to_target")
 
 
@@ -31,7 +37,7 @@ def score_of(summaries: Sequence[Summary], objective: str) -> float | None:
     return None if not figures or None in figures else fmean(figures)
 
 
-def merit_of(summaries: Sequence[Summary], objective: str) -> Merit | None:
+def sort_key(summaries: Sequence[Summary], objective: str) -> SortKey | None:
     """Higher is better. ``auc`` breaks ties, which are common before anything has learned."""
     score, auc = score_of(summaries, objective), score_of(summaries, "auc")
     if score is None:
@@ -40,8 +46,8 @@ def merit_of(summaries: Sequence[Summary], objective: str) -> Merit | None:
         s.steps_to_target is None for s in summaries
     ):
         score = float("inf")  # Rounds of different sizes must not rank those that all missed.
-    merit = -score if lower_wins(objective) else score
-    return max(merit, -1e18), -1e18 if auc is None else auc
+    signed = -score if lower_wins(objective) else score
+    return max(signed, -1e18), -1e18 if auc is None else auc
 
 
 @dataclass(eq=False)
@@ -50,9 +56,9 @@ class Candidate:
 
     name: str | None
     values: dict[str, Any]
-    trials: list[Trial] = field(default_factory=list)
+    trials: list[Trial[PlannedVariant]] = field(default_factory=list)
     status: Literal["running", "finished", "pruned", "failed", "invalid"] = "running"
-    merits: list[Merit] = field(default_factory=list)
+    rung_keys: list[SortKey] = field(default_factory=list)
     env_steps: int = 0
     score: float | None = None
     train_return: float | None = None
@@ -61,9 +67,9 @@ class Candidate:
     error: str | None = None
 
     @property
-    def progress(self) -> tuple[int, Merit]:
+    def progress(self) -> tuple[int, SortKey]:
         """For sorting: how far it got, then how it did there."""
-        return len(self.merits), self.merits[-1] if self.merits else (0.0, 0.0)
+        return len(self.rung_keys), self.rung_keys[-1] if self.rung_keys else (0.0, 0.0)
 
     def record(self, number: int) -> CandidateRecord:
         return CandidateRecord(
@@ -78,7 +84,7 @@ class Candidate:
 
 
 def by_promise(candidates: Sequence[Candidate], objective: str) -> list[Candidate]:
-    """Entrants at one rung, with those most worth training further first.
+    """Candidates at one rung, with those most worth training further first.
 
     The final score of a policy that has barely moved says little about where it will end, and can
     even point the wrong way. So its rank is added to that of the training return.
@@ -90,3 +96,45 @@ def by_promise(candidates: Sequence[Candidate], objective: str) -> list[Candidat
         return ranked
     points = pd.DataFrame([(e.score, e.train_return) for e in ranked]).rank().sum(axis=1)
     return [ranked[index] for index in points.sort_values(ascending=False, kind="stable").index]
+
+
+def has_learned(
+    store: Store, trials: Sequence[Trial[PlannedVariant]], env_steps: int, tests: int = 1
+) -> bool:
+    """Whether these seeds' training return had risen by the round that holds ``env_steps``.
+
+    Evaluation cannot tell: untrained policies score far apart, by the luck of their weights.
+    """
+    seeds = []
+    for trial in trials:
+        episodes = store.rows(trial.id, "episodes", ["env_steps", "env_index", "episode_return"])
+        if len(episodes):
+            size = trial.variant.batch.steps_per_round
+            seeds.append(episodes[episodes["env_steps"] <= -(-env_steps // size) * size])
+    return rose(seeds, tests)
+
+
+def rose(seeds: Sequence[pd.DataFrame], tests: int = 1) -> bool:
+    """Whether the last third of episodes is significantly above the first, in one of ``tests``.
+
+    The thirds are each env's own. Of all envs together the short episodes end first, which would
+    look like a rise.
+    """
+    first: list[float] = []
+    last: list[float] = []
+    for episodes in seeds:
+        for _, returns in episodes.groupby("env_index")["episode_return"]:
+            if third := round(len(returns) / 3):
+                first += list(returns.iloc[:third])
+                last += list(returns.iloc[-third:])
+    return len(first) > 1 and exceeds(_moments(last), _moments(first), tests)
+
+
+def stoppable(weaker: Sequence[Candidate], kept: Sequence[Candidate]) -> list[Candidate]:
+    """Not one that has yet to take a gradient step, or that ties with all of those that go on."""
+    scores = {candidate.rung_keys[-1][0] for candidate in kept}
+    return [c for c in weaker if c.updated and scores != {c.rung_keys[-1][0]}]
+
+
+def _moments(values: list[float]) -> Moments:
+    return Moments(len(values), float(np.mean(values)), variance(np.array(values)))

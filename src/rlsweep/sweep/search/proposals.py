@@ -7,8 +7,8 @@ from typing import Any
 import optuna
 from optuna import distributions
 
+from rlsweep.planning.search import WAVE
 from rlsweep.spec.search import Dimension, Search
-from rlsweep.sweep.search.schedule import WAVE
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
@@ -45,17 +45,17 @@ class Proposals:
         self._trials.append(trial)
         return values
 
-    def tell(self, number: int, merits: Sequence[float], finished: bool) -> None:
-        """``merits`` has a figure for each rung reached, higher being better.
+    def tell(self, number: int, scores: Sequence[float], finished: bool) -> None:
+        """``scores`` has a figure for each rung reached, higher being better.
 
         TPE ranks finished candidates first, then the others by the rung that they reached and
-        their merit there. One with no merits, as it was invalid or diverged, comes last.
+        their score there. One with no scores, as it was invalid or diverged, comes last.
         """
         trial = self._trials[number]
-        for rung, merit in enumerate(merits):
-            trial.report(merit, rung)
+        for rung, score in enumerate(scores):
+            trial.report(score, rung)
         if finished:
-            self._study.tell(trial, merits[-1])
+            self._study.tell(trial, scores[-1])
         else:
             self._study.tell(trial, state=optuna.trial.TrialState.PRUNED)
 

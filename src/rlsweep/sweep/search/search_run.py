@@ -4,28 +4,39 @@ Every run plays the search from its start. Proposals and scores that the store a
 nothing, so that is all that resuming, or adding candidates, takes.
 """
 
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal
 
 from rlsweep.analysis.caveats import blind_stops
+from rlsweep.analysis.ranking import rankings
+from rlsweep.analysis.variants import variant_results
 from rlsweep.errors import InputError, RlsweepError
-from rlsweep.planning.trials import Trial, digest, trials_of
+from rlsweep.planning.search import WAVE, fresh_seeds, rungs, survivors
+from rlsweep.planning.trials import PlannedVariant, trials_of
+from rlsweep.results.frames import StoredSweep
+from rlsweep.results.migrations.search import lifted_search
 from rlsweep.results.records import Status
 from rlsweep.results.search import Finalist, SearchRecord, read_search, write_search
+from rlsweep.spec.layers import lookup
 from rlsweep.spec.metrics import column_of
+from rlsweep.spec.search import Search
+from rlsweep.spec.trial import Trial, digest
 from rlsweep.sweep.fit import require_fit
 from rlsweep.sweep.missing import StoredTrial
-from rlsweep.sweep.search.best import BASELINE
-from rlsweep.sweep.search.candidates import Candidate, by_promise, merit_of, score_of
-from rlsweep.sweep.search.confirmation import crown, finalist_variants, train_finalists
+from rlsweep.sweep.search.best import BASELINE, write_best
+from rlsweep.sweep.search.candidates import (
+    Candidate,
+    by_promise,
+    has_learned,
+    score_of,
+    sort_key,
+    stoppable,
+)
 from rlsweep.sweep.search.proposals import Proposals
-from rlsweep.sweep.search.replay import stored_proposals
-from rlsweep.sweep.search.schedule import WAVE, rungs, survivors
-from rlsweep.sweep.search.space import candidate_variant
-from rlsweep.sweep.search.stopping import has_learned, stoppable
-from rlsweep.sweep.stages import require_stored
 from rlsweep.sweep.trial_runner import TrialRunner
+from rlsweep.sweep.waves import run_waves
 
 
 def run_search(run: TrialRunner) -> set[str]:
@@ -53,8 +64,12 @@ class SearchRun:
             seed=self.options.seed,
         )
         sweep, stored = run.store.find_sweep(), read_search(run.store)
-        self._proposed = stored_proposals(run.plan, self._record, stored, sweep)
-        self._known = {t.id for t in sweep.trials} | {t.id for t in sweep.earlier} if sweep else ()
+        self._known = {trial.id for trial in sweep.all_trials()} if sweep else set()
+        self._proposed: list[dict[str, Any]] = []
+        if stored and sweep and _shape(stored) == _shape(self._record):
+            stored = lifted_search(stored, sweep, run.plan.experiment, run.plan.defaults)
+            if stored.seed == self.options.seed:
+                self._proposed = list(stored.proposed)
         waits = self.options.wait_for_signal
         if waits is None:
             waits = stored.wait_for_signal if stored and self._proposed else True
@@ -67,7 +82,7 @@ class SearchRun:
         self._run.index.write(self._trials())
         self._save()
         for rung in self._rungs:
-            alive = self._climb(alive, rung, f"Candidates {numbers[0]} to {numbers[-1]}")
+            alive = self._train_to(alive, rung, f"Candidates {numbers[0]} to {numbers[-1]}")
             last = rung == self._rungs[-1]
             for candidate in alive if last else self._to_stop(alive, rung):
                 self._settle(candidate, "finished" if last else "pruned")
@@ -75,21 +90,21 @@ class SearchRun:
             self._save()
         for number in numbers:
             candidate = self._candidates[number]
-            merits = [merit for merit, _ in candidate.merits]
-            self._proposals.tell(number, merits, candidate.status == "finished")
+            scores = [score for score, _ in candidate.rung_keys]
+            self._proposals.tell(number, scores, candidate.status == "finished")
 
     def confirm(self) -> set[str]:
         ranked = sorted(self._distinct.values(), key=lambda e: e.progress, reverse=True)
-        top = [candidate for candidate in ranked if candidate.merits][: self.options.confirm.top]
+        top = [candidate for candidate in ranked if candidate.rung_keys][: self.options.confirm.top]
         if not top:
             raise RlsweepError(
                 f"No candidate could be scored. The first: {self._candidates[0].error}"
             )
         numbers = [self._candidates.index(candidate) for candidate in top]
-        named = {f"confirm-{n:02}": e.trials[0].planned for n, e in zip(numbers, top, strict=True)}
-        variants = finalist_variants(self._search, {**named, BASELINE: self._baseline})
+        named = {f"confirm-{n:02}": e.trials[0].variant for n, e in zip(numbers, top, strict=True)}
+        variants = _finalists(self._search, {**named, BASELINE: self._baseline})
         finalists = [
-            Finalist(variant=variant.name, candidate=number, settings=dict(variant.variant.swept))
+            Finalist(variant=variant.name, candidate=number, settings=dict(variant.swept))
             for variant, number in zip(variants, [*numbers, None], strict=True)
         ]
         order = sorted(
@@ -97,9 +112,9 @@ class SearchRun:
         )
         self._save(finalists=finalists, importance=self._proposals.importance(order))
         self._run.display.note(f"Confirming {', '.join(named)} and the baseline on fresh seeds.")
-        trials = train_finalists(self._run, self._search, variants, self._trials())
-        if winner := crown(self._run, trials):
-            own = [trial for trial in trials if trial.planned.name == winner]
+        trials = _train_finalists(self._run, self._search, variants, self._trials())
+        if winner := _select_best(self._run, trials):
+            own = [trial for trial in trials if trial.variant.name == winner]
             learned = has_learned(self._run.store, own, self._rungs[-1])
             self._save(winner=winner, winner_learned=learned)
         return {trial.id for trial in trials}
@@ -111,13 +126,13 @@ class SearchRun:
         try:
             trials = self._plan(name, values)
             if stored is None and self._run.options.address is None:
-                require_fit(self._run.plan, trials[0].planned)
+                require_fit(self._run.plan, trials[0].variant)
         except InputError as error:
             self._run.display.note(f"{name} is skipped, as its settings are invalid: {error.cause}")
             return Candidate(None, values, status="invalid", error=error.cause)
-        planned = trials[0].planned
+        planned = trials[0].variant
         return self._distinct.setdefault(
-            planned.identity, Candidate(name, dict(planned.variant.swept), trials)
+            planned.identity, Candidate(name, dict(planned.swept), trials)
         )
 
     def _stored(self, number: int) -> dict[str, Any] | None:
@@ -130,9 +145,9 @@ class SearchRun:
                 return None
         return values
 
-    def _plan(self, name: str, values: dict[str, Any]) -> list[Trial]:
+    def _plan(self, name: str, values: dict[str, Any]) -> list[Trial[PlannedVariant]]:
         plan, column = self._run.plan, column_of(self.options.objective)
-        variant = candidate_variant(plan.experiment, plan.defaults, name, values)
+        variant = plan.experiment.candidate(name, values, plan.defaults)
         planned = plan.planned(variant, "search")
         # Scores decide what is proposed next, so trials scored in another way are other trials.
         evaluation = planned.evaluation["evaluation"]
@@ -161,7 +176,7 @@ class SearchRun:
             if not blind:
                 self._run.display.note(f"Warning: {blind_stops([rung])}")
 
-    def _climb(self, candidates: list[Candidate], rung: int, who: str) -> list[Candidate]:
+    def _train_to(self, candidates: list[Candidate], rung: int, who: str) -> list[Candidate]:
         """Train every seed up to ``rung``, and return the candidates that could be scored there."""
         store, trials = self._run.store, [trial for e in candidates for trial in e.trials]
         manifests = store.manifests([trial.id for trial in trials])
@@ -170,25 +185,20 @@ class SearchRun:
         ]:
             self._run.display.note(f"{who}: training {len(candidates)} of them to {rung:,} steps.")
             self._run.train(missing, rung)
-            require_stored(self._run, trials, lambda manifest: rung in manifest.stops)
+            self._run.require_stored(trials, lambda manifest: rung in manifest.stops)
             manifests = store.manifests([trial.id for trial in trials])
         for candidate in candidates:
             stops = [manifests[trial.id].stops.get(rung) for trial in candidate.trials]
             summaries = [summary for summary in stops if summary is not None]
             errors = (self._run.session.errors.get(trial.id) for trial in candidate.trials)
             if len(summaries) < len(stops):
-                candidate.merits, candidate.score, candidate.error = (
-                    [],
-                    None,
-                    next(filter(None, errors), None),
-                )
+                candidate.rung_keys, candidate.score = [], None
+                candidate.error = next(filter(None, errors), None)
                 self._settle(candidate, "failed")
-            elif merit := merit_of(summaries, self.options.objective):
-                candidate.merits.append(merit)
-                candidate.env_steps, candidate.score = (
-                    rung,
-                    score_of(summaries, self.options.objective),
-                )
+            elif key := sort_key(summaries, self.options.objective):
+                candidate.rung_keys.append(key)
+                candidate.env_steps = rung
+                candidate.score = score_of(summaries, self.options.objective)
                 candidate.train_return = score_of(summaries, "train_return")
                 candidate.updated = all(summary.gradient_steps for summary in summaries)
             else:
@@ -207,10 +217,50 @@ class SearchRun:
             if manifest.status not in (wanted, "failed") and trial not in self._run.session.errors:
                 self._run.store.mark(trial, wanted)
 
-    def _trials(self) -> list[Trial]:
+    def _trials(self) -> list[Trial[PlannedVariant]]:
         return [trial for candidate in self._distinct.values() for trial in candidate.trials]
 
     def _save(self, **changes: object) -> None:
         changes["candidates"] = [c.record(number) for number, c in enumerate(self._candidates)]
         self._record = self._record.model_copy(update={**changes, "proposed": self._proposed})
         write_search(self._run.store, self._record)
+
+
+def _finalists(search: Search, named: Mapping[str, PlannedVariant]) -> list[PlannedVariant]:
+    finalists = []
+    for name, planned in named.items():
+        swept = {d.key: lookup(planned.settings.as_written(), d.key) for d in search.space}
+        renamed = replace(planned, name=name, swept=swept, phase="confirm")
+        finalists.append(renamed.with_seeds(fresh_seeds(search, planned.settings)))
+    return finalists
+
+
+def _train_finalists(
+    run: TrialRunner,
+    search: Search,
+    finalists: list[PlannedVariant],
+    searched: Sequence[Trial[PlannedVariant]],
+) -> list[Trial[PlannedVariant]]:
+    if search.auto_seeds:
+        auto = replace(search.auto_seeds, by=search.settings.objective)
+        return run_waves(run, finalists, auto, finalists[0].settings.seeds, searched)
+    trials = run.complete(trials_of(finalists), alongside=searched)
+    run.require_stored(trials)
+    return trials
+
+
+def _select_best(run: TrialRunner, trials: list[Trial[PlannedVariant]]) -> str | None:
+    """Write ``best.yaml`` for the table's first finalist with no failed seed, and name it."""
+    stored = StoredSweep.open(run.store)
+    (ranking,) = rankings(stored, variant_results(stored), None)
+    whole = [s for s in ranking.contenders if len(s.finished) == len(s.trials)]
+    if not whole:
+        return None
+    winner = next(trial.variant for trial in trials if trial.variant.name == whole[0].name)
+    write_best(run, winner, {s.name: s.mean(column_of(ranking.by)) for s in whole})
+    return winner.name
+
+
+def _shape(search: SearchRecord) -> str:
+    """A stored search's proposals hold only while this stays the same."""
+    return search.model_dump_json(include={"method", "objective", "space", "rungs"})

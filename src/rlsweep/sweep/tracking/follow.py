@@ -10,12 +10,12 @@ from typing import Any, Protocol
 from pydantic import Field
 
 from rlsweep.analysis.variants import flatten
-from rlsweep.planning.trials import digest
 from rlsweep.redaction import masked, masked_text
 from rlsweep.results.events import Point, read_events, run_folder
 from rlsweep.results.frames import summary_columns
-from rlsweep.results.records import EarlierTrial, Manifest, Record
+from rlsweep.results.records import Manifest, Record, VariantRecord
 from rlsweep.results.store import Store
+from rlsweep.spec.trial import Trial, digest
 from rlsweep.sweep.tracking import FAILED, SENT
 
 _POLL_S = 30.0
@@ -58,7 +58,7 @@ class Follower:
         if (sweep := self._store.find_sweep()) is None:
             return True
         tracker = self._tracker = self._tracker or self._connect(sweep.name)
-        trials = sweep.all_trials()[len(sweep.earlier) :]
+        trials = sweep.trials
         trials = [t for t in trials if self._name in t.variant.settings.get("track", ())]
         manifests = self._store.manifests([trial.id for trial in trials])
         took_all = True
@@ -72,7 +72,7 @@ class Follower:
         return took_all
 
     def _send_trial(
-        self, tracker: Tracker, trial: EarlierTrial, manifest: Manifest, last: bool
+        self, tracker: Tracker, trial: Trial[VariantRecord], manifest: Manifest, last: bool
     ) -> None:
         folder, variant = self._store.folder, trial.variant
         settings = {k: v for k, v in variant.settings.items() if k not in ("seeds", "track")}

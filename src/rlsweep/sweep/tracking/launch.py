@@ -33,7 +33,7 @@ def require_trackers(plan: Plan) -> None:
         for name in planned.settings.track:
             if find_spec(name) is None:
                 cause, remedy = f"{name} is not installed.", f"Install it: pip install {name}"
-                raise InputError(planned.variant.place("track"), cause, remedy)
+                raise InputError(planned.place("track"), cause, remedy)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Lifting an older folder's index to today's shape as it is read."""
+"""``sweep.json`` of an older folder."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ _UNRECORDED_DEFAULTS = {
 }
 
 
-def lifted(sweep: dict[str, Any]) -> dict[str, Any]:
+def lifted_index(sweep: dict[str, Any]) -> dict[str, Any]:
     """``sweep.json``, with every setting that it did not know as its trials really had it."""
     stored = sweep.get("defaults", {})
     sweep["defaults"] = {name: _defaults(name, stored.get(name)) for name in DEFAULTS}
@@ -26,6 +26,8 @@ def lifted(sweep: dict[str, Any]) -> dict[str, Any]:
             variant["settings"] = merged(settings, merged(original, settings))
         if not variant.get("scoring_key"):
             _score_on_training_env(variant, sweep.get("envs", {}))
+    for trial in sweep.get("earlier", ()):
+        trial["identity"] = trial.get("identity") or trial["variant"].get("identity")
     return sweep
 
 

@@ -1,13 +1,13 @@
 import io
 import pickle
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from rlsweep.errors import StorageError
-from rlsweep.training.pickled_checkpoint import _Unpickler, read_pickled_checkpoint
+from rlsweep.results.migrations.checkpoint import _Unpickler, lifted_checkpoint
+from rlsweep.results.store import Store
 
 STORED = sorted((Path(__file__).parents[1] / "data").glob("format-1*/**/*.pkl"))
 
@@ -30,7 +30,7 @@ def test_a_pickle_that_calls_anything_else_is_refused(tmp_path, write):
         def __reduce__(self):
             return write, (str(tmp_path / "written"), "w")
 
-    job = SimpleNamespace(location=str(tmp_path), trial="abc")
+    file = io.BytesIO(pickle.dumps(Writes()))
     with pytest.raises(StorageError, match=rf"trials/abc: .* names \w+\.{write.__name__}"):
-        read_pickled_checkpoint(io.BytesIO(pickle.dumps(Writes())), job)
+        lifted_checkpoint(file, Store(tmp_path), "abc", None, "fast")
     assert not list(tmp_path.iterdir())

@@ -1,27 +1,40 @@
-"""Candidates as variants, and the checks that a search must pass before it starts."""
+"""The shape of a search (waves, rungs and confirming seeds), and the checks before it starts."""
 
+import itertools
+import math
 from collections.abc import Mapping
-from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
 from rlsweep.errors import InputError
 from rlsweep.planning.trials import PlannedVariant
-from rlsweep.spec.document import Document
-from rlsweep.spec.experiment import Experiment, Variant
+from rlsweep.spec.experiment import Experiment
 from rlsweep.spec.metrics import require_recorded, require_target
-from rlsweep.spec.search import Dimension
-from rlsweep.spec.settings import MAX_TRIALS
-from rlsweep.sweep.search.schedule import fresh_seeds
+from rlsweep.spec.search import Dimension, Search
+from rlsweep.spec.settings import MAX_TRIALS, Settings
+
+# Fixed, so that neither the machine nor the number of candidates changes what is proposed.
+WAVE = 9
+KEEP_ONE_IN = 3
+_FIRST_FRESH_SEED = 1000
 
 
-def candidate_variant(
-    experiment: Experiment, defaults: Mapping[str, Any], name: str, values: Mapping[str, Any]
-) -> Variant:
-    assert experiment.search is not None
-    places = {dimension.key: dimension.place for dimension in experiment.search.space}
-    chosen = {key: Document(value, places[key]) for key, value in values.items()}
-    return replace(experiment.variant(experiment.groups[0], chosen, defaults), name=name)
+def rungs(search: Search, settings: Settings) -> list[int]:
+    """The env steps at which candidates are compared: a ninth, a third and all of ``steps``."""
+    shares = (KEEP_ONE_IN**2, KEEP_ONE_IN, 1) if search.settings.early_stopping else (1,)
+    return sorted({math.ceil(settings.steps / share) for share in shares})
+
+
+def survivors(count: int) -> int:
+    return math.ceil(count / KEEP_ONE_IN)
+
+
+def fresh_seeds(search: Search, settings: Settings) -> tuple[int, ...]:
+    wanted = search.settings.confirm.seeds
+    if isinstance(wanted, tuple):
+        return wanted
+    unused = (seed for seed in itertools.count(_FIRST_FRESH_SEED) if seed not in settings.seeds)
+    return tuple(itertools.islice(unused, wanted))
 
 
 def check_search(
@@ -57,7 +70,7 @@ def _check_dimension(
     errors = []
     for value in (probes := _probes(dimension)):
         try:
-            candidate_variant(experiment, defaults, "", {dimension.key: value})
+            experiment.candidate("", {dimension.key: value}, defaults)
         except InputError as error:
             errors.append(error)
     if len(errors) == len(probes):

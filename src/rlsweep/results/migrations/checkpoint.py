@@ -1,4 +1,4 @@
-"""Reading a checkpoint of format 1, which was a pickle, as the state that is saved today."""
+"""A checkpoint of format 1, which was a pickle, as the state that is saved today."""
 
 import math
 import pickle
@@ -7,9 +7,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from rlsweep.envs.spaces import ObservationCodec
 from rlsweep.errors import StorageError
+from rlsweep.results.records import Checkpoint
 from rlsweep.results.store import Store
-from rlsweep.training.job import Job
 
 # All that either engine's checkpoints hold. Any other name could be a function that a pickle calls.
 _ALLOWED = {
@@ -45,15 +46,18 @@ class _OpenEpisode(tuple[Any, ...]):
         return super().__new__(cls, fields)
 
 
-def read_pickled_checkpoint(file: BinaryIO, job: Job) -> dict[str, Any]:
+def is_pickled(checkpoint: Checkpoint | None) -> bool:
+    return checkpoint is not None and checkpoint.file.endswith(".pkl")
+
+
+def lifted_checkpoint(
+    file: BinaryIO, store: Store, trial: str, codec: ObservationCodec, engine: str
+) -> dict[str, Any]:
     try:
         saved = _Unpickler(file).load()
     except pickle.UnpicklingError as error:
-        store = Store(job.location)
-        place, cause = f"trials/{job.trial}", f"this trial's checkpoint was not loaded: {error}."
-        raise StorageError(
-            store.folder.place(place), cause, store.retrain_remedy(job.trial)
-        ) from None
+        place, cause = f"trials/{trial}", f"this trial's checkpoint was not loaded: {error}."
+        raise StorageError(store.folder.place(place), cause, store.retrain_remedy(trial)) from None
     old, own = saved["algorithm"], saved["algorithm"]["own"]
     learner = old["learner_group"]["learner"]
     weights = dict(learner["rl_module"]["default_policy"])
@@ -73,11 +77,11 @@ def read_pickled_checkpoint(file: BinaryIO, job: Job) -> dict[str, Any]:
         agent["normalizer"] = vars(found._moments) | {"shift": found.mean, "scale": found.scale}
     if found := own.get("reward_scaler"):
         agent["reward_scaler"] = vars(found._moments) | {"returns": found._returns}
-    envs = [_episode(episode, job) for runner in old["runners"] for episode in runner]
-    if job.engine == "fast" and agent["replay"]:
-        agent["replay"] = _replay(agent["replay"], job)
-    engine = {"env_steps": own["env_steps"], "agent": agent, "envs": envs}
-    return {"tally": saved["tally"], "engine": engine}
+    envs = [_episode(episode, codec, engine) for runner in old["runners"] for episode in runner]
+    if engine == "fast" and agent["replay"]:
+        agent["replay"] = _replay(agent["replay"], codec, len(envs))
+    state = {"env_steps": own["env_steps"], "agent": agent, "envs": envs}
+    return {"tally": saved["tally"], "engine": state}
 
 
 def _adam(learner: dict[str, Any], weights: dict[str, np.ndarray]) -> dict[str, Any]:
@@ -97,35 +101,35 @@ def _adam(learner: dict[str, Any], weights: dict[str, np.ndarray]) -> dict[str, 
     return found
 
 
-def _episode(saved: Any, job: Job) -> dict[str, Any]:
-    if job.engine == "stock":
+def _episode(saved: Any, codec: ObservationCodec, engine: str) -> dict[str, Any]:
+    if engine == "stock":
         return {"episode_index": saved}
     episode = dict(
         zip(("episode_index", "actions", "observation", "episode_return"), saved, strict=True)
     )
-    return episode | {"observation": _rows(episode["observation"][None], job)[0]}
+    return episode | {"observation": _rows(episode["observation"][None], codec)[0]}
 
 
-def _replay(saved: dict[str, Any], job: Job) -> dict[str, Any]:
+def _replay(saved: dict[str, Any], codec: ObservationCodec, num_envs: int) -> dict[str, Any]:
     arrays = {name.lstrip("_"): array for name, array in saved["arrays"].items()}
-    after, num_envs = arrays.pop("next_observations"), job.batch.num_envs
+    after = arrays.pop("next_observations")
     truncated = np.flatnonzero(~arrays["goes_on"] & (arrays["alive"] == 1))
     newest = np.arange(saved["added"] - num_envs, saved["added"]) % len(after)
     tree = saved["priorities"]
     return arrays | {
         "added": saved["added"],
         "priorities": tree and {"leaves": tree._sums[0].ravel(), "highest": tree._highest},
-        "observations": [_rows(arrays["observations"], job)],
-        "newest": _rows(after[newest], job),
+        "observations": [_rows(arrays["observations"], codec)],
+        "newest": _rows(after[newest], codec),
         "truncated_rows": truncated,
-        "truncated_on": [_rows(after[truncated], job)],
+        "truncated_on": [_rows(after[truncated], codec)],
     }
 
 
-def _rows(vectors: np.ndarray, job: Job) -> np.ndarray:
+def _rows(vectors: np.ndarray, codec: ObservationCodec) -> np.ndarray:
     """Discrete values were stored one-hot."""
     columns = []
-    for part in job.resolved.observations.parts:
+    for part in codec.parts:
         own = vectors[:, part.offset : part.offset + part.size]
         if part.kind == "one_hot":
             choices = np.split(own, np.cumsum(part.sizes)[:-1], axis=1)
