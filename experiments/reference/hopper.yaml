@@ -16,6 +16,5 @@ groups:
       hiddens: [96, 96]
       updates_per_step: 0.25
       learning_starts: 5000
-      initial_temperature: 0.2
       gamma: 0.993
       lr: [[0, 1e-3], [60%, 1e-3], [100%, 2e-5]]
