@@ -2,8 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 # A command to start anything that uses Ray through, such as a network sandbox.
 RAY_WRAPPER ?=
+# Where Python writes no bytecode, each of the tests' many processes would compile the source again.
+PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/python -m pytest \
+	--numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test lint bench bench-learning
+.PHONY: install demo test test-quick lint bench bench-learning
 
 install: .venv/installed
 
@@ -16,10 +19,11 @@ demo: install
 	$(RAY_WRAPPER) $(BIN)/rlsweep run experiments/quickstart.yaml
 	$(RAY_WRAPPER) $(BIN)/rlsweep run experiments/engines.yaml
 
-# The tests start many processes, which would each compile the source where Python writes no bytecode.
 test: install
-	$(BIN)/python -m compileall -q src
-	$(RAY_WRAPPER) $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(RAY_WRAPPER) $(PYTEST)
+
+test-quick: install
+	$(PYTEST) -m "not slow"
 
 lint: install
 	$(BIN)/ruff check .

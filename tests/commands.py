@@ -7,6 +7,9 @@ import time
 from contextlib import suppress
 
 import psutil
+from typer.testing import CliRunner
+
+from rlsweep.cli.main import app
 
 RLSWEEP = [sys.executable, "-m", "rlsweep"]
 
@@ -16,6 +19,13 @@ def rlsweep_command(*arguments, status=0, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=400, **options)
     assert done.returncode == status, done.stderr
     assert "rlsweep failed with" not in done.stderr
+    return done
+
+
+def command_here(*arguments, status=0):
+    """In the test's own process, which has already paid for the imports."""
+    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == status, done.output
     return done
 
 

@@ -19,10 +19,15 @@ os.environ["XDG_CONFIG_HOME"] = _CONFIG.name
 inspect.modulesbyfile.update(dict.fromkeys(["<string>", "<frozen runpy>"], "__main__"))
 
 
+def pytest_itemcollected(item):
+    if item.get_closest_marker("ray") or "trainer" in item.fixturenames:
+        item.add_marker(pytest.mark.slow)
+
+
 def pytest_collection_modifyitems(items):
     """Files that start Ray go first, so that no core waits for one of them at the end."""
-    slow = {item.path for item in items if item.get_closest_marker("ray")}
-    items.sort(key=lambda item: item.path not in slow)
+    on_ray = {item.path for item in items if item.get_closest_marker("ray")}
+    items.sort(key=lambda item: item.path not in on_ray)
     gc.freeze()  # Or each full collection would walk torch and RLlib again.
 
 

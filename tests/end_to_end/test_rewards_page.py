@@ -4,14 +4,15 @@ import re
 import shlex
 from pathlib import Path
 
-from typer.testing import CliRunner
+import pytest
+from commands import command_here
 
 import rlsweep
-from rlsweep.cli.main import app
 
 PAGE = (Path(__file__).parents[2] / "docs" / "rewards.md").read_text()
 
 
+@pytest.mark.slow
 def test_the_page_leads_through_three_rewards(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     said = []
@@ -23,8 +24,7 @@ def test_the_page_leads_through_three_rewards(tmp_path, monkeypatch):
         if action:
             Path(name).write_text(text)
         for line in text.splitlines() if kind == "sh" else []:
-            done = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False)
-            assert done.exit_code == 0, done.output
+            done = command_here(*shlex.split(line)[1:])
             print(done.output)
             said.append(" ".join(done.output.split()))
     first, second, third, table, *_ = said

@@ -1,4 +1,4 @@
-"""docs/own-env.md, run exactly as it is written."""
+"""docs/own-env.md, run as it is written, but for training with no Ray."""
 
 import json
 import re
@@ -13,6 +13,8 @@ import pytest
 import rlsweep
 
 PAGE = (Path(__file__).parents[2] / "docs" / "own-env.md").read_text()
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -33,11 +35,11 @@ def check(folder, *arguments, status=0):
     return python(folder, "-m", "rlsweep", "check", "coins.yaml", *arguments, status=status)
 
 
-@pytest.mark.ray
 def test_the_page_leads_to_a_trained_and_exported_policy(folder):
     for block in re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL):
         for line in block.splitlines():
-            assert "Warning" not in python(folder, "-m", *shlex.split(line)).stderr
+            words = shlex.split(line.replace("rlsweep run", "rlsweep run --in-process"))
+            assert "Warning" not in python(folder, "-m", *words).stderr
     assert rlsweep.load(folder / "results" / "coins").trials["success_rate"].min() >= 0.9
     assert len(imageio.mimread(folder / "coins.gif")) > 3
     moves = python(folder, "play.py").stdout

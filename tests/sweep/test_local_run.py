@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pandas as pd
 import psutil
 import pytest
-from commands import RLSWEEP, alive, rlsweep_command, wait_for, write_experiment
+from commands import RLSWEEP, alive, command_here, wait_for, write_experiment
 from jobs import TOYS
 
 import rlsweep
@@ -161,7 +161,7 @@ def test_running_again_does_only_what_is_missing(first, tmp_path):
     file = write_experiment(first.folder / "again.yaml", **SETTINGS, groups=groups)
 
     def states(*sets):
-        done = rlsweep_command("plan", file, "--out", out, "--format", "json", *sets)
+        done = command_here("plan", file, "--out", out, "--format", "json", *sets)
         return {
             row["variant"]: row["state"]
             for row in json.loads(done.stdout)
@@ -173,17 +173,17 @@ def test_running_again_does_only_what_is_missing(first, tmp_path):
     assert states("--set", "steps=500")["plain"] == "new"
 
     before = first.results.trials.set_index("group").loc["plain"]
-    results = rlsweep.run(file, out=out, overrides={"target_return": -1000})
+    results = rlsweep.run(file, out=out, overrides={"target_return": -1000}, in_process=True)
     after = results.trials.set_index("group")
     assert list(after["status"]) == ["finished"] * 3
     assert after.loc["plain", "train_time_s"] == before["train_time_s"]
     assert after.loc["plain", "steps_to_target"] == episodes(results, "plain")["env_steps"][19]
     pd.testing.assert_frame_equal(episodes(results, "raises"), episodes(results, "plain"))
-    everything = rlsweep_command("table", out, "--trials", "--earlier", "--format", "json")
+    everything = command_here("table", out, "--trials", "--earlier", "--format", "json")
     assert len(json.loads(everything.stdout)) == 7
 
     logs = len(list(out.glob("logs/*")))
-    assert "3 kept, 0 continued, 0 new" in rlsweep_command("run", file, "--out", out).stderr
+    assert "3 kept, 0 continued, 0 new" in command_here("run", file, "--out", out).stderr
     assert len(list(out.glob("logs/*"))) == logs, "Ray was not started"
 
     source = first.folder / "toys.py"

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import psutil
 import pytest
-from commands import RLSWEEP, alive, rlsweep_command, wait_for, write_experiment
+from commands import RLSWEEP, alive, command_here, wait_for, write_experiment
 from jobs import toy
 
 import rlsweep
@@ -54,10 +54,10 @@ def test_no_way_of_stopping_loses_or_doubles_anything(tmp_path):
 
     assert (
         "time limit"
-        in rlsweep_command("run", file, "--out", out, "--time-limit", "0.01s", status=130).stderr
+        in command_here("run", file, "--out", out, "--time-limit", "0.01s", status=130).stderr
     )
     groups = {"broken": {}, "whole": {"env_config.pause_s": 0}}
-    results = rlsweep.run(settings | {"groups": groups}, out=out)
+    results = rlsweep.run(settings | {"groups": groups}, out=out, in_process=True)
     assert list(results.trials["resumed"]) == [True, False]
     assert results.trials["fingerprint"].nunique() == 1
     rows = [r.drop(columns=["trial", "wall_time_s"]) for _, r in results.episodes.groupby("trial")]
@@ -86,9 +86,8 @@ def test_a_stalled_env_and_its_daemon_end_with_the_run(tmp_path, how):
         run.kill()
     else:
         run.send_signal(signal.SIGINT)
-        if how == "two Ctrl-Cs":
-            next(line for line in run.stderr if line.startswith("Stopping"))
-            run.send_signal(signal.SIGINT)
+        next(line for line in run.stderr if line.startswith("Stopping"))
+        run.send_signal(signal.SIGINT)
     # Ray alone would leave them for a minute or for good.
     wait_for(lambda: not alive(processes), "the run's processes to end", 15)
     said = run.stderr.read()

@@ -10,6 +10,8 @@ from rlsweep.sweep.progress import Display
 from rlsweep.sweep.tracking.follow import Follower
 from rlsweep.sweep.tracking.launch import tracking
 
+pytestmark = pytest.mark.slow
+
 
 def send(folder, tracker):
     with tracking(planned(folder, track=tracker), str(folder), Display()):
