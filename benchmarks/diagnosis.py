@@ -16,10 +16,10 @@ def main(folders: list[str]) -> int:
     alarms = 0
     for folder in folders:
         found = problems(Table.of(open_sweeps([folder])))
-        print(f"{folder}: {', '.join(finding.rule for finding in found) or 'none'}")
+        print(f"{folder}: {', '.join(finding.kind for finding in found) or 'none'}")
         for finding in found:
             print(f"    {finding}")
-        alarms += sum(finding.rule != "identical_episodes" for finding in found)
+        alarms += sum(finding.kind != "identical_episodes" for finding in found)
     return int(alarms > 0)
 
 

@@ -61,13 +61,13 @@ def diagnose(tmp_path, monkeypatch):
         experiment["params"] = params | {"normalize_observations": False}
         rlsweep.run(experiment | settings, out=tmp_path, in_process=True)
         stored = open_sweeps([tmp_path])
-        found = {f.rule: str(f) for f in problems(Table.of(stored))}
+        found = {f.kind: str(f) for f in problems(Table.of(stored))}
         # Format 1 stored no trends, so there they are worked out from the episodes.
         for trial, manifest in stored.manifests.items():
             assert manifest.summary.trends
             summary = manifest.summary.model_copy(update={"trends": None})
             stored.manifests[trial] = manifest.model_copy(update={"summary": summary})
-        assert {f.rule: str(f) for f in problems(Table.of(stored))} == found
+        assert {f.kind: str(f) for f in problems(Table.of(stored))} == found
         return found
 
     return run

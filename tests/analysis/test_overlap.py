@@ -34,7 +34,7 @@ def results(path, *variants):
 
 
 def said(path, *variants):
-    return {finding.rule: str(finding) for finding in batch_findings(results(path, *variants))}
+    return {finding.kind: str(finding) for finding in batch_findings(results(path, *variants))}
 
 
 def test_it_is_suggested_only_where_it_would_pay(tmp_path):

@@ -10,7 +10,7 @@ import rlsweep
 from rlsweep.analysis.caveats import caveats
 from rlsweep.analysis.effects import effects
 from rlsweep.analysis.table import Table
-from rlsweep.analysis.verdicts import figure
+from rlsweep.analysis.variants import figure
 from rlsweep.report.tables import trial_block, variant_blocks
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.summary import training_figures
@@ -46,7 +46,7 @@ def test_no_train_return_is_shown_that_leaves_a_seed_out(tmp_path):
     stored = write_sweep(tmp_path, [Variant("a", seeds=SEEDS)], records=False)
     table = Table.of(amended(stored, "a", train_return=[None, 5, 6], episodes=[0, 9, 9]))
     assert table.rows()[0]["train_return"] is None
-    assert [finding.rule for finding in caveats(table)] == ["no_episodes"]
+    assert [finding.kind for finding in caveats(table)] == ["no_episodes"]
 
 
 def test_three_seeds_get_an_interval_and_no_groups(tmp_path):

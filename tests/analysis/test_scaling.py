@@ -14,7 +14,7 @@ ONE, GROWN, HELD = puzzle()
 
 def said(path, variants):
     (family,) = families(variant_results(write_sweep(path, variants, records=False)))
-    return {finding.rule: str(finding) for finding in findings(family)}
+    return {finding.kind: str(finding) for finding in findings(family)}
 
 
 def scaling(path, variants, **options):
@@ -155,7 +155,7 @@ def test_critical_batch_is_recovered_but_not_extrapolated(tmp_path):
 def test_critical_batch_needs_no_change_of_workers(tmp_path):
     variants = [replace(v, workers=0, steps_per_round=120 * v.workers) for v in batches(400)]
     (found,) = batch_findings(variant_results(write_sweep(tmp_path, variants, records=False)))
-    assert found.rule == "critical_batch"
+    assert found.kind == "critical_batch"
 
 
 def test_other_settings_make_other_families(tmp_path):

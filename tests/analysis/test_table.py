@@ -4,11 +4,13 @@ import pytest
 from synthetic import Variant, grid, search, trial_id, worker_study, write_sweep
 
 from rlsweep.analysis.across_envs import across_envs
+from rlsweep.analysis.caveats import caveats
 from rlsweep.analysis.effects import effect_findings, effects
 from rlsweep.analysis.ranking import top_trial
 from rlsweep.analysis.selection import select
 from rlsweep.analysis.table import Table
-from rlsweep.analysis.verdicts import figure, verdicts
+from rlsweep.analysis.variants import figure
+from rlsweep.analysis.verdicts import verdicts
 from rlsweep.errors import InputError
 
 HIGH, NEAR, LOW = (200, 204, 196, 202, 198), (190, 210, 197, 195, 193), (20, 24, 16, 22, 18)
@@ -19,7 +21,7 @@ def ranked(tmp_path):
     def build(variants, rank_by=None, **options):
         table = Table.of(write_sweep(tmp_path, variants, records=False, **options), rank_by)
         rows = {row["variant"]: row for row in table.rows()}
-        return table, rows, {finding.rule: str(finding) for finding in verdicts(table)}
+        return table, rows, {f.kind: str(f) for f in verdicts(table) + caveats(table)}
 
     return build
 
@@ -191,7 +193,7 @@ def test_effects_take_the_seed_as_the_unit(ranked):
     ]
     assert {level.estimate.seeds for effect in found for level in effect.levels} == {5}
     assert rate.levels[1].estimate.mean - rate.levels[0].estimate.mean == pytest.approx(40, abs=6)
-    assert [finding.text.split()[0] for finding in effect_findings(found)] == ["params.lr"]
+    assert [finding.figures["effect"].key for finding in effect_findings(found)] == ["params.lr"]
 
 
 def test_workers_that_change_nothing_have_no_effect(ranked):

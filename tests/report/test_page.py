@@ -8,17 +8,17 @@ import pytest
 from synthetic import Variant, search, trial_id, worker_study, write_sweep
 
 from rlsweep import api
+from rlsweep.analysis.summary import SweepFindings
 from rlsweep.analysis.table import Table
 from rlsweep.report import explorer, tables, vega
 from rlsweep.report.answer import answer
-from rlsweep.report.canvas import Subject
 from rlsweep.report.page import render
 from rlsweep.results.records import Summary
 from rlsweep.results.versions import open_sweeps
 
 
 def opening(stored):
-    return answer(Subject(Table.of(stored)))
+    return answer(SweepFindings(Table.of(stored)))
 
 
 def page_data(page):
@@ -51,8 +51,16 @@ def test_a_leader_that_learned_nothing_is_not_offered_for_use(tmp_path):
     record = record.model_copy(update={"winner_learned": False})
     found = opening(write_sweep(tmp_path, variants, search=record, records=False))
     assert found.leaders[0].troubled
-    assert "unlearned_winner" in {finding.rule for finding in found.problems}
+    assert "unlearned_winner" in {finding.kind for finding in found.problems}
     assert not any("rlsweep evaluate" in step for step in found.next_steps)
+
+
+def test_a_leader_is_troubled_even_where_the_sentence_only_counts_it(tmp_path):
+    flat = {"level": 0, "spread": 0, "seeds": (0, 1), "episodes": 20}
+    variants = [Variant(f"{{{env}}}", env=env, **flat) for env in "ABCDEF"]
+    found = opening(write_sweep(tmp_path, variants))
+    assert '"{A}"' in found.problems[0].text and "{F}" not in found.problems[0].text
+    assert [leader.troubled for leader in found.leaders] == [True] * 6
 
 
 def test_the_leaders_yaml_is_an_experiment_for_the_same_trials(sweeps, tmp_path):

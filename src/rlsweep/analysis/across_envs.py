@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlsweep.analysis.estimates import Estimate, t_quantile, variance
+from rlsweep.analysis.findings import Finding
 from rlsweep.analysis.ranking import default_metric
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import Row, VariantResults, grouped
-from rlsweep.analysis.wording import Finding, percent, quoted, setting
+from rlsweep.analysis.wording import setting
 
 ENV_KEYS = ("env", "env_config", "max_episode_steps", "wrappers", "imports")
 RESAMPLES = 1000
@@ -65,15 +66,13 @@ def overall_rows(found: list[Overall]) -> list[Row]:
 def overall_findings(found: list[Overall]) -> list[Finding]:
     if len(found) < 2:
         return []
-    best, second = found[:2]
     text = (
-        f"{quoted(best.name)} leads across {best.envs} envs, with {best.iqm} against {second.iqm} "
-        f"for {quoted(second.name)}. That is the interquartile mean, or the mean of the middle "
+        "{best.name:quoted} leads across {best.envs} envs, with {best.iqm} against {second.iqm} "
+        "for {second.name:quoted}. That is the interquartile mean, or the mean of the middle "
         "half, of scores normalised so that random play is 0 and the target 1. On the same env, a "
-        f"seed of the first beats a seed of the second {percent(second.improvement or 0)} of the "
-        "time."
+        "seed of the first beats a seed of the second {second.improvement:percent} of the time."
     )
-    return [Finding("across_envs", text)]
+    return [Finding("across_envs", text, best=found[0], second=found[1])]
 
 
 def iqm(envs: list[np.ndarray]) -> np.ndarray:

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from rlsweep.analysis.findings import Finding
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import VariantResults, distinct, grouped
-from rlsweep.analysis.wording import Finding, counted, listing, metric_name, percent, quoted, score
+from rlsweep.analysis.wording import listing, score
 from rlsweep.redaction import masked_text
 from rlsweep.spec.metrics import RETURNS, TIMINGS
 
@@ -29,15 +30,18 @@ def env_warnings(table: Table) -> list[Finding]:
     keys = dict.fromkeys(key for v in sweep.variants for key in (v.env_key, v.scoring_env_key))
     said = dict.fromkeys(w for key in keys if key in sweep.envs for w in sweep.envs[key].warnings)
     parts = (warning.partition("\n") for warning in said)
-    return [Finding("env_warning", text, advice.strip()) for text, _, advice in parts]
+    return [Finding("env_warning", "{said}", advice.strip(), said=s) for s, _, advice in parts]
 
 
 def episode_caveats(table: Table) -> list[Finding]:
     return [*_cut_episodes(table.results), *_no_episodes(table.results)]
 
 
-def names(results: list[VariantResults]) -> str:
-    return listing([quoted(result.name) for result in results], 3)
+def earlier_trials(table: Table) -> list[Finding]:
+    count = len(table.stored.sweep.earlier)
+    text = "The folder also holds {trials:#trial} no longer in the experiment file."
+    advice = "`rlsweep table --earlier` includes such trials, and says what changed."
+    return [Finding("earlier", text, advice, trials=count)] if count else []
 
 
 def _cut_episodes(results: list[VariantResults]) -> Iterator[Finding]:
@@ -45,9 +49,11 @@ def _cut_episodes(results: list[VariantResults]) -> Iterator[Finding]:
     if cut := [result for result, share in shares.items() if share]:
         yield Finding(
             "cut_episodes",
-            f"The final return of {names(cut)} is partial: up to {percent(max(shares.values()))} "
+            "The final return of {variants} is partial: up to {share:percent} "
             "of a seed's evaluation episodes did not end and were cut off.",
             "Set max_episode_steps to the length that should be scored.",
+            variants=cut,
+            share=max(shares.values()),
         )
 
 
@@ -55,22 +61,25 @@ def _no_episodes(results: list[VariantResults]) -> Iterator[Finding]:
     if short := [s for s in results if not all(trial["episodes"] for trial in s.finished)]:
         yield Finding(
             "no_episodes",
-            f"There is no train return or curve for {names(short)}, as no training episode ended "
+            "There is no train return or curve for {variants}, as no training episode ended "
             "in some seeds.",
             "Each env gets steps / num_envs steps: raise steps, lower num_envs, or set "
             "max_episode_steps.",
+            variants=short,
         )
 
 
 def _inexact(table: Table) -> Iterator[Finding]:
     resumed = [(s, t) for s in table.results for t in s.trials if t["resumed"] and not t["exact"]]
     for reason, same in grouped(resumed, lambda pair: pair[1].get("inexact_reason")).items():
-        variants = names(list(dict.fromkeys(result for result, _ in same)))
-        why = f": {masked_text(reason).rstrip('.')}" if reason else ""
-        text = (
-            f"{counted(len(same), 'resumed trial')} of {variants} may differ from an unbroken run"
+        yield Finding(
+            "inexact",
+            "{trials:#resumed trial} of {variants} may differ from an unbroken run"
+            + (": {reason}." if reason else "."),
+            trials=len(same),
+            variants=list(dict.fromkeys(result for result, _ in same)),
+            reason=masked_text(reason or "").rstrip("."),
         )
-        yield Finding("inexact", f"{text}{why}.")
 
 
 def _split_seeds(table: Table) -> Iterator[Finding]:
@@ -81,22 +90,30 @@ def _split_seeds(table: Table) -> Iterator[Finding]:
         if (groups := result.groups(ranking.metric))
     ]
     for result, metric, high, low in split[:MOST_SPLITS]:
-        random, what = result.random_return, f"scored far lower on {metric_name(metric)}"
+        random, what = result.random_return, "scored far lower on {metric:metric}"
         # No better than a random policy, give or take a tenth of the way to the other seeds.
         comparable = metric in RETURNS and random is not None and high.mean() > random
         if comparable and random is not None and low.max() <= 0.9 * random + 0.1 * high.mean():
             what = "never learned"
-        seeds = [str(seed) for seed, v in result.by_seed(metric).items() if v <= low.max()]
+        seeds = {seed: v for seed, v in result.by_seed(metric).items() if v <= low.max()}
         yield Finding(
             "split_seeds",
-            f"In {quoted(result.name)}, {len(low)} of {len(low) + len(high)} seeds {what}: "
-            f"{'seeds' if len(low) > 1 else 'seed'} {listing(seeds, 6)} scored "
-            f"{listing([score(metric, v) for v in result.values(metric) if v <= low.max()], 6)}, "
-            f"and the rest about {score(metric, high.mean())}.",
+            "In {variant}, {low} of {total} seeds "
+            + what
+            + (": seeds" if len(low) > 1 else ": seed")
+            + " {seeds:list} scored {scores:list}, and the rest about {rest}.",
+            variant=result,
+            metric=metric,
+            low=len(low),
+            total=len(low) + len(high),
+            seeds=list(seeds),
+            scores=[score(metric, value) for value in seeds.values()],
+            rest=score(metric, high.mean()),
         )
     if rest := [result for result, *_ in split[MOST_SPLITS:]]:
-        text = f"The seeds of {names(rest)} also split into high and low scorers."
-        yield Finding("more_split_seeds", text, "`rlsweep table --trials` shows each seed.")
+        text = "The seeds of {variants} also split into high and low scorers."
+        advice = "`rlsweep table --trials` shows each seed."
+        yield Finding("more_split_seeds", text, advice, variants=rest)
 
 
 def _unlearned_search(table: Table) -> Iterator[Finding]:
@@ -111,40 +128,44 @@ def _unlearned_search(table: Table) -> Iterator[Finding]:
         faults.append("it succeeded in none of its final episodes")
     if faults:
         text = f"The winner may not have learned the task: {listing(faults)}."
-        yield Finding("unlearned_winner", text, "Raise steps, or search other ranges.")
+        yield Finding(
+            "unlearned_winner", text, "Raise steps, or search other ranges.", winner=winner
+        )
 
 
 def blind_stops(rungs: list[int]) -> Finding:
     return Finding(
         "blind_stops",
-        f"Candidates were stopped at {listing([f'{rung:,}' for rung in rungs])} steps, before the "
+        "Candidates were stopped at {rungs} steps, before the "
         "training return of any had risen, so those that went on may be a random pick.",
         "Set `search.wait_for_signal: true` and run again.",
+        rungs=listing([f"{rung:,}" for rung in rungs]),
     )
 
 
 def _identical(table: Table) -> Iterator[Finding]:
     sets = [same for same in grouped(table.results, lambda s: s.original).values() if len(same) > 1]
     if sets and any(ranking.metric not in TIMINGS for ranking in table.rankings):
-        more = f" The same holds for {counted(len(sets) - 1, 'more set')}." if len(sets) > 1 else ""
-        text = f"{names(sets[0])} count as one variant: they trained identically, bit for bit."
-        text += more
-        yield Finding("identical", text)
+        text = "{variants} count as one variant: they trained identically, bit for bit."
+        text += " The same holds for {more:#more set}." if sets[1:] else ""
+        yield Finding("identical", text, variants=sets[0], more=len(sets) - 1)
 
 
 def _incomplete(table: Table) -> Iterator[Finding]:
     statuses = Counter(trial["status"] for result in table.results for trial in result.trials)
     total = statuses.total()
     if statuses["failed"]:
-        hit = names([result for result in table.results if result.count("failed")])
         yield Finding(
             "failed",
-            f"{statuses['failed']} of {counted(total, 'trial')} failed, in {hit}. The scores "
-            "leave them out, so a variant whose bad seeds crash looks better than it is.",
+            "{failed} of {trials:#trial} failed, in {variants}. The scores leave them out, so a "
+            "variant whose bad seeds crash looks better than it is.",
             "`rlsweep table --trials` shows the errors.",
+            failed=statuses["failed"],
+            trials=total,
+            variants=[result for result in table.results if result.count("failed")],
         )
     waiting = [f"{statuses[s]} {s}" for s in ("running", "interrupted", "pending") if statuses[s]]
     if waiting:
-        text = f"Of {counted(total, 'trial')}, {listing(waiting)}: the scores leave them out."
+        text = "Of {trials:#trial}, {waiting:list}: the scores leave them out."
         advice = "" if statuses["running"] else "Run the experiment again to finish them."
-        yield Finding("unfinished", text, advice)
+        yield Finding("unfinished", text, advice, trials=total, waiting=waiting)

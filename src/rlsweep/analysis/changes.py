@@ -3,8 +3,9 @@
 import difflib
 from dataclasses import dataclass
 
+from rlsweep.analysis.findings import Finding
 from rlsweep.analysis.variants import flatten
-from rlsweep.analysis.wording import quoted, setting
+from rlsweep.analysis.wording import setting
 from rlsweep.redaction import MASK, masked_text
 from rlsweep.results.frames import StoredSweep
 
@@ -21,11 +22,11 @@ class Change:
     def summary(self) -> str:
         return "; ".join(self.edits) or "nothing that rlsweep stores"
 
-    def __str__(self) -> str:
-        return (
-            f"{quoted(self.name)} was trained {self.date}. What changed for "
-            f"{quoted(self.successor)}: {self.summary}."
-        )
+    @property
+    def finding(self) -> Finding:
+        text = "{old:quoted} was trained {date}. What changed for {new:quoted}: {edits}."
+        figures = {"old": self.name, "new": self.successor, "date": self.date}
+        return Finding("changed", text, edits=self.summary, **figures)
 
 
 def changes(stored: StoredSweep) -> list[Change]:

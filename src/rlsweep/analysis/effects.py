@@ -9,10 +9,11 @@ import numpy as np
 
 from rlsweep.analysis.across_envs import ENV_KEYS
 from rlsweep.analysis.estimates import Estimate
+from rlsweep.analysis.findings import Finding
 from rlsweep.analysis.ranking import Verdict, judge, scores
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import Row, VariantResults, bounded_estimate, grouped
-from rlsweep.analysis.wording import Finding, listing, metric_name, quoted, score, setting
+from rlsweep.analysis.wording import listing, score, setting
 from rlsweep.spec.metrics import RETURNS, TIMINGS, WHOLE_RUN, column_of, lower_wins
 
 
@@ -118,27 +119,28 @@ def effect_findings(found: list[Effect]) -> list[Finding]:
     findings = []
     if apart := [effect for effect in found if not effect.comparable]:
         keys = listing(list(dict.fromkeys(effect.key for effect in apart)))
-        text = f"The values of {keys} get no verdict on {metric_name(apart[0].metric)}, since "
-        text += "they change the env and perhaps its rewards."
+        text = "The values of {keys} get no verdict on {metric:metric}, since they change the env "
+        text += "and perhaps its rewards."
         advice = "Compare them with --rank-by success_rate, outcome.NAME or info.KEY."
-        findings.append(Finding("other_rewards", text, advice))
+        findings.append(Finding("other_rewards", text, advice, keys=keys, metric=apart[0].metric))
     for effect in found:
         worse = [level for level in effect.levels if level.verdict == "worse"]
         if effect.crossed and worse:
             best = next(level for level in effect.levels if level.verdict == "best")
             several = effect.env and len({other.env for other in found}) > 1
-            scope = f" on {effect.env}" if several else ""
-            scope += f" in {quoted(effect.group)}" if effect.group else ""
-            means = {v.value: score(effect.metric, v.estimate.mean) for v in effect.levels}
-            losers = listing([f"{level.value} ({means[level.value]})" for level in worse])
-            text = (
-                f"{effect.key} matters{scope}: averaged over the other settings, {best.value} "
-                f"has {metric_name(effect.metric)} {means[best.value]} and is "
-                f"significantly better than {losers}."
+            text = "{effect.key} matters" + (" on {effect.env}" if several else "")
+            text += " in {effect.group:quoted}" if effect.group else ""
+            text += (
+                ": averaged over the other settings, {best.value} has {effect.metric:metric} "
+                "{mean} and is significantly better than {worse}."
             )
             if effect.metric in WHOLE_RUN:
                 text += " A seed that missed the target counts as having needed its whole run."
-            findings.append(Finding("effect", text))
+            mean = score(effect.metric, best.estimate.mean)
+            rest = listing([f"{v.value} ({score(effect.metric, v.estimate.mean)})" for v in worse])
+            findings.append(
+                Finding("effect", text, effect=effect, best=best, mean=mean, worse=rest)
+            )
     return findings
 
 

@@ -6,16 +6,9 @@ from typing import Any
 import numpy as np
 
 from rlsweep.analysis.estimates import ALPHA
+from rlsweep.analysis.findings import Finding
 from rlsweep.analysis.significance import beaten, beats, widest_gap
-from rlsweep.analysis.wording import (
-    Finding,
-    counted,
-    is_share,
-    listing,
-    metric_name,
-    number,
-    quoted,
-)
+from rlsweep.analysis.wording import is_share
 from rlsweep.results.seeds import Drop, Race
 from rlsweep.spec.metrics import column_of
 
@@ -24,6 +17,10 @@ Scores = Mapping[str, np.ndarray]
 LOOK_SHARES = (0.2, 0.14, 0.14, 0.14, 0.14, 0.14)
 SPEED_SHARE = 0.8
 CAPPED = ("final_return", "best_return", "train_return", "success_rate")
+_AT_MAXIMUM = (
+    " Several variants reach the env's maximum {metric:metric}, {maximum:number}, so the speed of "
+    "learning decides."
+)
 
 
 def level_of(look: int) -> float:
@@ -99,28 +96,44 @@ def _at_maximum(
 
 def conclusion(race: Race) -> Finding:
     """The winner, or the short list and how far apart it can still be."""
-    names = listing([quoted(name) for name in race.left], 3)
-    by = metric_name(column_of(race.by))
+    metric, at_maximum = column_of(race.by), race.maximum is not None
+    widest = 1 if is_share(metric) and not at_maximum else np.inf
+    advice = ""
     if not race.left:
-        text = f"Nothing could be compared: no variant has a {by} for two seeds."
-        return Finding("race", text, "`rlsweep table --trials` shows what each trial has.")
-    if race.ending is None:
-        total = counted(len(race.variants), "variant")
-        return Finding("race", f"Not decided yet: {len(race.left)} of {total} are left ({names}).")
-    why, after = "", f"after {counted(race.seeds, 'seed')}"
-    if race.maximum is not None:
-        why = f" Several variants reach the env's maximum {by}, {number(race.maximum)}, so "
-        why, by = why + "the speed of learning decides.", metric_name("auc")
+        text = "Nothing could be compared: no variant has a {metric:metric} for two seeds."
+        advice = "`rlsweep table --trials` shows what each trial has."
+    elif race.ending is None:
+        text = "Not decided yet: {count} of {variants:#variant} are left ({left:names})."
+    else:
+        text = _ending(race)
+        advice = "A higher seeds.max would narrow the gap." * (race.ending == "max")
+    return Finding(
+        "auto_seeds",
+        text,
+        advice,
+        left=race.left,
+        count=len(race.left),
+        variants=len(race.variants),
+        seeds=race.seeds,
+        metric=metric,
+        maximum=race.maximum,
+        deciding="auc" if at_maximum else metric,
+        gap=min(race.gap or 0, widest),
+    )
+
+
+def _ending(race: Race) -> str:
+    why = "" if race.maximum is None else _AT_MAXIMUM
     if race.ending == "winner":
         unscored = sum(drop.by is None for drop in race.dropped.values())
         if unscored == len(race.dropped):
-            return Finding("race", f"{names} has no rival to be compared with {after}.")
-        rest = "every other variant" + " that has scores" * bool(unscored)
-        how = "ends lower or learns more slowly" if why else f"is significantly worse on {by}"
-        return Finding("race", f"{names} wins {after}, and {rest} {how}.{why}")
-    widest = 1 if race.maximum is None and is_share(column_of(race.by)) else np.inf
-    apart = f"they differ by at most {number(min(race.gap or 0, widest))} in {by}"
+            return "{left:names} has no rival to be compared with after {seeds:#seed}."
+        text = "{left:names} wins after {seeds:#seed}, and every other variant "
+        text += "that has scores " * bool(unscored)
+        if why:
+            return text + "ends lower or learns more slowly." + why
+        return text + "is significantly worse on {metric:metric}."
+    apart = "they differ by at most {gap:number} in {deciding:metric}"
     if race.ending == "close":
         apart = f"{apart}, which is within the margin" if race.gap else "all of them scored alike"
-    advice = "A higher seeds.max would narrow the gap." * (race.ending == "max")
-    return Finding("race", f"No single winner {after}: {names} are left, and {apart}.{why}", advice)
+    return "No single winner after {seeds:#seed}: {left:names} are left, and " + apart + "." + why

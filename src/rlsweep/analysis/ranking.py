@@ -237,11 +237,11 @@ def top_trial(stored: StoredSweep) -> str:
 
     speed = ["auc"] * (len({variant.env for variant in stored.sweep.variants}) == 1)
 
-    def merit(trial: Row) -> tuple[float, ...]:
+    def order(trial: Row) -> tuple[float, ...]:
         figures = (_or_lowest(trial[column]) for column in ("final_return", *speed))
         return trial["variant"] == winner, trial["status"] == "finished", *figures
 
-    return str(max(trials, key=merit)["trial"])
+    return str(max(trials, key=order)["trial"])
 
 
 def _or_lowest(value: float | None) -> float:

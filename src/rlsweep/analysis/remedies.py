@@ -20,14 +20,12 @@ def smaller_updates(result: VariantResults) -> str:
 
 
 def explore(result: VariantResults) -> str:
-    algorithm, settings = result.variant.algorithm, result.settings
-    if algorithm == "ppo":
-        coefficient = settings.get("params.entropy_coeff", 0)
+    settings = result.settings
+    if (coefficient := settings.get("params.entropy_coeff")) is not None:
         if isinstance(coefficient, list):
             coefficient = max(value for _, value in coefficient)
         change = f"params.entropy_coeff: {max(0.01, 2 * coefficient):g}"
-    elif algorithm == "dqn":
-        epsilon = settings.get("params.epsilon", 0.05)
+    elif (epsilon := settings.get("params.epsilon")) is not None:
         last = epsilon[-1][1] if isinstance(epsilon, list) else epsilon
         change = f"params.epsilon: [[0, 1], [{result.variant.steps}, {max(0.1, last):g}]]"
     else:
@@ -45,8 +43,9 @@ def nothing_learned(result: VariantResults) -> str:
 
 
 def greedy_gap(result: VariantResults) -> str:
+    stochastic = {"params.entropy_coeff", "params.initial_temperature"} & result.settings.keys()
     # Under `auto`, sampling was tried, and did no better.
-    if result.variant.greedy is True and result.variant.algorithm in ("ppo", "sac"):
+    if result.variant.greedy is True and stochastic:
         return (
             "The policy relies on its randomness. If it may act randomly once deployed, set "
             f"`evaluation.greedy: auto`; if not, try {more_steps(result)}."

@@ -3,19 +3,18 @@
 A rule speaks of single seeds, so here the episodes of a seed are the unit of each test.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any
 
 from rlsweep.analysis import remedies
+from rlsweep.analysis.findings import Finding
 from rlsweep.analysis.significance import exceeds
 from rlsweep.analysis.variants import Row, VariantResults
-from rlsweep.analysis.wording import counted, listing, number, percent
 from rlsweep.results.trends import PARTS, Moments, Part, Trends
 
 LEAST_EPISODES = 10
-Symptom = tuple[str, str] | None
-"""What was seen, and what to try."""
 
 
 @dataclass(frozen=True)
@@ -37,10 +36,14 @@ class Case:
     result: VariantResults
     seeds: list[Seed]
 
-    def among(self, hit: list[Seed]) -> str:
-        """Which seeds, and whose figures follow."""
-        first = f"in seed {hit[0].trial['seed']}"
-        return f"in {len(hit)} of {len(self.seeds)} seeds; {first}" if self.seeds[1:] else first
+    def finding(
+        self, kind: str, text: str, advice: str, hit: Sequence[Seed] = (), /, **figures: Any
+    ) -> Finding:
+        """``text`` follows the variant's name. Figures are of the first seed that is ``hit``."""
+        among = "in {hit} of {total} seeds; " * (len(self.seeds) > 1) + "in seed {seeds[0]}"
+        text = "{variant} " + text.replace("{among}", among)
+        figures |= {"seeds": [seed.trial["seed"] for seed in hit], "hit": len(hit)}
+        return Finding(kind, text, advice, variant=self.result, total=len(self.seeds), **figures)
 
     def floor(self, seed: Seed) -> float:
         """The training return that learning began from."""
@@ -53,7 +56,7 @@ class Case:
         return (on_target and final >= target) or (seed.trial["success_rate"] or 0) >= 0.95
 
 
-def no_reward(case: Case) -> Symptom:
+def no_reward(case: Case) -> Finding | None:
     hit = [
         seed
         for seed in case.seeds
@@ -66,16 +69,19 @@ def no_reward(case: Case) -> Symptom:
         return None
     value = hit[0].trends.lowest_return or 0.0
     what = "got the same return in every episode" if value else "never saw a reward"
-    episodes = counted(hit[0].trial["episodes"], "training episode")
-    return (
-        f"{what} ({case.among(hit)}, all {episodes} returned {number(value)}), so it had "
+    return case.finding(
+        "no_reward",
+        what + " ({among}, all {episodes:#training episode} returned {value:number}), so it had "
         "nothing to learn from.",
         "Reward progress towards the goal, or start some episodes near it; failing that, try "
         f"{remedies.explore(case.result)}.",
+        hit,
+        episodes=hit[0].trial["episodes"],
+        value=value,
     )
 
 
-def exploited(case: Case) -> Symptom:
+def exploited(case: Case) -> Finding | None:
     def top(seed: Seed) -> Part:
         return max(seed.parts, key=lambda part: part.success_rate or 0)
 
@@ -92,17 +98,21 @@ def exploited(case: Case) -> Symptom:
     if not (hit := [seed for seed in case.seeds if seed.parts and fell(seed)]):
         return None
     before, last = top(hit[0]), hit[0].parts[-1]
-    return (
-        f"seems to exploit its reward: return rose while success fell ({case.among(hit)}, return "
-        f"went from {number(before.returns.mean)} to {number(last.returns.mean)} and success from "
-        f"{percent(before.success_rate or 0)} to {percent(last.success_rate or 0)}).",
+    return case.finding(
+        "exploited",
+        "seems to exploit its reward: return rose while success fell ({among}, return went from "
+        "{returns[0]:number} to {returns[1]:number} and success from {success[0]:percent} to "
+        "{success[1]:percent}).",
         "Change the reward so that success pays more than anything that can be repeated. "
         f"`rlsweep evaluate DIR --trial {hit[0].trial['trial']} --checkpoint last --video "
         "run.gif` shows what it does, if the env renders.",
+        hit,
+        returns=(before.returns.mean, last.returns.mean),
+        success=(before.success_rate or 0, last.success_rate or 0),
     )
 
 
-def collapsed(case: Case) -> Symptom:
+def collapsed(case: Case) -> Finding | None:
     def peak(seed: Seed) -> Part:
         return max(seed.parts, key=lambda part: part.returns.mean)
 
@@ -120,17 +130,19 @@ def collapsed(case: Case) -> Symptom:
 
     if not (hit := [s for s in case.seeds if s.parts and not case.solved(s) and fell(s)]):
         return None
-    high, last = peak(hit[0]), hit[0].parts[-1]
-    return (
-        f"learned and then collapsed ({case.among(hit)}, training return reached "
-        f"{number(high.returns.mean)} by {high.env_steps:,} steps and ended at "
-        f"{number(last.returns.mean)}).",
+    return case.finding(
+        "collapsed",
+        "learned and then collapsed ({among}, training return reached {peak.returns.mean:number} "
+        "by {peak.env_steps:,} steps and ended at {last:number}).",
         f"Try {remedies.smaller_updates(case.result)}. Its best policy, from before the fall, is "
         "saved too.",
+        hit,
+        peak=peak(hit[0]),
+        last=hit[0].parts[-1].returns.mean,
     )
 
 
-def greedy_gap(case: Case) -> Symptom:
+def greedy_gap(case: Case) -> Finding | None:
     def short(seed: Seed) -> bool:
         trained, final = seed.parts[-1].returns, seed.trends.final
         gain = trained.mean - case.floor(seed)
@@ -144,15 +156,18 @@ def greedy_gap(case: Case) -> Symptom:
     greedy = [seed for seed in case.seeds if case.result.actions_of(seed.trial) == "greedy"]
     if not (hit := [s for s in greedy if s.parts and not case.solved(s) and short(s)]):
         return None
-    return (
-        f"scores far lower when it always takes its top action (greedy evaluation) than in "
-        f"training ({case.among(hit)}, {number(hit[0].trial['final_return'])} against "
-        f"{number(hit[0].parts[-1].returns.mean)}).",
+    return case.finding(
+        "greedy_gap",
+        "scores far lower when it always takes its top action (greedy evaluation) than in "
+        "training ({among}, {final:number} against {trained:number}).",
         remedies.greedy_gap(case.result),
+        hit,
+        final=hit[0].trial["final_return"],
+        trained=hit[0].parts[-1].returns.mean,
     )
 
 
-def no_transfer(case: Case) -> Symptom:
+def no_transfer(case: Case) -> Finding | None:
     """It learned the env that it trained on, and shows none of that on the env that scores it."""
     result, random = case.result, case.result.random_return
 
@@ -170,16 +185,21 @@ def no_transfer(case: Case) -> Symptom:
     hit = [seed for seed in hit if not carried_over(seed)]
     if not hit or (any(map(carried_over, case.seeds)) and 2 * len(hit) <= len(case.seeds)):
         return None
-    return (
-        "learned in training, but that does not carry over to the evaluation env "
-        f"({case.among(hit)}, training return rose from {number(case.floor(hit[0]))} to "
-        f"{number(hit[0].parts[-1].returns.mean)}, while in evaluation it scores "
-        f"{number(hit[0].trial['final_return'])} and random play {number(random)}).",
+    return case.finding(
+        "no_transfer",
+        "learned in training, but that does not carry over to the evaluation env ({among}, "
+        "training return rose from {first:number} to {last:number}, while in evaluation it scores "
+        "{final:number} and random play {random:number}).",
         "Train on more varied episodes, or on ones more like those of the evaluation env.",
+        hit,
+        first=case.floor(hit[0]),
+        last=hit[0].parts[-1].returns.mean,
+        final=hit[0].trial["final_return"],
+        random=random,
     )
 
 
-def no_better_than_random(case: Case) -> Symptom:
+def no_better_than_random(case: Case) -> Finding | None:
     result, random = case.result, case.result.random_return
     scored = [(seed, seed.trends.final) for seed in case.seeds if seed.trends.final]
     scored = scored or [(seed, seed.parts[-1].returns) for seed in case.seeds if seed.parts]
@@ -189,26 +209,27 @@ def no_better_than_random(case: Case) -> Symptom:
     advice = remedies.nothing_learned(result)
     if all(_stuck(case, seed) for seed in case.seeds) and mean > random:
         # Avoiding penalties beats random play on return, and still does nothing of the task.
-        share = percent(fmean(seed.trends.timeout_rate for seed in case.seeds))
-        return (
-            f"is no better than a random policy at finishing the task: {share} of its final "
-            f"episodes ran into the time limit, for a return of {number(mean)} (random play gets "
-            f"{number(random)}).",
+        return case.finding(
+            "no_better_than_random",
+            "is no better than a random policy at finishing the task: {timeouts:percent} of its "
+            "final episodes ran into the time limit, for a return of {mean:number} (random play "
+            "gets {random:number}).",
             advice,
+            timeouts=fmean(seed.trends.timeout_rate for seed in case.seeds),
+            mean=mean,
+            random=random,
         )
     baselines = [result.random_play or _random(random, seed) or score for seed, score in scored]
     if any(exceeds(score, base) for (_, score), base in zip(scored, baselines, strict=True)):
         return None
     if mean > random and any(seed.rose for seed in case.seeds):
         return None
-    return (
-        f"is no better than a random policy: it scores {number(mean)} against {number(random)}, "
-        "and no seed is significantly above that.",
-        advice,
-    )
+    text = "is no better than a random policy: it scores {mean:number} against {random:number}, "
+    text += "and no seed is significantly above that."
+    return case.finding("no_better_than_random", text, advice, mean=mean, random=random)
 
 
-def some_reached(case: Case) -> Symptom:
+def some_reached(case: Case) -> Finding | None:
     target = case.result.variant.target_return
 
     def missed(seed: Seed) -> bool:
@@ -222,35 +243,44 @@ def some_reached(case: Case) -> Symptom:
         final = seed.trial["final_return"] if case.result.scored_as_trained else None
         return seed.trial["steps_to_target"] is not None or (final is not None and final >= target)
 
-    hit = [str(seed.trial["seed"]) for seed in case.seeds if missed(seed)]
+    hit = [seed for seed in case.seeds if missed(seed)]
     if target is None or not hit or not (good := sum(map(reached, case.seeds))):
         return None
-    return (
-        f"reached the target return, {number(target)}, in only {good} of {len(case.seeds)} "
-        f"seeds: {'seeds' if hit[1:] else 'seed'} {listing(hit, 6)} ended significantly below it.",
+    return case.finding(
+        "some_reached",
+        "reached the target return, {target:number}, in only {reached} of {total} seeds: "
+        + ("seeds" if hit[1:] else "seed")
+        + " {seeds:list} ended significantly below it.",
         f"Try {remedies.more_steps(case.result)}, or {remedies.explore(case.result)}.",
+        hit,
+        target=target,
+        reached=good,
     )
 
 
-def still_improving(case: Case) -> Symptom:
+def still_improving(case: Case) -> Finding | None:
     def rising(seed: Seed) -> bool:
-        before, last = _last_stretches(seed)
+        before, last = _last_parts(seed)
         gain = last.mean - case.floor(seed)
         return gain > 0 and last.mean - before.mean > gain / 8 and exceeds(last, before)
 
     hit = [s for s in case.seeds if len(s.parts) > 2 and not case.solved(s) and rising(s)]
     if 2 * len(hit) <= len(case.seeds):
         return None
-    before, last = _last_stretches(hit[0])
-    return (
-        f"was still improving when its {case.result.variant.steps:,} steps ran out "
-        f"({case.among(hit)}, training return rose from {number(before.mean)} to "
-        f"{number(last.mean)} in the last fifth of the run).",
+    before, last = _last_parts(hit[0])
+    return case.finding(
+        "still_improving",
+        "was still improving when its {steps:,} steps ran out ({among}, training return rose from "
+        "{before:number} to {last:number} in the last fifth of the run).",
         f"Try {remedies.more_steps(case.result)}.",
+        hit,
+        steps=case.result.variant.steps,
+        before=before.mean,
+        last=last.mean,
     )
 
 
-RULES: tuple[Callable[[Case], Symptom], ...] = (
+RULES = (
     no_reward,
     exploited,
     collapsed,
@@ -283,6 +313,6 @@ def _successes(part: Part) -> Moments:
     return Moments(part.returns.n, share, share * (1 - share))
 
 
-def _last_stretches(seed: Seed) -> tuple[Moments, Moments]:
+def _last_parts(seed: Seed) -> tuple[Moments, Moments]:
     """The run's end, and the same length a fifth of the run earlier."""
     return seed.parts[-1 - max(1, len(seed.parts) // 5)].returns, seed.parts[-1].returns

@@ -7,6 +7,7 @@ from functools import cached_property
 from rlsweep.analysis.changes import Change, changes
 from rlsweep.analysis.masking import without_secrets
 from rlsweep.analysis.ranking import RankedVariant, Ranking, rankings
+from rlsweep.analysis.scaling.families import Family, families
 from rlsweep.analysis.variants import Row, VariantResults, trial_rows, variant_results
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.search import CandidateRecord
@@ -65,6 +66,10 @@ class Table:
     def dropped(self) -> dict[str, Drop]:
         """The variants that ``seeds: auto`` gave no more seeds."""
         return {n: d for r in self.rankings if r.race for n, d in r.race.dropped.items()}
+
+    @cached_property
+    def families(self) -> list[Family]:
+        return families(self.results)
 
     @cached_property
     def changes(self) -> dict[str, Change]:

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from rlsweep.analysis.wording import is_share
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.trends import successes
 
@@ -98,10 +99,6 @@ class TrialTraces:
         progress = np.ceil(rows["env_steps"].to_numpy(float) * POINTS / self.end)
         index = np.clip(progress.astype(int) - 1, 0, POINTS - 1)
         return _traces(self.end * np.arange(1, POINTS + 1) / POINTS, index, figures)
-
-
-def is_share(y: str) -> bool:
-    return y in ("success_rate", "cut_rate") or y.startswith("outcome.")
 
 
 def of_episodes(y: str) -> bool:

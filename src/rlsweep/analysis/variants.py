@@ -5,13 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import fmean
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from rlsweep.analysis.estimates import ALPHA, Estimate, estimate, two_groups
 from rlsweep.analysis.limits import Extremes, Limits, limits_of
-from rlsweep.analysis.wording import is_share
+from rlsweep.analysis.wording import counted, is_share, number, score
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.records import Kind, VariantRecord
 from rlsweep.results.trends import Moments
@@ -36,7 +37,7 @@ class VariantResults:
     """The significance level of comparisons. It is lower where the scores chose the seeds."""
     training_random_return: float | None = None
     random_play: Moments | None = None
-    """The episodes behind ``random_return``. Format 1 kept only their mean."""
+    """The episodes behind ``random_return``. None where only their mean is stored."""
     family: str = ""
     """The env's name without its options: the same for all its reward designs and versions."""
     maximum: float = math.inf
@@ -151,6 +152,17 @@ class VariantResults:
         return value
 
 
+def figure(result: VariantResults, column: str) -> str:
+    """A variant's mean: with its interval, its two groups of seeds, or as a bound."""
+    found = result.estimate(column)
+    if found is None:
+        return "-"
+    if groups := result.groups(column):
+        mean, high, low = (score(column, v) for v in (found.mean, *map(fmean, groups)))
+        return f"{mean} ({counted(len(groups[0]), 'seed')} at {high}, {len(groups[1])} at {low})"
+    return f"≥ {number(found.mean)}" if column in WHOLE_RUN and result.censored else str(found)
+
+
 def bounded_estimate(
     values: np.ndarray, column: str, results: list[VariantResults]
 ) -> Estimate | None:
@@ -223,7 +235,7 @@ def variant_results(stored: StoredSweep) -> list[VariantResults]:
 
 def _maximum(results: list[VariantResults]) -> float:
     """Envs state no maximum. It shows as a top return, at or past the target, that seeds share."""
-    scores = [score for result in results for score in result.by_seed("final_return").values()]
+    scores = [value for result in results for value in result.by_seed("final_return").values()]
     top, target = max(scores, default=math.inf), results[0].variant.target_return
     return top if target is not None and top >= target and scores.count(top) > 1 else math.inf
 

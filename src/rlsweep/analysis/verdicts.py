@@ -1,45 +1,36 @@
-"""What the table's ranking amounts to, in sentences."""
+"""What the table's ranking amounts to."""
 
 from collections.abc import Iterator
-from statistics import fmean
 
-from rlsweep.analysis.caveats import caveats, names
+from rlsweep.analysis.findings import Finding
 from rlsweep.analysis.races import conclusion
 from rlsweep.analysis.ranking import Ranking
 from rlsweep.analysis.significance import MOST_SEEDS
 from rlsweep.analysis.table import Table
-from rlsweep.analysis.variants import VariantResults, grouped
-from rlsweep.analysis.wording import Finding, counted, metric_name, number, quoted, score, setting
+from rlsweep.analysis.variants import figure as figure
+from rlsweep.analysis.variants import grouped
+from rlsweep.analysis.wording import counted, is_share, quoted, setting
 from rlsweep.spec.metrics import ON_TRAINING_REWARD, WHOLE_RUN, column_of, reward_free
 
-
-def figure(result: VariantResults, column: str) -> str:
-    """A variant's mean: with its interval, its two groups of seeds, or as a bound."""
-    found = result.estimate(column)
-    if found is None:
-        return "-"
-    if groups := result.groups(column):
-        mean, high, low = (score(column, v) for v in (found.mean, *map(fmean, groups)))
-        return f"{mean} ({counted(len(groups[0]), 'seed')} at {high}, {len(groups[1])} at {low})"
-    return f"≥ {number(found.mean)}" if column in WHOLE_RUN and result.censored else str(found)
+_SCORE = "{metric:metric} {best:{metric}}"
 
 
 def verdicts(table: Table) -> list[Finding]:
-    """Who won, then all that qualifies it."""
+    """Who won on each env, and what was not compared."""
     found = list(_search(table))
+    where = "On {env}: " * (len(table.rankings) > 1)
     for ranking in table.rankings:
-        where = f"On {ranking.env}: " if len(table.rankings) > 1 else ""
         said = [conclusion(ranking.race)] if ranking.race else _leader(table, ranking)
-        found += [Finding(f.rule, where + f.text, f.advice) for f in said]
-    return [*found, *_other_rewards(table), *caveats(table)]
+        found += [f.extended(where, env=ranking.env, ranked=ranking.contenders) for f in said]
+    return [*found, *_other_rewards(table)]
 
 
 def _other_rewards(table: Table) -> Iterator[Finding]:
     """Why some returns are not compared, and what can be."""
     for ranking in table.rankings:
         if not ranking.shares("final_return") and ranking.shares(ranking.metric):
-            text = f"Returns are not compared, as these versions of {ranking.env} may differ in "
-            yield Finding("other_rewards", text + "their rewards.")
+            text = "Returns are not compared, as these versions of {env} may differ in their "
+            yield Finding("other_rewards", text + "rewards.", env=ranking.env)
     for name, apart in grouped(table.rankings, lambda r: r.entries[0].result.family).items():
         if len(apart) > 1:
             results = [entry.result for ranking in apart for entry in ranking.entries]
@@ -49,8 +40,10 @@ def _other_rewards(table: Table) -> Iterator[Finding]:
             advice += "env with evaluation.env_config."
             yield Finding(
                 "other_rewards",
-                f"The {len(apart)} versions of {name} are ranked apart, as rewards may differ.",
+                "The {versions} versions of {env} are ranked apart, as rewards may differ.",
                 f"`--rank-by {known[0]}` ranks them together." if known else advice,
+                versions=len(apart),
+                env=name,
             )
 
 
@@ -62,45 +55,43 @@ def _leader(table: Table, ranking: Ranking) -> Iterator[Finding]:
         text = "No seed of any variant reached the target return, so there is no ranking."
         yield Finding("never_reached", text, "Raise steps or lower target_return.")
         return
-    name, scored = quoted(best.name), f"{metric_name(metric)} {figure(best, metric)}"
+    leader = {"best": best, "metric": metric}
     seeds_key = "search.confirm.seeds" if table.stored.search else "seeds"
     if len(best.values(metric)) < 2:
-        text = f"One seed is too few for a verdict or an interval. So far {name} has {scored}."
+        text = "One seed is too few for a verdict or an interval. So far {best} has " + _SCORE + "."
         advice = f"Set `{seeds_key}: 5` and run again; only what is missing is trained."
-        yield Finding("one_seed", text, advice * (len(best.trials) < 2))
+        yield Finding("one_seed", text, advice * (len(best.trials) < 2), **leader)
         return
     rivals = [s for s in ranking.entries if s.result in ranking.contenders[1:] and s.verdict]
     if not rivals:
         return
     worse = [s.result for s in rivals if s.verdict == "worse"]
     tied = [s.result for s in rivals if s.verdict == "tied"]
-    open_ = [s for s in rivals if s.verdict == "undecided"]
+    undecided = [s for s in rivals if s.verdict == "undecided"]
     if len(worse) == len(rivals):
-        beaten = f"{quoted(worse[0].name)}, with {figure(worse[0], metric)}"
-        beaten = beaten if len(worse) == 1 else f"every other variant. Next comes {beaten}"
-        text = f"{name} wins, with {scored}. It is significantly better than {beaten}."
-        yield Finding("clear_winner", text)
+        text = "{best} wins, with " + _SCORE + ". It is significantly better than "
+        text += "every other variant. Next comes " * (len(worse) > 1)
+        text += "{worse[0]}, with {worse[0]:{metric}}."
+        yield Finding("clear_winner", text, worse=worse, **leader)
         return
     if tied:
-        helps = metric != "auc" and ranking.shares("auc")
         advice = "To see which learns faster, rank by the area under the training curve: "
-        advice += "`--rank-by auc`."
-        yield Finding("tied", f"{names([best, *tied])} tie, with {scored}.", advice * helps)
-    if open_:
-        runner_up, more = quoted(open_[0].result.name), open_[0].more_seeds
-        others = f" or from {counted(len(open_) - 1, 'other')}" * (len(open_) > 1)
-        text = f"No clear winner: {name} leads with {scored}, but shows no significant "
-        text += f"difference from {runner_up}{others}."
-        if worse:
-            text += f" Significantly worse: {names(worse)}."
-        pair = f"the leader from {'the runner-up' if open_[0] is rivals[0] else runner_up}"
-        advice = f"At this gap, even {MOST_SEEDS:,} seeds would not separate {pair}."
+        advice = f"{advice}`--rank-by auc`." if metric != "auc" and ranking.shares("auc") else ""
+        text = "{tied} tie, with " + _SCORE + "."
+        yield Finding("tied", text, advice, tied=[best, *tied], **leader)
+    if undecided:
+        rival, more, others = undecided[0].result, undecided[0].more_seeds, len(undecided) - 1
+        text = "No clear winner: {best} leads with " + _SCORE + ", but shows no significant "
+        text += "difference from {rival}" + (" or from {others:#other}." if others else ".")
+        text += " Significantly worse: {worse}." if worse else ""
+        second = "the runner-up" if undecided[0] is rivals[0] else quoted(rival.name)
+        advice = f"At this gap, even {MOST_SEEDS:,} seeds would not"
         if more:
-            advice = f"If the gap is real, about {counted(more, 'more seed')} each would "
-            advice += f"separate {pair}."
+            advice = f"If the gap is real, about {counted(more, 'more seed')} each would"
+        advice += f" separate the leader from {second}."
         if table.stored.auto_seeds is None:
             advice += f" `{seeds_key}: auto` adds seeds only where they are needed."
-        yield Finding("undecided", text, advice)
+        yield Finding("undecided", text, advice, rival=rival, others=others, worse=worse, **leader)
 
 
 def _search(table: Table) -> Iterator[Finding]:
@@ -120,32 +111,37 @@ def _search(table: Table) -> Iterator[Finding]:
     )
     if finalist is None or winner is None or baseline is None:
         return
-    metric, seeds = column_of(search.objective), counted(len(winner.result.finished), "seed")
-    scored = f"{metric_name(metric)} {figure(winner.result, metric)}"
-    if winner is baseline:
-        text = "The search found nothing better than your own settings (the baseline), with "
-        text += f"{scored} on {seeds}."
-        yield Finding("baseline_wins", text, "To beat them, try other ranges or more candidates.")
-        return
-    name, among = quoted(finalist.variant), len(search.finalists) - 1
-    chosen = ", ".join(f"{key}={setting(value)}" for key, value in finalist.settings.items())
-    evidence = f"On the {seeds} that chose it among the finalists it has {scored}, against "
-    evidence += figure(baseline.result, metric)
-    candidate = table.candidates.get(finalist.variant)
-    if candidate and candidate.score is not None:
-        evidence += f"; in the search it scored {score(metric, candidate.score)}"
-    evidence += f". Its settings are {chosen}."
-    if not winner.result.scored_as_trained and metric not in ON_TRAINING_REWARD:
-        evidence += (
-            " The evaluation env chose them, so test them on data that the search never saw."
-        )
+    metric, candidate = column_of(search.objective), table.candidates.get(finalist.variant)
+    figures = {
+        "best": winner.result,
+        "baseline": baseline.result,
+        "metric": metric,
+        "seeds": len(winner.result.finished),
+        "finalists": len(search.finalists) - 1,
+        "search_score": candidate and candidate.score,
+        "settings": ", ".join(f"{k}={setting(value)}" for k, value in finalist.settings.items()),
+    }
     own = "your own settings (the baseline)"
-    allowing = f", allowing for it being the best of {among}" if among > 1 else ""
+    if winner is baseline:
+        text = f"The search found nothing better than {own}, with {_SCORE}" + " on {seeds:#seed}."
+        advice = "To beat them, try other ranges or more candidates."
+        yield Finding("baseline_wins", text, advice, **figures)
+        return
+    allowing = ", allowing for it being the best of {finalists}" * (len(search.finalists) > 2)
     if baseline.verdict is None:
-        text = f"There are too few seeds to compare the winner, {name}, with {own}. {evidence}"
-        yield Finding("untested_winner", text, "Raise search.confirm.seeds.")
+        kind, advice = "untested_winner", "Raise search.confirm.seeds."
+        text = "There are too few seeds to compare the winner, {best}, with " + own
     elif baseline.verdict == "worse":
-        yield Finding("beats_baseline", f"The winner, {name}, beats {own}{allowing}. {evidence}")
+        kind, advice, text = "beats_baseline", "", "The winner, {best}, beats " + own + allowing
     else:
-        text = f"The winner, {name}, is not significantly better than {own}{allowing}. {evidence}"
-        yield Finding("no_better", text, "Keep your settings, or raise search.confirm.seeds.")
+        kind, advice = "no_better", "Keep your settings, or raise search.confirm.seeds."
+        text = "The winner, {best}, is not significantly better than " + own + allowing
+    text += ". On the {seeds:#seed} that chose it among the finalists it has " + _SCORE
+    text += ", against {baseline:{metric}}"
+    if figures["search_score"] is not None:
+        text += "; in the search it scored "
+        text += "{search_score:percent}" if is_share(metric) else "{search_score:number}"
+    text += ". Its settings are {settings}."
+    if not winner.result.scored_as_trained and metric not in ON_TRAINING_REWARD:
+        text += " The evaluation env chose them, so test them on data that the search never saw."
+    yield Finding(kind, text, advice, **figures)

@@ -4,7 +4,6 @@ import json
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 _FIGURE = re.compile(r"[<>≥≤~]? ?(-?\d[\d,]*\.?\d*(?:e[-+]\d+)?)( min| h)?")
@@ -19,18 +18,6 @@ _METRICS = {
     "train_time_s": "training time (s)",
     "time_to_target_s": "time to target (s)",
 }
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One conclusion in plain words. ``advice`` names the setting to change, if there is one."""
-
-    rule: str
-    text: str
-    advice: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.text} {self.advice}".strip()
 
 
 def number(value: float) -> str:

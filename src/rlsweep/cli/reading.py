@@ -197,12 +197,10 @@ def plot(
 
 def show_summary(stored: "StoredSweep", format: Format) -> None:
     """The table on standard output; its verdicts and the main scaling findings as notes."""
-    from rlsweep.analysis.scaling.findings import headlines
     from rlsweep.analysis.table import Table
     from rlsweep.cli import summaries
 
-    ranked = Table.of(stored)
-    summaries.show_variants(ranked, format, [], headlines(ranked.results))
+    summaries.show_variants(Table.of(stored), format, [], scaling=True)
 
 
 def _open(

@@ -9,20 +9,19 @@ from dataclasses import replace
 from typing import TextIO
 
 from rlsweep.analysis.across_envs import across_envs, overall_findings, overall_rows
-from rlsweep.analysis.caveats import episode_caveats
-from rlsweep.analysis.diagnosis import problems
+from rlsweep.analysis.caveats import earlier_trials, episode_caveats
 from rlsweep.analysis.effects import effect_findings, effect_rows, effects, env_effects
+from rlsweep.analysis.findings import Finding
 from rlsweep.analysis.scaling.families import families
 from rlsweep.analysis.scaling.findings import batch_findings, findings
 from rlsweep.analysis.scaling.rows import check_counts, scaling_rows
+from rlsweep.analysis.summary import SweepFindings
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import Row, VariantResults, variant_results
-from rlsweep.analysis.verdicts import verdicts
-from rlsweep.analysis.wording import Finding, counted, quoted
+from rlsweep.analysis.wording import quoted
 from rlsweep.cli.formats import Format, markdown_text, print_rows, printable
 from rlsweep.errors import InputError
 from rlsweep.report import tables
-from rlsweep.report.scaling_tables import scaling_blocks
 from rlsweep.results.frames import StoredSweep
 
 FOR_PROGRAMS = (Format.csv, Format.json)
@@ -34,25 +33,27 @@ def show_variants(
     table: Table,
     format: Format,
     columns: list[str],
-    more: Sequence[Finding] = (),
     policy: str = "last",
+    scaling: bool = False,
 ) -> None:
+    """The table on standard output, and its findings as notes; ``scaling`` adds its headlines."""
+    found = SweepFindings(table)
     blocks = [replace(block, policy=policy) for block in tables.variant_blocks(table)]
-    overall = across_envs(table)
-    if len(overall) > 1:
-        blocks.append(tables.overall_block(overall))
-    notes(found := problems(table))
-    print(end="\n" * bool(found), file=sys.stderr, flush=True)
+    if len(found.overall) > 1:
+        blocks.append(tables.overall_block(found.overall))
+    notes(found.problems)
+    print(end="\n" * bool(found.problems), file=sys.stderr, flush=True)
     _show(table.rows(), blocks, format, columns, [entry.result for entry in table.entries])
-    found = [*verdicts(table), *effect_findings(effects(table)), *overall_findings(overall), *more]
     _show_changes(table)
+    said = [*found.verdicts, *found.caveats, *found.effects, *found.across_envs]
+    said += [*(found.headlines if scaling else ()), *earlier_trials(table)]
     # With `seeds: auto`, the answer is the last thing on the screen.
-    notes(sorted([*found, *_earlier(table)], key=lambda finding: finding.rule == "race"))
+    notes(sorted(said, key=lambda finding: finding.kind == "auto_seeds"))
 
 
 def show_trials(table: Table, format: Format, columns: list[str]) -> None:
     _show(table.trial_rows(), [tables.trial_block(table)], format, columns)
-    notes([*episode_caveats(table), *_earlier(table)])
+    notes([*episode_caveats(table), *earlier_trials(table)])
 
 
 def show_effects(table: Table, format: Format, columns: list[str]) -> None:
@@ -61,7 +62,7 @@ def show_effects(table: Table, format: Format, columns: list[str]) -> None:
         cause = "there is nothing to compare: no swept setting has different results at two values."
         raise InputError("--effects", cause, "List values under sweep: and run the experiment.")
     _show(effect_rows(found), [tables.effect_block(found)], format, columns)
-    notes([*effect_findings(found), *_earlier(table)])
+    notes([*effect_findings(found), *earlier_trials(table)])
 
 
 def show_across_envs(table: Table, format: Format, columns: list[str]) -> None:
@@ -70,7 +71,7 @@ def show_across_envs(table: Table, format: Format, columns: list[str]) -> None:
         cause = "there is nothing to compare: no settings have finished trials on two or more envs."
         raise InputError("--across-envs", cause, "Sweep env and run the experiment.")
     _show(overall_rows(found), [tables.overall_block(found)], format, columns)
-    notes([*overall_findings(found), *_earlier(table)])
+    notes([*overall_findings(found), *earlier_trials(table)])
 
 
 def show_scaling(stored: StoredSweep, format: Format, counts: list[int]) -> None:
@@ -93,7 +94,7 @@ def show_scaling(stored: StoredSweep, format: Format, counts: list[int]) -> None
         print(end="\n" if index else "")
         _title(f"Worker counts, compared with {quoted(family.baseline.name)}", format)
         print()
-        _blocks(scaling_blocks(scaling_rows(family, counts)), format, stream)
+        _blocks(tables.scaling_blocks(scaling_rows(family, counts)), format, stream)
         _say(findings(family, counts), stream, format)
     _say(on_batches, stream, format)
 
@@ -105,19 +106,12 @@ def notes(found: Sequence[Finding]) -> None:
 def _show_changes(table: Table) -> None:
     diffs = set()
     for change in table.changes.values():
-        notes([Finding("changed", str(change))])
+        notes([change.finding])
         lines = [] if change.diff in diffs else change.diff.splitlines()
         diffs.add(change.diff)
         more = ["(`rlsweep report` shows the rest.)"] * (len(lines) > MOST_DIFF_LINES)
         for line in lines[:MOST_DIFF_LINES] + more:
             print(f"    {printable(line.expandtabs(4))}", file=sys.stderr)
-
-
-def _earlier(table: Table) -> list[Finding]:
-    count = len(table.stored.sweep.earlier)
-    text = f"The folder also holds {counted(count, 'trial')} no longer in the experiment file."
-    advice = "`rlsweep table --earlier` includes such trials, and says what changed."
-    return [Finding("earlier", text, advice)] if count else []
 
 
 def _show(

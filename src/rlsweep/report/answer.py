@@ -1,27 +1,26 @@
 """What the report opens with: who won, how sure that is, what went wrong and what to do next."""
 
 import io
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from pydantic_core import to_jsonable_python
 from ruamel.yaml import YAML
 
-from rlsweep.analysis.caveats import caveats, env_warnings
-from rlsweep.analysis.diagnosis import NEVER_A_FAULT, problems
+from rlsweep.analysis.caveats import env_warnings
+from rlsweep.analysis.diagnosis import NEVER_A_FAULT
+from rlsweep.analysis.findings import Finding
 from rlsweep.analysis.ranking import Ranking
-from rlsweep.analysis.scaling.findings import headlines
-from rlsweep.analysis.scaling.recommendation import recommended
+from rlsweep.analysis.scaling.timing import recommended
+from rlsweep.analysis.summary import SweepFindings
+from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import VariantResults
-from rlsweep.analysis.verdicts import verdicts
-from rlsweep.analysis.wording import Finding, counted, quoted
+from rlsweep.analysis.wording import counted
 from rlsweep.redaction import MASK
-from rlsweep.report.canvas import Subject
 from rlsweep.report.glossary import column_title
 from rlsweep.report.tables import score
 from rlsweep.spec.metrics import WHOLE_RUN
 from rlsweep.spec.settings import Settings
 
-RECOMMENDED = "Recommended"
 ASIDES = ("identical", "split_seeds", "more_split_seeds")
 """Caveats that go with the ranking, unless they are about the seeds of a leader."""
 
@@ -36,6 +35,8 @@ class Leader:
     decided: bool
     metric: str
     troubled: bool
+    alike: bool
+    """Whether all variants learned the same, so that only the speed differs."""
 
     @property
     def score(self) -> str:
@@ -81,59 +82,46 @@ class Answer:
     problems: list[Finding]
     next_steps: list[str]
     asides: list[Finding]
-
-    @property
-    def on_workers(self) -> bool:
-        """Whether the workers are the news: all variants learned the same, or the batch hurt."""
-        alike = any(leader.status == RECOMMENDED for leader in self.leaders)
-        return alike or any(finding.rule != "recommendation" for finding in self.workers)
+    on_workers: bool
+    """Whether the workers are the news: all variants learned the same, or the batch hurt."""
 
 
-def answer(subject: Subject) -> Answer:
-    table = subject.table
-    symptoms, warnings = problems(table), caveats(table)
-    said = [finding for finding in verdicts(table) if finding not in warnings]
-    faults = [finding for finding in symptoms if finding.rule not in NEVER_A_FAULT]
-    faults += [finding for finding in warnings if finding.rule == "unlearned_winner"]
-    leaders = [
-        _leader(subject, ranking, faults) for ranking in table.rankings if ranking.contenders
-    ]
-    workers = list(dict.fromkeys(headlines(table.results)))
-    steps = []
+def answer(found: SweepFindings) -> Answer:
+    table, said, workers = found.table, found.verdicts, found.headlines
+    faults = [finding for finding in found.problems if finding.kind not in NEVER_A_FAULT]
+    faults += [finding for finding in found.caveats if finding.kind == "unlearned_winner"]
+    leaders = [_leader(table, ranking, faults) for ranking in table.rankings if ranking.contenders]
     # With several envs, advice stays with the sentence that says which env it is for.
-    if len(table.rankings) < 2:
-        steps = [finding.advice for finding in [*workers, *said] if finding.advice]
-        workers, said = ([replace(f, advice="") for f in found] for found in (workers, said))
+    moved = [] if len(table.rankings) > 1 else [*workers, *said]
+    steps = [finding.advice for finding in moved if finding.advice]
     if any(leader.troubled for leader in leaders):
         steps.insert(0, "Fix the leader's training first: a ranking of faulty runs says little.")
     elif leaders:
-        steps.append(_use(subject, leaders))
+        steps.append(_use(table, leaders))
+    tops = {leader.result for leader in leaders}
     asides = [
         finding
-        for finding in warnings
-        if finding.rule in ASIDES
-        if finding.rule == "identical" or not any(_names(finding, top.result) for top in leaders)
+        for finding in found.caveats
+        if finding.kind in ASIDES
+        if finding.kind == "identical" or tops.isdisjoint(finding.subjects)
     ]
-    found = symptoms + [finding for finding in warnings if finding not in asides]
-    found += env_warnings(table)
+    problems = [*found.problems, *(f for f in found.caveats if f not in asides)]
+    problems += env_warnings(table)
     if not said:
         said, asides = asides, []
-    return Answer(leaders, said, workers, found, list(dict.fromkeys(steps)), asides)
+    on_workers = any(leader.alike for leader in leaders)
+    on_workers |= any(finding.kind != "recommendation" for finding in workers)
+    return Answer(leaders, said, workers, problems, list(dict.fromkeys(steps)), asides, on_workers)
 
 
-def _names(finding: Finding, result: VariantResults) -> bool:
-    return quoted(result.name) in finding.text
-
-
-def _leader(subject: Subject, ranking: Ranking, faults: list[Finding]) -> Leader:
+def _leader(table: Table, ranking: Ranking, faults: list[Finding]) -> Leader:
     best, metric = ranking.contenders[0], ranking.metric
     rivals = [entry for entry in ranking.entries if entry.result in ranking.contenders[1:]]
     found = {entry.verdict for entry in rivals}
-    family = next((f for f in subject.families if best in f.timed), None)
+    family = next((f for f in table.families if best in f.timed), None)
     status, decided = "Leads, but no clear winner", False
     if not rivals and family:
-        # All learned the same, so only the speed differs.
-        best, metric, status, decided = recommended(family), "steps_per_s", RECOMMENDED, True
+        best, metric, status, decided = recommended(family), "steps_per_s", "Recommended", True
     elif not rivals:
         status = "Result"
     elif metric in WHOLE_RUN and not best.reached:
@@ -142,12 +130,13 @@ def _leader(subject: Subject, ranking: Ranking, faults: list[Finding]) -> Leader
         status, decided = "Winner", True
     elif found <= {"worse", "tied"}:
         status = "Tied for first"
-    troubled = any(_names(f, best) or f.rule == "unlearned_winner" for f in faults)
-    return Leader(best, subject.scope(ranking), status, decided, metric, troubled)
+    troubled = any(best in f.subjects or f.kind == "unlearned_winner" for f in faults)
+    env = ranking.env if len(table.rankings) > 1 else ""
+    return Leader(best, env, status, decided, metric, troubled, alike=bool(family and not rivals))
 
 
-def _use(subject: Subject, leaders: list[Leader]) -> str:
-    if len(leaders) > 1 or subject.table.stored.versions:
+def _use(table: Table, leaders: list[Leader]) -> str:
+    if len(leaders) > 1 or table.stored.versions:
         return "To go on with a top variant, copy its settings from the end of this page."
     trial = max(leaders[0].result.finished, key=lambda t: t["final_return"] or 0)["trial"]
     return f"To try the policy of its best seed: `rlsweep evaluate DIR --trial {trial}`."

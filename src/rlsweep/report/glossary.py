@@ -25,7 +25,7 @@ EPISODES = {
 HEALTH = {
     "entropy": ("Entropy", "How random the policy is, in nats. An early drop ends exploration."),
     "approx_kl": ("Approximate KL", "How far the updates of one round moved the policy."),
-    "clip_fraction": ("Clip fraction", "The share of samples outside PPO's clip range."),
+    "clip_fraction": ("Clip fraction", "The share of samples outside the clip range."),
     "explained_variance": (
         "Explained variance",
         "How well the value net predicts its targets: 1 is exact, 0 no better than their mean.",

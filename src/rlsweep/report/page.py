@@ -7,13 +7,12 @@ from importlib import resources
 import jinja2
 from markupsafe import Markup, escape
 
-from rlsweep.analysis.across_envs import across_envs, overall_findings
-from rlsweep.analysis.effects import effect_findings, effects
-from rlsweep.analysis.scaling.findings import batch_findings, findings
+from rlsweep.analysis.findings import Finding
 from rlsweep.analysis.scaling.rows import scaling_rows
+from rlsweep.analysis.summary import SweepFindings
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import Row
-from rlsweep.analysis.wording import Finding, cell_text, counted, quoted
+from rlsweep.analysis.wording import cell_text, quoted
 from rlsweep.errors import StorageError
 from rlsweep.report import provenance, scaling_charts, score_charts, search_charts, tables
 from rlsweep.report.answer import Answer, answer
@@ -24,11 +23,9 @@ from rlsweep.report.canvas import (
     Subject,
     config,
     specification,
-    unchecked,
 )
 from rlsweep.report.curve_charts import curve_name
 from rlsweep.report.explorer import explorer_data
-from rlsweep.report.scaling_tables import scaling_blocks
 from rlsweep.report.vega import vega_script
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.outputs import write_output
@@ -64,19 +61,19 @@ def _is_older_report(text: str) -> bool:
     return whole and ": rlsweep report</title>" in text
 
 
-@unchecked()
 def render(stored: StoredSweep, rank_by: str | None = None) -> str:
     table = Table.of(stored, rank_by)
     subject = Subject(table)
-    opening = answer(subject)
+    found = SweepFindings(table)
+    opening = answer(found)
     try:
         explorer = explorer_data(subject)
     except StorageError as error:
         # One damaged file should not cost the reader the rest of the report.
-        text = f"The learning curves are missing. {error.place}: {error.cause}"
+        text = "The learning curves are missing. {error.place}: {error.cause}"
         explorer = None
-        opening.problems.append(Finding("damaged", text, error.remedy))
-    evidence = list(filter(None, _evidence(subject, opening)))
+        opening.problems.append(Finding("damaged", text, error.remedy, error=error))
+    evidence = list(filter(None, _evidence(subject, found, opening)))
     appendix = [
         Section("Trials", blocks=[tables.trial_block(table)], folded=True),
         Section("All settings", blocks=provenance.settings_blocks(table), folded=True),
@@ -162,26 +159,26 @@ def _variants(subject: Subject) -> list[Row]:
     ]
 
 
-def _evidence(subject: Subject, opening: Answer) -> list[Section]:
-    table, overall = subject.table, across_envs(subject.table)
+def _evidence(subject: Subject, found: SweepFindings, opening: Answer) -> list[Section]:
+    table, overall = subject.table, found.overall
     targeted = any(result.reached is not None for result in table.results)
     blocks = tables.variant_blocks(table, ("train_return", "auc", *["steps_to_target"] * targeted))
     ranked = [
         _ranking(subject, index, block, opening.asides if index == 0 else [])
         for index, block in enumerate(blocks[: len(table.rankings)])
     ]
-    workers = _scaling(subject, {finding.text for finding in opening.workers})
+    workers = _scaling(subject, found)
     # Where all variants learned the same, the workers are the point.
     identical = all(len(ranking.contenders) < 2 for ranking in table.rankings)
     return [
         *(workers + ranked if identical else ranked + workers),
         Section(
             "Across envs",
-            overall_findings(overall),
+            found.across_envs,
             score_charts.across_envs(subject),
             [replace(tables.overall_block(overall), title="")] * (len(overall) > 1),
         ),
-        Section("Batch size and overlap", batch_findings(table.results)),
+        Section("Batch size and overlap", found.batches),
         Section(
             "Search",
             figures=[
@@ -193,7 +190,7 @@ def _evidence(subject: Subject, opening: Answer) -> list[Section]:
         ),
         Section(
             "Effect of each setting",
-            effect_findings(effects(table)),
+            found.effects,
             [*score_charts.heatmap(subject), *score_charts.effects(subject)],
         ),
     ]
@@ -215,8 +212,8 @@ def _ranking(subject: Subject, index: int, block: tables.Block, said: list[Findi
     )
 
 
-def _scaling(subject: Subject, told: set[str]) -> list[Section]:
-    found = subject.families
+def _scaling(subject: Subject, findings: SweepFindings) -> list[Section]:
+    found = subject.table.families
     sections = []
     for index, family in enumerate(found[:MOST_FAMILIES]):
         title = "Workers" + f", compared with {quoted(family.baseline.name)}" * (len(found) > 1)
@@ -224,10 +221,15 @@ def _scaling(subject: Subject, told: set[str]) -> list[Section]:
             scaling_charts.speedup_figure(family),
             scaling_charts.time_split_figure(subject, family),
         ]
-        said = [finding for finding in findings(family) if finding.text not in told]
+        said = [
+            finding for finding in findings.workers[family] if finding not in findings.headlines
+        ]
         if index == 0 and len(found) > MOST_FAMILIES:
-            text = f"{counted(len(found) - MOST_FAMILIES, 'more set')} of variants vary workers."
-            said.append(Finding("more", text, "`rlsweep scaling` shows them all."))
-        blocks = scaling_blocks(scaling_rows(family))
+            text, advice = (
+                "{sets:#more set} of variants vary workers.",
+                "`rlsweep scaling` shows them all.",
+            )
+            said.append(Finding("more", text, advice, sets=len(found) - MOST_FAMILIES))
+        blocks = tables.scaling_blocks(scaling_rows(family))
         sections.append(Section(title, said, [f for f in figures if f], blocks, index >= MOST_OPEN))
     return sections

@@ -1,6 +1,6 @@
 """Tables for people: few columns, each cell a figure with its interval, bound or flag."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -8,15 +8,22 @@ from rlsweep.analysis.across_envs import Overall
 from rlsweep.analysis.effects import Effect
 from rlsweep.analysis.ranking import RankedVariant
 from rlsweep.analysis.table import Table
-from rlsweep.analysis.traces import is_share
-from rlsweep.analysis.variants import Row, VariantResults
-from rlsweep.analysis.verdicts import figure
-from rlsweep.analysis.wording import all_figures, cell_text, duration, number, percent, sort_ranks
+from rlsweep.analysis.variants import Row, VariantResults, figure
+from rlsweep.analysis.wording import (
+    all_figures,
+    cell_text,
+    duration,
+    is_share,
+    number,
+    percent,
+    sort_ranks,
+)
 from rlsweep.results.search import CandidateRecord
 from rlsweep.spec.metrics import RANKABLE, RECORDED, RETURNS, TIMINGS, WHOLE_RUN, column_of
 
 MOST_INFO = 4
 MARKS = {"oversubscribed": "*", "resumed": "+"}
+BOUNDS = {"upper": "≤ ", "lower": "≥ ", None: ""}
 KEY = {
     "±": "± is a 95% confidence interval over seeds.",
     "(CI": "CI is a 95% confidence interval, cut at the limit of the score.",
@@ -118,11 +125,11 @@ def trial_block(table: Table) -> Block:
     rows = [
         {
             **{key: trial[key] for key in ("trial", "variant", "seed", "status")},
-            "env steps": _maybe(trial["env_steps"]),
-            "final return": _maybe(trial["final_return"]),
+            "env steps": _show(number, trial["env_steps"]),
+            "final return": _show(number, trial["final_return"]),
             "actions": results[trial["variant"]].actions_of(trial),
             "cut off": _cut(trial["cut_rate"]),
-            "train return": _maybe(trial["train_return"]),
+            "train return": _show(number, trial["train_return"]),
             "steps/s": trial["steps_per_s"] and number(trial["steps_per_s"]) + marks(trial),
             "error": (trial["error"] or "").strip().rpartition("\n")[2] or None,
         }
@@ -226,10 +233,6 @@ def _cut(share: float | None) -> str | None:
     return percent(share) if share else None
 
 
-def _maybe(value: float | None) -> str | None:
-    return None if value is None else number(value)
-
-
 def _variant(table: Table, entry: RankedVariant, columns: tuple[str, ...]) -> Row:
     result = entry.result
     done, planned = len(result.finished), len(result.trials)
@@ -246,7 +249,7 @@ def _variant(table: Table, entry: RankedVariant, columns: tuple[str, ...]) -> Ro
         "final return": figure(result, "final_return"),
         "actions": result.actions,
         "cut off": _cut(result.mean("cut_rate")),
-        "train return": train or _maybe(result.mean("train_return")),
+        "train return": train or _show(number, result.mean("train_return")),
         **{heading(c): score(result, c) for c in columns if c not in HEADINGS},
         **_endings(result, interval="success_rate" in columns),
         **{c: figure(result, c) for c in info[:MOST_INFO] if c not in columns},
@@ -284,4 +287,72 @@ def _candidate(table: Table, result: VariantResults) -> Row:
         "search score": search_score(table, found),
         "confirmed as": next((n for n in table.candidates if _confirms(table, n, result)), None),
         "cut off": _cut(max((trial["cut_rate"] or 0 for trial in result.trials), default=0)),
+    }
+
+
+def scaling_blocks(rows: list[Row]) -> list[Block]:
+    measured = [row for row in rows if not row["forecast"]]
+    title, ceiling = "Throughput", rows[0]["ceiling"]
+    if ceiling is not None:
+        title += f" (speed-up ceiling at the baseline's batch: {_ratio(ceiling)})"
+    blocks = [
+        block(title, [_throughput(row) for row in rows]),
+        block("Learning at equal steps", [_learning(row) for row in measured]),
+    ]
+    if any(row["reached"] is not None for row in measured):
+        title = "Time to target (speed-up = throughput x sample efficiency)"
+        blocks.append(block(title, [_target(row) for row in measured]))
+    return blocks
+
+
+def _show(
+    form: Callable[[float], str], value: float | None, before: str = "", after: str = ""
+) -> str | None:
+    return None if value is None else before + form(value) + after
+
+
+def _ratio(value: float) -> str:
+    return f"{value:.2f}x" if value < 10 else f"{value:,.1f}x"
+
+
+def _throughput(row: Row) -> Row:
+    about = "~" if row["forecast"] else ""
+    speed = float(f"{row['steps_per_s']:.2g}") if row["forecast"] else row["steps_per_s"]
+    return {
+        "variant": "(forecast)" if row["forecast"] else row["variant"],
+        "workers": row["workers"],
+        "steps/s": _show(number, speed, about, marks(row)),
+        "speed-up": _show(_ratio, row["speedup"], about),
+        "of ideal": _show(percent, row["efficiency"], about),
+        "sample": _show(percent, row["sample_share"]),
+        "learn": _show(percent, row["learn_share"]),
+        "send": _show(percent, row["sync_share"]),
+        "start-up": _show(duration, row["startup_time_s"]),
+    }
+
+
+def _learning(row: Row) -> Row:
+    return {
+        "variant": row["variant"],
+        "seeds": row["seeds"],
+        "envs": row["num_envs"],
+        "steps/round": row["steps_per_round"],
+        "updates": _show(number, row["gradient_steps"]),
+        "auc": _show(number, row["auc"]),
+        "train return": _show(number, row["train_return"]),
+        "final return": _show(number, row["final_return"]),
+    }
+
+
+def _target(row: Row) -> Row:
+    known = row["reached"] is not None
+    over, bound = "≥ " if known and row["reached"] < row["seeds"] else "", BOUNDS[row["bound"]]
+    return {
+        "variant": row["variant"],
+        "reached": f"{row['reached']}/{row['seeds']}" if known else None,
+        "steps": _show(number, row["steps_to_target"], over),
+        "time": _show(duration, row["time_to_target_s"], over, marks(row)),
+        "speed-up": _show(_ratio, row["target_speedup"], bound),
+        "throughput": _show(_ratio, row["throughput_factor"]),
+        "sample efficiency": _show(_ratio, row["sample_efficiency_factor"], bound),
     }

@@ -1,12 +1,15 @@
-"""Throughput at worker counts that were not run, with the batch held.
+"""Fits to the runs: throughput at other worker counts, and the critical batch size.
 
-Seconds per env step at w workers and E envs:
+Seconds per env step at w workers and E envs, with the batch held:
 
     serial + (a + b * ceil(E / w) / E) + (c + d * w)
              sampling                    sending, absent at w = 0
 
 Each bracket is fitted to its own measured time, with no negative term. With overlap, learning
 and sampling count as the longer of the two.
+
+Rounds to target are taken to follow R = R_min + E_min / B for B env steps a round, so env steps
+to target are E_min + R_min * B. At the critical batch, E_min / R_min, each is twice its least.
 """
 
 import operator
@@ -17,7 +20,7 @@ import numpy as np
 
 from rlsweep.analysis.scaling.families import Family, largest_share, samplers
 from rlsweep.analysis.scaling.timing import contended, overlaps, seconds_per_step
-from rlsweep.analysis.variants import VariantResults
+from rlsweep.analysis.variants import VariantResults, distinct, grouped
 
 SPACING = 1.4
 
@@ -89,3 +92,38 @@ def _even_counts(envs: int, beyond: int) -> list[int]:
         if envs % workers == 0 and workers * SPACING <= counts[-1]:
             counts.append(workers)
     return counts
+
+
+@dataclass(frozen=True)
+class CriticalBatch:
+    steps_per_round: float
+    """Infinite if larger batches cost no steps at all."""
+    smallest: int
+    largest: int
+    sizes: int
+
+    @property
+    def within(self) -> float | None:
+        """The estimate, unless it lies outside the batches that were run."""
+        inside = self.smallest <= self.steps_per_round <= self.largest
+        return self.steps_per_round if inside else None
+
+
+def critical_batch(relatives: list[VariantResults]) -> CriticalBatch | None:
+    """It takes three batch sizes, at equal updates a round, whose every seed reached the target."""
+    complete = distinct([s for s in relatives if s.reached and not s.censored])
+    by_updates = grouped(complete, lambda result: result.variant.gradient_steps_per_round)
+    by_size = max(
+        (grouped(same, lambda s: s.variant.steps_per_round) for same in by_updates.values()),
+        key=len,
+        default={},
+    )
+    if len(by_size) < 3:
+        return None
+    steps = [
+        float(np.mean([result.values("steps_to_target").mean() for result in same]))
+        for same in by_size.values()
+    ]
+    least_steps, least_rounds = fit_line(list(by_size), steps)
+    critical = least_steps / least_rounds if least_rounds else np.inf
+    return CriticalBatch(critical, min(by_size), max(by_size), len(by_size))

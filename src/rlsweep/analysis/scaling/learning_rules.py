@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
-from rlsweep.analysis.caveats import names
-from rlsweep.analysis.scaling.critical_batch import critical_batch
+from rlsweep.analysis.findings import Finding
 from rlsweep.analysis.scaling.families import Family, batch_shape, wins
+from rlsweep.analysis.scaling.forecast import critical_batch
 from rlsweep.analysis.scaling.timing import factors
 from rlsweep.analysis.significance import more_seeds
 from rlsweep.analysis.variants import VariantResults, distinct, grouped
-from rlsweep.analysis.verdicts import figure
-from rlsweep.analysis.wording import Finding, counted, duration, listing, number, quoted, times
+from rlsweep.analysis.wording import counted, duration, listing, quoted
 
 FEWER_UPDATES = 1.4
 RETURNS = {
@@ -19,10 +19,6 @@ RETURNS = {
     "final_return": "final return",
 }
 TRAINING = ("train_return", "auc")
-
-
-def described(result: VariantResults) -> str:
-    return f"{quoted(result.name)} ({counted(result.variant.workers, 'worker')})"
 
 
 def grown_batch(family: Family) -> Iterator[Finding]:
@@ -41,50 +37,53 @@ def grown_batch(family: Family) -> Iterator[Finding]:
     }
     worst = max(grown, key=lambda member: (member.name in hurt, _update_ratio(base, member)))
     old, new = base.variant, worst.variant
+    rival = hurt.pop(worst.name, None)
+    figures: dict[str, Any] = {"worst": worst, "base": base}
+    figures["updates"] = base.mean("gradient_steps"), worst.mean("gradient_steps")
     change = (
-        f"it grew from {old.steps_per_round:,} to {new.steps_per_round:,} steps per round, so "
-        f"there were {worst.mean('gradient_steps'):,.0f} gradient steps instead of "
-        f"{base.mean('gradient_steps'):,.0f}"
+        ": it grew from {base.variant.steps_per_round:,} to {worst.variant.steps_per_round:,} "
+        "steps per round, so there were {updates[1]:,.0f} gradient steps instead of "
+        "{updates[0]:,.0f}."
     )
-    if not hurt:
-        text = f"{described(worst)} has a larger batch than {described(base)}: {change}. "
-        text += f"These seeds do not show that it learned less ({_returns(worst, base)})."
-        yield Finding("grown_batch_unproven", text, _seeds_to_decide(base, worst, family))
+    if rival is None:
+        text = "{worst:workers} has a larger batch than {base:workers}" + change
+        text += (
+            f" These seeds do not show that it learned less ({_returns(worst=worst, base=base)})."
+        )
+        advice = _seeds_to_decide(base, worst, family)
+        yield Finding("grown_batch_unproven", text, advice, **figures)
         return
-    rival = hurt.pop(worst.name)
-    text = f"{described(worst)} did worse in training than {described(rival)}, from as many env "
-    text += f"steps: {_returns(worst, rival, TRAINING)}. "
+    text = "{worst:workers} did worse in training than {rival:workers}, from as many env steps: "
+    text += f"{_returns(TRAINING, worst=worst, rival=rival)}. "
     controls = [member for member in held if member.variant.workers == new.workers]
     proven = [member for member in controls if (member.original, worst.original) in won]
     text += "The cause is the batch, not the workers" if proven else "The likely cause is the batch"
-    text += f": {change}."
+    text += change
     if rival is not base:
-        text += f" These seeds do not show that it learned less than {described(base)}, which has "
-        text += f"a training return of {figure(base, 'train_return')}."
+        text += " These seeds do not show that it learned less than {base:workers}, which has a "
+        text += "training return of {base:train_return}."
     elif controls:
-        control = (proven or controls)[0]
-        text += f" {described(control)} kept the batch size, with "
-        text += f"{counted(control.variant.num_envs, 'env')}, and has a training return of "
-        text += figure(control, "train_return")
+        figures["control"] = (proven or controls)[0]
+        text += " {control:workers} kept the batch size, with {control.variant.num_envs:#env}, and "
+        text += "has a training return of {control:train_return}"
         text += "." if proven else ", which is not significantly higher."
     final, rival_final = worst.mean("final_return"), rival.mean("final_return")
     if final is not None and rival_final is not None:
         greedy = worst.actions == rival.actions == "greedy"
-        scores = f"{figure(worst, 'final_return')} against {figure(rival, 'final_return')}"
         text += " Without exploration (greedy)" if greedy else " In evaluation"
-        text += f", {quoted(worst.name)} scores {scores}"
+        text += ", {worst} scores {worst:final_return} against {rival:final_return}"
         if final >= max(member.mean("final_return") or -math.inf for member in family.timed):
             text += ", the highest here"
         when = "while exploring" if greedy else "in training"
         text += f", so the loss shows only {when}." if final >= rival_final else "."
-    if hurt:
-        text += f" {names([member for member in grown if member.name in hurt])} also did worse."
+    others = [member for member in grown if member.name in hurt]
+    text += " {others} also did worse." if others else ""
     advice = (
         "To keep the batch size, set `batch_scaling: fixed`, "
         f"`num_envs: {max(old.num_envs, new.workers)}`, `params.steps_per_round: "
         f"{old.steps_per_round}` and `params.minibatch_size: {old.minibatch_size}`."
     )
-    yield Finding("grown_batch", text, advice)
+    yield Finding("grown_batch", text, advice, rival=rival, others=others, **figures)
 
 
 def reshaped_batch(family: Family) -> Iterator[Finding]:
@@ -98,14 +97,17 @@ def reshaped_batch(family: Family) -> Iterator[Finding]:
             old, new = base.variant, member.variant
             yield Finding(
                 "reshaped_batch",
-                f"{described(member)} learned {'more' if better else 'less'} than "
-                f"{described(base)} "
-                f"from about as many gradient steps: {_returns(member, base)}. A round takes "
-                f"{new.steps_per_round // new.num_envs:,} steps from each of "
-                f"{counted(new.num_envs, 'env')} instead of "
-                f"{old.steps_per_round // old.num_envs:,} "
-                f"from {old.num_envs}.",
+                "{member:workers} learned "
+                + ("more" if better else "less")
+                + " than {base:workers} from about as many gradient steps: "
+                + _returns(member=member, base=base)
+                + ". A round takes {steps[1]:,} steps from each of {envs[1]:#env} instead of "
+                "{steps[0]:,} from {envs[0]}.",
                 "To compare workers alone, give both the same num_envs and params.steps_per_round.",
+                member=member,
+                base=base,
+                envs=(old.num_envs, new.num_envs),
+                steps=[variant.steps_per_round // variant.num_envs for variant in (old, new)],
             )
 
 
@@ -113,8 +115,9 @@ def identical(family: Family) -> Iterator[Finding]:
     for same in grouped(family.timed, lambda member: member.original).values():
         counts = [str(workers) for workers in sorted({m.variant.workers for m in same})]
         if len(counts) > 1:
-            text = f"The workers changed only the speed: with {listing(counts, 8)} of them, every "
-            yield Finding("identical", text + "seed learned exactly the same, bit for bit.")
+            text = "The workers changed only the speed: with {counts} of them, every seed learned "
+            text += "exactly the same, bit for bit."
+            yield Finding("identical", text, counts=listing(counts, 8), variants=same)
 
 
 def time_to_target(family: Family) -> Iterator[Finding]:
@@ -124,16 +127,20 @@ def time_to_target(family: Family) -> Iterator[Finding]:
         found = factors(member, base)
         if found is None or member.original == base.original:
             continue
-        limit = {"upper": "at most ", "lower": "at least ", None: ""}[found.bound]
         shown = {(member.name, base.name), (base.name, member.name)} & sooner
         yield Finding(
             "time_to_target",
-            f"{described(member)} took {_time(member)} to reach a return of "
-            f"{number(base.variant.target_return or 0)}, and {quoted(base.name)} {_time(base)}. "
-            f"That is {limit}{times(found.speedup)} the speed: {times(found.throughput)} the "
-            f"throughput (steps/s) with {limit}{times(found.sample_efficiency)} the sample "
-            "efficiency (progress per env step)."
-            + ("" if shown else " The difference in time is not significant."),
+            "{member:workers} took {times[1]} to reach a return of {target:number}, and {base} "
+            "{times[0]}. That is {limit}{factors.speedup:times} the speed: "
+            "{factors.throughput:times} the throughput (steps/s) with "
+            "{limit}{factors.sample_efficiency:times} the sample efficiency (progress per env "
+            "step)." + ("" if shown else " The difference in time is not significant."),
+            member=member,
+            base=base,
+            times=(time_taken(base), time_taken(member)),
+            target=base.variant.target_return or 0,
+            factors=found,
+            limit={"upper": "at most ", "lower": "at least ", None: ""}[found.bound],
         )
 
 
@@ -151,9 +158,12 @@ def missed_target(family: Family) -> Iterator[Finding]:
         ]
         yield Finding(
             "missed_target",
-            f"Some times to target are only lower bounds: {listing(counts, 3)} never reached "
-            f"{number(target)}, and each counts as having needed its whole run.",
+            "Some times to target are only lower bounds: {seeds} never reached "
+            "{target:number}, and each counts as having needed its whole run.",
             "Raise steps or lower target_return to measure them.",
+            variants=short,
+            seeds=listing(counts, 3),
+            target=target,
         )
 
 
@@ -161,24 +171,22 @@ def critical(relatives: list[VariantResults]) -> Iterator[Finding]:
     found = critical_batch(relatives)
     if found is None:
         return
+    about = float(f"{found.steps_per_round:.2g}")
     basis = "The critical batch size, beyond which a larger batch mostly wastes env steps, is"
     if found.steps_per_round <= found.largest and not wins(relatives, "steps_to_target"):
-        text = f"The {found.sizes} batch sizes show no significant difference in steps to target."
+        text = "The {fit.sizes} batch sizes show no significant difference in steps to target."
         advice = "Finding the best batch size takes more seeds, or sizes further apart."
     elif found.within:
-        about = f"{float(f'{found.within:.2g}'):,.0f}"
-        text = f"{basis} about {about} steps per round, going by {found.sizes} sizes."
-        advice = f"Keep params.steps_per_round below {about} unless env steps are cheap."
+        text = basis + " about {about:,.0f} steps per round, going by {fit.sizes} sizes."
+        advice = f"Keep params.steps_per_round below {about:,.0f} unless env steps are cheap."
     elif found.steps_per_round > found.largest:
-        text = (
-            f"{basis} above {found.largest:,} steps per round, the largest that was run and "
-            "reached the target."
-        )
+        text = basis + " above {fit.largest:,} steps per round, the largest that was run and "
+        text += "reached the target."
         advice = "A larger params.steps_per_round may still save time."
     else:
-        text = f"{basis} below {found.smallest:,} steps per round, the smallest that was run."
+        text = basis + " below {fit.smallest:,} steps per round, the smallest that was run."
         advice = "Try a smaller params.steps_per_round."
-    yield Finding("critical_batch", text, advice)
+    yield Finding("critical_batch", text, advice, fit=found, about=about, variants=relatives)
 
 
 def _seeds_to_decide(base: VariantResults, member: VariantResults, family: Family) -> str:
@@ -199,15 +207,14 @@ def _update_ratio(base: VariantResults, member: VariantResults) -> float:
     )
 
 
-def _returns(
-    member: VariantResults, base: VariantResults, columns: Sequence[str] = tuple(RETURNS)
-) -> str:
+def _returns(columns: Sequence[str] = tuple(RETURNS), **pair: VariantResults) -> str:
+    """A template that sets two variants' returns against each other. Keys name their figures."""
     return ", ".join(
-        f"{RETURNS[column]} {figure(member, column)} against {figure(base, column)}"
+        f"{RETURNS[column]} " + " against ".join(f"{{{key}:{column}}}" for key in pair)
         for column in columns
-        if member.by_seed(column) and base.by_seed(column)
+        if all(result.by_seed(column) for result in pair.values())
     )
 
 
-def _time(result: VariantResults) -> str:
+def time_taken(result: VariantResults) -> str:
     return ("over " if result.censored else "") + duration(result.mean("time_to_target_s") or 0)

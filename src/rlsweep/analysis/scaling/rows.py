@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 
-from rlsweep.analysis.scaling.critical_batch import critical_batch
 from rlsweep.analysis.scaling.families import Family, samplers
-from rlsweep.analysis.scaling.forecast import forecasts
-from rlsweep.analysis.scaling.recommendation import recommended
-from rlsweep.analysis.scaling.timing import ceiling, factors, shares, throughput
+from rlsweep.analysis.scaling.forecast import critical_batch, forecasts
+from rlsweep.analysis.scaling.timing import ceiling, factors, recommended, shares, throughput
 from rlsweep.analysis.table import interval_columns
 from rlsweep.analysis.variants import Row, VariantResults
 from rlsweep.errors import InputError
