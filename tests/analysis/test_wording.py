@@ -3,7 +3,15 @@
 import pytest
 
 from rlsweep.analysis.estimates import Estimate
-from rlsweep.analysis.wording import cell_text, number, plus_minus, setting, sort_ranks
+from rlsweep.analysis.wording import (
+    Cell,
+    cell_text,
+    duration,
+    number,
+    plus_minus,
+    setting,
+    sort_ranks,
+)
 
 
 def in_order(cells):
@@ -34,8 +42,9 @@ def test_a_share_prints_in_percent_and_stays_within_all_and_none():
         ["lr=3e-05 n=4", "lr=0.0003 n=4", "lr=0.0003 n=10", "lr=0.003 n=1", "lr=0.01 n=1"],
         ["cost=-10", "cost=-2", "cost=1"],
         ["baseline", "candidate-02", "candidate-10"],
-        ["-3 ± 1", "9 (every seed)", "1,200 ± 40", "1e+31"],
-        ["45 s", "12 min", "2.5 h"],
+        [Estimate(3, *pair).cell for pair in ((-3, 1), (9, None), (1200, 40), (1e31, None))],
+        [Cell(duration(seconds), seconds) for seconds in (45, 720, 9000)],
+        ["0.003", 0.95, 2, "10/12"],
     ],
 )
 def test_cells_sort_by_the_value_of_their_numbers(ordered):
@@ -43,4 +52,5 @@ def test_cells_sort_by_the_value_of_their_numbers(ordered):
 
 
 def test_a_missed_target_and_a_missing_figure_have_no_place_among_the_rest():
-    assert sort_ranks(["≥ 8,000", "20,000 ± 5", "-", "9,000 ± 5"]) == [None, 1, None, 0]
+    cells = [Cell("≥ 8,000"), Estimate(3, 20_000, 5).cell, None, Estimate(3, 9000, 5).cell]
+    assert sort_ranks(cells) == [None, 1, None, 0]

@@ -8,6 +8,7 @@ import math
 from functools import partial
 from statistics import fmean
 
+from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.analysis import remedies
 from rlsweep.analysis.findings import Finding
 from rlsweep.analysis.symptoms import RULES, Case, Seed
@@ -105,8 +106,7 @@ def _large_updates(case: Case) -> Finding | None:
         text = "takes updates that are too large ({among}, approx_kl, which measures how far a "
         text += "round moves the policy, averaged {kl:number}, where 0.01 to 0.05 is usual)."
         return case.finding("large_updates", text, advice, hit, kl=_mean_kl(hit[0]))
-    # With a temperature, values also hold the entropy bonus, which returns do not bound.
-    if "params.initial_temperature" in case.result.settings:
+    if ALGORITHMS[case.result.variant.algorithm].soft_values:
         return None
     if hit := [seed for seed in unsolved if abs(_last_q(seed)) > 10 * _q_bound(case, seed)]:
         return case.finding(

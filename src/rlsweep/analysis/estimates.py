@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from rlsweep.analysis.wording import number, percent, plus_minus
+from rlsweep.analysis.wording import Cell, number, percent, plus_minus
 
 ALPHA = 0.05
 _GAP_IN_RANGES = {4: 8, 5: 4}
@@ -32,15 +32,20 @@ class Estimate:
     def high(self) -> float | None:
         return None if self.half_width is None else min(self.mean + self.half_width, self.bounds[1])
 
-    def __str__(self) -> str:
-        show = percent if self.in_percent else number
+    @property
+    def cell(self) -> Cell:
+        show, mean = percent if self.in_percent else number, self.mean
         if self.half_width is None:
-            return show(self.mean) + " (every seed)" * (self.seeds > 1)
+            return Cell(show(mean), mean, remark="every seed" * (self.seeds > 1))
         if self.low in self.bounds or self.high in self.bounds:
-            return f"{show(self.mean)} (CI {show(self.low or 0)} to {show(self.high or 0)})"
+            ends = f"CI {show(self.low or 0)} to {show(self.high or 0)}"
+            return Cell(show(mean), mean, "CI", remark=ends)
         if self.in_percent:
-            return f"{percent(self.mean)} ± {percent(self.half_width)}"
-        return plus_minus(self.mean, self.half_width)
+            return Cell(f"{percent(mean)} ± {percent(self.half_width)}", mean, "±")
+        return Cell(plus_minus(mean, self.half_width), mean, "±")
+
+    def __str__(self) -> str:
+        return str(self.cell)
 
 
 def t_quantile(degrees: float) -> float:

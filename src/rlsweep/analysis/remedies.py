@@ -1,5 +1,6 @@
 """Settings to try, worked out from a variant's own. Each can be pasted into its experiment file."""
 
+from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.analysis.variants import VariantResults
 from rlsweep.analysis.wording import setting
 
@@ -43,9 +44,8 @@ def nothing_learned(result: VariantResults) -> str:
 
 
 def greedy_gap(result: VariantResults) -> str:
-    stochastic = {"params.entropy_coeff", "params.initial_temperature"} & result.settings.keys()
     # Under `auto`, sampling was tried, and did no better.
-    if result.variant.greedy is True and stochastic:
+    if result.variant.greedy is True and ALGORITHMS[result.variant.algorithm].stochastic:
         return (
             "The policy relies on its randomness. If it may act randomly once deployed, set "
             f"`evaluation.greedy: auto`; if not, try {more_steps(result)}."

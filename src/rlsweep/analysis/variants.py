@@ -12,7 +12,7 @@ import numpy as np
 
 from rlsweep.analysis.estimates import ALPHA, Estimate, estimate, two_groups
 from rlsweep.analysis.limits import Extremes, Limits, limits_of
-from rlsweep.analysis.wording import counted, is_share, number, score
+from rlsweep.analysis.wording import Cell, counted, is_share, number, score
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.records import Kind, VariantRecord
 from rlsweep.results.trends import Moments
@@ -152,15 +152,18 @@ class VariantResults:
         return value
 
 
-def figure(result: VariantResults, column: str) -> str:
+def figure(result: VariantResults, column: str) -> Cell:
     """A variant's mean: with its interval, its two groups of seeds, or as a bound."""
     found = result.estimate(column)
     if found is None:
-        return "-"
+        return Cell("-")
     if groups := result.groups(column):
         mean, high, low = (score(column, v) for v in (found.mean, *map(fmean, groups)))
-        return f"{mean} ({counted(len(groups[0]), 'seed')} at {high}, {len(groups[1])} at {low})"
-    return f"≥ {number(found.mean)}" if column in WHOLE_RUN and result.censored else str(found)
+        split = f"{counted(len(groups[0]), 'seed')} at {high}, {len(groups[1])} at {low}"
+        return Cell(mean, found.mean, remark=split)
+    if column in WHOLE_RUN and result.censored:
+        return Cell(f"≥ {number(found.mean)}", None, "≥")
+    return found.cell
 
 
 def bounded_estimate(

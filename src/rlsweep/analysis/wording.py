@@ -3,11 +3,10 @@
 import json
 import math
 import re
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
-_FIGURE = re.compile(r"[<>≥≤~]? ?(-?\d[\d,]*\.?\d*(?:e[-+]\d+)?)( min| h)?")
-_SECONDS = {" min": 60, " h": 3600, None: 1}
+_FIGURE = re.compile(r"[<>≥≤~]? ?-?\d")
 # A hyphen after a letter or digit, as in confirm-09, is no minus sign.
 _NUMBER_IN_NAME = re.compile(r"((?:(?<!\w)-)?\d+(?:\.\d+)?(?:e[-+]?\d+)?)")
 _TOO_LONG = 1e12
@@ -18,6 +17,21 @@ _METRICS = {
     "train_time_s": "training time (s)",
     "time_to_target_s": "time to target (s)",
 }
+
+
+class Cell(str):
+    """A figure as printed, with what a table needs in order to sort, lay out and explain it."""
+
+    value: float | None
+    """None for a bound, which has no place among the rest."""
+    lead: str
+    remark: str
+    signs: tuple[str, ...]
+
+    def __new__(cls, lead: str, value: float | None = None, *signs: str, remark: str = "") -> Self:
+        cell = super().__new__(cls, f"{lead} ({remark})" if remark else lead)
+        cell.value, cell.lead, cell.remark, cell.signs = value, lead, remark, signs
+        return cell
 
 
 def number(value: float) -> str:
@@ -76,14 +90,9 @@ def cell_text(value: Any, column: str = "") -> str:
     return setting(value)
 
 
-def leading_figure(cell: str) -> float | None:
-    """The number that a cell states, past its signs and units; None for words."""
-    found = _FIGURE.match(cell)
-    return float(found[1].replace(",", "")) * _SECONDS[found[2]] if found else None
-
-
 def all_figures(cells: Sequence[str]) -> bool:
-    return all(cell == "-" or leading_figure(cell) is not None for cell in cells)
+    """Whether a column looks like numbers, and so is set flush right."""
+    return all(cell == "-" or _FIGURE.match(cell) for cell in cells)
 
 
 def name_order(name: str) -> list[Any]:
@@ -92,15 +101,22 @@ def name_order(name: str) -> list[Any]:
     return [float(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def sort_ranks(cells: Sequence[str]) -> list[int | None]:
+def sort_ranks(cells: Sequence[Any]) -> list[int | None]:
     """Each cell's place in its column's ascending order.
 
     None belongs last in either direction: a missing figure, or the bound of a missed target.
     """
-    key: Callable[[str], Any] = leading_figure if all_figures(cells) else name_order
-    known = sorted({c for c in cells if c != "-" and not c.startswith(("≥", "≤"))})
-    ranks = {cell: rank for rank, cell in enumerate(sorted(known, key=key))}
-    return [ranks.get(cell) for cell in cells]
+
+    def key(cell: Any) -> tuple[Any, ...] | None:
+        value = cell.value if isinstance(cell, Cell) else cell
+        if value is None or value == "-":
+            return None
+        # A number sorts like a name that is nothing else.
+        return ("", value, "") if isinstance(value, int | float) else (*name_order(setting(value)),)
+
+    keys = [key(cell) for cell in cells]
+    ranks = {found: rank for rank, found in enumerate(sorted({k for k in keys if k}))}
+    return [ranks[found] if found else None for found in keys]
 
 
 def metric_name(column: str) -> str:

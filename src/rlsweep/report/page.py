@@ -12,7 +12,7 @@ from rlsweep.analysis.scaling.rows import scaling_rows
 from rlsweep.analysis.summary import SweepFindings
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import Row
-from rlsweep.analysis.wording import cell_text, quoted
+from rlsweep.analysis.wording import Cell, cell_text, quoted
 from rlsweep.errors import StorageError
 from rlsweep.report import provenance, scaling_charts, score_charts, search_charts, tables
 from rlsweep.report.answer import Answer, answer
@@ -126,13 +126,11 @@ def _prose(text: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
-def _cell(value: object, column: str, is_figure: bool) -> Markup:
-    """A figure's remark in brackets goes below it, which keeps the column narrow."""
-    text = cell_text(value, column)
-    figure, bracket, remark = text.partition(" (")
-    if is_figure and bracket:
-        return Markup("{} <small>({}</small>").format(figure, remark)
-    return escape(text)
+def _cell(value: object, column: str = "") -> Markup:
+    """A figure's remark goes below it, which keeps the column narrow."""
+    if isinstance(value, Cell) and value.remark:
+        return Markup("{} <small>({})</small>").format(value.lead, value.remark)
+    return escape(cell_text(value, column))
 
 
 def _variants(subject: Subject) -> list[Row]:

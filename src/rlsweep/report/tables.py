@@ -10,6 +10,7 @@ from rlsweep.analysis.ranking import RankedVariant
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import Row, VariantResults, figure
 from rlsweep.analysis.wording import (
+    Cell,
     all_figures,
     cell_text,
     duration,
@@ -23,10 +24,10 @@ from rlsweep.spec.metrics import RANKABLE, RECORDED, RETURNS, TIMINGS, WHOLE_RUN
 
 MOST_INFO = 4
 MARKS = {"oversubscribed": "*", "resumed": "+"}
-BOUNDS = {"upper": "≤ ", "lower": "≥ ", None: ""}
+BOUNDS = {"upper": "≤", "lower": "≥", None: ""}
 KEY = {
     "±": "± is a 95% confidence interval over seeds.",
-    "(CI": "CI is a 95% confidence interval, cut at the limit of the score.",
+    "CI": "CI is a 95% confidence interval, cut at the limit of the score.",
     "≥": "≥ and ≤ are bounds: a seed never reached the target.",
     "*": "* Oversubscribed: more workers than cores, or run in process, so timings may be slow.",
     "+": "+ Resumed: timed over more than one run.",
@@ -63,7 +64,7 @@ class Block:
 
     @property
     def sort_ranks(self) -> dict[str, list[int | None]]:
-        return {k: sort_ranks([cell_text(row[k], k) for row in self.rows]) for k in self.rows[0]}
+        return {k: sort_ranks([row[k] for row in self.rows]) for k in self.rows[0]}
 
 
 def block(title: str, rows: list[Row], keep: tuple[str, ...] = ()) -> Block:
@@ -88,13 +89,13 @@ def flag_key(results: list[VariantResults]) -> str:
 
 def legend(blocks: list[Block]) -> str:
     """What the signs in these tables' figures mean."""
-    columns = [(b.rows, key) for b in blocks if b.rows for key in b.figure_columns]
-    # With --columns, the first can be a figure too.
-    columns += [(b.rows, key) for b in blocks if b.rows for key in b.rows[0] if key in RANKABLE]
-    shown = "".join(str(row[key]) for rows, key in columns for row in rows).replace("≤", "≥")
-    signs = [text for sign, text in KEY.items() if sign in shown.replace("e+", "")]
-    used = {heading(key) for _, key in columns} | {r.get("verdict") for b in blocks for r in b.rows}
-    used |= {"actions" for b in blocks for row in b.rows if "sampled" in (row.get("actions") or "")}
+    rows = [row for b in blocks for row in b.rows]
+    cells = [cell for row in rows for cell in row.values() if isinstance(cell, Cell)]
+    shown = {"≥" if sign == "≤" else sign for cell in cells for sign in cell.signs}
+    signs = [text for sign, text in KEY.items() if sign in shown]
+    used = {heading(key) for row in rows for key in row if key != "actions"}
+    used |= {row.get("verdict") or "" for row in rows}
+    used |= {"actions" for row in rows if row.get("actions") not in (None, "greedy")}
     policy = blocks[0].policy if blocks else "last"
     terms = [text.format(policy=policy) for term, text in TERMS.items() if term in used]
     if policy == "last" and used & {"final return", "success"}:
@@ -128,9 +129,9 @@ def trial_block(table: Table) -> Block:
             "env steps": _show(number, trial["env_steps"]),
             "final return": _show(number, trial["final_return"]),
             "actions": results[trial["variant"]].actions_of(trial),
-            "cut off": _cut(trial["cut_rate"]),
+            "cut off": _show(percent, trial["cut_rate"] or None),
             "train return": _show(number, trial["train_return"]),
-            "steps/s": trial["steps_per_s"] and number(trial["steps_per_s"]) + marks(trial),
+            "steps/s": _show(number, trial["steps_per_s"], flags=marks(trial)),
             "error": (trial["error"] or "").strip().rpartition("\n")[2] or None,
         }
         for trial in table.trial_rows()
@@ -147,7 +148,7 @@ def effect_block(effects: list[Effect]) -> Block:
             "group": effect.group,
             "value": level.value,
             "seeds": level.estimate.seeds,
-            heading(effect.metric): str(level.estimate),
+            heading(effect.metric): level.estimate.cell,
             "verdict": level.verdict,
         }
         for effect in effects
@@ -161,10 +162,8 @@ def overall_block(found: list[Overall]) -> Block:
         {
             "settings": overall.name,
             "envs": overall.envs,
-            "interquartile mean": str(overall.iqm),
-            "leader beats it": None
-            if overall.improvement is None
-            else percent(overall.improvement),
+            "interquartile mean": overall.iqm.cell,
+            "leader beats it": _show(percent, overall.improvement),
         }
         for overall in found
     ]
@@ -187,18 +186,18 @@ def chosen_block(
 
 def score(result: VariantResults, column: str) -> str:
     """A variant's mean with its interval, its unit and the flags of a timing."""
-    text = figure(result, column)
-    if text == "-" or column not in TIMINGS:
-        return text
-    mean, bracket, remark = text.partition(" (")
-    return mean + " s" * (column != "steps_per_s") + variant_marks(result) + bracket + remark
+    cell = figure(result, column)
+    if column not in TIMINGS or not result.by_seed(column):
+        return cell
+    unit, flags = " s" * (column != "steps_per_s"), variant_marks(result)
+    return Cell(cell.lead + unit + flags, cell.value, *cell.signs, *flags, remark=cell.remark)
 
 
 def search_score(table: Table, candidate: CandidateRecord | None) -> str | None:
     search = table.stored.search
-    if search is None or candidate is None or candidate.score is None:
+    if search is None or candidate is None:
         return None
-    return (percent if is_share(column_of(search.objective)) else number)(candidate.score)
+    return _show(percent if is_share(column_of(search.objective)) else number, candidate.score)
 
 
 def search_steps(table: Table, candidate: CandidateRecord) -> int:
@@ -222,15 +221,12 @@ def _chosen(row: Row, result: VariantResults | None, column: str) -> object:
     if value is None:
         return None
     if is_share(name):
-        return percent(value)
+        return _show(percent, value)
     if name.endswith("_s") and "." not in name:
         flags = marks(row) if MARKS.keys() <= row.keys() else ""
-        return number(value) + " s" * (name != "steps_per_s") + flags
-    return number(value) if name in RANKABLE or name.startswith(RECORDED) else value
-
-
-def _cut(share: float | None) -> str | None:
-    return percent(share) if share else None
+        unit = " s" * (name != "steps_per_s")
+        return Cell(number(value) + unit + flags, value, *flags)
+    return _show(number, value) if name in RANKABLE or name.startswith(RECORDED) else value
 
 
 def _variant(table: Table, entry: RankedVariant, columns: tuple[str, ...]) -> Row:
@@ -248,13 +244,13 @@ def _variant(table: Table, entry: RankedVariant, columns: tuple[str, ...]) -> Ro
         "search score": search_score(table, candidate),
         "final return": figure(result, "final_return"),
         "actions": result.actions,
-        "cut off": _cut(result.mean("cut_rate")),
+        "cut off": _show(percent, result.mean("cut_rate") or None),
         "train return": train or _show(number, result.mean("train_return")),
         **{heading(c): score(result, c) for c in columns if c not in HEADINGS},
         **_endings(result, interval="success_rate" in columns),
         **{c: figure(result, c) for c in info[:MOST_INFO] if c not in columns},
-        "steps/s": speed and number(speed) + variant_marks(result),
-        "time": time and duration(time) + variant_marks(result),
+        "steps/s": _show(number, speed, flags=variant_marks(result)),
+        "time": _show(duration, time, flags=variant_marks(result)),
     }
     drop = table.dropped.get(result.original)
     slower = drop is not None and drop.by == "auc" != columns[0]
@@ -264,7 +260,7 @@ def _variant(table: Table, entry: RankedVariant, columns: tuple[str, ...]) -> Ro
 def _endings(result: VariantResults, interval: bool) -> Row:
     success = result.mean("success_rate")
     if success is not None:
-        return {"success": figure(result, "success_rate") if interval else percent(success)}
+        return {"success": figure(result, "success_rate") if interval else _show(percent, success)}
     columns = [key for key in (result.finished or [{}])[0] if key.startswith("outcome.")]
     shares = sorted(
         ((result.mean(c) or 0, c.removeprefix("outcome.")) for c in columns), reverse=True
@@ -286,7 +282,9 @@ def _candidate(table: Table, result: VariantResults) -> Row:
         "env steps": found and search_steps(table, found),
         "search score": search_score(table, found),
         "confirmed as": next((n for n in table.candidates if _confirms(table, n, result)), None),
-        "cut off": _cut(max((trial["cut_rate"] or 0 for trial in result.trials), default=0)),
+        "cut off": _show(
+            percent, max((trial["cut_rate"] or 0 for trial in result.trials), default=0) or None
+        ),
     }
 
 
@@ -306,9 +304,14 @@ def scaling_blocks(rows: list[Row]) -> list[Block]:
 
 
 def _show(
-    form: Callable[[float], str], value: float | None, before: str = "", after: str = ""
-) -> str | None:
-    return None if value is None else before + form(value) + after
+    form: Callable[[float], str], value: float | None, sign: str = "", flags: str = ""
+) -> Cell | None:
+    """``sign`` marks a forecast or a bound, and ``flags`` a timing."""
+    if value is None:
+        return None
+    if sign in ("≥", "≤"):
+        return Cell(f"{sign} {form(value)}{flags}", None, sign, *flags)
+    return Cell(sign + form(value) + flags, value, *flags)
 
 
 def _ratio(value: float) -> str:
@@ -346,7 +349,7 @@ def _learning(row: Row) -> Row:
 
 def _target(row: Row) -> Row:
     known = row["reached"] is not None
-    over, bound = "≥ " if known and row["reached"] < row["seeds"] else "", BOUNDS[row["bound"]]
+    over, bound = "≥" if known and row["reached"] < row["seeds"] else "", BOUNDS[row["bound"]]
     return {
         "variant": row["variant"],
         "reached": f"{row['reached']}/{row['seeds']}" if known else None,

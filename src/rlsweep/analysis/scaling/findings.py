@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 
+from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.analysis.findings import Finding
 from rlsweep.analysis.scaling import learning_rules
 from rlsweep.analysis.scaling.families import (
@@ -126,14 +127,14 @@ def _serial_share(family: Family) -> Iterator[Finding]:
     split, limit = shares(base), ceiling(base)
     if split is None or limit is None or limit >= LOW_CEILING:
         return
-    cheaper = "updates_per_step" if "params.updates_per_step" in base.settings else "num_epochs"
+    cheaper = ALGORITHMS[base.variant.algorithm].updates_key
     learner_bound = split["learn"] >= split["sync"]
     yield Finding(
         "serial_share",
         "More workers can give at most {ceiling:times} the steps/s of {base:workers}: the "
         "learner's gradient steps take {shares[learn]:percent} of each round, and sampling, "
         "which workers speed up, only {shares[sample]:percent}.",
-        f"To go faster, lower params.{cheaper} or raise params.minibatch_size; both "
+        f"To go faster, lower {cheaper} or raise params.minibatch_size; both "
         "change what is learned."
         if learner_bound
         else "Set `workers: 0`, which spends no time on sending samples between processes.",
