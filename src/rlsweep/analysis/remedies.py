@@ -21,12 +21,14 @@ def smaller_updates(result: VariantResults) -> str:
 
 
 def explore(result: VariantResults) -> str:
-    settings = result.settings
-    if (coefficient := settings.get("params.entropy_coeff")) is not None:
+    settings, takes = result.settings, ALGORITHMS[result.variant.algorithm].params.model_fields
+    if "entropy_coeff" in takes:
+        coefficient = settings.get("params.entropy_coeff", 0)
         if isinstance(coefficient, list):
             coefficient = max(value for _, value in coefficient)
         change = f"params.entropy_coeff: {max(0.01, 2 * coefficient):g}"
-    elif (epsilon := settings.get("params.epsilon")) is not None:
+    elif "epsilon" in takes:
+        epsilon = settings.get("params.epsilon", 0.05)
         last = epsilon[-1][1] if isinstance(epsilon, list) else epsilon
         change = f"params.epsilon: [[0, 1], [{result.variant.steps}, {max(0.1, last):g}]]"
     else:
