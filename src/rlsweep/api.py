@@ -1,4 +1,7 @@
-"""rlsweep from Python: ``run``, ``load`` and ``load_policy``."""
+"""rlsweep from Python: ``run``, ``load``, ``load_policy``, and the steps that commands share.
+
+Each function imports what only it needs, so that a mistake in a file is reported at once.
+"""
 
 import os
 import tempfile
@@ -13,6 +16,7 @@ from rlsweep.results.store import Store
 from rlsweep.spec.experiment import Overrides, Source, read_experiment
 
 if TYPE_CHECKING:
+    from rlsweep.cluster.client import Jobs
     from rlsweep.networks.loaded import LoadedPolicy
     from rlsweep.networks.policy import Policy
     from rlsweep.results.frames import StoredSweep
@@ -81,25 +85,10 @@ def load_policy(
 
 def stored_policy(store: Store, trial: str | None, checkpoint: str) -> tuple[str, "Policy"]:
     """A trial's id, and its policy."""
-    from rlsweep.analysis.ranking import top_trial
-    from rlsweep.networks.policy_file import read_policy
-    from rlsweep.results.frames import StoredSweep
+    from rlsweep.sweep.stored_policies import find_trial, policy_of
 
-    place, sweep = store.folder.location, store.sweep()
-    if checkpoint not in ("best", "last"):
-        raise InputError(place, f"there is no {checkpoint!r} checkpoint.", "Choose best or last.")
-    if trial is None:
-        trial = top_trial(StoredSweep.open(store))
-    elif trial not in {t.id for t in sweep.all_trials()}:
-        raise InputError(
-            place, f"there is no trial {trial}.", "`rlsweep table --trials` lists them."
-        )
-    manifest = store.manifest(trial)
-    if checkpoint not in manifest.policies:
-        cause = f"trial {trial} has saved no policy yet; it is {manifest.status}."
-        raise InputError(place, cause, "Run the experiment again, or choose another trial.")
-    name, data = store.policy(trial, checkpoint)
-    return trial, read_policy(data, store.folder.place(f"trials/{trial}/{name}"))
+    trial = find_trial(store, trial, checkpoint).id
+    return trial, policy_of(store, trial, checkpoint)
 
 
 def prepare(
@@ -162,6 +151,33 @@ def execute(
             except InputError as error:
                 display.note(f"The report was not written. {error}")
     return outcome
+
+
+def submit(
+    source: Source,
+    overrides: Overrides | None,
+    out: Location,
+    jobs: "Jobs",
+    max_concurrent: int | None = None,
+    time_limit_s: float | None = None,
+) -> tuple[str, Store]:
+    """Check the envs here, and send the experiment to a cluster. Returns the job and its folder."""
+    from rlsweep.cluster import submission
+    from rlsweep.cluster.package import Package
+    from rlsweep.sweep.index import commit_of
+    from rlsweep.sweep.options import RunOptions, job_files
+    from rlsweep.sweep.progress import Display
+
+    jobs.require_same_versions()
+    plan, store = prepare(source, overrides, out)
+    submission.require_free(jobs, store.folder)
+    plan = checked(plan, Display())
+    with tempfile.TemporaryDirectory() as scratch:
+        package = Package.gather(plan.envs.values(), plan.experiment.pip, Path(scratch))
+        commit, homes = commit_of(plan.experiment.base_dir), package.env_homes
+        options = RunOptions(None, max_concurrent, time_limit_s, commit=commit, env_homes=homes)
+        files = job_files(plan, store.folder.location, options)
+        return submission.submit(jobs, store.folder, package.runtime_env(files)), store
 
 
 def _warm_report() -> None:

@@ -19,7 +19,6 @@ from ray.dashboard.modules import dashboard_sdk
 from ray.job_submission import JobStatus
 
 from rlsweep import api
-from rlsweep.cli.job import job_files
 from rlsweep.cluster import client
 from rlsweep.cluster.client import Jobs
 from rlsweep.cluster.fetching import fetch
@@ -32,7 +31,7 @@ from rlsweep.results.store import Store
 from rlsweep.results.writer import TrialWriter
 from rlsweep.spec.pip import setup_failure
 from rlsweep.sweep.driver.launch import require_reachable
-from rlsweep.sweep.options import RunOptions
+from rlsweep.sweep.options import RunOptions, job_files
 
 PIP = ["python", "-m", "pip", "install", "-r", "requirements.txt"]
 CLONE = ["python", "ray/_private/runtime_env/_clonevirtualenv.py", "/venv", "/tmp/ray/virtualenv"]

@@ -69,12 +69,12 @@ def test_tpe_homes_in_and_names_the_setting_that_matters():
 
 
 def test_a_seed_that_misses_the_target_counts_against_its_candidate():
-    def merit(*steps):
+    def key(*steps):
         return sort_key(
             [Summary(env_steps=100, steps_to_target=n, auc=0) for n in steps], "steps_to_target"
         )
 
-    assert merit(10, 20) > merit(90, 90) > merit(10, None) > merit(None, None)
+    assert key(10, 20) > key(90, 90) > key(10, None) > key(None, None)
 
 
 def test_any_column_can_be_the_objective_either_way_up():

@@ -91,8 +91,7 @@ def trial_s(
     steps_each = batch.steps_per_env * math.ceil(batch.num_envs / processes)
     round_s = steps_each * (env_s + pace.env_step_s * crowding) + workers * _SYNC_S
     rounds = math.ceil(settings.steps / batch.steps_per_round)
-    learning_starts = getattr(settings.params, "learning_starts", 0)
-    updates = batch.updates_due(rounds * batch.steps_per_round, learning_starts)
+    updates = batch.updates_due(rounds * batch.steps_per_round, settings.params.warmup_steps)
     train_s, episodes = rounds * round_s + updates * pace.update_s, 0
     if evaluation := settings.evaluation:
         count = len(evaluation_steps(settings.steps, batch.steps_per_round, evaluation))

@@ -1,34 +1,13 @@
 """What ``rlsweep submit`` runs on the cluster's head, in the folder that it uploaded."""
 
-import io
 import os
 import pickle
 import signal
 import sys
 from dataclasses import replace
-from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
 
 from rlsweep.errors import InputError, RlsweepError
-
-if TYPE_CHECKING:
-    from rlsweep.sweep.options import RunOptions
-    from rlsweep.sweep.plan import Plan
-
-_PLAN_FILE = "job.pkl"
-
-
-class _PortablePickler(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        # A WindowsPath cannot be unpickled on Linux, nor the other way round.
-        return (Path, (value.as_posix(),)) if isinstance(value, PurePath) else NotImplemented
-
-
-def job_files(plan: "Plan", location: str, options: "RunOptions") -> dict[str, bytes]:
-    """What ``main`` needs in the upload."""
-    data = io.BytesIO()
-    _PortablePickler(data).dump((plan, location, options))
-    return {_PLAN_FILE: data.getvalue()}
 
 
 def main(marker: str) -> int:
@@ -36,9 +15,10 @@ def main(marker: str) -> int:
     from rlsweep.cli.running import run_and_show
     from rlsweep.results.sharing import require_shared
     from rlsweep.results.store import Store
+    from rlsweep.sweep.options import JOB_FILE
     from rlsweep.sweep.progress import Display
 
-    plan, location, options = pickle.loads(Path(_PLAN_FILE).read_bytes())
+    plan, location, options = pickle.loads(Path(JOB_FILE).read_bytes())
     try:
         try:
             require_shared(location, marker)

@@ -1,10 +1,8 @@
 """``rlsweep evaluate`` and ``rlsweep export``."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from enum import StrEnum
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,16 +12,9 @@ from rlsweep.cli.formats import Format, print_rows, printable, say
 from rlsweep.cli.options import Formatted
 from rlsweep.cli.reading import Folder
 from rlsweep.errors import InputError
-from rlsweep.redaction import masked_text
 
 if TYPE_CHECKING:
     from rlsweep.sweep.rescoring import Rescoring
-
-_CHOSEN = (
-    "was chosen on this evaluation env, so its data is not held out, and it may score too high."
-)
-_USE_LAST = "`--checkpoint last` gives a policy that it did not choose."
-_ONE_EPISODE = "so they count as one. Randomise the env's reset, or try --sample."
 
 
 class Checkpoint(StrEnum):
@@ -31,11 +22,6 @@ class Checkpoint(StrEnum):
     last = "last"
 
 
-_WHICH = {
-    Checkpoint.best: "It is the last one, which the table scores, unless an earlier one proved "
-    "better on new episodes.",
-    Checkpoint.last: "It is the one that training ended with, which the table scores.",
-}
 Trial = Annotated[
     str | None,
     typer.Option(metavar="ID", help="From `table --trials`. Default: the top-scoring trial."),
@@ -81,74 +67,43 @@ def evaluate(
     format: Formatted = Format.text,
 ) -> None:
     """Score a saved policy on new episodes."""
-    from rlsweep import api
-    from rlsweep.evaluation.video import check_video_path, film
+    from rlsweep.evaluation.video import check_video_path
     from rlsweep.results.store import Store
-    from rlsweep.sweep.rescoring import Rescoring, are_identical
+    from rlsweep.sweep.evaluate import evaluate_trial, record_video
+    from rlsweep.sweep.rescoring import Rescoring
 
-    store = Store(folder)
-    scoring = Rescoring(store, sets or [], sample, episodes, seed)
+    scoring = Rescoring(Store(folder), sets or [], sample, episodes, seed)
     if every_trial:
         if trial or video:
             cause = "these take one trial, so they cannot be combined with --all."
             raise InputError("--trial and --video", cause, "Use one or the other.")
         return _evaluate_all(scoring, checkpoint.value, format)
-    if video:
-        check_video_path(video)
-    is_top = trial is None and len(store.sweep().trials) > 1
-    trial, as_stored = api.stored_policy(store, trial, checkpoint.value)
-    [stored] = (found for found in store.sweep().all_trials() if found.id == trial)
-    variant, policy = stored.variant, scoring.policy(stored, checkpoint.value)
     with redirect_stdout(sys.stderr):
         if video:
-            first = range(min(video_episodes, episodes))
-            with scoring.opened(stored, "rgb_array") as filmed, _writing(video):
-                frames = film(policy, filmed, first, video, sample=not policy.greedy)
+            check_video_path(video)
+            frames = record_video(scoring, trial, checkpoint.value, video, video_episodes)
             print(printable(f"Wrote {frames:,} frames to {video}."))
-        rows = scoring.play(stored, policy)
-    summary = store.manifest(trial).summary
-    recorded = summary.best_return if checkpoint == Checkpoint.best else summary.final_return
-    if sets or (sample and variant.greedy and as_stored.greedy):
-        recorded = None  # It is a score of another kind.
-    row: dict[str, Any] = {
-        "trial": trial,
-        "variant": masked_text(variant.name),
-        "seed": stored.seed,
-    }
-    row |= {"checkpoint": checkpoint.value} | _figures(
-        rows, recorded, scoring.env(variant).record_info
-    )
+        row, notes = evaluate_trial(scoring, trial, checkpoint.value)
     print_rows([row if format in (Format.csv, Format.json) else _readable(row)], format)
-    how = "greedy actions (no exploration)" if policy.greedy else "sampled actions"
-    where = variant.scoring_env.removesuffix(" (sampled)")
-    where += f", changed by {', '.join(sets)}" if sets else ""
-    say(f"This is the {checkpoint.value} policy, with {how}, on {where}. {_WHICH[checkpoint]}")
-    if scoring.chose(stored, checkpoint.value):
-        say(f"This policy {_CHOSEN} {_USE_LAST}")
-    elif is_top and scoring.is_held_out(variant):
-        say(f"This trial {_CHOSEN} `--all` scores every trial.")
-    if are_identical(rows):
-        say(f"All {episodes} episodes are identical, {_ONE_EPISODE}")
+    for note in notes:
+        say(note)
 
 
 def _evaluate_all(scoring: "Rescoring", checkpoint: str, format: Format) -> None:
     from rlsweep.analysis.table import Table
     from rlsweep.cli.summaries import show_variants
-    from rlsweep.sweep.rescoring import are_identical
+    from rlsweep.sweep.evaluate import evaluate_all
 
     with redirect_stdout(sys.stderr):
-        stored, played = scoring.play_all(checkpoint)
+        stored, notes = evaluate_all(scoring, checkpoint)
     how = "".join([", sampling" * scoring.sample, *(f", {flag}" for flag in scoring.sets)])
     say(
         f"The final scores below are of each trial's {checkpoint} policy, on "
         f"{scoring.episodes} episodes{how}. The folder is not changed."
     )
     show_variants(Table.of(stored, "final_return"), format, [], policy=checkpoint)
-    trials = (trial for trial in scoring.store.sweep().all_trials() if trial.id in played)
-    if chosen := sum(scoring.chose(trial, checkpoint) for trial in trials):
-        say(f"In {chosen} of {len(played)} trials the policy {_CHOSEN} {_USE_LAST}")
-    if same := sum(map(are_identical, played.values())):
-        say(f"In {same} of {len(played)} trials all episodes are identical, {_ONE_EPISODE}")
+    for note in notes:
+        say(note)
 
 
 def export(
@@ -158,50 +113,12 @@ def export(
     checkpoint: Which = Checkpoint.best,
 ) -> None:
     """Save a policy as an ONNX model that maps the env's observations to its actions."""
-    if output.suffix.lower() != ".onnx":
-        raise InputError(str(output), "export writes ONNX.", "End the file's name in .onnx.")
-    if find_spec("onnx") is None:
-        raise InputError("export", "this needs onnx.", "Install it: pip install onnx")
-    from rlsweep import api
-    from rlsweep.networks.onnx_graph import signature, to_onnx
     from rlsweep.results.store import Store
+    from rlsweep.sweep.stored_policies import export_policy
 
-    trial, policy = api.stored_policy(Store(folder), trial, checkpoint.value)
-    with _writing(output):
-        output.parent.mkdir(parents=True, exist_ok=True)
-        output.write_bytes(model := to_onnx(policy))
-    say(f"The {checkpoint.value} policy of trial {trial}:")
-    for line in signature(model):
-        say(f"  {line}")
-    if not policy.greedy:
-        say("It samples its actions, as it did when it was scored.")
-    say(_WHICH[checkpoint])
+    for line in export_policy(Store(folder), trial, checkpoint.value, output):
+        say(line)
     print(output)
-
-
-def _figures(
-    rows: list[dict[str, Any]], recorded: float | None, record_info: tuple[str, ...]
-) -> dict[str, Any]:
-    import numpy as np
-
-    from rlsweep.results.summary import score_figures
-
-    returns, figures = (
-        np.array([r["episode_return"] for r in rows]),
-        score_figures(rows, record_info),
-    )
-    return {
-        "episodes": len(rows),
-        "mean_return": figures["final_return"],
-        "std_return": float(returns.std(ddof=1)) if len(rows) > 1 else None,
-        "min_return": float(returns.min()),
-        "max_return": float(returns.max()),
-        "recorded_return": recorded,
-        "mean_length": float(np.mean([row["episode_length"] for row in rows])),
-        "success_rate": figures.get("success_rate"),
-        **{f"outcome.{name}": share for name, share in figures["outcomes"].items()},
-        **{f"info.{key}": mean for key, mean in figures["final_info"].items()},
-    }
 
 
 def _readable(row: dict[str, Any]) -> dict[str, Any]:
@@ -213,12 +130,3 @@ def _readable(row: dict[str, Any]) -> dict[str, Any]:
         return number(value) if isinstance(value, float) else value
 
     return {k.replace("_", " "): cell(k, v) for k, v in row.items() if v is not None}
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        cause = f"this could not be written: {error.strerror or error}."
-        raise InputError(str(path), cause, "Choose another place.") from error

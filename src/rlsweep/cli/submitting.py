@@ -2,9 +2,7 @@
 
 import shlex
 import sys
-import tempfile
 from collections import Counter
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
@@ -38,30 +36,13 @@ def submit(
 ) -> None:
     """Check the env here, then run the experiment as a job on a Ray cluster."""
     from rlsweep import api
-    from rlsweep.cli.job import job_files
     from rlsweep.cli.reading import show_summary
-    from rlsweep.cluster import submission
     from rlsweep.cluster.client import Jobs
-    from rlsweep.cluster.package import Package
     from rlsweep.results.frames import StoredSweep
-    from rlsweep.sweep.index import commit_of
-    from rlsweep.sweep.options import RunOptions
-    from rlsweep.sweep.progress import Display
 
     limit, jobs = time_limit_s(time_limit), Jobs(jobs_url)
-    jobs.require_same_versions()
-    plan, store = api.prepare(file, sets, out)
-    submission.require_free(jobs, store.folder)
-    plan, folder = api.checked(plan, Display()), store.folder
-    with tempfile.TemporaryDirectory() as scratch:
-        package = Package.gather(plan.envs.values(), plan.experiment.pip, Path(scratch))
-        commit = commit_of(plan.experiment.base_dir)
-        options = RunOptions(
-            None, max_concurrent, limit, commit=commit, env_homes=package.env_homes
-        )
-        files = job_files(plan, folder.location, options)
-        job = submission.submit(jobs, folder, package.runtime_env(files))
-    commands = f"`rlsweep status|logs|stop|fetch {shlex.quote(folder.location)}`"
+    job, store = api.submit(file, sets, out, jobs, max_concurrent, limit)
+    commands = f"`rlsweep status|logs|stop|fetch {shlex.quote(store.folder.location)}`"
     say(f"Submitted {job}. From any shell: {commands}.")
     if no_wait:
         return

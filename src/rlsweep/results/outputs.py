@@ -8,21 +8,24 @@ import hashlib
 import itertools
 import logging
 from collections.abc import Callable, Iterator
-from pathlib import PurePosixPath
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
 
+from rlsweep.errors import InputError
 from rlsweep.results.folder import Folder
+from rlsweep.results.migrations.outputs import is_unstamped_report
 
 _STAMP = "rlsweep replaces this file unless it is edited."
 _COMMENTS = {".html": "<!-- {} -->\n", ".yaml": "# {}\n"}
 
 
 def write_output(
-    folder: Folder, name: str, text: str, is_older: Callable[[str], bool] = lambda text: False
+    folder: Folder, name: str, text: str, is_older: Callable[[str], bool] = is_unstamped_report
 ) -> str:
     """Write ``name`` or, if that is somebody's work, the likes of ``report-2.html``. Returns where.
 
-    ``is_older`` knows the file as releases wrote it before there were hashes. That one is replaced,
-    but a copy stays, since an edit cannot be ruled out.
+    ``is_older`` knows a file of ours that has no hash. That one is replaced, but a copy stays,
+    since an edit cannot be ruled out.
     """
     body = text.removesuffix("\n").encode(errors="replace") + b"\n"
     old = folder.read(name)
@@ -63,3 +66,13 @@ def _stamp(name: str, body: bytes) -> bytes:
 def _is_unedited(name: str, data: bytes) -> bool:
     body = data[: -len(_stamp(name, b""))]
     return data == body + _stamp(name, body)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Around the writing of a file at a place that the user chose."""
+    try:
+        yield
+    except OSError as error:
+        cause = f"this could not be written: {error.strerror or error}."
+        raise InputError(str(path), cause, "Choose another place.") from error

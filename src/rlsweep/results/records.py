@@ -62,8 +62,6 @@ class VariantRecord(Record):
     """That env's entry in ``SweepRecord.envs``."""
     greedy: bool | Literal["auto"] = True
     """As the experiment says. Under auto, each trial's summary has what it found."""
-    started_from: str | None = None
-    """The folder, and its variant or trial, whose policies it began with."""
 
 
 class EnvRecord(Record):

@@ -1,7 +1,7 @@
 """What an experiment gets where it is silent.
 
 A results folder stores the defaults that it began with, so any of them may change. A new setting
-needs an entry in ``original_values``.
+needs an original value: here, or in its algorithm's ``original_params``.
 """
 
 from typing import Any
@@ -28,19 +28,6 @@ _ORIGINAL: dict[str, Any] = {
     "vectorize": False,
     "evaluation": {"env_config": {}, "wrappers": None, "max_episode_steps": None, "greedy": True},
 }
-# Each applies to the algorithms that have the key, unless one has its own.
-_ORIGINAL_PARAMS = {
-    "init_std": 1.0,
-    "target_kl": None,
-    "lstm_size": None,
-    "observation_epsilon": 1e-8,
-    "clip_rewards": True,
-    "prioritized_beta": 0.4,
-}
-_OWN_ORIGINAL_PARAMS = {
-    **{name: {"td_loss": "huber", "normalize_rewards": False} for name in ("dqn", "sac")},
-    **{name: {"td_loss": "mse", "normalize_rewards": False} for name in ("td3", "ddpg")},
-}
 
 
 def original_values(algorithm: str) -> dict[str, Any]:
@@ -48,6 +35,4 @@ def original_values(algorithm: str) -> dict[str, Any]:
 
     These never change: an older folder has them as defaults, and a trial's id leaves them out.
     """
-    fields = ALGORITHMS[algorithm].params.model_fields
-    params = _ORIGINAL_PARAMS | _OWN_ORIGINAL_PARAMS.get(algorithm, {})
-    return {**_ORIGINAL, "params": {key: params[key] for key in params if key in fields}}
+    return {**_ORIGINAL, "params": dict(ALGORITHMS[algorithm].original_params)}

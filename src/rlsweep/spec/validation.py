@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from rlsweep import values
-from rlsweep.algorithms.registry import ALGORITHMS
+from rlsweep.algorithms.registry import ALGORITHMS, SUGGESTED
 from rlsweep.errors import InputError
 from rlsweep.spec import suggestions
 from rlsweep.spec.document import Document, KeyPath
@@ -15,7 +15,7 @@ from rlsweep.spec.settings import Settings, switch
 
 M = TypeVar("M", bound=BaseModel)
 _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
-_EXAMPLES = {"env": "CartPole-v1", "algorithm": "ppo", "steps": "100k"}
+_EXAMPLES = {"env": "CartPole-v1", "algorithm": SUGGESTED, "steps": "100k"}
 _OR_DEFAULT = "Change it, or remove it to get the default."
 _SHAPES = {
     "bool": ("true or false", "Write one of those."),
@@ -35,7 +35,9 @@ def settings_from(document: Document, defaults: Mapping[str, Any]) -> Settings:
     def unknown(path: KeyPath) -> tuple[str, str]:
         section = ".".join(map(str, path[:-1]))
         kind = f"a {algorithm.upper()} setting" if section == "params" else "a setting"
-        hint = suggestions.for_unknown_key(section, str(path[-1]), algorithm if known else "ppo")
+        hint = suggestions.for_unknown_key(
+            section, str(path[-1]), algorithm if known else SUGGESTED
+        )
         return f"is not {kind}.", hint
 
     # A misspelt key comes first, since it is the likely reason that a required one is missing.

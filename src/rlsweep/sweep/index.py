@@ -156,7 +156,6 @@ class Index:
             scoring_env=scoring_label if settings.greedy else f"{scoring_label} (sampled)",
             scoring_env_key=scorer,
             greedy=settings.evaluation.greedy if settings.evaluation else True,
-            started_from=planned.start.label if planned.start else None,
         )
 
 

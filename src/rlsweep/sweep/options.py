@@ -1,8 +1,10 @@
 """Where a run's trials go, and how many at once."""
 
+import io
+import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from rlsweep.planning.cpus import fair_concurrency, is_oversubscribed
@@ -14,6 +16,8 @@ from rlsweep.spec.layers import leaves, lookup
 from rlsweep.sweep.fit import gpu_notes, memory_notes, require_fit
 from rlsweep.sweep.messages import Launch
 from rlsweep.sweep.plan import Plan
+
+JOB_FILE = "job.pkl"
 
 
 @dataclass(frozen=True)
@@ -99,3 +103,16 @@ def local_notes(plan: Plan, max_concurrent: int | None) -> list[str]:
             f"This machine is taken to have enough {', '.join(custom)} for one trial at a time."
         )
     return [*notes, *memory_notes(plan, max_concurrent or fair), *gpu_notes(plan)]
+
+
+class _PortablePickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        # A WindowsPath cannot be unpickled on Linux, nor the other way round.
+        return (Path, (value.as_posix(),)) if isinstance(value, PurePath) else NotImplemented
+
+
+def job_files(plan: Plan, location: str, options: RunOptions) -> dict[str, bytes]:
+    """What a cluster's job needs in its upload."""
+    data = io.BytesIO()
+    _PortablePickler(data).dump((plan, location, options))
+    return {JOB_FILE: data.getvalue()}

@@ -63,9 +63,7 @@ def variant_row(plan: Plan, planned: PlannedVariant) -> Row:
         "steps_per_round": batch.steps_per_round,
         "minibatch_size": batch.minibatch_size,
         "gradient_steps_per_round": float(batch.gradient_steps_per_round),
-        "gradient_steps": batch.updates_due(
-            env_steps, getattr(settings.params, "learning_starts", 0)
-        ),
+        "gradient_steps": batch.updates_due(env_steps, settings.params.warmup_steps),
         "env_steps": env_steps,
         "evaluations": len(marks),
         "cpus": min(cores, wanted_cpus(settings)),

@@ -4,7 +4,7 @@ import time
 from datetime import UTC, datetime
 from typing import Any, BinaryIO
 
-from rlsweep.algorithms.adam import DivergedError
+from rlsweep.algorithms.base import DivergedError
 from rlsweep.envs.loading.edits import require_unchanged
 from rlsweep.errors import TrialError
 from rlsweep.networks.policy_file import write_policy

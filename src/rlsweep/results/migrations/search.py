@@ -1,11 +1,8 @@
-"""``search.json`` and ``best.yaml`` of an older folder."""
+"""``search.json`` of an older folder."""
 
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
-
-from ruamel.yaml import YAML, YAMLError
 
 from rlsweep.errors import InputError
 from rlsweep.results.records import SweepRecord
@@ -27,24 +24,6 @@ def lifted_search(
     assert experiment.search is not None
     proposed = [_as_proposed(experiment, defaults, c.settings) for c in stored.candidates]
     return stored.model_copy(update={"seed": experiment.search.settings.seed, "proposed": proposed})
-
-
-def is_unstamped_best(text: str, finalists: Iterable[dict[str, Any]]) -> bool:
-    """Whether it is a heading of ours, and then nothing but the settings of some finalist."""
-    heading, _, body = text.partition("\n")
-    if not re.fullmatch(r"# .*search's best settings.* on these seeds.*", heading):
-        return False
-    try:
-        data = YAML(typ="safe", pure=True).load(body)
-    except YAMLError:
-        return False
-    return "#" not in body and any(_agrees(data, finalist) for finalist in finalists)
-
-
-def _agrees(part: Any, whole: Any) -> bool:
-    if isinstance(part, dict) and isinstance(whole, dict):
-        return all(_agrees(value, whole.get(key)) for key, value in part.items())
-    return bool(part == whole)
 
 
 def _written_seed(text: str) -> Any:

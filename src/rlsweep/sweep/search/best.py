@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 
 from rlsweep.envs.loading.mentions import named_paths
 from rlsweep.planning.trials import PlannedVariant
-from rlsweep.results.migrations.search import is_unstamped_best
+from rlsweep.results.migrations.outputs import is_unstamped_best
 from rlsweep.results.outputs import write_output
 from rlsweep.spec.metrics import column_of
 from rlsweep.spec.settings import Settings

@@ -1,0 +1,95 @@
+"""What scoring stored policies again finds: the figures, and the notes to read them with."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlsweep.evaluation.video import film
+from rlsweep.redaction import masked_text
+from rlsweep.results.frames import StoredSweep
+from rlsweep.results.outputs import writing
+from rlsweep.results.summary import score_figures
+from rlsweep.sweep.rescoring import Rescoring, are_identical
+from rlsweep.sweep.stored_policies import WHICH, find_trial, policy_of
+
+_CHOSEN = (
+    "was chosen on this evaluation env, so its data is not held out, and it may score too high."
+)
+_USE_LAST = "`--checkpoint last` gives a policy that it did not choose."
+_ONE_EPISODE = "so they count as one. Randomise the env's reset, or try --sample."
+
+
+def evaluate_trial(
+    scoring: Rescoring, trial_id: str | None, checkpoint: str
+) -> tuple[dict[str, Any], list[str]]:
+    """One row of figures, by default for the top trial, and its notes."""
+    store, sets = scoring.store, scoring.sets
+    trial = find_trial(store, trial_id, checkpoint)
+    variant, policy = trial.variant, scoring.policy(trial, checkpoint)
+    rows, summary = scoring.play(trial, policy), store.manifest(trial.id).summary
+    recorded = summary.best_return if checkpoint == "best" else summary.final_return
+    if sets or (
+        scoring.sample and variant.greedy and policy_of(store, trial.id, checkpoint).greedy
+    ):
+        recorded = None  # It is a score of another kind.
+    row = {
+        "trial": trial.id,
+        "variant": masked_text(variant.name),
+        "seed": trial.seed,
+        "checkpoint": checkpoint,
+        **_figures(rows, recorded, scoring.env(variant).record_info),
+    }
+    how = "greedy actions (no exploration)" if policy.greedy else "sampled actions"
+    where = variant.scoring_env.removesuffix(" (sampled)")
+    where += f", changed by {', '.join(sets)}" if sets else ""
+    notes = [f"This is the {checkpoint} policy, with {how}, on {where}. {WHICH[checkpoint]}"]
+    if scoring.chose(trial, checkpoint):
+        notes.append(f"This policy {_CHOSEN} {_USE_LAST}")
+    elif trial_id is None and len(store.sweep().trials) > 1 and scoring.is_held_out(variant):
+        notes.append(f"This trial {_CHOSEN} `--all` scores every trial.")
+    if are_identical(rows):
+        notes.append(f"All {scoring.episodes} episodes are identical, {_ONE_EPISODE}")
+    return row, notes
+
+
+def evaluate_all(scoring: Rescoring, checkpoint: str) -> tuple[StoredSweep, list[str]]:
+    """The results with every finished trial's new scores, and their notes."""
+    stored, played = scoring.play_all(checkpoint)
+    trials, notes = (trial for trial in scoring.store.sweep().trials if trial.id in played), []
+    if chosen := sum(scoring.chose(trial, checkpoint) for trial in trials):
+        notes.append(f"In {chosen} of {len(played)} trials the policy {_CHOSEN} {_USE_LAST}")
+    if same := sum(map(are_identical, played.values())):
+        notes.append(
+            f"In {same} of {len(played)} trials all episodes are identical, {_ONE_EPISODE}"
+        )
+    return stored, notes
+
+
+def record_video(
+    scoring: Rescoring, trial_id: str | None, checkpoint: str, path: Path, episodes: int
+) -> int:
+    """Of the first episodes that ``evaluate_trial`` plays. Returns the number of frames."""
+    trial = find_trial(scoring.store, trial_id, checkpoint)
+    policy, first = scoring.policy(trial, checkpoint), range(min(episodes, scoring.episodes))
+    with scoring.opened(trial, "rgb_array") as env, writing(path):
+        return film(policy, env, first, path, sample=not policy.greedy)
+
+
+def _figures(
+    rows: list[dict[str, Any]], recorded: float | None, record_info: tuple[str, ...]
+) -> dict[str, Any]:
+    returns = np.array([row["episode_return"] for row in rows])
+    figures = score_figures(rows, record_info)
+    return {
+        "episodes": len(rows),
+        "mean_return": figures["final_return"],
+        "std_return": float(returns.std(ddof=1)) if len(rows) > 1 else None,
+        "min_return": float(returns.min()),
+        "max_return": float(returns.max()),
+        "recorded_return": recorded,
+        "mean_length": float(np.mean([row["episode_length"] for row in rows])),
+        "success_rate": figures.get("success_rate"),
+        **{f"outcome.{name}": share for name, share in figures["outcomes"].items()},
+        **{f"info.{key}": mean for key, mean in figures["final_info"].items()},
+    }

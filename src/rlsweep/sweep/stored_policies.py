@@ -1,0 +1,62 @@
+"""Finding a stored policy, reading it and exporting it. None of this needs Ray, torch or an env."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from rlsweep.analysis.ranking import top_trial
+from rlsweep.errors import InputError
+from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy_file import read_policy
+from rlsweep.results.frames import StoredSweep
+from rlsweep.results.outputs import writing
+from rlsweep.results.records import VariantRecord
+from rlsweep.results.store import Store
+from rlsweep.spec.trial import Trial
+
+WHICH = {
+    "best": "It is the last one, which the table scores, unless an earlier one proved "
+    "better on new episodes.",
+    "last": "It is the one that training ended with, which the table scores.",
+}
+
+
+def find_trial(store: Store, trial_id: str | None, checkpoint: str) -> Trial[VariantRecord]:
+    """By default the top one. Raises InputError unless it has saved that policy."""
+    place, trials = store.folder.location, {t.id: t for t in store.sweep().all_trials()}
+    if checkpoint not in WHICH:
+        raise InputError(place, f"there is no {checkpoint!r} checkpoint.", "Choose best or last.")
+    if trial_id is None:
+        trial_id = top_trial(StoredSweep.open(store))
+    elif trial_id not in trials:
+        remedy = "`rlsweep table --trials` lists them."
+        raise InputError(place, f"there is no trial {trial_id}.", remedy)
+    manifest = store.manifest(trial_id)
+    if checkpoint not in manifest.policies:
+        cause = f"trial {trial_id} has saved no policy yet; it is {manifest.status}."
+        raise InputError(place, cause, "Run the experiment again, or choose another trial.")
+    return trials[trial_id]
+
+
+def policy_of(store: Store, trial_id: str, checkpoint: str) -> Policy:
+    name, data = store.policy(trial_id, checkpoint)
+    return read_policy(data, store.folder.place(f"trials/{trial_id}/{name}"))
+
+
+def export_policy(store: Store, trial_id: str | None, checkpoint: str, output: Path) -> list[str]:
+    """Write an ONNX model. Returns the lines that describe it."""
+    if output.suffix.lower() != ".onnx":
+        raise InputError(str(output), "export writes ONNX.", "End the file's name in .onnx.")
+    if find_spec("onnx") is None:
+        raise InputError("export", "this needs onnx.", "Install it: pip install onnx")
+    from rlsweep.networks.onnx_graph import signature, to_onnx
+
+    trial = find_trial(store, trial_id, checkpoint)
+    policy = policy_of(store, trial.id, checkpoint)
+    with writing(output):
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_bytes(model := to_onnx(policy))
+    lines = [f"The {checkpoint} policy of trial {trial.id}:"]
+    lines += [f"  {line}" for line in signature(model)]
+    if not policy.greedy:
+        lines.append("It samples its actions, as it did when it was scored.")
+    return [*lines, WHICH[checkpoint]]
