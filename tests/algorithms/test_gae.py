@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rlsweep.algorithms.ppo.gae import advantages, standardized
+from rlsweep.algorithms.ppo.agent import gae, standardized
 
 
 def column(*values):
@@ -12,7 +12,7 @@ def column(*values):
 def test_a_truncation_bootstraps_and_a_termination_does_not(terminated, expected):
     # The episode ends at t=1 on an observation worth 8. With gamma = lambda = 0.5 the deltas are
     # 2 + 1 - 1, then 1 - 2 (+ 4 if bootstrapped), then 3 + 3 - 3; nothing flows back over the end.
-    found = advantages(
+    found = gae(
         rewards=column(2.0, 1, 3),
         values=column(1.0, 2, 3),
         next_values=column(2.0, 8, 6),

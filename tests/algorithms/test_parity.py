@@ -6,10 +6,9 @@ import torch
 from jobs import make_job, toy
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 
-from rlsweep.algorithms.mlp import Tanh, legal
-from rlsweep.algorithms.ppo.agent import shuffled
-from rlsweep.algorithms.ppo.numpy_update import PPOBatch
-from rlsweep.algorithms.ppo.stretches import Stretches
+from rlsweep.algorithms.numpy_step import Tanh, legal
+from rlsweep.algorithms.ppo.agent import Trajectories, shuffled
+from rlsweep.algorithms.ppo.learner import PPOBatch
 from rlsweep.sampling.replay import Transitions
 
 ROWS = 48
@@ -49,12 +48,15 @@ def flat(tensors):
 
 
 def assert_same_step(ours, theirs):
-    assert ours.learner.health() == pytest.approx(theirs.learner.health(), rel=1e-3, abs=1e-5)
+    assert ours.learner.losses() == pytest.approx(theirs.learner.losses(), rel=1e-3, abs=1e-5)
     grad_clip = ours.params.grad_clip
     for name, parameters in theirs.learner.network.trained().items():
         if parameters[0].grad is None:  # TD3's actor waits its turn.
             continue
-        gradients, expected = ours.learner.adams[name].gradients, flat(p.grad for p in parameters)
+        gradients, expected = (
+            ours.learner.numpy_step.adams[name].gradients,
+            flat(p.grad for p in parameters),
+        )
         scale = 1 if grad_clip is None else min(1, grad_clip / np.linalg.norm(gradients))
         assert np.abs(expected).max() > 1e-3
         np.testing.assert_allclose(gradients * scale, expected, rtol=1e-3, atol=3e-6)
@@ -113,7 +115,7 @@ def test_a_rollouts_log_probs_are_those_that_the_learner_finds(trainer, tmp_path
     engine.run_round()
     agent, policy = engine.agent, engine.policy()
     batch = agent.batch_from(engine.pool.worker.sample(policy, agent.noise(policy)))
-    update = agent.learner.numpy_update
+    update = agent.learner.numpy_step
     codec = policy.observations
     masks = codec.masks(batch.observations) if codec.mask_size else None
     outputs = legal(update.policy.forward(agent.inputs(batch.observations)[0]), masks).T
@@ -122,15 +124,15 @@ def test_a_rollouts_log_probs_are_those_that_the_learner_finds(trainer, tmp_path
 
 
 def transitions(rng, actions, agent):
-    params, before, after = (
+    params, obs, next_obs = (
         agent.params,
         *(random_rows(rng, agent.task.observations) for _ in range(2)),
     )
     return Transitions(
-        before,
+        obs,
         actions,
         rng.normal(size=ROWS).astype(np.float32),
-        after,
+        next_obs,
         (rng.random(ROWS) > 0.2).astype(np.float32),
         rng.integers(1, 4, ROWS) if params.n_step > 1 else 1,
         rng.random(ROWS).astype(np.float32) if params.prioritized else None,
@@ -188,7 +190,7 @@ def test_actor_critics(trainer, tmp_path, algorithm, params, td_loss):
     for env_steps in range(1, 5):
         actions = rng.uniform(-1, 1, (ROWS, 3)).astype(np.float32)
         learn_from(pair, transitions(rng, actions, pair[0]), env_steps)
-    steps = {name: adam.steps for name, adam in pair[0].learner.adams.items()}
+    steps = {name: adam.steps for name, adam in pair[0].learner.numpy_step.adams.items()}
     assert (steps["critic"], steps["actor"]) == (4, 2 if algorithm == "td3" else 4)
     assert len(pair[0].learner.network.critics) == (1 if algorithm == "ddpg" else 2)
 
@@ -219,11 +221,11 @@ def test_memory_unrolled_by_torch_gives_what_numpy_gave_step_by_step(trainer, tm
     rollout = engine.pool.worker.sample(policy, agent.noise(policy))
     assert rollout.states[0].any(), "state is carried across rounds"
     assert not any(rollout.states[e.t + 1, e.env_index].any() for e in rollout.endings)
-    batch, stretches = agent.batch_from(rollout), Stretches(rollout)
-    order = stretches.permutation(agent.rng, 200)
+    batch, trajectories = agent.batch_from(rollout), Trajectories(rollout)
+    order = trajectories.permutation(agent.rng, 200)
     assert sorted(order) == list(range(200))
     for rows in order[:70], order[70:]:
-        columns = {"obs": agent.inputs(batch.observations[rows]), **stretches.memory(rows)}
+        columns = {"obs": agent.inputs(batch.observations[rows]), **trajectories.memory(rows)}
         outputs = agent.learner.network.forward_train(convert_to_torch_tensor(columns))
         logp = outputs["action_dist_inputs"].detach().log_softmax(1).numpy()
         taken = logp[np.arange(len(rows)), batch.actions[rows, 0]]

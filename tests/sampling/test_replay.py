@@ -6,8 +6,7 @@ import pytest
 from gymnasium.spaces import Box, Discrete
 
 from rlsweep.envs.spaces import ActionCodec, ObservationCodec
-from rlsweep.sampling.priorities import ALPHA, Priorities
-from rlsweep.sampling.replay import ReplayBuffer
+from rlsweep.sampling.replay import ALPHA, Priorities, ReplayBuffer
 from rlsweep.sampling.rollout import Ending, Rollout
 from rlsweep.training.checkpoint import read_checkpoint, write_checkpoint
 

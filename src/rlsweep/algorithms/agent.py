@@ -1,30 +1,59 @@
 """An agent: an algorithm as the round loop sees it. It gives a policy and learns from rollouts."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Protocol
 
 import numpy as np
 
 from rlsweep.algorithms.base import Task
 from rlsweep.envs.seeds import Stream, generator
 from rlsweep.networks.description import normalize_obs
-from rlsweep.networks.policy import NumpyPolicy
+from rlsweep.networks.policy import NumpyPolicy, Policy
 from rlsweep.sampling.normalizers import ObservationNormalizer, RewardScaler
-from rlsweep.sampling.replay import ReplayBuffer
 from rlsweep.sampling.rollout import Rollout
 
 Inputs = tuple[np.ndarray, ...]
 
 
+class Learner(Protocol):
+    """Holds the weights and the optimiser. How it takes a minibatch is between it and its Agent."""
+
+    @classmethod
+    def from_task(cls, task: Task) -> "Learner": ...
+
+    def policy(
+        self, env_steps: int, normalizer: ObservationNormalizer | None, pretrained: bool
+    ) -> Policy:
+        """With its weights, exploring as it should after ``env_steps``."""
+
+    def begin_round(self, round_start: int, env_steps: int) -> None:
+        """Read the schedules for the round that lies between these two step counts."""
+
+    def losses(self) -> dict[str, float]:
+        """Those of the last gradient step, and whatever else shows how training goes."""
+
+    def save_arrays(self) -> dict[str, Any]:
+        """All that a resume needs."""
+
+    def load_arrays(self, state: dict[str, Any]) -> None: ...
+
+    def training_weights(self) -> dict[str, np.ndarray]:
+        """What a policy file holds besides the policy, such as critics."""
+
+    def start_from(self, policy: NumpyPolicy, weights: Mapping[str, np.ndarray]) -> None:
+        """Begin with a stored policy, and with any of its ``training_weights``."""
+
+
 class Agent:
-    learner_class: Any
+    learner_class: type[Learner]
+    learner: Learner
     lags = False
     """Whether each rollout was sampled before the last round's update, as under ``overlap``."""
 
-    def __init__(self, task: Task, learner: Any = None) -> None:
+    def __init__(self, task: Task, learner: Learner | None = None) -> None:
         """The stock engine brings its own ``learner``."""
         self.task, self.params = task, task.params
-        self.learner = learner or self.learner_class.configure(task).build_learner()
+        self.learner = learner or self.learner_class.from_task(task)
         self.gradient_steps = 0
         self.pretrained = False
         """Whether its first weights were those of a stored policy."""
@@ -41,23 +70,16 @@ class Agent:
             self.reward_scaler = self.parts["reward_scaler"] = self.new_reward_scaler()
         self.reward_divisor = 1.0
         """What the rewards from a replay buffer were divided by, at the last gradient step."""
-        self._policy: NumpyPolicy | None = None
         self._losses: dict[str, float] = {}
         self._has_new_losses = False
 
     def new_reward_scaler(self) -> RewardScaler:
         return RewardScaler(self.task.batch.num_envs, self.params.gamma, batch=64)
 
-    def policy(self, env_steps: int) -> NumpyPolicy:
-        """Beside the NumPy step it is made of views of the weights, and so is made only once."""
-        if self._policy is None or self.task.autograd:
-            self._policy = policy = self.learner.network.as_policy()
-            if found := self.normalizer:
-                network = replace(policy.network, mean=found.shift, scale=found.scale)
-                self._policy = replace(policy, network=network)
-        return self._policy
+    def policy(self, env_steps: int) -> Policy:
+        return self.learner.policy(env_steps, self.normalizer, self.pretrained)
 
-    def noise(self, policy: NumpyPolicy) -> np.ndarray:
+    def noise(self, policy: Policy) -> np.ndarray:
         """A round's unit noise, ``[time, env, ...]``."""
         batch = self.task.batch
         return policy.noise(self.action_rng, batch.steps_per_env, batch.num_envs)
@@ -91,7 +113,7 @@ class Agent:
     def losses(self) -> dict[str, float]:
         """Losses and health at the last gradient step, worked out only when they are asked for."""
         if self._has_new_losses:
-            self._losses, self._has_new_losses = self.learner.health(), False
+            self._losses, self._has_new_losses = self.learner.losses(), False
             if "q_mean" in self._losses:  # Users compare it with returns.
                 self._losses["q_mean"] *= self.reward_divisor
         return self._losses
@@ -116,36 +138,3 @@ class Agent:
         self.action_rng.bit_generator.state = state["action_rng"]
         for name, part in self.parts.items():
             part.set_state(state[name])
-
-
-class OffPolicyAgent(Agent):
-    """Keeps every step in a replay buffer, and takes ``updates_per_step`` gradient steps."""
-
-    def __init__(self, task: Task) -> None:
-        super().__init__(task)
-        params = self.params
-        self.replay = self.parts["replay"] = ReplayBuffer(
-            params.buffer_size,
-            task.batch.num_envs,
-            task.observations,
-            task.actions,
-            params.gamma,
-            params.n_step,
-            params.prioritized_beta if params.prioritized else None,
-        )
-
-    def update(self, rollout: Rollout) -> None:
-        self.replay.add(rollout)
-        batch, learner = self.task.batch, self.learner
-        due = batch.updates_due(learner.env_steps, self.params.learning_starts)
-        while self.gradient_steps < due:
-            rows, drawn = self.replay.sample(self.rng, batch.minibatch_size)
-            if self.reward_scaler:  # Only now, so that old and new steps have one scale.
-                self.reward_divisor = self.reward_scaler.divisor
-                np.divide(drawn.rewards, self.reward_divisor, out=drawn.rewards)
-            before, after = self.inputs(drawn.observations), self.inputs(drawn.next_observations)
-            self.replay.reprioritize(rows, learner.learn(drawn, before, after, self.rng))
-            self.stepped()
-
-    def episode_lost(self, env_index: int) -> None:
-        self.replay.cut(env_index)

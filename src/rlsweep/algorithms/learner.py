@@ -1,7 +1,9 @@
-"""What every algorithm adds to RLlib's Learner: arrays as input, and the NumPy step behind it."""
+"""What every algorithm adds to RLlib's RLModule and Learner, so that they take arrays."""
 
+import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -10,22 +12,94 @@ import ray
 import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
+from torch import nn
 
-from rlsweep.algorithms.adam import Adam, DivergedError, views
-from rlsweep.algorithms.base import Task
+from rlsweep.algorithms.base import DivergedError, Task
+from rlsweep.algorithms.numpy_step import Adam, NumpyStep, views
+from rlsweep.envs.seeds import Stream, generator
 from rlsweep.envs.spaces import ActionCodec
-from rlsweep.networks.torch_network import to_numpy
+from rlsweep.envs.spaces.observations import Part
+from rlsweep.networks.description import OBSERVATION_CLIP, Network, new_network
+from rlsweep.networks.policy import ILLEGAL, Head, NumpyPolicy
+from rlsweep.networks.torch_network import acting_parameters, load_network, to_numpy
+from rlsweep.sampling.normalizers import ObservationNormalizer
 from rlsweep.values import value_at
 
+Tensors = dict[str, Any]
 _MOMENTS = {"mean": "exp_avg", "square": "exp_avg_sq"}
 
+# RLlib warns of a deprecated argument whenever a module is built, though we do not pass it.
+logging.getLogger("ray._common.deprecation").setLevel(logging.ERROR)
 
-class Learner:
+
+class Module(TorchRLModule):
+    """An algorithm's networks. For one seed, both engines start from the same weights."""
+
+    def setup(self) -> None:
+        self.task: Task = self.model_config["task"]
+        self.params = self.task.params
+        seed = int(generator(self.task.seed, Stream.WEIGHTS).integers(2**62))
+        self.build(torch.Generator().manual_seed(seed))
+        self.register_buffer("mean", torch.zeros(self.task.observations.vector_size))
+        self.register_buffer("scale", torch.ones(self.task.observations.vector_size))
+
+    def build(self, generator: torch.Generator) -> None:
+        raise NotImplementedError
+
+    def trained(self) -> dict[str, list[nn.Parameter]]:
+        """The parameters of each optimiser, by its name."""
+        raise NotImplementedError
+
+    def acting_network(self) -> Network:
+        """Without the normaliser's statistics."""
+        raise NotImplementedError
+
+    def action_head(self, env_steps: int, pretrained: bool) -> Head:
+        raise NotImplementedError
+
+    def describe(self, outputs: int, **more: Any) -> Network:
+        # The stock engine keeps the convolutions that its stored checkpoints have.
+        params, more = self.params, more | {"coarse_start": not self.task.is_stock}
+        return new_network(
+            self.task.observations, params.hiddens, params.activation, outputs, **more
+        )
+
+    def set_normalizer(self, mean: np.ndarray, scale: np.ndarray) -> None:
+        """For the stock engine, whose env runners act with the module itself."""
+        self.get_buffer("mean").copy_(torch.tensor(mean))
+        self.get_buffer("scale").copy_(torch.tensor(scale))
+
+    def legal(self, scores: torch.Tensor, batch: Tensors, column: str) -> torch.Tensor:
+        """With the scores of illegal choices out of reach, if the batch has such masks."""
+        return scores.masked_fill(batch[column] == 0, float(ILLEGAL)) if column in batch else scores
+
+    def inputs(self, observations: Any) -> Sequence[torch.Tensor]:
+        """What an Encoder takes, from the fast engine's arrays or the stock one's flat tensor."""
+        codec = self.task.observations
+        if not torch.is_tensor(observations):
+            vector, *pixels = observations
+            return vector, *map(_scaled, pixels, codec.cameras)
+        vector, *images = observations.split([codec.vector_size, *map(math.prod, codec.images)], 1)
+        if self.params.normalize_observations:
+            vector = ((vector - self.mean) * self.scale).clamp(-OBSERVATION_CLIP, OBSERVATION_CLIP)
+        return vector, *(x.reshape(-1, *s) for x, s in zip(images, codec.images, strict=True))
+
+
+def _scaled(pixels: torch.Tensor, part: Part) -> torch.Tensor:
+    # Convolutions on a CPU are much faster with the channels last in memory.
+    image = pixels.to(torch.float32, memory_format=torch.channels_last, copy=True)
+    return image.sub_(part.low).mul_(part.scale)
+
+
+class ArrayLearner:
     """Mixed into one of RLlib's. Its RLModule holds the weights, whichever step changes them."""
 
     module_class: type
+    numpy_step_class: type[NumpyStep] | None = None
+    """Optional. It takes the place of ``torch_step`` for plain MLPs on a CPU."""
     # RLlib's Learner has these.
     module: Any
     config: Any
@@ -55,6 +129,10 @@ class Learner:
             .update_from_dict(task.rllib)
         )
 
+    @classmethod
+    def from_task(cls, task: Task) -> Any:
+        return cls.configure(task).build_learner()
+
     @property
     def network(self) -> Any:
         return self.module[DEFAULT_MODULE_ID]
@@ -67,26 +145,51 @@ class Learner:
 
     def configure_optimizers(self) -> None:
         self.task: Task = self.network.task
-        self.adams: dict[str, Adam] = {}
         self._results: dict[str, Any] = {}
-        for name, parameters in self.network.trained().items():
-            if self.task.autograd:
+        self._acting: Network | None = None
+        self._step_class = None if self.task.autograd else self.numpy_step_class
+        if self._step_class is None:
+            for name, parameters in self.network.trained().items():
                 self.register_optimizer(
                     module_id=DEFAULT_MODULE_ID,
                     optimizer_name=name,
                     optimizer=torch.optim.Adam(parameters),
                     params=parameters,
                 )
-            else:
-                self.adams[name] = Adam(parameters, self.task.params.grad_clip)
+
+    def build(self) -> None:
+        super().build()  # type: ignore[misc]
+        # Only now has RLlib made the target networks.
+        self.numpy_step = self._step_class(self) if self._step_class else None
+
+    def policy(
+        self, env_steps: int, normalizer: ObservationNormalizer | None, pretrained: bool
+    ) -> NumpyPolicy:
+        # Beside the NumPy step the network is made of views of the weights, and so only once.
+        if self._acting is None or self.numpy_step is None:
+            self._acting = network = self.network.acting_network()
+            if normalizer:
+                self._acting = replace(network, mean=normalizer.shift, scale=normalizer.scale)
+        return NumpyPolicy(self._acting, self.network.action_head(env_steps, pretrained))
 
     def begin_round(self, round_start: int, env_steps: int) -> None:
-        """Read the schedules. RLlib's own lag an update, and reset on a restore."""
+        """RLlib's own schedules lag an update, and reset on a restore."""
         self.round_start, self.env_steps = round_start, env_steps
         self.lr = value_at(self.task.params.lr, round_start)
-        if not self.adams:
-            for name in self.network.trained():
-                self.get_optimizer(optimizer_name=name).param_groups[0]["lr"] = self.lr
+        if self.numpy_step is None:
+            self.set_torch_schedules()
+
+    def set_torch_schedules(self) -> None:
+        for name in self.network.trained():
+            self.get_optimizer(optimizer_name=name).param_groups[0]["lr"] = self.lr
+
+    def gradient_step(self, *minibatch: Any, **columns: Any) -> np.ndarray:
+        step = self.numpy_step.run if self.numpy_step else self.torch_step
+        return step(*minibatch, **columns)
+
+    def torch_step(self, *minibatch: Any, **columns: Any) -> np.ndarray:
+        """Hand a minibatch to ``update_from``, and return a figure for each of its rows."""
+        raise NotImplementedError
 
     def update_from(self, columns: dict[str, Any] | None = None, **episodes: Any) -> None:
         """RLlib's own update, on arrays or on its episodes."""
@@ -100,16 +203,21 @@ class Learner:
         """Figures of RLlib's last update, under our names."""
         return {ours: float(self._results[key].peek()) for ours, key in keys.items()}
 
-    def health(self) -> dict[str, float]:
-        """The losses of the last gradient step, and whatever else shows how training goes."""
-        name = next(iter(self.network.trained()))
-        if self.adams:
-            return {**self.losses(), "grad_norm": self.adams[name].grad_norm, "lr": self.lr}
-        norm = self.logged(grad_norm=f"gradients_{name}_global_norm")
-        return {**self.losses(), **norm, "lr": self.lr}
-
     def losses(self) -> dict[str, float]:
+        name = next(iter(self.network.trained()))
+        if step := self.numpy_step:
+            losses, norm = step.losses(), {"grad_norm": step.adams[name].grad_norm}
+        else:
+            losses = self.torch_losses()
+            norm = self.logged(grad_norm=f"gradients_{name}_global_norm")
+        return {**losses, **self.diagnostics(), **norm, "lr": self.lr}
+
+    def torch_losses(self) -> dict[str, float]:
         raise NotImplementedError
+
+    def diagnostics(self) -> dict[str, float]:
+        """Figures that are worked out alike after either kind of step."""
+        return {}
 
     def compute_losses(self, *, fwd_out: dict[str, Any], batch: dict[str, Any]) -> dict[str, Any]:
         # RLlib would replace the NaN gradients with zeros and carry on.
@@ -141,11 +249,32 @@ class Learner:
                     found[key] = torch.tensor(np.ascontiguousarray(saved[ours]), device=self.device)
                     found["step"] = torch.tensor(float(saved["steps"]))
 
+    def training_weights(self) -> dict[str, np.ndarray]:
+        acting = {id(parameter) for parameter in acting_parameters(self.network)}
+        return {
+            name: to_numpy(parameter)
+            for name, parameter in self.network.named_parameters()
+            if id(parameter) not in acting and not name.startswith("target.")
+        }
+
+    @torch.no_grad()
+    def start_from(self, policy: NumpyPolicy, weights: Mapping[str, np.ndarray]) -> None:
+        """In place, since the NumPy step and the policy hold views of the weights."""
+        module, network = self.network, policy.network
+        load_network(module, network)
+        for name, parameter in module.named_parameters():
+            if name in weights:
+                parameter.copy_(torch.tensor(weights[name]))
+        for online, target in getattr(module, "get_target_network_pairs", list)():
+            target.load_state_dict(online.state_dict())
+        if network.mean is not None:
+            module.set_normalizer(network.mean, network.scale)
+
     def _adam_states(self) -> Iterator[tuple[str, Any, dict[str, Any]]]:
         """Each trained parameter's name, its optimiser, and its state there."""
         names = {id(parameter): name for name, parameter in self.network.named_parameters()}
         for group, parameters in self.network.trained().items():
-            if adam := self.adams.get(group):
+            if adam := self.numpy_step and self.numpy_step.adams[group]:
                 pairs = zip(
                     views(adam.mean, parameters), views(adam.square, parameters), strict=True
                 )

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from rlsweep.envs.spaces import ActionCodec
-from rlsweep.networks.policy import NumpyPolicy
+from rlsweep.networks.policy import Policy
 
 
 class LoadedPolicy:
     """Call it with an observation, or a batch of them, to get the env's action."""
 
-    def __init__(self, policy: NumpyPolicy) -> None:
+    def __init__(self, policy: Policy) -> None:
         self._policy, self._rng = policy, np.random.default_rng()
         self._state: np.ndarray | None = None
 

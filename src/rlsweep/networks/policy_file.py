@@ -12,7 +12,7 @@ import numpy as np
 from rlsweep.envs.spaces import ActionCodec, ObservationCodec
 from rlsweep.errors import StorageError
 from rlsweep.networks.description import LSTM, Conv, Dense, Network
-from rlsweep.networks.policy import HEADS, NumpyPolicy
+from rlsweep.networks.policy import HEADS, NumpyPolicy, Policy
 
 FORMAT_VERSION = 2
 
@@ -20,8 +20,10 @@ _MANIFEST = "policy.json"
 _DAMAGE = (zipfile.BadZipFile, EOFError, LookupError, RuntimeError, TypeError, ValueError)
 
 
-def write_policy(policy: NumpyPolicy, training: Mapping[str, np.ndarray] | None = None) -> bytes:
+def write_policy(policy: Policy, training: Mapping[str, np.ndarray] | None = None) -> bytes:
     """The same policy gives the same bytes. ``training`` has what only ``start_from`` reads."""
+    if not isinstance(policy, NumpyPolicy):
+        raise TypeError(f"A policy file cannot hold a {type(policy).__name__}.")
     network, head = policy.network, policy.head
     arrays: list[np.ndarray] = []
 

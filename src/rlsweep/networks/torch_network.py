@@ -1,7 +1,7 @@
 """A network's description as torch modules, and their weights back in that description."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -61,23 +61,23 @@ class Memory(nn.LSTM):
     def remember(self, features: Any, states: Any, starts: Any) -> torch.Tensor:
         """Features with the memory's output after them.
 
-        The rows are stretches of episodes, end to end. Each begins where ``starts`` is true, from
+        The rows are trajectories, end to end. Each begins where ``starts`` is true, from
         the state in that row of ``states``.
         """
-        stretch, first = starts.cumsum(0) - 1, starts.nonzero()[:, 0]
-        step = torch.arange(len(starts), device=starts.device) - first[stretch]
+        trajectory, first = starts.cumsum(0) - 1, starts.nonzero()[:, 0]
+        step = torch.arange(len(starts), device=starts.device) - first[trajectory]
         padded = features.new_zeros(int(step.max()) + 1, len(first), features.shape[1])
         output, cell = (part.contiguous() for part in states[first][None].chunk(2, dim=2))
-        outputs, _ = self(padded.index_put((step, stretch), features), (output, cell))
-        return torch.cat([features, outputs[step, stretch]], dim=1)
+        outputs, _ = self(padded.index_put((step, trajectory), features), (output, cell))
+        return torch.cat([features, outputs[step, trajectory]], dim=1)
 
     def describe(self) -> LSTM:
         on_input, on_output, *biases = map(to_numpy, self.parameters())
         return LSTM(Dense(on_input, biases[0]), Dense(on_output, biases[1]))
 
 
-class Perceptron(nn.Sequential):
-    """With ``output_gain`` the weights start orthogonal, as is usual for PPO; else uniform."""
+class MLP(nn.Sequential):
+    """With ``output_gain`` the weights start orthogonal, as is usual on-policy; else uniform."""
 
     def __init__(
         self, network: Network, generator: torch.Generator, output_gain: float | None = None
@@ -113,3 +113,44 @@ def _orthogonal(layer: Any, gain: float, generator: torch.Generator) -> nn.Modul
 
 def _arrays(layer: Any) -> tuple[np.ndarray, np.ndarray]:
     return to_numpy(layer.weight), to_numpy(layer.bias)
+
+
+@torch.no_grad()
+def load_network(module: nn.Module, network: Network) -> None:
+    """Copy a description's weights into the part of ``module`` that acts."""
+    arrays = _acting_arrays(network, len(_first(module, MLP)[-1].bias))
+    for parameter, array in zip(acting_parameters(module), arrays, strict=True):
+        parameter.copy_(torch.tensor(array))
+
+
+def _first(module: nn.Module, kind: type) -> Any:
+    """Every RLModule builds what acts before its critics and target nets."""
+    return next((part for part in module.modules() if isinstance(part, kind)), None)
+
+
+def acting_parameters(module: nn.Module) -> Iterator[nn.Parameter]:
+    for kind in (Encoder, Memory, MLP):
+        if (part := _first(module, kind)) is not None:
+            yield from part.parameters()
+
+
+def _acting_arrays(network: Network, outputs: int) -> Iterator[np.ndarray]:
+    """In the order of ``acting_parameters``."""
+    for conv in (conv for camera in network.cameras for conv in camera):
+        yield from (conv.weight, conv.bias)
+    if memory := network.memory:
+        yield from (memory.on_input.weight, memory.on_output.weight)
+        yield from (memory.on_input.bias, memory.on_output.bias)
+    last = network.layers[-1]
+    for layer in network.layers[:-1]:
+        yield from (layer.weight, layer.bias)
+    yield from (_with_outputs(last.weight, outputs), _with_outputs(last.bias, outputs))
+
+
+def _with_outputs(rows: np.ndarray, outputs: int) -> np.ndarray:
+    """A Q net's last layer with a dueling value added or folded in, giving the same Q values."""
+    if len(rows) < outputs:
+        return np.concatenate([rows, rows.mean(axis=0, keepdims=True)])
+    if len(rows) > outputs:
+        return rows[-1] + rows[:-1] - rows[:-1].mean(axis=0)
+    return rows

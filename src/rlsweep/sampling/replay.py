@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlsweep.envs.spaces import ActionCodec, ObservationCodec
-from rlsweep.sampling.priorities import Priorities
 from rlsweep.sampling.rollout import Rollout
 
 _BLOCK_BYTES = 2**24
+ALPHA = 0.6
+_FLOOR = 1e-12
+_FAN_OUT = 32
 
 
 class Transitions(NamedTuple):
@@ -102,13 +104,13 @@ class ReplayBuffer:
             last = np.where(going, following, last)
             rewards += self._gamma**ahead * self._rewards[last] * going
             steps = steps + going
-        after = self._observations.take(self._following[last], axis=0)
+        next_obs = self._observations.take(self._following[last], axis=0)
         if self._truncated_on:
             for index in self._truncated[last].nonzero()[0].tolist():
-                after[index] = self._truncated_on[last[index]]
-        before = self._observations.take(rows, axis=0)
+                next_obs[index] = self._truncated_on[last[index]]
+        obs = self._observations.take(rows, axis=0)
         return rows, Transitions(
-            before, self._actions[rows], rewards, after, self._alive[last], steps, weights
+            obs, self._actions[rows], rewards, next_obs, self._alive[last], steps, weights
         )
 
     def reprioritize(self, rows: np.ndarray, td_errors: np.ndarray) -> None:
@@ -160,3 +162,66 @@ class ReplayBuffer:
     def _blocks(self, rows: Sequence[np.ndarray] | np.ndarray) -> Iterator[np.ndarray]:
         step = max(1, _BLOCK_BYTES // self._observations[0].nbytes)
         return (np.asarray(rows[start : start + step]) for start in range(0, len(rows), step))
+
+
+def rescaled(weights: np.ndarray, beta: float) -> np.ndarray:
+    """Importance weights whose largest over the buffer is 1, as a minibatch is to have them.
+
+    Under the full correction, one row with no error would shrink the others to nothing. So there
+    they average 1, as under uniform replay.
+    """
+    return weights / weights.mean() if beta == 1 else weights
+
+
+class Priorities:
+    """Proportional priorities (Schaul et al. 2016).
+
+    They lie in a wide tree of sums and minima, which a whole minibatch descends in a few steps.
+    Each level is ``[nodes, fan-out]``. Parents are recomputed from their children, never adjusted,
+    so rounding errors cannot build up.
+    """
+
+    def __init__(self, capacity: int, beta: float) -> None:
+        self._beta = beta
+        self._sums: list[np.ndarray] = []
+        while not self._sums or capacity > 1:
+            capacity = -(-capacity // _FAN_OUT)
+            self._sums.append(np.zeros((capacity, _FAN_OUT)))
+        self._minima = [np.full_like(level, np.inf) for level in self._sums]
+        self._highest = 1.0
+
+    def add(self, rows: np.ndarray) -> None:
+        """New rows get the highest priority yet, so that each is likely to be seen."""
+        self._set(rows, self._highest**ALPHA)
+
+    def update(self, rows: np.ndarray, td_errors: np.ndarray) -> None:
+        priorities = np.maximum(np.abs(td_errors), _FLOOR, dtype=np.float64)
+        self._highest = max(self._highest, float(priorities.max()))
+        self._set(rows, priorities**ALPHA)
+
+    def sample(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Rows drawn in proportion to priority, and their importance weights."""
+        rows = np.zeros(count, np.intp)
+        # Drawing afresh at each level needs no subtraction, which could round into an empty row.
+        for level, draws in zip(
+            self._sums[::-1], rng.random((len(self._sums), count, 1)), strict=True
+        ):
+            running = level[rows].cumsum(axis=1)
+            rows = rows * _FAN_OUT + (running > draws * running[:, -1:]).argmax(axis=1)
+        weights = (self._sums[0].ravel()[rows] / self._minima[-1].min()) ** -self._beta
+        return rows, rescaled(weights, self._beta).astype(np.float32)
+
+    def get_state(self) -> dict[str, Any]:
+        return {"leaves": self._sums[0].ravel(), "highest": self._highest}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        rows = np.flatnonzero(state["leaves"])
+        self._highest = state["highest"]
+        self._set(rows, state["leaves"][rows])
+
+    def _set(self, rows: np.ndarray, values: np.ndarray | float) -> None:
+        self._sums[0].ravel()[rows] = self._minima[0].ravel()[rows] = values
+        for below in range(len(self._sums) - 1):
+            rows = rows // _FAN_OUT
+            self._sums[below + 1].ravel()[rows] = self._sums[below][rows].sum(axis=1)
+            self._minima[below + 1].ravel()[rows] = self._minima[below][rows].min(axis=1)

@@ -6,10 +6,7 @@ from functools import partial
 import numpy as np
 
 from rlsweep.algorithms.agent import Agent
-from rlsweep.algorithms.ppo import gae
-from rlsweep.algorithms.ppo.learner import PPOLearner
-from rlsweep.algorithms.ppo.numpy_update import PPOBatch
-from rlsweep.algorithms.ppo.stretches import Stretches
+from rlsweep.algorithms.ppo.learner import PPOBatch, PPOLearner
 from rlsweep.sampling.normalizers import RewardScaler
 from rlsweep.sampling.rollout import Rollout
 
@@ -19,6 +16,7 @@ _KL_SLACK = 1.5
 
 class PPOAgent(Agent):
     learner_class = PPOLearner
+    learner: PPOLearner
 
     def new_reward_scaler(self) -> RewardScaler:
         return RewardScaler(self.task.batch.num_envs, self.params.gamma, self.params.clip_rewards)
@@ -29,9 +27,9 @@ class PPOAgent(Agent):
         if rollout.states is None:
             order = shuffled(len(batch.actions), size * count, self.rng.permutation)
         else:
-            stretches = Stretches(rollout)
+            trajectories = Trajectories(rollout)
             order = shuffled(
-                len(batch.actions), size * count, partial(stretches.permutation, self.rng)
+                len(batch.actions), size * count, partial(trajectories.permutation, self.rng)
             )
         # The limit is on this round's move. Counting the last one's too would end it at once.
         moved = np.zeros_like(batch.log_probs)
@@ -40,7 +38,7 @@ class PPOAgent(Agent):
         # As in RLlib, a minibatch may straddle two passes, so that all are full.
         for rows in order.reshape(count, size):
             part = PPOBatch(*(column.take(rows, axis=0) for column in batch))
-            memory = {} if rollout.states is None else stretches.memory(rows)
+            memory = {} if rollout.states is None else trajectories.memory(rows)
             self.learner.learn(part, self.inputs(part.observations), **memory)
             self.stepped()
             if target_kl and self.learner.approx_kl(moved[rows]) > _KL_SLACK * target_kl:
@@ -58,7 +56,7 @@ class PPOAgent(Agent):
             next_values[[e.t for e in cut], [e.env_index for e in cut]] = last
         if self.reward_scaler:
             rewards = self.reward_scaler.scaled(rewards)
-        advantages = gae.advantages(
+        advantages = gae(
             rewards, values[:-1], next_values, terminated, done, params.gamma, params.gae_lambda
         ).ravel()
         assert rollout.log_probs is not None
@@ -66,7 +64,7 @@ class PPOAgent(Agent):
             rows[:-envs],
             rollout.actions.reshape(steps * envs, -1),
             rollout.log_probs.ravel(),
-            gae.standardized(advantages),
+            standardized(advantages),
             advantages + values[:-1].ravel(),
         )
 
@@ -77,7 +75,9 @@ class PPOAgent(Agent):
             policy.act(rows, None, None if states is None else states[t]).outputs
             for t, rows in enumerate(rollout.observations[:-1])
         ]
-        return np.ravel(policy.log_probs(outputs, rollout.actions))
+        log_probs = policy.log_probs(outputs, rollout.actions)
+        assert log_probs is not None
+        return log_probs.ravel()
 
     def _values(self, rows: np.ndarray, states: np.ndarray | None) -> np.ndarray:
         values = []
@@ -93,3 +93,59 @@ class PPOAgent(Agent):
 def shuffled(rows: int, wanted: int, permutation: Callable[[int], np.ndarray]) -> np.ndarray:
     """``wanted`` row numbers, from as many shuffled passes as that takes."""
     return np.concatenate([permutation(rows) for _ in range(-(-wanted // rows))])[:wanted]
+
+
+def gae(
+    rewards: np.ndarray,
+    values: np.ndarray,
+    next_values: np.ndarray,
+    terminated: np.ndarray,
+    done: np.ndarray,
+    gamma: float,
+    gae_lambda: float,
+) -> np.ndarray:
+    """A_t = d_t + gamma lambda A_{t+1}, with d_t = r_t + gamma V(s_{t+1}) - V(s_t).
+
+    Generalised advantage estimation (Schulman et al. 2016). Every array is ``[time, env]``.
+    ``next_values`` are those of the observation that each step led to, before any reset. A
+    termination drops that value and a truncation keeps it; both end the sum.
+    """
+    result = (rewards + gamma * np.where(terminated, 0, next_values) - values).astype(np.float32)
+    carry = np.where(done, 0, gamma * gae_lambda).astype(np.float32)
+    for t in range(len(result) - 2, -1, -1):
+        result[t] += carry[t] * result[t + 1]
+    return result
+
+
+def standardized(values: np.ndarray) -> np.ndarray:
+    """Over the whole round, with RLlib's floor on the spread."""
+    return (values - values.mean()) / max(1e-4, float(values.std()))
+
+
+class Trajectories:
+    """A round, cut where episodes end, so that a minibatch keeps an episode's steps in order.
+
+    Its rows are numbered ``t * envs + env``.
+    """
+
+    def __init__(self, rollout: Rollout) -> None:
+        assert rollout.states is not None
+        steps, self._envs = rollout.rewards.shape
+        begins = np.vstack([np.ones(self._envs, bool), rollout.flags()[1][:-1]])
+        self._begins, self._states = (
+            begins.ravel(),
+            rollout.states.reshape(-1, rollout.states.shape[2]),
+        )
+        by_env = np.arange(steps * self._envs).reshape(steps, -1).T.ravel()
+        self._trajectories = np.split(by_env, np.flatnonzero(begins.T)[1:])
+
+    def permutation(self, rng: np.random.Generator, rows: int) -> np.ndarray:
+        return np.concatenate(
+            [self._trajectories[n] for n in rng.permutation(len(self._trajectories))]
+        )
+
+    def memory(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """A trajectory that a minibatch cuts goes on from the state that the rollout kept there."""
+        starts = self._begins[rows]
+        starts[0] = True
+        return {"states": self._states[rows], "starts": starts}

@@ -1,20 +1,105 @@
-"""The Learner and Agent of TD3 and DDPG. RLlib has neither, so the loss is ours."""
+"""The networks and the loss of TD3 and DDPG, in torch and in NumPy. RLlib has neither."""
 
 from typing import Any
 
 import numpy as np
+import torch
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.dqn.dqn_learner import DQNLearner
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 
-from rlsweep.algorithms.actor_critic.agent import ActorCriticAgent, ActorCriticLearner
+from rlsweep.algorithms.actor_critic.learner import (
+    ActorCriticLearner,
+    ActorCriticModule,
+    Critics,
+    frozen,
+    q_values,
+)
+from rlsweep.algorithms.agent import Inputs
 from rlsweep.algorithms.base import Task
-from rlsweep.algorithms.replay_learner import torch_td_loss
-from rlsweep.algorithms.td3.module import TD3Module
-from rlsweep.algorithms.td3.numpy_update import TD3Update
-from rlsweep.networks.policy import NumpyPolicy
+from rlsweep.algorithms.learner import Tensors
+from rlsweep.algorithms.numpy_step import NumpyMLP, NumpyStep
+from rlsweep.algorithms.off_policy import OffPolicyAgent, td_loss, torch_td_loss
+from rlsweep.networks.policy import Squashed
+from rlsweep.sampling.replay import Transitions
 from rlsweep.values import value_at
+
+
+class TD3Module(ActorCriticModule):
+    head_class, with_targets = Squashed, ("encoder", "critics", "actor")
+
+    def build(self, generator: torch.Generator) -> None:
+        self.build_networks(generator, self.task.actions.width, self.params.critics)
+        self.steps = 0
+        """The gradient steps so far."""
+
+    def action_head(self, env_steps: int, pretrained: bool) -> Squashed:
+        head = super().action_head(env_steps, pretrained)
+        head.std = value_at(self.params.exploration_noise, env_steps)
+        return head
+
+    @property
+    def actor_is_due(self) -> bool:
+        """Whether this gradient step also moves the actor and the targets."""
+        return self.steps % self.params.policy_delay == 0
+
+    def _forward_train(self, batch: Tensors, **kwargs: Any) -> Tensors:
+        features, next_obs = self.encoder(self.inputs(batch[Columns.OBS])), batch[Columns.NEXT_OBS]
+        with torch.no_grad():
+            limit = self.params.target_noise_clip
+            noise = (self.params.target_noise * batch["noise"][:, 0]).clamp(-limit, limit)
+            next_actions = self.target.actor(self.target.encoder(self.inputs(next_obs))).tanh()
+            next_q = self.forward_target(
+                {Columns.OBS: next_obs, Columns.ACTIONS: (next_actions + noise).clamp(-1, 1)}
+            )
+        found = {"q": q_values(self.critics, features, batch[Columns.ACTIONS]), "next_q": next_q}
+        if self.actor_is_due:
+            actions = self.actor(features.detach()).tanh()
+            found["q_actor"] = q_values(frozen(self.critics[:1]), features.detach(), actions)
+        return found
+
+
+class TD3Step(NumpyStep):
+    def __init__(self, learner: Any) -> None:
+        super().__init__(learner)
+        self._critics = Critics(self.module, self.adams["critic"])
+        self._actor = NumpyMLP(self.module.actor, self.adams["actor"])
+        self._target_actor = NumpyMLP(self.module.target.actor)
+
+    def run(
+        self, batch: Transitions, obs: Inputs, next_obs: Inputs, noise: np.ndarray
+    ) -> np.ndarray:
+        """Descend two losses, each for its own weights. Returns the TD errors.
+
+        critics: td_loss of Q(s, a) - (r + gamma^n min Q_target(s', pi_target(s') + noise))
+        actor, when it is due: -Q_1(s, pi(s))
+        """
+        [vector], [next_vector], lr = obs, next_obs, self.learner.lr
+        noise = noise.transpose(1, 2, 0)  # [draws, width, rows]
+        params, is_due = self.params, self.module.actor_is_due
+        limit = params.target_noise_clip
+        next_actions = np.tanh(self._target_actor.forward(next_vector))
+        next_actions += np.minimum(np.maximum(params.target_noise * noise[0], -limit), limit)
+        next_q = self._critics.target_value(
+            next_vector, np.minimum(np.maximum(next_actions, -1), 1)
+        )
+        errors = self._critics.fit(batch, vector, next_q)
+        if is_due:
+            actions = np.tanh(self._actor.forward(vector))
+            _, dq_daction = self._critics.q_and_grad(vector, actions, critics=1)
+            self._actor.backward(dq_daction * (np.square(actions) - 1) / np.float32(len(vector)))
+            self.adams["actor"].step(lr)
+        self.adams["critic"].step(lr)
+        if is_due:
+            self._critics.polyak_update((self._actor, self._target_actor))
+        self._last = errors[0], next_q, batch.weights
+        return self._critics.td_errors(batch, errors)
+
+    def losses(self) -> dict[str, float]:
+        errors, targets, weights = self._last
+        loss = td_loss(self.params.td_loss, errors, weights)
+        return {"td_loss": loss, "q_mean": float((errors + targets).mean())}
 
 
 class _TD3Loss(DQNLearner, TorchLearner):
@@ -26,7 +111,7 @@ class _TD3Loss(DQNLearner, TorchLearner):
         self, *, module_id: str, config: Any, batch: Any, fwd_out: Any
     ) -> Any:
         discount = config.gamma ** batch["n_step"] * ~batch[Columns.TERMINATEDS]
-        errors = fwd_out["q"] - (batch[Columns.REWARDS] + discount * fwd_out["future"])
+        errors = fwd_out["q"] - (batch[Columns.REWARDS] + discount * fwd_out["next_q"])
         losses = torch_td_loss(self.task.params.td_loss, errors, batch["weights"])
         self.metrics.log_value(
             (module_id, "td_error"), errors.abs().mean(dim=0), reduce="item_series"
@@ -37,7 +122,7 @@ class _TD3Loss(DQNLearner, TorchLearner):
 
 
 class TD3Learner(ActorCriticLearner, _TD3Loss):
-    module_class, update_class, noise_draws = TD3Module, TD3Update, 1
+    module_class, numpy_step_class, noise_draws = TD3Module, TD3Step, 1
 
     @classmethod
     def algorithm_config(cls, task: Task) -> Any:
@@ -51,12 +136,11 @@ class TD3Learner(ActorCriticLearner, _TD3Loss):
         if self.network.actor_is_due:
             super().after_gradient_based_update(timesteps=timesteps)
 
-    def losses(self) -> dict[str, float]:
-        update = self.numpy_update
-        found = update.losses() if update else self.logged(td_loss="td_loss", q_mean="q_mean")
-        return found | {
-            "action_std": value_at(self.task.params.exploration_noise, self.round_start)
-        }
+    def torch_losses(self) -> dict[str, float]:
+        return self.logged(td_loss="td_loss", q_mean="q_mean")
+
+    def diagnostics(self) -> dict[str, float]:
+        return {"action_std": value_at(self.task.params.exploration_noise, self.round_start)}
 
     def save_arrays(self) -> dict[str, Any]:
         return super().save_arrays() | {"steps": self.network.steps}
@@ -66,10 +150,5 @@ class TD3Learner(ActorCriticLearner, _TD3Loss):
         self.network.steps = state["steps"]
 
 
-class TD3Agent(ActorCriticAgent):
+class TD3Agent(OffPolicyAgent):
     learner_class = TD3Learner
-
-    def policy(self, env_steps: int) -> NumpyPolicy:
-        policy: Any = super().policy(env_steps)
-        policy.head.std = value_at(self.params.exploration_noise, env_steps)
-        return policy

@@ -1,24 +1,49 @@
-"""RLlib's PPO and DQN Algorithms, with a ``training_step`` that is one of our rounds."""
+"""One of RLlib's Algorithms, with a ``training_step`` that is one of our rounds."""
 
+import pkgutil
 import tempfile
 from time import perf_counter
 from typing import Any
 
-from ray.rllib.algorithms.dqn import DQN
-from ray.rllib.algorithms.ppo import PPO
+import numpy as np
+from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
-from rlsweep.sampling.priorities import ALPHA
+from rlsweep.algorithms.agent import Agent
+from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.training.engine import Engine
 from rlsweep.training.job import Job
 from rlsweep.training.pool import LocalWorker, RemoteWorkers, WorkerPool
-from rlsweep.training.stock.agents import StockAgent, StockDQNAgent, StockPPOAgent
-from rlsweep.training.stock.runner import StockRunner
-from rlsweep.values import value_at
+from rlsweep.training.stock.runner import StepLog, StockRunner
+
+Chunks = list[SingleAgentEpisode]
+
+
+class StockAgent(Agent):
+    """Learns from RLlib's episodes, with a Learner that the Algorithm built."""
+
+    learner: Any
+
+    def learn_from_episodes(
+        self, chunks: Chunks, logs: list[StepLog], round_start: int, env_steps: int
+    ) -> None:
+        # Taken first, since PPO's connectors lengthen the chunks.
+        seen = [c.get_observations(slice(0, len(c))) for c in chunks if self.normalizer]
+        self.learner.begin_round(round_start, env_steps)
+        if self.reward_scaler:
+            self.reward_scaler.observe([log.rewards for log in logs], [log.dones for log in logs])
+        self._update_from(chunks)
+        if found := self.normalizer:
+            found.add(np.concatenate(seen)[:, : len(found.mean)])
+            self.learner.network.set_normalizer(found.shift, found.scale)
+
+    def _update_from(self, chunks: Chunks) -> None:
+        raise NotImplementedError
 
 
 class StockEngine(Engine):
     agent: StockAgent
     agent_class: Any
+    _is_closed = False
     # RLlib's Algorithm has these.
     env_runner_group: Any
     learner_group: Any
@@ -56,7 +81,7 @@ class StockEngine(Engine):
         started, round_start = perf_counter(), self.env_steps
         state = self.agent.learner.network.get_state()
         weights = {name: array for name, array in state.items() if not name.startswith("target.")}
-        epsilon = value_at(getattr(self.agent.params, "epsilon", 0.0), round_start)
+        epsilon = self._epsilon(round_start)
         requests = [(weights, epsilon, self.job.batch.steps_per_env)] * self.pool.size
         parts, sample_time_s = self.pool.call_workers("collect", requests)
         sampled = perf_counter()
@@ -78,6 +103,9 @@ class StockEngine(Engine):
         self._add_times(ended - started, sample_time_s, ended - sampled)
 
     def close(self) -> None:
+        if self._is_closed:  # Its workers are gone.
+            return
+        self._is_closed = True
         try:
             super().close()
         finally:
@@ -86,26 +114,17 @@ class StockEngine(Engine):
     def _with_buffer(self, config: Any, job: Job) -> Any:
         return config
 
+    def _epsilon(self, env_steps: int) -> float:
+        """How often the env runners act at random."""
+        return 0.0
+
     def _setup_logdir(self) -> None:
         # RLlib would make a folder in ~/ray_results. Nothing is written to this one.
         self._logdir = tempfile.gettempdir()
 
 
-class StockPPO(StockEngine, PPO):
-    agent_class = StockPPOAgent
-
-
-class StockDQN(StockEngine, DQN):
-    agent_class = StockDQNAgent
-
-    def _with_buffer(self, config: Any, job: Job) -> Any:
-        params = job.task.params
-        buffer: dict[str, Any] = {"type": "EpisodeReplayBuffer", "capacity": params.buffer_size}
-        if params.prioritized:
-            buffer["type"] = "PrioritizedEpisodeReplayBuffer"
-            buffer |= {"alpha": ALPHA, "beta": params.prioritized_beta}
-        return config.training(replay_buffer_config=buffer)
-
-
 def build_stock(job: Job) -> StockEngine:
-    return {"ppo": StockPPO, "dqn": StockDQN}[job.settings.algorithm](job)
+    stock = ALGORITHMS[job.settings.algorithm].stock
+    assert stock is not None
+    engine: StockEngine = pkgutil.resolve_name(stock.engine)(job)
+    return engine

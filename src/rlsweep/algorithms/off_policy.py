@@ -1,4 +1,4 @@
-"""What the Learners that take transitions from a replay buffer share."""
+"""What the algorithms that learn from a replay buffer share: Agent, Learner and TD loss."""
 
 from typing import Any
 
@@ -9,29 +9,31 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.utils.numpy import convert_to_numpy
 from torch.nn.functional import huber_loss
 
-from rlsweep.algorithms.agent import Inputs
-from rlsweep.algorithms.learner import Learner
-from rlsweep.sampling.replay import Transitions
+from rlsweep.algorithms.agent import Agent, Inputs
+from rlsweep.algorithms.base import Task
+from rlsweep.algorithms.learner import ArrayLearner
+from rlsweep.sampling.replay import ReplayBuffer, Transitions
+from rlsweep.sampling.rollout import Rollout
 
 
-class ReplayLearner(Learner):
+class ReplayLearner(ArrayLearner):
     metrics: Any
     last_update_ts_by_mid: dict[str, int]
 
     def learn(
-        self, batch: Transitions, before: Inputs, after: Inputs, rng: np.random.Generator
+        self, batch: Transitions, obs: Inputs, next_obs: Inputs, rng: np.random.Generator
     ) -> np.ndarray:
         """One gradient step, and any move of the target nets. Returns the TD errors."""
         raise NotImplementedError
 
-    def learn_by_autograd(
-        self, batch: Transitions, before: Inputs, after: Inputs, **columns: np.ndarray
+    def torch_step(
+        self, batch: Transitions, obs: Inputs, next_obs: Inputs, **columns: np.ndarray
     ) -> np.ndarray:
         ones = np.ones_like(batch.rewards)
         self.update_from(
             {
-                Columns.OBS: before,
-                Columns.NEXT_OBS: after,
+                Columns.OBS: obs,
+                Columns.NEXT_OBS: next_obs,
                 Columns.ACTIONS: batch.actions,
                 Columns.REWARDS: batch.rewards,
                 Columns.TERMINATEDS: batch.alive == 0,
@@ -56,6 +58,41 @@ class ReplayLearner(Learner):
     def load_arrays(self, state: dict[str, Any]) -> None:
         super().load_arrays(state)
         self.last_update_ts_by_mid[DEFAULT_MODULE_ID] = state["target_copy"]
+
+
+class OffPolicyAgent(Agent):
+    """Keeps every step in a replay buffer, and takes ``updates_per_step`` gradient steps."""
+
+    learner: ReplayLearner
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        params = self.params
+        self.replay = self.parts["replay"] = ReplayBuffer(
+            params.buffer_size,
+            task.batch.num_envs,
+            task.observations,
+            task.actions,
+            params.gamma,
+            params.n_step,
+            params.prioritized_beta if params.prioritized else None,
+        )
+
+    def update(self, rollout: Rollout) -> None:
+        self.replay.add(rollout)
+        batch, learner = self.task.batch, self.learner
+        due = batch.updates_due(learner.env_steps, self.params.learning_starts)
+        while self.gradient_steps < due:
+            rows, drawn = self.replay.sample(self.rng, batch.minibatch_size)
+            if self.reward_scaler:  # Only now, so that old and new steps have one scale.
+                self.reward_divisor = self.reward_scaler.divisor
+                np.divide(drawn.rewards, self.reward_divisor, out=drawn.rewards)
+            obs, next_obs = self.inputs(drawn.observations), self.inputs(drawn.next_observations)
+            self.replay.reprioritize(rows, learner.learn(drawn, obs, next_obs, self.rng))
+            self.stepped()
+
+    def episode_lost(self, env_index: int) -> None:
+        self.replay.cut(env_index)
 
 
 def torch_td_loss(kind: str, errors: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
