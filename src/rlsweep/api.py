@@ -45,6 +45,7 @@ def run(
     ``breakpoint()`` work. Failed trials are in the results; bad input raises InputError before
     anything is trained.
     """
+    from rlsweep.envs.loading.importer import unload
     from rlsweep.sweep.options import RunOptions
     from rlsweep.sweep.progress import Display
 
@@ -52,8 +53,11 @@ def run(
         cause = f"max_concurrent cannot be {max_concurrent!r}."
         raise InputError("rlsweep.run", cause, "Give a whole number of trials, 1 or more.")
     display, options = Display(), RunOptions(address, max_concurrent, in_process=in_process)
-    plan, store = prepare(experiment, overrides, out, in_process=in_process)
-    outcome = execute(checked(plan, display), store, options, display)
+    try:
+        plan, store = prepare(experiment, overrides, out, in_process=in_process)
+        outcome = execute(checked(plan, display), store, options, display)
+    finally:
+        unload()
     if outcome.signalled:
         raise KeyboardInterrupt("The trials are saved. Run the same experiment again to go on.")
     return load(store.folder.location)
@@ -101,7 +105,7 @@ def prepare(
     from rlsweep.sweep.tracking.launch import require_trackers
 
     store = Store(default_folder(experiment.name) if out is None else out)
-    plan = make_plan(experiment, store.find_sweep(), in_process=in_process)
+    plan = make_plan(experiment, store.sweep_to_continue(), in_process=in_process)
     require_trackers(plan)
     if plan.starts:
         from rlsweep.sweep.start_from import require_other_folder

@@ -10,8 +10,7 @@ import gymnasium as gym
 import pytest
 
 from rlsweep.envs.loading.resolve import resolve
-from rlsweep.envs.loading.resolved import ResolvedEnv
-from rlsweep.envs.loading.shipping import stage
+from rlsweep.envs.loading.resolved import ResolvedEnv, stage
 from rlsweep.errors import InputError
 
 READER = {

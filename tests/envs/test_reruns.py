@@ -22,6 +22,7 @@ from rlsweep.envs.loading.probe import Probe
 from rlsweep.envs.loading.resolve import resolve
 from rlsweep.errors import TrialError
 from rlsweep.planning.trials import trials_of
+from rlsweep.results.migrations.recipes import lifted_recipe, matches_hash
 from rlsweep.results.store import Store
 from rlsweep.spec.experiment import read_experiment
 from rlsweep.sweep.index import Index
@@ -59,7 +60,7 @@ def run(project, settings="", env="walk.py:Walk"):
 
 def again(request, *stored, cameras=True):
     recipes = [json.loads(json.dumps(env.to_json())) for env in stored]
-    return adopted(resolve(request), recipes, recipes if cameras else [], None)
+    return adopted(resolve(request), recipes, recipes if cameras else [], None, matches_hash)
 
 
 def parquet(path, value):
@@ -448,11 +449,11 @@ def test_a_format_1_folder_is_not_kept_for_other_files(old, edits):
 
 def test_a_format_2_record_with_a_neighbour_is_kept_until_that_is_edited(project):
     shutil.copytree(DATA / "format-2-recipe", project.folder, dirs_exist_ok=True)
-    recipe = json.loads((project.folder / "recipe.json").read_text())
+    recipe = lifted_recipe(json.loads((project.folder / "recipe.json").read_text()))
     request = project.request("reader.py:Reader")
     assert resolve(request).facts.source_hash != recipe["facts"]["source_hash"]
-    kept = adopted(resolve(request), [recipe], [], None)
+    kept = adopted(resolve(request), [recipe], [], None, matches_hash)
     assert kept.facts.source_hash == recipe["facts"]["source_hash"]
     assert set(kept.sources) == {"reader.py", "data/read.txt"}
     project.write("data/unread.txt", "edited")
-    assert "unread.txt" in adopted(resolve(request), [recipe], [], None).change
+    assert "unread.txt" in adopted(resolve(request), [recipe], [], None, matches_hash).change

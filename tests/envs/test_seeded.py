@@ -159,12 +159,6 @@ def test_a_fault_in_training_gets_the_words_of_the_check(project, fault):
     assert str(trained.value) == expected.replace("episode 0", "env 3, episode 7")
 
 
-def test_os_exit_is_a_fault_with_its_line(project):
-    step = "if self.t == 2 and self.np_random_seed > 9999: os._exit(0)"
-    with pytest.raises(TrialError, match=r"walk.py:\d+: the env called os._exit\(0\) \(env 3"):
-        play(slot_for(project.walk(top="import os", step=step)))
-
-
 def final_episode(resolved, action, stream=Stream.FINAL):
     with closing(SeededEnv(resolved, 0, stream, 0)) as slot:
         slot.reset(0)

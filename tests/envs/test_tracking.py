@@ -7,11 +7,10 @@ from pathlib import Path
 import pytest
 
 from rlsweep.envs.adapters.seeded import SeededEnv
-from rlsweep.envs.checks.check import check_env
 from rlsweep.envs.loading import snapshot
 from rlsweep.envs.loading.edits import require_unchanged
 from rlsweep.envs.loading.resolve import resolve
-from rlsweep.envs.loading.shipping import stage
+from rlsweep.envs.loading.resolved import stage
 from rlsweep.envs.seeds import Stream
 from rlsweep.errors import InputError, TrialError
 
@@ -65,16 +64,6 @@ def test_a_file_far_from_the_env_counts_but_is_not_stored(project, tmp_path_fact
 def test_a_module_imported_at_an_episodes_end_is_stored(project):
     project.write("bonus.py", "")
     assert "bonus.py" in resolve(project.walk(step="if done: import bonus")).sources
-
-
-def test_a_file_that_is_first_read_much_later_is_mentioned(project, capsys):
-    project.write("bonus.txt", "")
-    request = project.walk(top=HERE, reset="if seed > 9999: (HERE / 'bonus.txt').read_text()")
-    with seeded(resolve(request)) as env:
-        env.reset(0), env.reset(1)
-    assert capsys.readouterr().err.count("Untracked file") == 1
-    [warning] = check_env(request).warnings
-    assert "bonus.txt" in warning and "List it under `files`" in warning
 
 
 def test_an_edit_fails_a_trial_only_if_the_env_reads_the_file_again(project):

@@ -20,6 +20,7 @@ from rlsweep.cli import (
 )
 from rlsweep.cli.formats import say
 from rlsweep.cli.streams import harden_streams, restart_if_needed
+from rlsweep.envs.watchdog import guard_exit
 from rlsweep.errors import InputError, RlsweepError
 from rlsweep.importing import own_process
 
@@ -68,6 +69,7 @@ def main() -> None:
     os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")
     restart_if_needed()
     own_process()
+    guard_exit()
     harden_streams()
     try:
         app(prog_name="rlsweep")

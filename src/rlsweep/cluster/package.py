@@ -8,8 +8,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
 
-from rlsweep.envs.loading.resolved import ResolvedEnv
-from rlsweep.envs.loading.shipping import stage
+from rlsweep.envs.loading.resolved import ResolvedEnv, stage
 from rlsweep.errors import InputError
 
 # Ray's dashboard takes requests of up to 100 MiB, and the archive's own index needs some of that.

@@ -10,35 +10,17 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from rlsweep.envs import watchdog
 from rlsweep.envs.children import child_environment, end_with_this_process
-from rlsweep.envs.faults import Interruption, shown
+from rlsweep.envs.faults import shown
 from rlsweep.envs.loading.ownership import is_user_file
 from rlsweep.envs.request import EnvRequest
 from rlsweep.errors import InputError, RlsweepError
 
 _EXIT_PATIENCE_S = 5.0
-
-
-@cache
-def name_crashes() -> None:
-    """From now on ``os._exit`` in an env's call is a fault, and a segfault shows its line."""
-    real_exit, pid = os._exit, os.getpid()
-
-    def guarded_exit(status: int) -> NoReturn:
-        # A process that the env forks ends in this way, and so may a signal handler of ours.
-        by_user = is_user_file(sys._getframe(1).f_code.co_filename)
-        if os.getpid() == pid and by_user and watchdog.busy_watch():
-            raise Interruption(f"the env called os._exit({status})", "Raise an exception instead.")
-        real_exit(status)
-
-    os._exit = guarded_exit
-    if not faulthandler.is_enabled():
-        faulthandler.enable(2)
 
 
 def run_apart(

@@ -87,10 +87,9 @@ def is_env_fault(error: BaseException) -> bool:
     if isinstance(error, SystemExit):
         frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
         handlers = {getattr(signal.getsignal(n), "__code__", None) for n in signal.valid_signals()}
-        # Not by the innermost frame, which is a library's for exit() and for argparse.
-        in_env = any(is_user_file(frame.f_code.co_filename) for frame in frames)
-        by_ray = frames[-1].f_globals.get("__name__", "").startswith("ray.")
-        return in_env and not by_ray and handlers.isdisjoint(frame.f_code for frame in frames)
+        # A library may raise it for the env, as exit() and argparse do.
+        is_ours = frames[-1].f_globals.get("__name__", "").startswith(("ray.", "rlsweep."))
+        return not is_ours and handlers.isdisjoint(frame.f_code for frame in frames)
     return isinstance(error, Exception | Interruption)
 
 

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from rlsweep.errors import DamagedFileError, InputError, StorageError
 from rlsweep.results.fencing import FencedFile, Generation
 from rlsweep.results.folder import Folder
+from rlsweep.results.late_files import all_late_files
 from rlsweep.results.migrations.index import lifted_index
 from rlsweep.results.records import (
     FORMAT_VERSION,
@@ -64,6 +65,14 @@ class Store:
         """One of the run's own, such as ``sweep.json``."""
         file = FencedFile(self.folder, name)
         file.write(self.generation or file.take_over(None), record.to_bytes(indent=1))
+
+    def sweep_to_continue(self) -> SweepRecord | None:
+        """With the files that trials were first to read, as each recipe's ``late_files``."""
+        if sweep := self.find_sweep():
+            late = all_late_files(self.folder)
+            for recipe in (env.recipe for env in sweep.envs.values() if "facts" in env.recipe):
+                recipe["late_files"] = late.get(recipe["facts"].get("source_hash"), {})
+        return sweep
 
     def find_sweep(self) -> SweepRecord | None:
         remedy = (

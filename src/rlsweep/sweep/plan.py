@@ -20,6 +20,7 @@ from rlsweep.planning.search import check_search
 from rlsweep.planning.spaces import require_same_spaces
 from rlsweep.planning.start import StartPolicies
 from rlsweep.planning.trials import Phase, PlannedVariant, plan_variant
+from rlsweep.results.migrations.recipes import matches_hash
 from rlsweep.results.records import SweepRecord, scoring_key
 from rlsweep.spec.defaults import DEFAULTS
 from rlsweep.spec.experiment import Experiment, Variant
@@ -158,7 +159,11 @@ def _adopted(
     guessed = [recipe for key, recipe in recipes.items() if cameras.get(key) is None]
     return {
         key: adopted(
-            envs[key], [*recipes.values()], guessed if r.cameras is None else [], timeout_s
+            envs[key],
+            [*recipes.values()],
+            guessed if r.cameras is None else [],
+            timeout_s,
+            matches_hash,
         )
         for key, (r, timeout_s) in requests.items()
     }

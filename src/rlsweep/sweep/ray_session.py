@@ -1,6 +1,5 @@
 """Running jobs through the Ray driver process, until they end or the run is told to stop."""
 
-import re
 import secrets
 import shutil
 import subprocess
@@ -13,7 +12,6 @@ from multiprocessing.connection import Connection, Listener
 from pathlib import Path
 from typing import Any
 
-from rlsweep.envs.loading.edits import UNTRACKED
 from rlsweep.errors import RlsweepError
 from rlsweep.results.folder import Folder
 from rlsweep.results.store import Store
@@ -26,7 +24,6 @@ from rlsweep.training.job import Job
 
 _POLL_S = 0.05
 _LOOK_EVERY_S = 1.0
-_REPEATED = re.compile(r" \[repeated \d+x across cluster\].*|\x1b\[\d+m")
 
 
 class RaySession(Session):
@@ -164,19 +161,12 @@ class RunLog:
 
     def close(self) -> list[str]:
         """Returns what the user should hear of it."""
-        warnings: dict[str, None] = {}
-        printed = False
         with self._file as file:
             file.seek(0)
-            for line in (data.decode(errors="replace") for data in file):
-                if UNTRACKED in line:
-                    text = _REPEATED.sub("", line[line.index(UNTRACKED) :]).strip()
-                    warnings[f"Warning: {text}"] = None
-                else:
-                    printed |= line.startswith(PRINTED)
+            printed = any(line.startswith(PRINTED.encode()) for line in file)
             if self._folder.path is None:
                 file.seek(0)
                 with suppress(RlsweepError), self._folder.create(self._name) as stored:
                     shutil.copyfileobj(file, stored)
         note = f"What the env printed is in {self.place}. `run --in-process` shows it as it comes."
-        return [*warnings, *([note] if printed else [])]
+        return [note] if printed else []

@@ -37,7 +37,7 @@ def run_sweep(
     """``meanwhile`` is called in a thread, while this process only waits for Ray."""
     with lease(store.folder) as token, scratch_folder() as scratch:
         store.begin_run()
-        plan = plan.for_folder(store.find_sweep())
+        plan = plan.for_folder(store.sweep_to_continue())
         for note in run_notes(plan, options):
             display.note(note)
         index = Index(store, plan, options.commit or commit_of(plan.experiment.base_dir))

@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.errors import RlsweepError
 from rlsweep.planning.cpus import bundles, is_oversubscribed
 from rlsweep.planning.trials import PlannedVariant, running_order
+from rlsweep.results.late_files import LateFiles
 from rlsweep.results.migrations.trials import pin_workers
 from rlsweep.results.records import Manifest
 from rlsweep.results.store import Store
@@ -75,6 +77,9 @@ class TrialRunner:
                     "without it.\n  Run the same command again once the storage answers."
                 )
 
+    def _recording(self, env: ResolvedEnv) -> ResolvedEnv:
+        return env.recording(LateFiles(self.store.folder, env.facts.source_hash))
+
     def _job(self, trial: Trial[PlannedVariant], stop_at: int | None) -> Job:
         planned, cores = trial.variant, self.options.cores
         check, memory = self.plan.check(planned), memory_of(self.plan, planned)
@@ -86,7 +91,7 @@ class TrialRunner:
             settings=planned.settings,
             batch=planned.batch,
             engine=planned.engine,
-            resolved=self.plan.resolved(planned),
+            resolved=self._recording(self.plan.resolved(planned)),
             stop_at=stop_at or planned.settings.steps,
             target_return=planned.target_return,
             bundles=bundles(planned.settings, cores, memory),
@@ -94,7 +99,9 @@ class TrialRunner:
             oversubscribed=cores is not None and is_oversubscribed(planned.settings, cores),
             obeys_seed=check is None or check.obeys_seed,
             autograd=planned.settings.resources.gpus > 0,
-            evaluation_env=self.plan.evaluation_env(planned) if planned.scoring else None,
+            evaluation_env=self._recording(self.plan.evaluation_env(planned))
+            if planned.scoring
+            else None,
             scoring=planned.scoring,
             start=planned.start.for_seed(trial.seed) if planned.start else None,
         )

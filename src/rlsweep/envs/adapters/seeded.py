@@ -1,6 +1,5 @@
 """One seeded copy of an env, as training and evaluation see it."""
 
-import logging
 from collections.abc import Callable
 from contextlib import nullcontext
 from math import isfinite
@@ -15,19 +14,16 @@ from rlsweep.envs.adapters.masks import MaskReader, ignored_mask
 from rlsweep.envs.adapters.state import State, state_of
 from rlsweep.envs.checks.contract import NAN_REMEDY, Breach
 from rlsweep.envs.checks.diagnosis import Call
-from rlsweep.envs.crashes import name_crashes
-from rlsweep.envs.faults import Hang, Interruption, is_env_fault
+from rlsweep.envs.faults import Hang, is_env_fault
 from rlsweep.envs.loading.build_errors import explain_build_error
 from rlsweep.envs.loading.edits import FileGuard
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.request import EnvRequest
 from rlsweep.envs.seeds import Stream, episode_seed, global_random_state_kept
-from rlsweep.envs.watchdog import Watch
+from rlsweep.envs.watchdog import Watch, close_env
 from rlsweep.errors import EnvTimeoutError, InputError, TrialError
 
 _NO_RESULT = object()
-
-_log = logging.getLogger(__name__)
 
 
 class SeededEnv:
@@ -57,7 +53,6 @@ class SeededEnv:
         self._encode, self._decode = resolved.observations.encode, resolved.actions.decode
         self._watch = Watch(timeout_s)
         FileGuard(resolved.snapshot, self._watch)
-        name_crashes()
         # An evaluation env may share a process with training envs that use the global generators.
         shield = nullcontext() if stream == Stream.TRAIN else global_random_state_kept()
         try:
@@ -165,10 +160,7 @@ class SeededEnv:
             return
         self._closed = True
         try:
-            with self._watch.call():
-                self.env.close()
-        except (Exception, Interruption):
-            _log.info("%s failed to close", self.resolved.facts.name, exc_info=True)
+            close_env(self.env, self._watch)
         finally:
             self._watch.stop()
 

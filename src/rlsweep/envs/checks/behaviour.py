@@ -14,7 +14,7 @@ from rlsweep.envs.adapters.state import State
 from rlsweep.envs.checks.play import ENDLESS_STEPS, Play
 from rlsweep.envs.checks.probe import Probe
 from rlsweep.envs.checks.repeatability import not_back, replays
-from rlsweep.envs.loading.creators import suggestion
+from rlsweep.envs.loading.lookup import suggestion
 from rlsweep.envs.request import EnvRequest
 from rlsweep.envs.seeds import Stream, generator
 from rlsweep.envs.spaces.cameras import FAINTEST_IMAGE, pixel_range

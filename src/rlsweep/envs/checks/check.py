@@ -10,7 +10,6 @@ from rlsweep.envs.checks.play import play_randomly
 from rlsweep.envs.checks.probe import Probe
 from rlsweep.envs.checks.statistics import running_statistics
 from rlsweep.envs.checks.worlds import WorldPlay, play_world
-from rlsweep.envs.crashes import name_crashes
 from rlsweep.envs.loading.resolve import resolve
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.printing import cut_short
@@ -60,7 +59,6 @@ def check_env(
     resolved = resolved or resolve(request, timeout_s)
     notes = dict.fromkeys([*resolved.notes, *spaces_notes(resolved.observations, request)])
     resolved = replace(resolved, notes=tuple(notes))
-    name_crashes()
     with global_random_state_kept(), cut_short():
         seed_global_random_state(0)
         if resolved.facts.kind == "many_agents":

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import wraps
 from typing import Any, Self
 
@@ -14,14 +13,14 @@ from rlsweep.envs.adapters.state import shared_counters
 from rlsweep.envs.checks.contract import check_result, checked_leaves, first_index
 from rlsweep.envs.checks.diagnosis import Call
 from rlsweep.envs.checks.moves import WatchedAction
-from rlsweep.envs.faults import Interruption, definition_line, is_env_fault, return_line
+from rlsweep.envs.faults import definition_line, is_env_fault, return_line
 from rlsweep.envs.loading.build_errors import explain_build_error
 from rlsweep.envs.loading.edits import FileGuard
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.request import EnvRequest
 from rlsweep.envs.seeds import Stream, episode_seed
 from rlsweep.envs.spaces.observations import KeyPath, key_name
-from rlsweep.envs.watchdog import Watch
+from rlsweep.envs.watchdog import Watch, close_env
 from rlsweep.errors import InputError
 
 
@@ -41,7 +40,7 @@ class Probe:
         self.unchecked_return: Any = 0.0
         self.first_action = WatchedAction()
         self._watch = Watch(timeout_s)
-        FileGuard(resolved.snapshot, self._watch, lambda text: self.warnings.update(file=text))
+        FileGuard(resolved.snapshot, self._watch)
         self._bare_results: list[Any] = []
         self._last_leaves: dict[KeyPath, tuple[np.ndarray, bytes]] = {}
 
@@ -64,8 +63,7 @@ class Probe:
 
     def __exit__(self, *exception: object) -> None:
         self._counters.restore()
-        with suppress(Exception, Interruption), self._watch.call():
-            self.env.close()
+        close_env(self.env, self._watch)
         self._watch.stop()
 
     def place(self, method: str, find: Callable[[Any], str | None] = definition_line) -> str:

@@ -1,49 +1,103 @@
-"""Imports the user's code in the env's own interpreter, and builds an env from it."""
+"""Imports the user's code, and calls its class or factory. Our own interpreter does so alike."""
 
 from __future__ import annotations
 
+import copy
 import inspect
 import sys
+from collections.abc import Callable, Mapping
+from functools import cached_property
 from importlib import import_module
 from importlib.abc import MetaPathFinder, SourceLoader
 from importlib.util import spec_from_file_location
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from .kinds import CONFIG_NAMES, Refusal, Single, comes_from
+from .kinds import Refusal, Single, comes_from
 from .parallel import Parallel
 from .unity import Unity, listen_on_loopback
+
+_CONFIG_NAMES = {"config", "env_config", "cfg", "conf", "env_context", "context", "ctx", "_"}
 
 
 class FrozenCode(MetaPathFinder, SourceLoader):  # type: ignore[misc]
     """Runs modules as they were when the sweep began. ``files`` has each one's path and source."""
 
-    def __init__(self, files: dict[str, Any]) -> None:
-        self._files = files
+    def __init__(self, files: Mapping[str, tuple[Any, bytes]]) -> None:
+        self.files = {name: (str(path), source) for name, (path, source) in files.items()}
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        found = self._files.get(name)
+        found = self.files.get(name)
         return found and spec_from_file_location(name, found[0], loader=self)
 
     def get_filename(self, fullname: str) -> str:
-        return self._files[fullname][0]
+        return self.files[fullname][0]
 
     def get_data(self, path: str) -> bytes:
-        return dict(self._files.values()).get(path) or Path(path).read_bytes()
+        source = dict(self.files.values()).get(path)
+        return Path(path).read_bytes() if source is None else source
 
 
-class _Config(dict):
-    """The one argument of an RLlib-style env."""
+class EnvContext(dict):
+    """The one argument of an RLlib-style env, with all that RLlib's has.
+
+    Such envs choose a port from ``worker_index``. The other figures are those of a run without
+    workers, since what is learned must not depend on them.
+    """
 
     vector_index = num_workers = 0
+    remote = recreated_worker = False
 
-    @property
+    @cached_property
     def worker_index(self) -> int:
         return sys.modules["rlsweep"].instance_index()
 
+    def copy_with_overrides(self, env_config: Any = None, *indexes: Any, **named: Any) -> Any:
+        twin = type(self)(self if env_config is None else copy.deepcopy(env_config))
+        names = ("worker_index", "vector_index", "remote", "num_workers", "recreated_worker")
+        given = {**dict(zip(names, indexes)), **named}
+        vars(twin).update(vars(self), **{k: v for k, v in given.items() if v is not None})
+        return twin
 
-def build(imports: list[str], target: str, config: dict[str, Any]) -> tuple[Any, Any]:
-    """The env, and the spec of its id if it has one. Its time limit is left to the caller."""
+    def set_defaults(self, defaults: Mapping[str, Any]) -> None:
+        self.update({key: value for key, value in defaults.items() if key not in self})
+
+
+def load_entry_point(entry: Any) -> Any:
+    """What ``module:name`` stands for. Anything but a text stands for itself."""
+    if not isinstance(entry, str):
+        return entry
+    module, _, attribute = entry.partition(":")
+    return attrgetter(attribute)(import_module(module))
+
+
+def is_rllib_style(creator: Callable[..., Any], config: Mapping[str, Any]) -> bool:
+    first = next(iter(inspect.signature(creator).parameters), "")
+    return first in _CONFIG_NAMES and first not in config
+
+
+def call_with_context(
+    creator: Callable[..., Any], config: Mapping[str, Any], always: bool = False
+) -> Any:
+    """With no env_config a default stands, unless the env counts on RLlib's always giving one."""
+    parameters, context = inspect.signature(creator).parameters, EnvContext(config)
+    named = context.get("render_mode") and "render_mode" in parameters
+    extra = {"render_mode": context.pop("render_mode")} if named else {}
+    may_default = not always and context.keys() <= {"render_mode"}
+    if may_default and next(iter(parameters.values())).default is not inspect.Parameter.empty:
+        try:
+            return creator(**extra)
+        except (AttributeError, TypeError) as error:
+            if not any(word in str(error) for word in ("NoneType", "_index", "num_workers")):
+                raise
+    return creator(context, **extra)
+
+
+def build(
+    imports: list[str], target: str, config: dict[str, Any], limit: int | None = None
+) -> tuple[Any, Any]:
+    """The env, and the spec of its id if it has one. The caller adds the time limit."""
     listen_on_loopback()
     for module in imports:
         import_module(module)
@@ -54,10 +108,8 @@ def build(imports: list[str], target: str, config: dict[str, Any]) -> tuple[Any,
     creator, spec = getattr(sys.modules.get(module), name, None), None
     if creator is None:
         spec = _registered(name)
-        creator, config = spec.entry_point, {**(getattr(spec, "kwargs", None) or {}), **config}
-        if isinstance(creator, str):
-            module, _, name = creator.partition(":")
-            creator = getattr(import_module(module), name)
+        creator = load_entry_point(spec.entry_point or spec.vector_entry_point)
+        config = {**(registered_kwargs(spec) or {}), **config}
     made = _create(creator, config)
     if comes_from(made, "pettingzoo"):
         return Parallel(made), spec
@@ -66,7 +118,18 @@ def build(imports: list[str], target: str, config: dict[str, Any]) -> tuple[Any,
             f"{name} gave {type(made).__name__}, which env_python cannot run.",
             "Return a single Gymnasium or gym env, or a PettingZoo parallel one.",
         )
+    wrappers = getattr(spec, "additional_wrappers", ())
+    if wrappers and (limit := limit or spec.max_episode_steps):
+        # As in gymnasium.make, it counts the steps that those wrappers take, and they see it end.
+        made = import_module("gymnasium.wrappers").TimeLimit(made, limit)
+    for wrapper in wrappers:
+        made = load_entry_point(wrapper.entry_point)(env=made, **wrapper.kwargs)
     return Single(made), spec
+
+
+def registered_kwargs(spec: Any) -> dict[str, Any] | None:
+    """Up to gym 0.21, a spec keeps them under a private name."""
+    return getattr(spec, "kwargs", getattr(spec, "_kwargs", None) or None)
 
 
 def _registered(name: str) -> Any:
@@ -82,11 +145,9 @@ def _registered(name: str) -> Any:
 
 
 def _create(creator: Any, config: dict[str, Any]) -> Any:
+    if is_rllib_style(creator, config):
+        return call_with_context(creator, config)
     parameters = inspect.signature(creator).parameters
-    first = next(iter(parameters), "")
-    if first in CONFIG_NAMES and first not in config:
-        has_default = parameters[first].default is not inspect.Parameter.empty
-        return creator() if has_default and not config else creator(_Config(config))
     if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
         config = {k: v for k, v in config.items() if k != "render_mode" or k in parameters}
         for key in config.keys() - parameters.keys():

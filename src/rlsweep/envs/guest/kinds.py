@@ -6,8 +6,6 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-CONFIG_NAMES = {"config", "env_config", "cfg", "conf", "env_context", "context", "ctx", "_"}
-
 
 class Refusal(Exception):
     """An env that cannot be trained. Its arguments are the cause and the remedy."""
@@ -49,13 +47,15 @@ class Single:
         self._takes_seed = "seed" in inspect.signature(inner.unwrapped.reset).parameters
         if "render.modes" in self.metadata:
             self.metadata["render_modes"] = self.metadata["render.modes"]
-        self._bare = inner.unwrapped
-        layer = inner
-        while layer is not layer.unwrapped:
-            if type(layer).__name__ == "PassiveEnvChecker":
+        layers = [inner]
+        while layers[-1] is not inner.unwrapped:
+            if type(layers[-1]).__name__ == "PassiveEnvChecker":
                 # gym's own checks use names that NumPy 2 has dropped.
-                layer.checked_step = layer.checked_reset = True
-            layer = layer.env
+                layers[-1].checked_step = layers[-1].checked_reset = True
+            layers.append(layers[-1].env)
+        # The outermost, since a wrapper may add or change the mask. Old ones forward any name.
+        owners = (each for each in layers if "action_masks" in (*dir(type(each)), *vars(each)))
+        self._mask_owner = next(owners, inner.unwrapped)
 
     def spaces(self) -> tuple[Any, Any]:
         names = ("observation_space", "action_space")
@@ -98,7 +98,7 @@ class Single:
 
     def _with_mask(self, info: Any) -> Any:
         info = {} if info is None else info
-        masks = getattr(self._bare, "action_masks", None)
+        masks = getattr(self._mask_owner, "action_masks", None)
         if masks is None or not isinstance(info, Mapping):
             return info
         return {**info, "action_mask": masks() if callable(masks) else masks}

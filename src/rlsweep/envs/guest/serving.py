@@ -19,16 +19,31 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from . import wire
-from .building import FrozenCode, build
+from .building import FrozenCode, build, registered_kwargs
 from .kinds import Refusal
 from .state import state_of
 
-_OPENING = ("open", "sqlite3.connect", "ctypes.dlopen")
+OPENING = ("open", "sqlite3.connect", "ctypes.dlopen")
 _NOT_THE_USERS = tuple(f"{p}{os.sep}" for p in (sys.prefix, sys.base_prefix, Path(__file__).parent))
 
 
 def _is_users(path: str) -> bool:
     return not path.startswith((*_NOT_THE_USERS, "<")) and "-packages" not in path
+
+
+def opened_file(event: str, arguments: Any) -> tuple[str, int] | None:
+    """For an audit hook to call: the name and the flags, if the event opens a file."""
+    if event not in OPENING or not isinstance(arguments[0], (str, bytes, os.PathLike)):
+        return None
+    # Tracebacks and warnings read source files through tokenize.
+    if sys._getframe(2).f_globals.get("__name__") == "tokenize":
+        return None
+    name = os.fsdecode(arguments[0])
+    with suppress(ValueError):  # An import tries the cached file first.
+        name = source_from_cache(name) if name.endswith(".pyc") else name
+    if event == "sqlite3.connect" and name.startswith("file:"):
+        name = unquote(urlsplit(name).path)
+    return name, arguments[2] if event == "open" else os.O_RDWR
 
 
 class _Printed(io.TextIOBase):
@@ -80,18 +95,19 @@ class Server:
         except (EOFError, BrokenPipeError):
             sys.stdout = sys.stderr
             for env in self._envs.values():
-                with suppress(Exception):
+                with suppress(Exception, SystemExit):
                     env.close()
 
     def open(self, key: int, *request: Any) -> dict[str, Any]:
         env, spec = build(*request)
         self._envs[key] = env
+        wrappers = [(w.entry_point, w.kwargs) for w in getattr(spec, "additional_wrappers", ())]
         return {
             "many_agents": env.many_agents,
             "metadata": env.metadata,
             "max_episode_steps": getattr(spec, "max_episode_steps", None),
             "reward_threshold": getattr(spec, "reward_threshold", None),
-            "identity": repr(spec and (spec.id, getattr(spec, "kwargs", None))),
+            "identity": repr(spec and (spec.id, registered_kwargs(spec), *wrappers)),
         }
 
     def call(self, key: int, method: str, *arguments: Any) -> Any:
@@ -136,18 +152,8 @@ class Server:
             raise KeyboardInterrupt
 
     def _on_event(self, event: str, arguments: Any) -> None:
-        if event not in _OPENING or not isinstance(arguments[0], (str, bytes, os.PathLike)):
-            return
-        # Tracebacks and warnings read source files through tokenize.
-        if not self._busy or sys._getframe(1).f_globals.get("__name__") == "tokenize":
-            return
-        name = os.fsdecode(arguments[0])
-        with suppress(ValueError):
-            name = source_from_cache(name) if name.endswith(".pyc") else name
-        if event == "sqlite3.connect" and name.startswith("file:"):
-            name = unquote(urlsplit(name).path)
-        if _is_users(name):
-            self._opened.append((name, arguments[2] if event == "open" else os.O_RDWR))
+        if self._busy and (opened := opened_file(event, arguments)) and _is_users(opened[0]):
+            self._opened.append(opened)
 
 
 def _described(error: BaseException) -> dict[str, Any]:

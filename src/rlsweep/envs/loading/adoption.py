@@ -7,7 +7,7 @@ see, such as a cache that was not there the first time.
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePath
@@ -18,27 +18,34 @@ from rlsweep.envs.loading.probe import Probe
 from rlsweep.envs.loading.reads import absolute
 from rlsweep.envs.loading.replay import replay_apart
 from rlsweep.envs.loading.resolved import ResolvedEnv
-from rlsweep.envs.loading.snapshot import Snapshot, digest, file_digest, short_names
+from rlsweep.envs.loading.snapshot import Snapshot, digest, file_digest
 from rlsweep.envs.spaces.observations import ObservationCodec
 
 Recipe = Mapping[str, Any]
-"""What ``ResolvedEnv.to_json`` gave, in this release or an earlier one."""
+"""What ``ResolvedEnv.to_json`` gave."""
+MatchesHash = Callable[[Recipe, tuple[str, str], Mapping[str, str]], bool]
+"""Whether a definition and the digests of code give the hash of a recipe that lists neither."""
 
 
 def adopted(
-    env: ResolvedEnv, stored: Sequence[Recipe], guessed: Sequence[Recipe], timeout_s: float | None
+    env: ResolvedEnv,
+    stored: Sequence[Recipe],
+    guessed: Sequence[Recipe],
+    timeout_s: float | None,
+    matches_hash: MatchesHash,
 ) -> ResolvedEnv:
     """``stored`` has the folder's latest first. The env takes the cameras of one in ``guessed``."""
     task = _task(env.to_json())
     by_hash: dict[str, list[_Comparison]] = {}
     for recipe in stored:
         if _task(recipe) == task:
-            by_hash.setdefault(recipe["facts"]["source_hash"], []).append(_Comparison(env, recipe))
+            comparison = _Comparison(env, recipe, matches_hash)
+            by_hash.setdefault(recipe["facts"]["source_hash"], []).append(comparison)
     if not by_hash:
         return env
-    # A record that an older format wrote knows less, and yields to a later one of the same hash.
+    # A record that knows less yields to a fuller one of the same hash.
     deciding = {
-        key: [c for c in group if c.format == max(other.format for other in group)]
+        key: [c for c in group if c.detail == max(other.detail for other in group)]
         for key, group in by_hash.items()
     }
     alike = [key for key, group in deciding.items() if not any(c.edit for c in group)]
@@ -66,10 +73,11 @@ def adopted(
 class _Comparison:
     env: ResolvedEnv
     recipe: Recipe
+    matches_hash: MatchesHash
 
     @property
-    def format(self) -> int:
-        return 3 if "probe" in self.recipe else 2 if self.recipe.get("content_hash") else 1
+    def detail(self) -> tuple[bool, bool]:
+        return bool(self.recipe["definition"]), bool(self.recipe["content_hash"])
 
     @cached_property
     def then(self) -> Snapshot:
@@ -84,20 +92,21 @@ class _Comparison:
     @cached_property
     def edit(self) -> str | None:
         """A change of code, data or spaces."""
-        if path := self._edited_module() or self._edited_data() or self._added_data():
+        edited = self._edited_module() or self._edited_data() or self._edited_late()
+        if path := edited or self._added_data():
             return f"{shown(str(path))} is not what the stored trials had"
         if not self._has_same_definition():
             return "its code or its registration is not what the stored trials had"
-        if self.format == 3 and _spaces(self.recipe) != _spaces(self.env.to_json()):
+        if self.recipe["definition"] and _spaces(self.recipe) != _spaces(self.env.to_json()):
             return "it has other spaces"
-        if not (self.env.probe and self.recipe.get("probe")):
+        if not (self.env.probe and self.recipe["probe"]):
             return self._upgrade(self.env.own_packages)  # Nothing can show that it is harmless.
         return None
 
     @cached_property
     def behaviour(self) -> str | None:
         """A change that an env's own randomness could also explain."""
-        if self.env.probe is None or not self.recipe.get("probe"):
+        if self.env.probe is None or not self.recipe["probe"]:
             return None
         if self._newly_read:
             return f"it reads {shown(str(self._newly_read[0]))}, which the stored trials did not"
@@ -132,7 +141,7 @@ class _Comparison:
         recipe, env = self.recipe, self.env
         way = recipe["observations"].get("mask_size"), recipe["blueprint"].get("vectorize")
         is_alike = way == (env.observations.mask_size, env.factory.vectorize)
-        return Probe(recipe["probe"]) if is_alike and recipe.get("probe") else None
+        return Probe(recipe["probe"]) if is_alike and recipe["probe"] else None
 
     @cached_property
     def _now(self) -> dict[Path, str]:
@@ -184,12 +193,21 @@ class _Comparison:
         return snapshot.path(snapshot.modules[name])
 
     def _edited_module(self) -> Path | None:
-        code = self.recipe.get("code", {})
+        code = self.recipe["code"]
         return next((p for n in code if self._is_edited(p := self._module(n), code[n])), None)
 
     def _edited_data(self) -> Path | None:
         pairs = ((self._counterpart(path), found) for path, found in self._before.items())
         return next((path for path, found in pairs if self._is_edited(path, found)), None)
+
+    def _edited_late(self) -> Path | None:
+        """A file that a trial was first to read. One far from the project may be a node's own."""
+        for name, found in self.recipe.get("late_files", {}).items():
+            path = self.then.path(str(PurePath(*self.then.folders[:1], name)))
+            may_lack = PurePath(name).is_absolute() or self.env.snapshot.is_staged
+            if found and (path.exists() or not may_lack) and self._is_edited(path, found):
+                return path
+        return None
 
     def _added_data(self) -> Path | None:
         """One more of a kind in a folder that counts as a whole, or one more that it reads."""
@@ -201,24 +219,18 @@ class _Comparison:
         now, then = self.env.snapshot, self.then
         # Reading one file in place of another may be a random pick, so the probe decides that.
         swaps = {*map(then.path, then.first_read)} - {*map(now.path, now.first_read)}
-        return next(iter(self._newly_read), None) if self.format == 3 and not swaps else None
+        is_sure = self.recipe["definition"] and not swaps
+        return next(iter(self._newly_read), None) if is_sure else None
 
     def _has_same_definition(self) -> bool:
-        """Formats 1 and 2 hold that, and the digests of the code, only within their hash."""
-        env, then = self.env, self.then
-        if self.format == 3:
-            return self.recipe["definition"] == digest("".join(env.definition).encode())
-        code = {path: self._digest(self._module(n)) or "" for n, path in then.modules.items()}
-        if self.format == 2:
-            named = [*short_names(code), *short_names(then.data), *short_names(then.outside)]
-            text, expected = "".join(env.definition), self.recipe["content_hash"]
-        else:
-            named = [(PurePath(path).name, d) for path, d in {**code, **then.data}.items()]
-            text, expected = env.definition[0], self.recipe["facts"]["source_hash"]
-        return digest((text + digest(repr(sorted(named)).encode())).encode())[:16] == expected
+        definition, modules = self.env.definition, self.then.modules
+        if stored := self.recipe["definition"]:
+            return stored == digest("".join(definition).encode())
+        code = {path: self._digest(self._module(name)) or "" for name, path in modules.items()}
+        return self.matches_hash(self.recipe, definition, code)
 
     def _upgrade(self, packages: Any) -> str | None:
-        before, now = self.recipe.get("versions", {}), self.env.versions
+        before, now = self.recipe["versions"], self.env.versions
         changed = [name for name in packages if before.get(name, now[name]) != now[name]]
         texts = [f"{n.removeprefix('env ')} went from {before[n]} to {now[n]}" for n in changed]
         return ", ".join(texts[:3]) or None

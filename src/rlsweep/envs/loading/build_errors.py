@@ -23,8 +23,9 @@ from rlsweep.envs.faults import (
     env_traceback,
     one_line,
 )
+from rlsweep.envs.guest.building import EnvContext
 from rlsweep.envs.guest.kinds import Refusal
-from rlsweep.envs.loading.creators import EnvContext, factory_advice
+from rlsweep.envs.loading.factory import factory_advice, wrapper_advice
 from rlsweep.envs.request import EnvRequest
 from rlsweep.envs.spaces.actions import ActionCodec
 from rlsweep.envs.spaces.observations import (
@@ -169,6 +170,9 @@ def remedy_for(error: BaseException, config: Mapping[str, Any]) -> str:
         path = config[key] if isinstance(config[key], str) else "data.csv"
         example = factory_advice("YourEnv", key, path)
         advice = f"If {key} should be a table or another object, YAML cannot hold it: {example}"
+    elif isinstance(error, TypeError) and str(error) == "'str' object is not callable":
+        example = wrapper_advice("YourWrapper", "func")
+        advice = f"If a wrapper's argument should be a function, YAML cannot spell it: {example}"
     elif isinstance(getattr(error, "obj", None), EnvContext):
         advice = "env_config arrives as a dict. For an object, write a factory that builds it."
     return textwrap.indent(f"{env_traceback(error)}\n{advice}", "  ").strip()

@@ -1,13 +1,13 @@
 """How to build an env once its code can be imported."""
 
 import copy
+import inspect
 import pickle
+import re
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from importlib import import_module
-from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 import gymnasium as gym
@@ -15,13 +15,17 @@ from gymnasium.envs.registration import EnvSpec, registry
 
 from rlsweep.envs.adapters.foreign import Foreign, Remote, has_many_agents, old_gym_spec
 from rlsweep.envs.adapters.single import adapt, layers
-from rlsweep.envs.adapters.vector import Block, FirstOfBlock
+from rlsweep.envs.adapters.vector import Block, FirstOfBlock, is_vector_env
 from rlsweep.envs.faults import BuildError
-from rlsweep.envs.loading.creators import check_arguments, create, tune_creator
+from rlsweep.envs.guest.building import call_with_context, is_rllib_style, load_entry_point
 from rlsweep.envs.loading.importer import entry_module
+from rlsweep.envs.watchdog import close_env
+from rlsweep.spelling import misspelling_of
 
 # Unpickling a class in the process that defined it would overwrite the user's own class.
 _originals: dict[bytes, Any] = {}
+# An annotation that allows a function or a space, and nothing else but None.
+_OBJECT = re.compile(r"'?([\w.]+\.)?(Callable|Space)(\[.*\])?( \| None)?'?( = |$)")
 
 
 def pickle_by_value(thing: Any) -> bytes:
@@ -48,8 +52,7 @@ class OtherId(NamedTuple):
         return replace(pickle.loads(self.bare_spec), entry_point=self._enter)
 
     def _enter(self, **arguments: Any) -> Any:
-        entry = _unpickled(self.entry)
-        return (_named(entry) if isinstance(entry, str) else entry)(**arguments)
+        return load_entry_point(_unpickled(self.entry))(**arguments)
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,7 @@ class EnvFactory:
         if self.registration:
             return EnvSpec.from_json(self.registration)
         if self.kind == "callable":
-            return _named(self.target)
+            return load_entry_point(self.target)
         if self.kind == "tune":
             return tune_creator(self.target)
         return registry.get(self.target) or old_gym_spec(self.target) or gym.spec(self.target)
@@ -108,10 +111,10 @@ class EnvFactory:
             config["render_mode"] = render_mode
         limit = self.max_episode_steps
         if self.kind == "guest":
-            remote = Remote(self.python or sys.executable, self.imports, self.target, config)
+            remote = Remote(self.python or sys.executable, self.imports, self.target, config, limit)
             env: gym.Env = Foreign(remote)
             limit = limit or remote.facts["max_episode_steps"]
-        elif isinstance(found, EnvSpec) and block and self.vectorize and found.vector_entry_point:
+        elif isinstance(found, EnvSpec) and self._uses_vector(found, block):
             return self._build_vector(found, config, block)
         elif isinstance(found, EnvSpec):
             env, limit = self._build_registered(found, config, block), None
@@ -130,7 +133,7 @@ class EnvFactory:
             if self.wrappers:
                 env = _OwnObservations(env)
             for name, arguments in self.wrappers:
-                wrapper = _named(name)
+                wrapper = load_entry_point(name)
                 check_arguments(wrapper, arguments, "wrappers", skip=1)
                 wrapped = wrapper(env, **copy.deepcopy(dict(arguments)))
                 if not isinstance(wrapped, gym.Env):
@@ -138,8 +141,7 @@ class EnvFactory:
                     raise BuildError("wrappers", cause, "Subclass gymnasium.Wrapper.")
                 env = adapt(wrapped, wrapper)
         except BaseException:
-            with suppress(Exception):
-                env.close()
+            close_env(env)
             raise
         return env
 
@@ -147,22 +149,26 @@ class EnvFactory:
         """Gymnasium's wrappers fit neither a vector env nor many agents."""
         cannot_end = isinstance(env, Block) or self.is_unity
         if self.wrappers or (self.max_episode_steps and cannot_end):
-            with suppress(Exception):
-                env.close()
+            close_env(env)
             key = "wrappers" if self.wrappers else "max_episode_steps"
             cause = f"{key} cannot be applied to a vector env or to one with many agents."
             raise BuildError(key, cause, "Remove it, and do the same in the factory or the scene.")
         return FirstOfBlock(env) if isinstance(env, Block) and not block else env
 
-    def _build_vector(self, spec: EnvSpec, config: dict[str, Any], block: int) -> gym.Env:
+    def _uses_vector(self, spec: EnvSpec, block: int | None) -> bool:
+        is_asked = block and self.vectorize
+        return bool(spec.vector_entry_point and (is_asked or spec.entry_point is None))
+
+    def _build_vector(self, spec: EnvSpec, config: dict[str, Any], block: int | None) -> gym.Env:
         limit = self.max_episode_steps or spec.max_episode_steps
-        vector = gym.make_vec(replace(spec, max_episode_steps=limit), block, **config)
-        return Block(vector, None, resizable=True)
+        vector = gym.make_vec(replace(spec, max_episode_steps=limit), block or 1, **config)
+        env = Block(vector, None, resizable=True)
+        return replace(self, max_episode_steps=None)._as_world(env, block)
 
     def _build_registered(
         self, spec: EnvSpec, config: dict[str, Any], block: int | None
     ) -> gym.Env:
-        creator = entry_point(spec)
+        creator = load_entry_point(spec.entry_point)
         adapted = replace(
             spec,
             entry_point=lambda **arguments: create(creator, arguments, False, block),
@@ -186,11 +192,90 @@ def time_limits(env: gym.Env) -> list[gym.wrappers.TimeLimit]:
     return [layer for layer in layers(env) if isinstance(layer, gym.wrappers.TimeLimit)]
 
 
-def _named(name: str) -> Any:
-    module, _, attribute = name.partition(":")
-    return attrgetter(attribute)(import_module(module))
+def factory_advice(env: str, argument: str, path: str = "data.csv") -> str:
+    return (
+        "build it in a factory, and write `env: FILE.py:make` with no such env_config key:\n"
+        f"    def make():\n        return {env}({argument}=pandas.read_csv({path!r}))"
+    )
 
 
-def entry_point(spec: EnvSpec) -> Callable[..., Any]:
-    entry: Any = spec.entry_point
-    return _named(entry) if isinstance(entry, str) else entry
+def wrapper_advice(wrapper: str, argument: str) -> str:
+    return (
+        "apply it in a function, and write `wrappers: [FILE.py:wrap]`:\n"
+        f"    def wrap(env):\n        return {wrapper}(env, {argument}=...)"
+    )
+
+
+def tune_creator(name: str) -> Callable[..., Any] | None:
+    """What ``tune.register_env`` holds under ``name``, if the user's code has imported Ray."""
+    tune = sys.modules.get("ray.tune.registry")
+    if tune is None or not tune._global_registry.contains(tune.ENV_CREATOR, name):
+        return None
+    return tune._global_registry.get(tune.ENV_CREATOR, name)
+
+
+def create(
+    creator: Callable[..., Any], config: Mapping[str, Any], as_dict: bool, block: int | None = None
+) -> gym.Env:
+    """Passes ``config`` as keyword arguments, or as one dict if the creator is RLlib-style.
+
+    The factory of a vector env may also ask for ``num_envs`` and ``seed``.
+    """
+    ours: dict[str, int] = {}
+    parameters = inspect.signature(creator).parameters
+    options, render_mode = dict(config), config.get("render_mode")
+    if as_dict or is_rllib_style(creator, config):
+        made = call_with_context(creator, config, always=as_dict)
+    else:
+        if "render_mode" not in parameters and not _takes_any_keyword(parameters):
+            options.pop("render_mode", None)
+        for name, value in (("num_envs", block or 1), ("seed", 0)):
+            needed = name in parameters and parameters[name].default is inspect.Parameter.empty
+            if needed and name not in options:
+                ours[name] = value
+        check_arguments(creator, options | ours, "env_config")
+        made = creator(**options, **ours)
+    if is_vector_env(made):
+        rebuild = (
+            (lambda seed: creator(**options | ours | {"seed": seed})) if "seed" in ours else None
+        )
+        return Block(made, rebuild, resizable="num_envs" in ours)
+    if ours:
+        check_arguments(creator, options, "env_config")
+    env = adapt(made, creator)
+    if render_mode and env.render_mode is None:
+        env.unwrapped.render_mode = render_mode
+    return env
+
+
+def check_arguments(
+    creator: Callable[..., Any], given: Mapping[str, Any], key: str, skip: int = 0
+) -> None:
+    parameters = inspect.signature(creator).parameters
+    name = getattr(creator, "__name__", "the env")
+    named = [
+        parameter
+        for parameter in list(parameters.values())[skip:]
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    ]
+    known = [parameter.name for parameter in named]
+    for argument in given:
+        if argument not in known and not _takes_any_keyword(parameters):
+            takes = f"It takes {', '.join(known) or 'no arguments'}."
+            cause = f"{key} sets {argument}, which is not an argument of {name}."
+            meant = misspelling_of(argument, known)
+            raise BuildError(key, cause, f"Did you mean {meant}?" if meant else takes)
+    for parameter in named:
+        argument = parameter.name
+        in_code = (factory_advice if key == "env_config" else wrapper_advice)(name, argument)
+        is_object = _OBJECT.match(str(parameter).partition(": ")[2])
+        if argument in given and is_object and isinstance(given[argument], str | list | dict):
+            cause = f"{argument} of {name} must be a function or a space, which YAML cannot spell."
+            raise BuildError(key, cause, f"Instead, {in_code}")
+        if argument not in given and parameter.default is parameter.empty:
+            remedy = f"If it is a number, text, list or mapping, give it under {key}. Otherwise"
+            raise BuildError(key, f"{name} needs the argument {argument}.", f"{remedy} {in_code}")
+
+
+def _takes_any_keyword(parameters: Mapping[str, inspect.Parameter]) -> bool:
+    return any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())

@@ -5,14 +5,12 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import invalidate_caches
-from importlib.abc import MetaPathFinder, SourceLoader
-from importlib.machinery import ModuleSpec
-from importlib.util import spec_from_file_location
 from pathlib import Path
 from typing import Any
 
 from gymnasium.envs.registration import EnvSpec, registry
 
+from rlsweep.envs.guest.building import FrozenCode
 from rlsweep.envs.loading.ownership import user_modules
 
 Files = Mapping[str, tuple[Path, bytes]]
@@ -22,26 +20,16 @@ Files = Mapping[str, tuple[Path, bytes]]
 _loaded: "_Code | None" = None
 
 
-class _Code(MetaPathFinder, SourceLoader):  # type: ignore[misc]
-    """Runs ``files`` as they were read, under their real paths. Python imports all the rest."""
+class _Code(FrozenCode):
+    """What importing one env's code has added to this process."""
 
     def __init__(self, folders: list[str], files: Files) -> None:
-        self.folders, self.files = folders, files
+        super().__init__(files)
+        self.folders, self.key = folders, (folders, files)
         self.added = [folder for folder in folders if folder not in sys.path]
         self.earlier = set(sys.modules)
         self.modules: dict[str, Any] = {}
         self.specs: dict[str, EnvSpec] = {}
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        file = name in self.files and self.files[name][0]
-        return spec_from_file_location(name, file, loader=self) if file else None
-
-    def get_filename(self, fullname: str) -> str:
-        return str(self.files[fullname][0])
-
-    def get_data(self, path: str) -> bytes:
-        source = dict(self.files.values()).get(Path(path))
-        return Path(path).read_bytes() if source is None else source
 
 
 @contextmanager
@@ -49,7 +37,7 @@ def importing(folders: Sequence[Path], files: Files) -> Iterator[None]:
     """Inside, ``import`` and Gymnasium's registry see this env's code, and no other env's."""
     global _loaded
     paths = [str(folder) for folder in folders]
-    if _loaded is None or (_loaded.folders, _loaded.files) != (paths, files):
+    if _loaded is None or _loaded.key != (paths, files):
         unload()
         _loaded = _Code(paths, dict(files))
         sys.meta_path.insert(0, _loaded)
@@ -83,7 +71,7 @@ def importing(folders: Sequence[Path], files: Files) -> Iterator[None]:
 def loaded_code() -> tuple[list[str], dict[str, tuple[str, bytes]]]:
     """The folders and files of the env now being imported, for another interpreter."""
     assert _loaded is not None
-    return _loaded.folders, {name: (str(f[0]), f[1]) for name, f in _loaded.files.items()}
+    return _loaded.folders, _loaded.files
 
 
 def unload() -> None:
@@ -106,5 +94,5 @@ def unload() -> None:
 
 
 def entry_module(spec: EnvSpec) -> str:
-    entry = spec.entry_point
+    entry = spec.entry_point or spec.vector_entry_point
     return entry.partition(":")[0] if isinstance(entry, str) else getattr(entry, "__module__", "")

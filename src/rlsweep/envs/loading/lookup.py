@@ -1,25 +1,99 @@
 """Finds what an experiment's ``env`` and ``wrappers`` name, and writes it down as a factory."""
 
+import os
 import pickle
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from importlib import import_module
+from importlib.machinery import PathFinder
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id, registry
 
 from rlsweep.envs.adapters.foreign import old_gym_spec
-from rlsweep.envs.faults import BuildError
-from rlsweep.envs.loading.creators import suggestion, tune_creator
-from rlsweep.envs.loading.factory import EnvFactory, OtherId, entry_point, pickle_by_value
+from rlsweep.envs.faults import BuildError, shown
+from rlsweep.envs.guest.building import load_entry_point
+from rlsweep.envs.loading.factory import EnvFactory, OtherId, pickle_by_value, tune_creator
 from rlsweep.envs.loading.fingerprint import Fingerprint, import_name
 from rlsweep.envs.loading.importer import entry_module
-from rlsweep.envs.loading.locating import Locator
-from rlsweep.envs.loading.ownership import is_user_module
+from rlsweep.envs.loading.ownership import is_user_file, is_user_module
 from rlsweep.envs.request import EnvRequest
+
+
+@dataclass
+class Locator:
+    """Collects the folders to import from, and the modules that were named by their file."""
+
+    base_dir: Path
+    folders: list[Path] = field(default_factory=list)
+    files: dict[str, tuple[Path, bytes]] = field(default_factory=dict)
+
+    def module(self, name: str, key: str) -> str:
+        """The module name for a file, a package folder or a module name under ``key``."""
+        path = Path(os.path.normpath((self.base_dir / Path(name).expanduser()).absolute()))
+        if name.endswith(".py") or not all(part.isidentifier() for part in name.split(".")):
+            return self._from_path(path, key)
+        top = self.base_dir / name.partition(".")[0]
+        if (top.is_dir() or top.with_suffix(".py").is_file()) and not _is_library(top.name):
+            self.folders.append(Path(os.path.normpath(self.base_dir.absolute())))
+        return name
+
+    def loaded_module(self, name: str) -> bool:
+        """Makes one of the user's imported modules importable afresh; False if it cannot be."""
+        file = Path(sys.modules[name].__file__ or "")
+        folder = import_folder(name, file)
+        if folder is not None:
+            self.folders.append(folder)
+        return folder is not None
+
+    def _from_path(self, path: Path, key: str) -> str:
+        file = path / "__init__.py" if path.is_dir() else path
+        if path.is_dir() and not file.is_file():
+            remedy = "Name a .py file in it, or add an __init__.py that registers the envs."
+            raise BuildError(key, f"{shown(str(path))} is a folder but not a package.", remedy)
+        if not file.is_file() or file.suffix != ".py":
+            neighbours = [neighbour.name for neighbour in path.parent.glob("*.py")]
+            remedy = suggestion(path.name, neighbours, "Paths are relative to the experiment file.")
+            raise BuildError(key, f"there is no Python file {shown(str(path))}.", remedy)
+        names = [] if file.name == "__init__.py" else [file.stem.replace(".", "_")]
+        folder = file.parent
+        while (folder / "__init__.py").is_file():
+            names.insert(0, folder.name)
+            folder = folder.parent
+        if len(names) == 1 and _is_library(names[0]):
+            names[0] += "_env"  # An env file may be called queue.py without replacing Python's.
+        name = ".".join(names)
+        if name in self.files and self.files[name][0] != file:
+            cause = f"{shown(str(file))} and {shown(str(self.files[name][0]))} share a name."
+            raise BuildError(key, cause, "Rename one of them.")
+        self.files[name] = (file, file.read_bytes())
+        self.folders += [folder, file.parent]
+        return name
+
+
+def import_folder(name: str, file: Path) -> Path | None:
+    """The ``sys.path`` entry under which the module ``name`` is ``file``."""
+    parts = file.parent.parts if file.name == "__init__.py" else file.with_suffix("").parts
+    names = tuple(name.split("."))
+    return Path(*parts[: -len(names)]) if parts[-len(names) :] == names else None
+
+
+def suggestion(name: str, known: list[str], otherwise: str) -> str:
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    close = get_close_matches(name.lower(), by_lower_case, n=1)
+    return f"Did you mean {by_lower_case[close[0]]}?" if close else otherwise
+
+
+def _is_library(name: str) -> bool:
+    if name in sys.stdlib_module_names:
+        return True
+    spec = PathFinder.find_spec(name)
+    return bool(spec and spec.origin and not is_user_file(spec.origin))
 
 
 def draft(request: EnvRequest, locator: Locator) -> EnvFactory:
@@ -113,12 +187,18 @@ def _other_ids() -> Iterator[tuple[str, OtherId]]:
     for name, spec in list(registry.items()):
         if entry_module(spec) != EnvFactory.__module__:
             with suppress(Exception):
-                entry = entry_point(spec) if entry_module(spec) == "__main__" else spec.entry_point
+                entry = _entry_to_send(spec)
                 entry = import_name(entry) or entry
                 found = Fingerprint((entry, spec.kwargs, spec.max_episode_steps), by_value=True)
                 bare = replace(spec, entry_point=None, vector_entry_point=None)
                 pickled = pickle.dumps(bare), pickle_by_value(entry)
                 yield name, OtherId(*pickled, found.text, tuple(sorted(found.modules)))
+
+
+def _entry_to_send(spec: EnvSpec) -> Any:
+    """No other process can look a name up in this one's script."""
+    in_script = entry_module(spec) == "__main__"
+    return load_entry_point(spec.entry_point) if in_script else spec.entry_point
 
 
 def _registered(name: str) -> EnvSpec | None:
@@ -137,7 +217,7 @@ def _for_callable(factory: EnvFactory, creator: Any, locator: Locator) -> EnvFac
 
 
 def _for_spec(factory: EnvFactory, spec: EnvSpec, locator: Locator) -> EnvFactory:
-    entry = entry_point(spec) if entry_module(spec) == "__main__" else spec.entry_point
+    entry = _entry_to_send(spec)
     if name := entry if isinstance(entry, str) else _importable(entry, locator):
         with suppress(TypeError, ValueError):  # Its arguments may be more than JSON can hold.
             vector = spec.vector_entry_point
@@ -178,7 +258,8 @@ def identity(found: Any) -> Any:
     if not isinstance(found, EnvSpec):
         return found
     wrappers = [(wrapper.entry_point, wrapper.kwargs) for wrapper in found.additional_wrappers]
-    return entry_point(found), found.kwargs, found.max_episode_steps, wrappers
+    entry = load_entry_point(found.entry_point or found.vector_entry_point)
+    return entry, found.kwargs, found.max_episode_steps, wrappers
 
 
 def _wrapper(name: str, locator: Locator) -> str:

@@ -7,7 +7,6 @@ import base64
 import time
 from bdb import BdbQuit
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count, islice
 from typing import Any, Self
@@ -23,7 +22,7 @@ from rlsweep.envs.faults import Interruption, is_env_fault
 from rlsweep.envs.seeds import seed_global_random_state
 from rlsweep.envs.spaces.actions import ActionCodec
 from rlsweep.envs.spaces.observations import ObservationCodec
-from rlsweep.envs.watchdog import Watch
+from rlsweep.envs.watchdog import Watch, close_env
 
 MOST_CALLS = 256
 LEAST_CALLS = 10
@@ -89,8 +88,7 @@ def record_new(
         calls = play(env, watch, observations, actions)
         return Probe.of([*islice(calls, LEAST_CALLS), *within(calls, MOST_CALLS - LEAST_CALLS)])
     finally:
-        with suppress(Exception), watch.call():
-            env.close()
+        close_env(env, watch)
 
 
 def within(calls: Iterator[Row], most: int, budget_s: float = _BUDGET_S) -> Iterator[Row]:

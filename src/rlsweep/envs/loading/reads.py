@@ -8,14 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
+from rlsweep.envs.guest.serving import OPENING, opened_file
 from rlsweep.envs.watchdog import Watch, busy_watch
 
-_EVENTS = {"open", "sqlite3.connect", "ctypes.dlopen"}
 _WRITING = os.O_WRONLY | os.O_APPEND | os.O_TRUNC | os.O_EXCL
 
 # While an env is being loaded: its watch, and the threads that are not the env's.
@@ -82,16 +80,9 @@ def _install_hook() -> None:
 
 
 def _on_event(event: str, args: tuple[Any, ...]) -> None:
-    if event not in _EVENTS or not isinstance(args[0], str | bytes | os.PathLike):
+    if event not in OPENING:
         return
     thread = threading.current_thread()
     watch = busy_watch() or next((w for w, earlier in _loading if thread not in earlier), None)
-    # Tracebacks and warnings read source files through tokenize.
-    if not (watch and watch.on_open) or sys._getframe(1).f_globals.get("__name__") == "tokenize":
-        return
-    name = os.fsdecode(args[0])
-    with suppress(ValueError):  # An import tries the cached file first.
-        name = source_from_cache(name) if name.endswith(".pyc") else name
-    if event == "sqlite3.connect" and name.startswith("file:"):
-        name = unquote(urlsplit(name).path)
-    watch.on_open(Path(name), args[2] if event == "open" else os.O_RDWR)
+    if watch and watch.on_open and (opened := opened_file(event, args)):
+        watch.on_open(Path(opened[0]), opened[1])

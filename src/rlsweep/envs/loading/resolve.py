@@ -1,39 +1,43 @@
 """Resolves an env request: imports the user's code, plays it, and takes a snapshot."""
 
+import pickle
+import random
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import chdir, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from importlib import metadata
 from itertools import islice
 from pathlib import Path
+from types import FunctionType, ModuleType
 
 import gymnasium as gym
+import numpy as np
 
 from rlsweep.envs.adapters.foreign import has_many_agents, remote_of
-from rlsweep.envs.crashes import name_crashes
-from rlsweep.envs.faults import is_env_fault
-from rlsweep.envs.loading import lookup, packages
+from rlsweep.envs.adapters.single import layers
+from rlsweep.envs.faults import BuildError, is_env_fault
+from rlsweep.envs.loading import lookup
 from rlsweep.envs.loading.build_errors import check_spaces, explain_build_error
 from rlsweep.envs.loading.factory import EnvFactory, time_limits
 from rlsweep.envs.loading.fingerprint import Fingerprint
 from rlsweep.envs.loading.importer import importing, unload
-from rlsweep.envs.loading.locating import Locator
-from rlsweep.envs.loading.mentions import named_paths
-from rlsweep.envs.loading.ownership import user_extensions, user_modules
+from rlsweep.envs.loading.lookup import Locator
+from rlsweep.envs.loading.ownership import is_user_file, user_extensions, user_modules
 from rlsweep.envs.loading.probe import LEAST_CALLS, MOST_CALLS, Probe, play, record_new, within
 from rlsweep.envs.loading.reads import Reads, listen, recording
 from rlsweep.envs.loading.resolved import ResolvedEnv, build_hosted
 from rlsweep.envs.loading.snapshot import digest
 from rlsweep.envs.loading.survey import offers_vector, survey
-from rlsweep.envs.loading.tracking import Tracker, Usage
+from rlsweep.envs.loading.tracking import Tracker, Usage, named_paths
 from rlsweep.envs.printing import cut_short
 from rlsweep.envs.request import EnvFacts, EnvRequest
 from rlsweep.envs.seeds import global_random_state_kept, seed_global_random_state
 from rlsweep.envs.spaces.actions import ActionCodec
 from rlsweep.envs.spaces.observations import ObservationCodec
-from rlsweep.envs.watchdog import Watch
+from rlsweep.envs.watchdog import Watch, close_env
 
 LOAD_TIMEOUT_S = 60.0
 # Play goes on beyond the probe, since an env may first read a file in a later episode.
@@ -74,7 +78,6 @@ def _resolve(
     timeout_s: float,
 ) -> ResolvedEnv:
     """An env may name a file relative to the current folder, the experiment or its own code."""
-    name_crashes()
     watch, settings = Watch(timeout_s), (request.config, [kw for _, kw in request.wrappers])
     folders = [Path.cwd(), *(folder.resolve() for folder in (locator.base_dir, *locator.folders))]
 
@@ -127,8 +130,10 @@ def _resolve_in(
             # A Unity build is known by its files, and each start of its editor costs a click.
             calls = iter(()) if factory.is_unity else play(env, watch, observations, actions)
             rows = list(islice(calls, 1))
-            at_reset = set(reads.read)
-            rows += islice(calls, LEAST_CALLS - 1)
+            at_reset, generators = set(reads.read), _generators(env)
+            rows += islice(calls, 1)
+            is_noisy = _generators(env) != generators
+            rows += islice(calls, LEAST_CALLS - 2)
             first = _usage(reads, env)
             for row in within(calls, _MOST_CALLS, _BUDGET_S):
                 rows.append(row)
@@ -137,17 +142,21 @@ def _resolve_in(
                     break
             surveyed, usage = survey(factory, found, env), _usage(reads, env)
         finally:
-            with suppress(Exception), watch.call():
-                env.close()
+            close_env(env, watch)
         make = partial(build_hosted, factory, None, None, 1 if factory.vectorize else None)
         again = partial(record_new, make, watch, observations, actions)
         is_slow = time.monotonic() - began > _QUICK_S
+        if factory.vectorize:
+            _require_same_spaces(factory, env, make, watch)
         probe = _repeated(Probe.of(rows), again, reads, watch, is_slow) if rows else None
+        notes = surveyed.notes
+        if factory.vectorize and probe and (difference := probe.difference(Probe.of(rows))):
+            single = partial(build_hosted, factory, None, None)
+            if not record_new(single, watch, observations, actions).difference(Probe.of(rows)):
+                notes += (_compared(factory, difference, is_noisy),)
         usage = replace(usage, read=usage.read | reads.read, build=surveyed.build)
-        own = packages.versions(packages.own_packages(env))
-        versions = packages.versions(
-            {*packages.imported_packages(), *sys.modules.keys() - imported}
-        )
+        own = _versions(_own_packages(env))
+        versions = _versions({*_imported_packages(), *sys.modules.keys() - imported})
     settings = (getattr(found, "kwargs", {}), factory.config, [kw for _, kw in factory.wrappers])
     tracker = Tracker(locator, folder, settings, request.files, reads)
     definition = identity, registered + surveyed.identity
@@ -156,8 +165,8 @@ def _resolve_in(
     source_hash = digest(("".join(definition) + content).encode())[:16]
     snapshot = tracker.snapshot(usage, first, picked=reads.read - at_reset)
     limits = [int(limit._max_episode_steps) for limit in time_limits(env)]
-    facts = _facts(factory, source_hash, env, observations, actions)
-    offered = offers_vector(found) and not factory.wrappers
+    facts = _facts(factory, found, source_hash, env, observations, actions)
+    offered = offers_vector(found) and bool(found.entry_point) and not factory.wrappers
     return ResolvedEnv(
         replace(facts, offers_vector=offered, **surveyed.facts),
         observations,
@@ -170,7 +179,7 @@ def _resolve_in(
         definition=definition,
         probe=probe,
         info_reductions=dict(request.info_reductions),
-        notes=surveyed.notes,
+        notes=notes,
         versions=versions | own | surveyed.versions,
         own_packages=tuple(own),
     )
@@ -196,6 +205,42 @@ def _repeated(
     return None if has_state or any(map(probes[0].difference, probes[1:])) else probes[0]
 
 
+def _require_same_spaces(
+    factory: EnvFactory, single: gym.Env, make_vector: Callable[[], gym.Env], watch: Watch
+) -> None:
+    with watch.call():
+        vector = make_vector()
+    close_env(vector, watch)
+    for name in ("observation_space", "action_space"):
+        ours, theirs = getattr(single, name), getattr(vector, name)
+        if ours != theirs:
+            raise _differs(factory, f"its {name} is {theirs}, and not {ours}")
+
+
+def _compared(factory: EnvFactory, difference: str, is_noisy: bool) -> str:
+    """Two implementations of one env may draw their random numbers in different orders."""
+    if "at step" in difference and not is_noisy:
+        raise _differs(factory, difference)
+    return (
+        f"{factory.target} trains as a vector env and is scored as a single one. They draw other "
+        "random numbers, so only their spaces could be compared."
+    )
+
+
+def _differs(factory: EnvFactory, how: str) -> BuildError:
+    cause = f"the vector_entry_point of {factory.target} differs from its entry_point: {how}."
+    remedy = "Make the two agree, remove vectorize, or register the vector env as an id of its own."
+    return BuildError("vectorize", cause, remedy)
+
+
+def _generators(env: gym.Env) -> bytes:
+    """The state of the env's random generators, and of the global ones."""
+    kinds = np.random.Generator | np.random.RandomState | random.Random
+    own = [value for value in vars(env.unwrapped).values() if isinstance(value, kinds)]
+    own = [each for each in own if not isinstance(each, random.SystemRandom)]  # It has no state.
+    return pickle.dumps((own, random.getstate(), np.random.get_state()))
+
+
 def _can_reimport(env: ResolvedEnv, folder: Path, watch: Watch) -> bool:
     with suppress(Exception, SystemExit), chdir(folder), cut_short(0):
         with env.snapshot.importing(env.snapshot.path(".")), watch.call():
@@ -214,12 +259,14 @@ def _usage(reads: Reads, env: gym.Env) -> Usage:
 
 def _facts(
     factory: EnvFactory,
+    found: object,
     source_hash: str,
     env: gym.Env,
     observations: ObservationCodec,
     actions: ActionCodec,
 ) -> EnvFacts:
-    threshold = getattr(env.unwrapped.spec, "reward_threshold", None)
+    spec = found if isinstance(found, gym.envs.registration.EnvSpec) else env.unwrapped.spec
+    threshold = getattr(spec, "reward_threshold", None)
     return EnvFacts(
         name=factory.target.rpartition(":")[2],
         source_hash=source_hash,
@@ -230,3 +277,33 @@ def _facts(
         reward_threshold=None if threshold is None else float(threshold),
         bounded_actions=actions.is_bounded,
     )
+
+
+def _own_packages(env: gym.Env) -> set[str]:
+    """Those of its classes, but for the base classes of every env."""
+    objects = [*layers(env), getattr(env.unwrapped, "inner", None)]
+    objects += [getattr(objects[-1], "inner", None), getattr(env.unwrapped, "vector", None)]
+    modules = {base.__module__ for each in objects for base in type(each).__mro__}
+    general = {m for m in modules if m.startswith("gymnasium.") and ".envs." not in m}
+    return {module.partition(".")[0] for module in modules - general}
+
+
+def _imported_packages() -> set[str]:
+    """Those that the user's modules refer to, even if this process had them before."""
+    values = [value for name in user_modules() for value in vars(sys.modules[name]).values()]
+    return {
+        str(vars(value).get("__name__") if isinstance(value, ModuleType) else value.__module__)
+        for value in values
+        if isinstance(value, ModuleType | type | FunctionType)
+    }
+
+
+def _versions(modules: Iterable[str]) -> dict[str, str]:
+    found = {}
+    tops = {name.partition(".")[0] for name in modules} - sys.stdlib_module_names - {"rlsweep"}
+    for name in sorted(tops):
+        namespace = getattr(sys.modules.get(name), "__dict__", {})
+        if (file := namespace.get("__file__")) and not is_user_file(file):
+            with suppress(metadata.PackageNotFoundError):
+                found[f"env {name}"] = str(namespace.get("__version__") or metadata.version(name))
+    return found

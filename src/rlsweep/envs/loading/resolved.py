@@ -1,6 +1,7 @@
 """Everything that another process needs to build the user's env."""
 
-from collections.abc import Mapping
+import shutil
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import chdir, nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from rlsweep.envs.adapters.cutting import LEAST_PATIENCE
 from rlsweep.envs.instances import Claim, claiming
 from rlsweep.envs.loading.factory import EnvFactory
 from rlsweep.envs.loading.probe import Probe
-from rlsweep.envs.loading.snapshot import Snapshot, digest
+from rlsweep.envs.loading.snapshot import LateFiles, Snapshot, digest
 from rlsweep.envs.request import EnvFacts
 from rlsweep.envs.spaces.actions import ActionCodec
 from rlsweep.envs.spaces.observations import ObservationCodec
@@ -57,6 +58,10 @@ class ResolvedEnv:
     def sources(self) -> Mapping[str, bytes]:
         """The user's code and data files behind the env, by relative path."""
         return self.snapshot.sources
+
+    def recording(self, late: LateFiles) -> Self:
+        """One whose copies note in ``late`` the files that loading did not see them read."""
+        return replace(self, snapshot=replace(self.snapshot, late=late))
 
     def make(self, render_mode: str | None = None) -> gym.Env:
         """A new env with its time limit and wrappers, giving raw observations."""
@@ -114,10 +119,10 @@ class ResolvedEnv:
             replace(factory, imports=tuple(factory.imports), wrappers=wrappers),
             snapshot,
             data["time_limit"],
-            data.get("patience", LEAST_PATIENCE),
-            data.get("content_hash", ""),
-            probe=Probe(data["probe"]) if data.get("probe") else None,
-            info_reductions=data.get("info_reductions", {}),
+            data["patience"],
+            data["content_hash"],
+            probe=Probe(data["probe"]) if data["probe"] else None,
+            info_reductions=data["info_reductions"],
         )
 
 
@@ -160,3 +165,26 @@ class _HoldingIndex(gym.Wrapper):
             self.env.close()
         finally:
             self._claim.release()
+
+
+def stage(
+    envs: Iterable[ResolvedEnv], folder: Path, copy: Callable[[Path, Path], object] = shutil.copy
+) -> list[ResolvedEnv]:
+    """Recipes that find their files once ``folder`` is the current directory."""
+    homes: dict[str, str] = {}
+    staged = []
+    for resolved in envs:
+        snapshot = resolved.snapshot
+        if snapshot.root:
+            home = homes.setdefault(snapshot.root, f"env-files-{len(homes)}")
+            files = [*snapshot.modules.values(), *snapshot.data]
+            # The env may expect the folders that it writes to.
+            needed = [Path(name).parent for name in (*files, *snapshot.outputs)]
+            for path in (*needed, *map(Path, (*snapshot.folders, snapshot.working_dir or "."))):
+                if not path.is_absolute() and ".." not in path.parts:
+                    (folder / home / path).mkdir(parents=True, exist_ok=True)
+            for name in files:
+                copy(snapshot.path(name), folder / home / name)
+            snapshot = replace(snapshot, root=home)
+        staged.append(replace(resolved, snapshot=snapshot))
+    return staged

@@ -10,9 +10,10 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path, PurePath
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from rlsweep.envs.loading.importer import importing
+from rlsweep.envs.loading.reads import absolute
 
 MAX_STORED_BYTES = 8 * 2**20
 _PIECE_BYTES = 2**20
@@ -58,6 +59,14 @@ def short_names(digests: Mapping[str, str]) -> list[tuple[str, str]]:
     return sorted((PurePath(path).relative_to(top).as_posix(), d) for path, d in digests.items())
 
 
+class LateFiles(Protocol):
+    """The digests of files that an env first read in a trial. One that it writes has ``""``."""
+
+    def get(self, name: str) -> str | None: ...
+
+    def set(self, name: str, digest: str) -> None: ...
+
+
 @dataclass(frozen=True)
 class Files:
     """The absolute paths for the fields of a Snapshot that have the same names."""
@@ -89,6 +98,7 @@ class Snapshot:
     uncounted: Sequence[str] = field(default=(), compare=False)  # credentials, and `files: !...`
     stamps: Mapping[str, tuple[int, ...]] = field(default_factory=dict, compare=False, repr=False)
     sources: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    late: LateFiles | None = field(default=None, compare=False, repr=False)  # set for a trial
 
     @classmethod
     def take(
@@ -142,7 +152,7 @@ class Snapshot:
         return cls(**frozen, sources=dict(sources))
 
     def to_json(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("sources", "stamps")}
+        return {k: v for k, v in vars(self).items() if k not in ("sources", "stamps", "late")}
 
     @property
     def code(self) -> dict[str, str]:
@@ -159,8 +169,13 @@ class Snapshot:
     def is_here(self) -> bool:
         return all(Path(self.root, folder).is_dir() for folder in self.folders)
 
+    @property
+    def is_staged(self) -> bool:
+        """Whether it has been sent to a cluster."""
+        return bool(self.root) and not Path(self.root).is_absolute()
+
     def path(self, name: str) -> Path:
-        return Path(os.path.normpath(Path(self.root, name).absolute()))
+        return absolute(Path(self.root, name))
 
     def content_hash(self) -> str:
         """Covers each file's content and relative path, but not where the project lies."""

@@ -1,26 +1,23 @@
 """Decides which files count as an env's, and which of those may be stored and sent."""
 
+import ast
 import glob
+import os
+import re
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from os.path import isfile
-from pathlib import Path
+from pathlib import Path, PurePath
 from tempfile import gettempdir
 from typing import Any
 
 from rlsweep.envs.faults import BuildError
-from rlsweep.envs.loading.locating import Locator, import_folder
-from rlsweep.envs.loading.mentions import (
-    data_in,
-    is_named_like_a_log,
-    mentioned_in,
-    named_paths,
-    without_outputs,
-)
+from rlsweep.envs.loading.lookup import Locator, import_folder
 from rlsweep.envs.loading.ownership import is_user_file
-from rlsweep.envs.loading.privacy import holds_credentials, is_hidden, is_too_wide, is_visible_in
 from rlsweep.envs.loading.reads import Reads, absolute
 from rlsweep.envs.loading.snapshot import Files, Snapshot
 
@@ -29,6 +26,40 @@ _SYSTEM_FOLDERS = [
     *("/Library", "/System", "/private/etc", "C:/Windows", sys.prefix, sys.base_prefix),
 ]
 _BOOKKEEPING = ("__pycache__", ".git", ".dist-info", ".egg-info")
+_MODELS = ("xml", "mjcf", "urdf", "sdf")
+_NATIVE = (
+    *(*_MODELS, "stl", "obj", "msh", "dae", "fmu", "onnx", "safetensors", "so", "dll", "dylib"),
+    *("parquet", "feather", "arrow", "h5", "hdf5", "nc", "duckdb", "db", "sqlite", "sqlite3"),
+)
+_IN_CODE = re.compile(rf"""["']([\w./ -]+\.(?:{"|".join(_NATIVE)}))["']""")
+_IN_MODEL = re.compile(r"""\bfile\w*\s*=\s*["']([\w./ -]+)["']""")
+_OUTPUT_KEY = re.compile(
+    r"(^|_)(log|out|output|save|cache|tmp|temp|scratch|work|checkpoint|video|result|plot)s?"
+    r"(_|dir|$)",
+    re.I,
+)
+_OUTPUT_NAME = re.compile(
+    r"(\b|_)(log|episode|metric|stat|monitor|progress|result|output|cache|trace)s?(\b|[_\d])"
+    r".*(?<=\.)(csv|tsv|txt|jsonl?)$",
+    re.I,
+)
+_SKIPPED_IF_HOLDING = ("pyvenv.cfg", "conda-meta", "sweep.json", "CACHEDIR.TAG")
+_NO_DATA = re.compile(r"\.(log|out|err|tmp|lock|pyc|md)$|-(wal|shm|journal)$|~$|^Thumbs\.db$")
+_CREDENTIALS = re.compile(
+    r"""
+    \.(pem|key|p12|pfx|ppk|jks|keystore|kdbx|gpg|env)$ | ^\.env | ^[._]netrc$ | ^id_(rsa|dsa|e[cd])
+    | credential | passw(or)?d | service.?account | (api|access|private|secret).?keys?(\b|_)
+    | client.secret | (\b|_)(secrets?|token|creds)(\.\w+)?$ | ^(kaggle\.json|kubeconfig)$
+    | ^(keys?|auth)(\.\w+)?$
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+# Of modules, only these: keys.py and token.py are as likely to be part of a game.
+_CREDENTIAL_MODULES = re.compile(
+    r"credentials?|creds|secrets?|passwords?|api_?keys?", re.IGNORECASE
+)
+_CREDENTIAL_FOLDERS = {"secrets", "credentials", ".secrets", ".ssh", ".aws"}
+_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY")
 
 
 @dataclass(frozen=True)
@@ -162,3 +193,121 @@ def is_users_data(path: Path, project: list[Path]) -> bool:
     if any(map(path.is_relative_to, project)):
         return True
     return not is_hidden(path) and not any(map(path.is_relative_to, _SYSTEM_FOLDERS))
+
+
+def named_paths(settings: Any, folder: Path) -> Iterator[Path]:
+    """Each text in ``settings``, at any depth, that is the path of something seen from a folder."""
+    if isinstance(settings, Mapping | list | tuple):
+        for value in settings.values() if isinstance(settings, Mapping) else settings:
+            yield from named_paths(value, folder)
+    elif isinstance(settings, str | Path):
+        # Unlike Path's methods, these take any text without raising.
+        name = os.path.expanduser(settings)  # noqa: PTH111
+        if name.strip("./") and os.path.exists(folder / name):  # noqa: PTH110
+            yield Path(name)
+
+
+def without_outputs(settings: Any) -> Any:
+    """Without such keys as ``log_dir``, since an env may first write there late in a trial."""
+    if isinstance(settings, Mapping):
+        return [without_outputs(v) for k, v in settings.items() if not _OUTPUT_KEY.search(str(k))]
+    return list(map(without_outputs, settings)) if isinstance(settings, list | tuple) else settings
+
+
+def is_named_like_a_log(path: Path) -> bool:
+    return bool(_OUTPUT_NAME.search(path.name))
+
+
+def data_in(top: Path) -> Iterator[Path]:
+    """All below a folder but hidden files, logs, virtual environments and results."""
+    for name, folders, files in os.walk(top):
+        if {*folders, *files}.isdisjoint(_SKIPPED_IF_HOLDING):
+            folders[:] = [folder for folder in folders if not folder.startswith(".")]
+            yield from (Path(name, f) for f in files if f[0] != "." and not _NO_DATA.search(f))
+        else:
+            folders.clear()
+
+
+def mentioned_in(
+    files: Iterable[Path], project: Collection[Path], cwd: Path, seen_suffixes: Collection[str]
+) -> set[Path]:
+    """The modules that functions import, and what code and models name for native code to open.
+
+    A kind of file that Python was seen to open needs no such guess.
+    """
+    given = set(files)
+    found: set[Path] = set()
+    waiting = list(given)
+    while waiting:
+        file = waiting.pop()
+        new: list[Path] = []
+        with suppress(OSError, SyntaxError, ValueError, RecursionError):
+            if file.suffix == ".py":
+                text = file.read_text(errors="replace")
+                new += _imported(ast.parse(text), file, project, file not in given)
+                names = [n for n in _IN_CODE.findall(text) if Path(n).suffix not in seen_suffixes]
+            else:
+                is_model = file.suffix[1:] in _MODELS
+                names = _IN_MODEL.findall(file.read_text(errors="replace")) if is_model else []
+            new += [
+                path for name in set(names) for path in _nearest(name, [file.parent, *project], cwd)
+            ]
+        new = [path for path in {*new} - found - given if is_user_file(str(path))]
+        found.update(new)
+        waiting += new
+    return found
+
+
+def _nearest(name: str, folders: list[Path], cwd: Path) -> list[Path]:
+    """The rest of its path may be joined on by the code, or be a model's ``meshdir``."""
+    for path in (folders[0] / name, cwd / name):
+        if path.is_file():
+            return [absolute(path)]
+    for depth, folder in product(range(3), dict.fromkeys(folders)):
+        if found := list(filter(Path.is_file, folder.glob("*/" * depth + name.lstrip("/")))):
+            return list(map(absolute, found))
+    return []
+
+
+def _imported(node: ast.AST, file: Path, folders: Collection[Path], late: bool) -> Iterator[Path]:
+    if late and isinstance(node, ast.Import | ast.ImportFrom):
+        level, module = getattr(node, "level", 0), getattr(node, "module", None) or ""
+        for alias in node.names:
+            for path in file.parents[level - 1 : level] if level else folders:
+                for part in filter(None, f"{module}.{alias.name}".split(".")):
+                    path = path / part
+                    yield from filter(Path.is_file, (path.with_suffix(".py"), path / "__init__.py"))
+    for child in ast.iter_child_nodes(node):
+        yield from _imported(child, file, folders, late or isinstance(node, ast.FunctionDef))
+
+
+def is_hidden(path: PurePath) -> bool:
+    return any(part.startswith(".") for part in path.parts)
+
+
+def holds_credentials(path: Path) -> bool:
+    """Such a file does not even count in an id: its digest would help to guess a password."""
+    real = path.resolve()
+    if path.suffix == ".py":
+        return bool(_CREDENTIAL_MODULES.fullmatch(real.stem))
+    if any(
+        _CREDENTIALS.search(p.name) or p.parent.name in _CREDENTIAL_FOLDERS for p in (path, real)
+    ):
+        return True
+    with suppress(OSError), path.open("rb") as file:
+        return bool(_PRIVATE_KEY.search(file.read(4096)))
+    return False
+
+
+def is_visible_in(path: Path, folders: Iterable[Path]) -> bool:
+    """Whether it lies in one of the folders under no hidden name, as does what it links to."""
+    pairs = [(folder, folder.resolve()) for folder in folders]
+    return all(
+        any(p.is_relative_to(f[n]) and not is_hidden(p.relative_to(f[n])) for f in pairs)
+        for n, p in enumerate((path, path.resolve()))
+    )
+
+
+def is_too_wide(folder: Path) -> bool:
+    """A folder that holds the user's home is no project."""
+    return Path.home().is_relative_to(folder) or folder == folder.parent

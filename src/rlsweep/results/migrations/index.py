@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from rlsweep.results.migrations.recipes import lifted_recipe
 from rlsweep.results.records import scoring_key
 from rlsweep.spec.defaults import DEFAULTS, original_values
 from rlsweep.spec.layers import merged
@@ -19,6 +20,9 @@ def lifted_index(sweep: dict[str, Any]) -> dict[str, Any]:
     """``sweep.json``, with every setting that it did not know as its trials really had it."""
     stored = sweep.get("defaults", {})
     sweep["defaults"] = {name: _defaults(name, stored.get(name)) for name in DEFAULTS}
+    for env in sweep.get("envs", {}).values():
+        if "blueprint" in env["recipe"]:
+            env["recipe"] = lifted_recipe(env["recipe"])
     earlier = (trial["variant"] for trial in sweep.get("earlier", ()))
     for variant in (*sweep.get("variants", ()), *earlier):
         if settings := variant.get("settings"):

@@ -9,7 +9,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from rlsweep.envs.loading.mentions import named_paths
+from rlsweep.envs.loading.tracking import named_paths
 from rlsweep.planning.trials import PlannedVariant
 from rlsweep.results.migrations.outputs import is_unstamped_best
 from rlsweep.results.outputs import write_output
