@@ -104,13 +104,21 @@ class Shaped(gym.RewardWrapper):
         ("TransformReward", {"func": "lambda r: 2 * r"}),
         ("TransformReward", {}),
         ("TransformObservation", {"func": "abs", "observation_space": None}),
+        ("RescaleObservation", {"min_obs": [0, 0], "max_obs": [1, 1]}),
         ("walk.py:Shaped", {"shape": "abs"}),
     ],
 )
-def test_a_wrapper_that_needs_a_function_is_told_how_to_get_one(project, wrapper):
+def test_a_wrapper_that_needs_an_object_is_told_how_to_get_one(project, wrapper):
     project.walk(bottom=SHAPED)
     with pytest.raises(InputError, match=r"wrappers: \[FILE.py:wrap\]"):
         check_env(project.request(wrappers=(wrapper,)))
+
+
+def test_a_list_stands_for_a_tuple_and_a_name_for_a_dtype(project):
+    project.walk()
+    wrappers = ("ReshapeObservation", {"shape": [2, 1]}), ("DtypeObservation", {"dtype": "float64"})
+    seen, _ = resolve(project.request(wrappers=wrappers)).make().reset(seed=0)
+    assert (seen.shape, seen.dtype) == ((2, 1), "float64")
 
 
 def test_a_function_can_apply_such_a_wrapper(project):

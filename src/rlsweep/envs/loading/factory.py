@@ -5,18 +5,20 @@ import inspect
 import pickle
 import re
 import sys
+import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.envs.registration import EnvSpec, registry
 
 from rlsweep.envs.adapters.foreign import Foreign, Remote, has_many_agents, old_gym_spec
 from rlsweep.envs.adapters.single import adapt, layers
 from rlsweep.envs.adapters.vector import Block, FirstOfBlock, is_vector_env
-from rlsweep.envs.faults import BuildError
+from rlsweep.envs.faults import BuildError, env_line, env_traceback, one_line
 from rlsweep.envs.guest.building import call_with_context, is_rllib_style, load_entry_point
 from rlsweep.envs.loading.importer import entry_module
 from rlsweep.envs.watchdog import close_env
@@ -133,13 +135,7 @@ class EnvFactory:
             if self.wrappers:
                 env = _OwnObservations(env)
             for name, arguments in self.wrappers:
-                wrapper = load_entry_point(name)
-                check_arguments(wrapper, arguments, "wrappers", skip=1)
-                wrapped = wrapper(env, **copy.deepcopy(dict(arguments)))
-                if not isinstance(wrapped, gym.Env):
-                    cause = f"the wrapper {name} gave {type(wrapped).__name__}, not an env."
-                    raise BuildError("wrappers", cause, "Subclass gymnasium.Wrapper.")
-                env = adapt(wrapped, wrapper)
+                env = _wrapped(env, name, copy.deepcopy(dict(arguments)))
         except BaseException:
             close_env(env)
             raise
@@ -179,6 +175,31 @@ class EnvFactory:
             disable_env_checker=True,
         )
         return gym.make(adapted)
+
+
+def _wrapped(env: gym.Env, name: str, arguments: dict[str, Any]) -> gym.Env:
+    """YAML has no tuple and no dtype, so a list or a name stands for one where it is asked for."""
+    wrapper, short = load_entry_point(name), name.partition(":")[2]
+    check_arguments(wrapper, arguments, "wrappers", skip=1)
+    try:
+        for key, parameter in inspect.signature(wrapper).parameters.items():
+            value, annotation = arguments.get(key), str(parameter.annotation).lower()
+            if isinstance(value, list) and "tuple" in annotation and "list" not in annotation:
+                arguments[key] = tuple(value)
+            elif key == "dtype" and isinstance(value, str) and name.startswith("gymnasium."):
+                arguments[key] = np.dtype(value).type
+        wrapped = wrapper(env, **arguments)
+    except (AssertionError, AttributeError, TypeError, ValueError) as error:
+        if env_line(error):  # The user's own line is the better place.
+            raise
+        cause = f"the wrapper {short} could not be applied. {one_line(error)}"
+        advice = wrapper_advice(short, next(iter(arguments), "argument"))
+        remedy = f"{env_traceback(error)}\nIf YAML cannot spell what it needs, {advice}"
+        raise BuildError("wrappers", cause, textwrap.indent(remedy, "  ").strip()) from error
+    if not isinstance(wrapped, gym.Env):
+        cause = f"the wrapper {name} gave {type(wrapped).__name__}, not an env."
+        raise BuildError("wrappers", cause, "Subclass gymnasium.Wrapper.")
+    return adapt(wrapped, wrapper)
 
 
 class _OwnObservations(gym.ObservationWrapper):
