@@ -110,7 +110,8 @@ def test_ppo_over_whole_rounds_with_normalisation(trainer, tmp_path, actions):
 
 @pytest.mark.parametrize("actions", ACTIONS)
 def test_a_rollouts_log_probs_are_those_that_the_learner_finds(trainer, tmp_path, actions):
-    engine = trainer.build(make_job(tmp_path, {**ACTIONS[actions], "algorithm": "ppo"}))
+    settings = {**ACTIONS[actions], "algorithm": "ppo", "params": {"steps_per_round": 512}}
+    engine = trainer.build(make_job(tmp_path, settings))
     engine.start(None)
     engine.run_round()
     agent, policy = engine.agent, engine.policy()

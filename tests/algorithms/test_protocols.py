@@ -1,6 +1,7 @@
 """A policy and a Learner are known only by their protocols, and an algorithm only by its entry."""
 
 import ast
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -143,3 +144,9 @@ def test_an_algorithm_is_named_only_in_its_folder_and_the_registry():
         if name in ALGORITHMS or (name == "replayparams" and "algorithms" not in path.parts)
     }
     assert not found
+
+
+def test_nothing_guesses_the_algorithm_from_its_params():
+    guess = re.compile(r"""(get|has)attr\([\w.]*params, ["']""")
+    files = Path(rlsweep.__file__).parent.rglob("*.py")
+    assert not [path.name for path in files if guess.search(path.read_text())]

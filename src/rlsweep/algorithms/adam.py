@@ -1,5 +1,0 @@
-"""Moved to base.py."""
-
-from rlsweep.algorithms.base import DivergedError
-
-__all__ = ["DivergedError"]
