@@ -34,6 +34,7 @@ def test_mixed_actions_time_scale_and_parameters_reach_the_scene(trainer, tmp_pa
     engine = trainer.build(make_job(tmp_path / "out", settings))
     engine.start(None)
     rows = engine.score(engine.policy(), Stream.FINAL, range(5))
+    assert len({row.pop("trajectory") for row in rows}) == 5
     assert rows == [{"episode_return": 4 * 5 * 0.5, "episode_length": 4}] * 5
 
 

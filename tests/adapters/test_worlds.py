@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from jobs import TOYS, assert_same_trial, episodes_of, make_job
 
-from rlsweep.envs.adapters import vector_world
+from rlsweep.envs.adapters import vector
 from rlsweep.envs.checks.check import check_env
 from rlsweep.envs.seeds import Stream
 from rlsweep.errors import InputError
@@ -29,11 +29,11 @@ def check(**settings):
 @pytest.mark.parametrize("env", [*VECTORS, SHIFTS], ids=[*MODES, "agents"])
 @pytest.mark.parametrize(("algorithm", "steps"), [(PPO, 16), (DQN, 1)], ids=["ppo", "dqn"])
 def test_every_transition_is_a_true_one(trainer, tmp_path, monkeypatch, env, algorithm, steps):
-    monkeypatch.setattr(vector_world, "RESEED_STEPS", 50)
-    monkeypatch.setattr(vector_world, "RESEED_EPISODES", 1)
+    monkeypatch.setattr(vector, "RESEED_STEPS", 50)
+    monkeypatch.setattr(vector, "RESEED_EPISODES", 1)
     engine = trainer.build(make_job(tmp_path, PPO | algorithm | env))
     engine.start(None)
-    previous, records = None, []
+    previous, records, cuts = None, [], 0
     for _ in range(128 // steps):
         rollout = engine.pool.worker.sample(engine.policy(), np.zeros(steps))
         before, after = rollout.observations[:-1], rollout.observations[1:].copy()
@@ -48,10 +48,12 @@ def test_every_transition_is_a_true_one(trainer, tmp_path, monkeypatch, env, alg
             4,
         )
         assert np.array_equal(terminated, ends & (after[..., 1] % 2 == 1)) and done[ends].all()
+        if env is not SHIFTS:
+            cuts += (done & ~ends).sum()
         if previous:  # A stretch that a round leaves open goes on in the next.
             assert np.array_equal(previous[0][previous[1]], before[0][previous[1]])
         previous = after[-1], ~done[-1]
-    assert len(records) > 20
+    assert len(records) > 20 and cuts <= 4 * 3  # Only where the block is reseeded.
     for record in records:
         n = record["episode_length"]
         expected = (10 + 15 + 21) / 3 if env is SHIFTS else n * (n + 1) / 2
@@ -72,8 +74,8 @@ def test_a_vector_envs_infos_are_recorded(trainer, tmp_path, env):
     ids=["vector", "vector-dqn", "agents-dqn", "agents-lstm"],
 )
 def test_a_resume_changes_nothing(trainer, tmp_path, monkeypatch, settings):
-    monkeypatch.setattr(vector_world, "RESEED_STEPS", 20)
-    monkeypatch.setattr(vector_world, "RESEED_EPISODES", 1)
+    monkeypatch.setattr(vector, "RESEED_STEPS", 20)
+    monkeypatch.setattr(vector, "RESEED_EPISODES", 1)
     trainer.train(whole := make_job(tmp_path / "whole", PPO | settings))
     trainer.train(make_job(tmp_path / "split", PPO | settings, stop_at=256))
     split = make_job(tmp_path / "split", PPO | settings)
@@ -82,10 +84,11 @@ def test_a_resume_changes_nothing(trainer, tmp_path, monkeypatch, settings):
 
 
 @pytest.mark.ray
-@pytest.mark.parametrize("kind", ["vector", "agents", "python", "unity"])
+@pytest.mark.parametrize("kind", ["vector", "one-block", "agents", "python", "unity"])
 def test_workers_change_nothing(trainer, tmp_path, request, kind):
     settings = {
         "vector": lambda: CARTPOLES | {"num_envs": 20, "steps": 800},
+        "one-block": lambda: CARTPOLES | {"num_envs": 16},
         "agents": lambda: SPREAD | {"num_envs": 3},
         "python": lambda: {"env_python": request.getfixturevalue("python38")},
         "unity": lambda: request.getfixturevalue("unity")() | {"num_envs": 2, "evaluation": False},
@@ -107,6 +110,7 @@ def test_a_time_limit_ends_every_agents_episode(trainer, tmp_path):
     engine = trainer.build(make_job(tmp_path, PPO | SHIFTS | {"max_episode_steps": 3}))
     engine.start(None)
     [row] = engine.score(engine.policy(), Stream.FINAL, range(1))
+    del row["trajectory"]
     assert row == {"episode_return": pytest.approx((6 + 3 + 1) / 3), "episode_length": 3}
 
 
@@ -115,10 +119,11 @@ def test_an_evaluation_that_would_not_end_is_cut(trainer, tmp_path):
     engine = trainer.build(replace(job, resolved=replace(job.resolved, patience=2)))
     engine.start(None)
     [row] = engine.score(engine.policy(), Stream.FINAL, range(1))
+    del row["trajectory"]
     assert row == {"episode_return": pytest.approx(4 / 3), "episode_length": 2, "cut": True}
 
 
-def test_the_check_plays_worlds():
+def test_the_check_plays_vector_envs_and_many_agents():
     report = check(**SHIFTS)
     assert (report.random_return, report.warnings) == (pytest.approx(46 / 3), [])
     assert check(**VECTORS[2]).obeys_seed
@@ -132,7 +137,6 @@ def test_the_check_plays_worlds():
         ({"env": SPREAD["env"].replace("parallel_env", "env")}, "takes turns"),
         (SHIFTS | {"wrappers": ["ClipAction"]}, "wrappers cannot be applied"),
         ({"env": "Acrobot-v1", "vectorize": True}, "no vector implementation"),
-        (CARTPOLES | {"workers": 2}, "Set num_envs to 32"),
         (CARTPOLES | {"engine": "stock"}, "has no vector envs"),
         (VECTORS[0] | {"env_config": {"num_envs": 3}}, "multiple of that, such as 6"),
     ],

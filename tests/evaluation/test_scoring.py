@@ -14,8 +14,7 @@ from rlsweep.errors import InputError, TrialError
 from rlsweep.evaluation.scoring import score
 from rlsweep.evaluation.video import film
 from rlsweep.networks.description import Dense, Network
-from rlsweep.networks.heads import Head
-from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy import Head, NumpyPolicy
 
 
 def seeded(env, render_mode=None, **settings):
@@ -27,7 +26,7 @@ def linear(slot, weight=None):
     observations, actions = slot.resolved.observations, slot.resolved.actions
     weight = np.zeros((actions.outputs, observations.size)) if weight is None else weight
     layer = Dense(weight, np.zeros(actions.outputs))
-    return Policy(Network(observations, (layer,), "tanh"), Head(actions))
+    return NumpyPolicy(Network(observations, (layer,), "tanh"), Head(actions))
 
 
 def toy(step):

@@ -1,14 +1,16 @@
 """Plays evaluation episodes and reports their returns."""
 
-import math
 import zlib
 from collections.abc import Callable, Iterable
-from typing import Any
 
+from rlsweep.envs.adapters.choice import vec_envs
 from rlsweep.envs.adapters.seeded import SeededEnv
+from rlsweep.envs.adapters.vec_env import Record, Sampler
 from rlsweep.envs.seeds import Stream, generator, global_random_state_kept, seed_global_random_state
-from rlsweep.evaluation.agents import score_agents
 from rlsweep.networks.policy import Policy
+from rlsweep.sampling.transitions import Actor
+
+_OF_TRAINING = ("env_index", "terminated")
 
 
 def score(
@@ -17,38 +19,35 @@ def score(
     episodes: Iterable[int],
     after_step: Callable[[], None] | None = None,
     sample: bool = False,
-) -> list[dict[str, Any]]:
+) -> list[Record]:
     """A row for each episode index: its return, its length and the recorded info.
 
     An episode depends on its index alone, so the indexes may be split over processes in any way.
+    In an endless env, episode n is the nth to begin, since the first to end would be short.
     ``after_step`` is called after each reset and each step. Actions are greedy unless ``sample``.
     """
+    [rows], indexes = vec_envs([env]), list(episodes)
+
+    def play(index: int, wanted: set[int]) -> dict[int, Record]:
+        # This makes scores repeatable even for an env that draws from the global generators.
+        seed_global_random_state(seed := env.seed(index))
+        actor = Actor(policy, generator(seed, Stream.ACTIONS) if sample else None, {})
+        found: dict[int, Record] = {}
+        trajectory = 0  # Equal returns do not prove that two episodes were the same.
+        for step in Sampler(rows, index).run(actor):
+            trajectory = zlib.crc32(step.obs.data, trajectory)
+            if after_step:
+                after_step()
+            for end in step.ends:
+                if end.record is not None:
+                    n = int(step.ids[end.row]) if rows.endless else 0
+                    kept = {k: v for k, v in end.record.items() if k not in _OF_TRAINING}
+                    found.setdefault(n, {"trajectory": trajectory + n} | kept)
+            if step.over or (found and wanted <= found.keys()):
+                break
+        return found
+
     with global_random_state_kept():
-        if env.resolved.facts.kind == "many_agents":
-            return score_agents(policy, env, list(episodes), after_step, sample)
-        return [_play(policy, env, index, after_step, sample) for index in episodes]
-
-
-def _play(
-    policy: Policy, env: SeededEnv, index: int, after_step: Callable[[], None] | None, sample: bool
-) -> dict[str, Any]:
-    # This makes scores repeatable even for an env that draws from the global generators.
-    seed_global_random_state(env.seed(index))
-    codec = env.resolved.observations
-    rows = codec.empty(1)
-    row, floats, done = env.reset(index, rows[0]), codec.floats(rows[0]), False
-    state = policy.initial_state(1)
-    rng = generator(env.seed(index), Stream.ACTIONS) if sample else None
-    trajectory = 0  # Equal returns do not prove that two episodes were the same.
-    while True:
-        trajectory = zlib.crc32(row.data, trajectory)
-        if after_step:
-            after_step()
-        if done:
-            totals = {"episode_return": env.episode_return, "episode_length": env.episode_length}
-            return {"trajectory": trajectory} | env.recorded() | totals
-        if not math.isfinite(floats @ floats):
-            env.require_finite(row)
-        noise = None if rng is None else policy.head.noise(rng, 1)
-        actions, _, state = policy.act(rows, noise, state)
-        done = any(env.step(actions[0], row)[2:])
+        found = play(0, set(indexes)) if rows.endless else {}
+        # One that never began, because those before it were cut, gets a reset of its own too.
+        return [found.get(n) or play(n, {0})[0] for n in indexes]

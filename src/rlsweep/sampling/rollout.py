@@ -1,8 +1,12 @@
-"""One round's samples, as arrays shaped [time, env]."""
+"""One round's samples, as arrays shaped [time, env], and how envs in lockstep fill them."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from rlsweep.envs.adapters.vec_env import LockstepVecEnv, Sampler, Saved, TimeStep
+from rlsweep.networks.policy import Policy
 
 
 class Ending(NamedTuple):
@@ -13,7 +17,7 @@ class Ending(NamedTuple):
     terminated: bool
     observation: np.ndarray
     record: dict[str, Any] | None
-    """None where only a stretch of one agent's steps ends, and there is no episode to record."""
+    """None where only one agent's trajectory ends, and there is no episode to record."""
     state: np.ndarray | None = None
     """The policy's, on meeting that observation."""
 
@@ -45,12 +49,12 @@ class Rollout(NamedTuple):
             dones[ending.env_index][ending.t] = True
         return dones
 
-    def cut(self, env_index: int) -> None:
+    def cut(self, column: int, first_env: int = 0) -> None:
         """End an env's open episode as a truncation, because its next step will not follow on."""
-        t = len(self.rewards) - 1
+        t, env_index = len(self.rewards) - 1, first_env + column
         if (t, env_index) not in [ending[:2] for ending in self.endings]:
-            state = None if self.states is None else self.states[-1, env_index]
-            last = self.observations[-1, env_index].copy()
+            state = None if self.states is None else self.states[-1, column]
+            last = self.observations[-1, column].copy()
             self.endings.append(Ending(t, env_index, False, last, None, state))
 
 
@@ -62,3 +66,59 @@ def join(parts: list[Rollout]) -> Rollout:
     _, *columns = zip(*parts, strict=True)
     arrays: list[Any] = [None if c[0] is None else np.concatenate(c, axis=1) for c in columns]
     return Rollout(endings, *arrays)
+
+
+class LockstepCollector:
+    """Fills rollouts from envs whose every step is a row of the rollout."""
+
+    def __init__(self, env: LockstepVecEnv, first_env: int) -> None:
+        self.env, self._first_env, self._sampler = env, first_env, Sampler(env)
+        self._state: np.ndarray | None = None
+
+    def start(self, saved: Sequence[Saved] | None) -> list[int]:
+        """Returns the envs whose saved episode could not go on."""
+        if saved is None:
+            self._sampler.last = self.env.reset(0)
+            return []
+        self._sampler.last, lost = self.env.restore(saved)
+        if "policy_state" in saved[0]:
+            self._state = np.array([episode["policy_state"] for episode in saved])
+            self._state[lost] = 0
+        return [self._first_env + row for row in lost]
+
+    def save(self) -> list[Saved]:
+        saved = self.env.save()
+        if self._state is None:
+            return saved
+        return [s | {"policy_state": own} for s, own in zip(saved, self._state, strict=True)]
+
+    def collect(self, policy: Policy, noise: np.ndarray) -> Rollout:
+        """Take one step in every env for each row of ``noise``, which is [time, env, ...]."""
+        assert self._sampler.last
+        steps, obs = len(noise), self._sampler.last.obs
+        observations = np.empty((steps + 1, *obs.shape), obs.dtype)
+        observations[0] = obs
+        state = policy.initial_state(len(obs)) if self._state is None else self._state
+        actions: list[np.ndarray] = []
+        outputs, rewards, endings, states = [], [], [], [state]
+
+        def act(step: TimeStep) -> np.ndarray:
+            nonlocal state
+            chosen, scores, state = policy.act(step.obs, noise[len(actions)], state)
+            actions.append(chosen)
+            outputs.append(scores)
+            states.append(state)
+            return chosen
+
+        for t, step in zip(range(steps), self._sampler.run(act), strict=False):
+            observations[t + 1] = step.obs
+            rewards.append(step.rewards)
+            for row, terminated, last_obs, _, record in step.ends:
+                own = None
+                if state is not None:
+                    own, state[row] = state[row].copy(), 0
+                endings.append(Ending(t, self._first_env + row, terminated, last_obs, record, own))
+        self._state, taken = state, np.array(actions)
+        log_probs = policy.log_probs(outputs, taken)
+        memory = np.array(states) if policy.has_memory else None
+        return Rollout(endings, observations, taken, np.array(rewards), log_probs, memory)

@@ -1,81 +1,238 @@
-"""Turns a world's ticks into rollouts. A transition is an agent's row together with its next."""
+"""Rollouts from a VecEnv whose rows do not all act on every step.
 
-from collections.abc import Sequence
+Its rows are queued until every env has enough transitions. An env's column holds them in order, or
+with many agents, one agent's trajectory after another. Any surplus waits for the next round, with
+the log-probability and the policy state that it was sampled with.
+"""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from rlsweep.envs.adapters.worlds import Record, Tick
+from rlsweep.envs.adapters.vec_env import MAX_REPLAY_STEPS, Record, Sampler, Saved, TimeStep, VecEnv
+from rlsweep.envs.seeds import Stream, generator
+from rlsweep.networks.policy import Policy
 from rlsweep.sampling.rollout import Ending, Rollout
 
-_OF_A_TICK = ("agents", "rows", "rewards", "terminated", "done")
+# An off-policy round may be a single step. Running ahead spreads the queue's cost over many, and
+# keeps an agent's trajectory long for n-step returns.
+OFF_POLICY_STEPS = 32
+# An env with longer episodes loses fewer steps to resets, and so gets ahead of the others. Past
+# this lead its surplus is dropped, or it would be learned from ever later.
+MAX_LEAD = 32
 
 
-class Log:
-    """The rows that are not in a rollout yet, in order of time, as an array for each column."""
+class Actor:
+    """A policy for the Sampler, which carries each id's state. It is greedy without ``rng``."""
 
-    def __init__(self, columns: Any = None, records: Any = (), transitions: int = 0) -> None:
-        self._columns: dict[str, np.ndarray] = columns or {}
+    def __init__(
+        self, policy: Policy, rng: np.random.Generator | None, states: dict[int, np.ndarray]
+    ) -> None:
+        self._policy, self._rng, self._states = policy, rng, states
+        self._has_state = policy.initial_state(1) is not None
+        self.state: Any = None
+        """What the latest rows were met with."""
+
+    def __call__(self, step: TimeStep) -> np.ndarray:
+        policy, count = self._policy, len(step.obs)
+        if self._has_state:
+            self.state = policy.initial_state(count)
+            for row, key in enumerate(step.ids.tolist()):
+                self.state[row] = self._states.pop(key, 0.0)
+        noise = None if self._rng is None else policy.noise(self._rng, count)
+        actions, self.outputs, state = policy.act(step.obs, noise, self.state)
+        if self._has_state:
+            self._states.update(zip(step.ids[step.acts].tolist(), state[step.acts], strict=True))
+        return actions
+
+
+class QueueCollector:
+    """It draws its own noise, since the learner cannot tell how much it will need."""
+
+    def __init__(self, env: VecEnv, first_env: int, trial_seed: int) -> None:
+        self.env, self._first_env, self._sampler = env, first_env, Sampler(env)
+        self._rng = generator(trial_seed, Stream.ACTIONS, first_env + 1)
+        self._queue, self._states = RowQueue(env), dict[int, np.ndarray]()
+        self._ready: Rollout | None = None
+        # The actions for the latest time step, and those taken since the last reset.
+        self._chosen: Any = None
+        self._taken: list[np.ndarray] | None = None
+
+    def collect(self, policy: Policy, noise: np.ndarray) -> Rollout:
+        missing = len(noise) - (len(self._ready.rewards) if self._ready else 0)
+        if missing > 0:
+            self._play(policy, missing, 0 if policy.has_log_probs else OFF_POLICY_STEPS)
+            while self._queue.steps < missing:
+                self._play(policy, missing, 0)
+            more = self._queue.take(self._first_env)
+            self._ready = _extended(self._ready, more) if self._ready else more
+        assert self._ready
+        rollout, self._ready = _split(self._ready, len(noise))
+        return rollout
+
+    def start(self, saved: Sequence[Saved] | None) -> list[int]:
+        """Returns the envs whose saved episode could not go on."""
+        if saved is None:
+            return []
+        state, index = saved[0], saved[0]["episode_index"]
+        self._rng.bit_generator.state = state["rng"]
+        if state["ready"]:
+            endings, *arrays = state["ready"]
+            self._ready = Rollout([Ending(*ending) for ending in endings], *arrays)
+        if index >= 0 and not self._replays(state):
+            self._sampler, self._taken = Sampler(self.env, index + 1), None
+            for column in range(self.env.num_envs) if self._ready else ():
+                self._ready.cut(column, self._first_env)
+            return list(range(self._first_env, self._first_env + self.env.num_envs))
+        self._queue, self._chosen = RowQueue(self.env, *state["log"][:2]), state["chosen"]
+        self._states = dict(state["states"])
+        return []
+
+    def save(self) -> list[Saved]:
+        """One for each env, of which the first holds all."""
+        taken, last = self._taken, self._sampler.last
+        state = {
+            "rng": self._rng.bit_generator.state,
+            "episode_index": self._sampler.episode_index,
+            "ready": self._ready,
+            "log": self._queue.state(),
+            "states": list(self._states.items()),
+            "chosen": self._chosen,
+            "rows": last.obs if last else None,
+            "actions": np.concatenate(taken) if taken else None,
+            "ticks": None if taken is None else len(taken),
+        }
+        return [state, *[{}] * (self.env.num_envs - 1)]
+
+    def _play(self, policy: Policy, wanted: int, least_steps: int) -> None:
+        """Takes as many env steps as the queue lacks for ``wanted`` in each env."""
+        actor, played = Actor(policy, self._rng, self._states), list[Any]()
+        lacking = (wanted - self._queue.steps) * self.env.num_envs
+        steps = self._sampler.run(self._take_chosen)
+        while lacking > 0 or len(played) < least_steps:
+            if self._sampler.last is None or self._sampler.last.over:
+                # To replay an endless env would take as long as the trial so far.
+                self._taken = None if self.env.endless else []
+            self._chosen = actor(step := next(steps))
+            played.append((step, self._chosen, actor.outputs, actor.state))
+            lacking -= step.env_steps
+        if played:
+            time_steps, chosen, outputs, states = zip(*played, strict=True)
+            actions = np.concatenate(chosen)
+            log_probs = policy.log_probs([np.concatenate(outputs)], actions)
+            memory = np.concatenate(states) if policy.has_memory else None
+            self._queue.add(
+                time_steps, actions, None if log_probs is None else log_probs[0], memory
+            )
+
+    def _take_chosen(self, _: TimeStep) -> np.ndarray:
+        if self._taken is not None:
+            self._taken.append(self._chosen)
+            if len(self._taken) > MAX_REPLAY_STEPS:
+                self._taken = None
+        return self._chosen
+
+    def _replays(self, saved: Saved) -> bool:
+        if saved["ticks"] is None:
+            return False
+        sampler = self._sampler = Sampler(self.env, saved["episode_index"])
+        taken = self._taken = list[np.ndarray]()
+
+        def recorded() -> Iterator[np.ndarray]:
+            rest = saved["actions"]
+            while (last := sampler.last) and not last.over and len(rest) >= len(last.obs):
+                taken.append(rest[: len(last.obs)])
+                rest = rest[len(last.obs) :]
+                yield taken[-1]
+
+        [last] = deque(sampler.replay(islice(recorded(), saved["ticks"])), maxlen=1)
+        return len(taken) == saved["ticks"] and np.array_equal(last.obs, saved["rows"])
+
+
+class RowQueue:
+    """The rows that are not in a rollout yet, in order of time, as an array for each field."""
+
+    def __init__(self, env: VecEnv, fields: Any = None, records: Any = ()) -> None:
+        self._width, self._rows_are_envs = env.num_envs, env.rows_are_envs
+        self._fields: dict[str, np.ndarray] = fields or {}
         self._records: dict[int, Record] = dict(records)
-        self.transitions = transitions
+        self._find_transitions()
 
     def state(self) -> list[Any]:
-        return [self._columns, list(self._records.items()), self.transitions]
+        return [self._fields, list(self._records.items())]
 
-    def add(self, ticks: Sequence[Tick], actions: np.ndarray, log_probs: Any, states: Any) -> None:
-        start = len(self._columns.get("agents", ()))
-        for tick in ticks:
-            for row, record in tick.records.items():
-                self._records[start + row] = record
-            start += len(tick.rows)
-            self.transitions += tick.steps
-        parts = zip(_OF_A_TICK, zip(*ticks, strict=True), strict=False)
-        new = {name: np.concatenate(part) for name, part in parts}
-        new |= {"actions": actions, "log_probs": log_probs, "states": states}
-        old = self._columns
-        self._columns = {
+    def add(
+        self, steps: Sequence[TimeStep], actions: np.ndarray, log_probs: Any, states: Any
+    ) -> None:
+        old, terminated, start = self._fields, np.zeros(len(actions), bool), 0
+        held = len(old.get("agents", ()))
+        for step in steps:
+            for end in step.ends:
+                terminated[start + end.row] = end.terminated
+                if end.record is not None:
+                    self._records[held + start + end.row] = end.record
+            start += len(step.ids)
+        ids, obs, rewards, acts = map(np.concatenate, islice(zip(*steps, strict=True), 4))
+        new = {"agents": ids, "rows": obs, "rewards": rewards, "terminated": terminated}
+        new |= {"done": ~acts, "actions": actions, "log_probs": log_probs, "states": states}
+        self._fields = {
             name: np.concatenate([old[name], array]) if old else array
             for name, array in new.items()
             if array is not None
         }
+        self._find_transitions()
 
-    def take(self, width: int, first_env: int, with_states: bool) -> Rollout:
-        """As many transitions as fill ``width`` columns evenly. The latest few stay behind."""
-        log = self._columns
-        agents, rows, done = log["agents"], log["rows"], log["done"]
-        order = np.argsort(agents, kind="stable")
-        follows = (agents[order[:-1]] == agents[order[1:]]) & ~done[order[:-1]]
-        starts, ends = order[:-1][follows], order[1:][follows]
-        steps = len(starts) // width
-        now = ends <= np.sort(ends)[steps * width - 1]
-        start, end = (each[now].reshape(width, steps).T for each in (starts, ends))
+    def take(self, first_env: int) -> Rollout:
+        """As many steps as every env has."""
+        fields, starts, nexts = self._fields, self._starts, self._nexts
+        obs, done, states = fields["rows"], fields["done"], fields.get("states")
+        firsts = np.cumsum(self._counts) - self._counts
+        taken = firsts + np.arange(self.steps)[:, None]
+        start, end = starts[taken], nexts[taken]
+        too_far_ahead = self._counts - self.steps > MAX_LEAD
         closed = done[end]
         closed[:-1] |= end[:-1] != start[1:]
-        closed[-1] = True
+        closed[-1] |= too_far_ahead if self._rows_are_envs else True
         endings = []
         for t, column in np.argwhere(closed).tolist():
             at = int(end[t, column])
             record = self._records.pop(at, None)
             record = record and {"env_index": first_env} | record
-            state = log["states"][at] if with_states else None
-            last = bool(log["terminated"][at]), rows[at].copy(), record, state
+            state = None if states is None else states[at]
+            last = bool(fields["terminated"][at]), obs[at].copy(), record, state
             endings.append(Ending(t, first_env + column, *last))
         met = np.vstack([start, end[-1:]])
-        log_probs = log["log_probs"][start] if "log_probs" in log else None
-        states = log["states"][met] if with_states else None
-        taken = log["actions"][start], log["rewards"][end]
+        log_probs = fields["log_probs"][start] if "log_probs" in fields else None
+        outcome = fields["actions"][start], fields["rewards"][end]
 
+        waits = np.repeat(~too_far_ahead, self._counts)
+        waits[taken] = False
         kept = ~done
-        kept[start], kept[ends[~now]] = False, True
+        kept[starts] = waits
+        kept[nexts[waits]] = True
         places = np.cumsum(kept) - 1
-        self._records = {int(places[at]): record for at, record in self._records.items()}
-        self._columns = {name: array[kept] for name, array in log.items()}
-        self.transitions = len(starts) - start.size
-        return Rollout(endings, rows[met], *taken, log_probs, states)
+        self._records = {int(places[at]): r for at, r in self._records.items() if kept[at]}
+        self._fields = {name: array[kept] for name, array in fields.items()}
+        self._find_transitions()
+        return Rollout(
+            endings, obs[met], *outcome, log_probs, None if states is None else states[met]
+        )
+
+    def _find_transitions(self) -> None:
+        """Each one's row and next row, by id and then by time, and how many each env has."""
+        ids, done = (self._fields.get(name, np.zeros(0, bool)) for name in ("agents", "done"))
+        order = np.argsort(ids, kind="stable")
+        follows = (ids[order[:-1]] == ids[order[1:]]) & ~done[order[:-1]]
+        self._starts, self._nexts = order[:-1][follows], order[1:][follows]
+        columns = ids[self._starts] * self._rows_are_envs
+        self._counts = np.bincount(columns, minlength=self._width)
+        self.steps = int(self._counts.min())
 
 
-def extended(first: Rollout, second: Rollout) -> Rollout:
-    """One after the other, where an Ending closes each column of the first."""
+def _extended(first: Rollout, second: Rollout) -> Rollout:
     steps = len(first.rewards)
     later = [ending._replace(t=ending.t + steps) for ending in second.endings]
     pairs: Any = zip(first[1:], second[1:], strict=True)
@@ -83,7 +240,7 @@ def extended(first: Rollout, second: Rollout) -> Rollout:
     return Rollout(first.endings + later, *arrays)
 
 
-def split(rollout: Rollout, steps: int) -> tuple[Rollout, Rollout | None]:
+def _split(rollout: Rollout, steps: int) -> tuple[Rollout, Rollout | None]:
     """The first ``steps``, and any rest."""
     rest = len(rollout.rewards) - steps
     if not rest:

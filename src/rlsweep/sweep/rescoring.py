@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.seeds import Stream
@@ -14,8 +15,7 @@ from rlsweep.envs.spaces import ActionCodec, ObservationCodec
 from rlsweep.envs.spaces.observations import CamerasError, dotted
 from rlsweep.errors import InputError, TrialError
 from rlsweep.evaluation.scoring import score
-from rlsweep.networks.heads import Stochastic
-from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy import NumpyPolicy, Stochastic
 from rlsweep.networks.policy_file import read_policy
 from rlsweep.planning.spaces import space_difference
 from rlsweep.redaction import remember_secrets
@@ -58,15 +58,15 @@ class Rescoring:
             self._envs[key] = self._changed(env) if self.sets else env
         return self._envs[key]
 
-    def policy(self, trial: Trial[VariantRecord], checkpoint: str) -> Policy:
+    def policy(self, trial: Trial[VariantRecord], checkpoint: str) -> NumpyPolicy:
         name, data = self.store.policy(trial.id, checkpoint)
         policy = read_policy(data, self.store.folder.place(f"trials/{trial.id}/{name}"))
         if self.sample or not trial.variant.greedy:
             policy = replace(policy, greedy=False)
         if policy.greedy or policy.can_sample:
             return policy
-        # Format 1 stored no exploration, but PPO's logits are all that its choices need.
-        if trial.variant.algorithm == "ppo" and not policy.actions.continuous:
+        # Format 1 stored no exploration, but a softmax needs only the logits.
+        if not ALGORITHMS[trial.variant.algorithm].off_policy and not policy.actions.continuous:
             return replace(policy, head=Stochastic(policy.actions))
         cause = f"trial {trial.id} was saved without its exploration, so it cannot sample."
         raise InputError("--sample", cause, "Leave out --sample, or train it in a new folder.")
@@ -79,7 +79,7 @@ class Rescoring:
         with closing(self._open(env, trial.seed, trial.variant, render_mode)) as opened:
             yield opened
 
-    def play(self, trial: Trial[VariantRecord], policy: Policy) -> Rows:
+    def play(self, trial: Trial[VariantRecord], policy: NumpyPolicy) -> Rows:
         with self.opened(trial) as env:
             return score(policy, env, range(self.episodes), sample=not policy.greedy)
 

@@ -9,8 +9,7 @@ from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.errors import RlsweepError
 from rlsweep.importing import uncollected
 from rlsweep.training.job import Job
-from rlsweep.training.pool import LocalWorker, RemoteWorkers, WorkerPool
-from rlsweep.training.process import prepare_process
+from rlsweep.training.worker import LocalWorker, RemoteWorkers, WorkerPool, prepare_process
 
 if TYPE_CHECKING:
     from rlsweep.training.engine import Engine
@@ -41,9 +40,9 @@ class EngineBuilder:
             from rlsweep.training.stock.algorithms import build_stock
 
             return build_stock(job)
-        from rlsweep.training.loop import TrainingLoop
+        from rlsweep.training.engine import FastEngine
 
-        return TrainingLoop(job, agent_class(job.task), self._pool)
+        return FastEngine(job, agent_class(job.task), self._pool)
 
     def close(self) -> None:
         self._pool.close()

@@ -8,7 +8,7 @@ from typing import Any
 
 from rlsweep.envs.seeds import Stream
 from rlsweep.evaluation.selection import Player, Row, episode_key, is_better, wins
-from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy import NumpyPolicy
 from rlsweep.networks.policy_file import played, read_policy
 from rlsweep.results.records import scoring_key
 from rlsweep.results.summary import mean_return, score_figures
@@ -60,7 +60,7 @@ class Evaluator:
             self.periodic(data, env_steps)
         budget, play = (settings.episodes, settings.final_episodes), cache(self._play)
 
-        def validation(policy: Policy, on_training_env: bool = False) -> Player:
+        def validation(policy: NumpyPolicy, on_training_env: bool = False) -> Player:
             return partial(play, policy, Stream.VALIDATE, on_training_env and self._held_out)
 
         # On the training env, so that held-out data has no part in the last policy's score.
@@ -84,14 +84,14 @@ class Evaluator:
             "best_env_steps": best_at,
         }
 
-    def _ways_to_play(self, policy: Policy) -> list[Policy]:
+    def _ways_to_play(self, policy: NumpyPolicy) -> list[NumpyPolicy]:
         """Those that the settings allow and the policy has, greedy first."""
         greedy = self.settings.greedy
         ways = (True, False) if greedy == "auto" else (bool(greedy),)
         return [replace(policy, greedy=way) for way in ways if way or policy.can_sample]
 
     def _play(
-        self, policy: Policy, stream: Stream, on_training_env: bool, episodes: range
+        self, policy: NumpyPolicy, stream: Stream, on_training_env: bool, episodes: range
     ) -> list[Row]:
         started = time.perf_counter()
         rows = self._engine.score(policy, stream, episodes, on_training_env)

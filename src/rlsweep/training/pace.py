@@ -45,7 +45,7 @@ def pace_of(planned: PlannedVariant, resolved: ResolvedEnv) -> Pace:
     small = Batch(envs, steps, min(batch.minibatch_size, rows), Fraction(updates))
     less = {
         "hiddens": tuple(min(units, _MOST_UNITS) for units in params.hiddens),
-        "lstm_size": min(getattr(params, "lstm_size", None) or 0, _MOST_UNITS) or None,
+        "lstm_size": min(params.memory_size, _MOST_UNITS) or None,
         "buffer_size": 4 * rows,
         "learning_starts": 0,
     }

@@ -1,32 +1,36 @@
-"""A rollout worker: a plain Ray actor, or the same object called in process.
+"""A trial's rollout workers: plain Ray actors, or one such object called in process.
 
 Importing this must bring in neither RLlib nor torch, so that a worker is small and starts quickly.
 """
 
 import logging
 import pickle
+import sys
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import ray
+from threadpoolctl import threadpool_limits
 
-from rlsweep.envs.adapters.batch import Copies, Saved
+from rlsweep.envs.adapters.choice import block_sizes, vec_envs
 from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.envs.adapters.state import shared_counters
-from rlsweep.envs.adapters.vector_world import VectorWorld
-from rlsweep.envs.adapters.worlds import ManyAgents
+from rlsweep.envs.adapters.vec_env import LockstepVecEnv, Saved
 from rlsweep.envs.guest.state import SharedCounters
 from rlsweep.envs.loading.resolved import ResolvedEnv
-from rlsweep.envs.seeds import Stream
+from rlsweep.envs.seeds import Stream, generator, seed_global_random_state
 from rlsweep.envs.watchdog import may_end_process
 from rlsweep.errors import RlsweepError, TrialError
 from rlsweep.evaluation.scoring import score
 from rlsweep.networks.policy import Policy
-from rlsweep.sampling.rollout import Rollout
-from rlsweep.sampling.sampler import Sampler
-from rlsweep.sampling.world_sampler import WorldSampler
-from rlsweep.training.process import prepare_process
+from rlsweep.sampling.rollout import LockstepCollector, Rollout, join
+from rlsweep.sampling.transitions import QueueCollector
+
+Arguments = Sequence[tuple[Any, ...]]
+Answers = tuple[list[Any], float]
 
 _log = logging.getLogger(__name__)
 
@@ -59,11 +63,9 @@ class Worker:
         if assignment.index:
             may_end_process()
         prepare_process(assignment.seed, assignment.index, assignment.env_steps)
-        share, facts = assignment.share, assignment.resolved.facts
-        for index in share[:: facts.block]:
-            block = min(facts.block, share.stop - index) if facts.kind == "vector" else None
+        for index, block in block_sizes(assignment.resolved, assignment.share).items():
             self.envs += (self._open(assignment.resolved, Stream.TRAIN, index, block),)
-        self._counters = shared_counters(self.envs[0].env)
+        self._counters = shared_counters(self.envs[0].env) if self.envs else None
         self._new_states = [env.state() for env in self.envs]
         return self._start_episodes(assignment)
 
@@ -84,14 +86,14 @@ class Worker:
         given, env = self._assignment, self._evaluation_env
         resolved = given.resolved if on_training_env else given.evaluation_env
         if env is None or env.resolved is not resolved:
-            before = shared_counters(self.envs[0].env)
+            before = shared_counters(self.envs[0].env) if self.envs else None
             if env is not None:
                 env.close()
             env = self._evaluation_env = self._open(resolved, stream, 0)
             # What a constructor counts, such as ports or open copies, has to stay counted.
-            assert self._counters
-            self._counters.forget(before.changed())
-        env.stream, counters = stream, shared_counters(self.envs[0].env)
+            if self._counters and before:
+                self._counters.forget(before.changed())
+        env.stream, counters = stream, shared_counters((*self.envs, env)[0].env)
         try:
             return score(policy, env, episodes, sample=not policy.greedy)
         finally:
@@ -105,8 +107,6 @@ class Worker:
         self.envs, self._evaluation_env, self._counters = (), None, None
 
     def host(self) -> str:
-        import ray
-
         return str(ray.util.get_node_ip_address())
 
     def call_packed(self, call: bytes) -> bytes:
@@ -136,14 +136,14 @@ class Worker:
 
 
 class RolloutWorker(Worker):
-    _sampler: Sampler | WorldSampler
-
-    def sample(self, policy: Policy, noise: np.ndarray) -> Rollout:
-        return self._sampler.sample(policy, noise)
+    def sample(self, policy: Policy, noise: np.ndarray) -> Rollout | None:
+        """None if its share is empty, so that it only evaluates."""
+        parts = [collector.collect(policy, noise) for collector in self._collectors]
+        return join(parts) if parts else None
 
     def save_episodes(self) -> list[Saved]:
         """With checksums of what has changed in each env, to tell whether a replay rebuilds it."""
-        saved = self._sampler.save()
+        saved = [each for collector in self._collectors for each in collector.save()]
         for env, new in zip(self.envs, self._new_states, strict=True):
             moved = {
                 name: now.checksum for name, now in env.state().items() if now != new.get(name)
@@ -152,10 +152,94 @@ class RolloutWorker(Worker):
         return saved
 
     def _start_episodes(self, assignment: Assignment) -> list[int]:
-        if (kind := assignment.resolved.facts.kind) == "single":
-            rows = assignment.resolved.observations.empty(len(self.envs))
-            self._sampler = Sampler(Copies(self.envs), rows, assignment.share.start)
-        else:
-            world = VectorWorld if kind == "vector" else ManyAgents
-            self._sampler = WorldSampler([world(env) for env in self.envs])
-        return self._sampler.start(assignment.saved)
+        self._collectors: list[LockstepCollector | QueueCollector] = []
+        lost, first = list[int](), assignment.share.start
+        for env in vec_envs(self.envs):
+            collector: LockstepCollector | QueueCollector
+            if isinstance(env, LockstepVecEnv):
+                collector = LockstepCollector(env, first)
+            else:
+                collector = QueueCollector(env, first, assignment.seed)
+            self._collectors.append(collector)
+            saved = assignment.saved and assignment.saved[first - assignment.share.start :]
+            lost += collector.start(saved and saved[: env.num_envs])
+            first += env.num_envs
+        return lost
+
+
+class WorkerPool:
+    size: int
+    is_remote: bool
+
+    def submit(self, method: str, arguments: Arguments) -> Callable[[], Answers]:
+        """Start a call on each worker. The function that is returned waits for them all."""
+        raise NotImplementedError
+
+    def call_workers(self, method: str, arguments: Arguments = ()) -> Answers:
+        """Each one's result for its own arguments, and the seconds that the slowest took."""
+        return self.submit(method, arguments or [()] * self.size)()
+
+    def close(self) -> None:
+        raise NotImplementedError
+
+
+class LocalWorker(WorkerPool):
+    """It steps all the envs itself, as soon as it is called."""
+
+    size, is_remote = 1, False
+
+    def __init__(self, worker: Worker | None = None) -> None:
+        self.worker = worker or RolloutWorker()
+
+    def submit(self, method: str, arguments: Arguments) -> Callable[[], Answers]:
+        started = time.perf_counter()
+        answers = [getattr(self.worker, method)(*arguments[0])], time.perf_counter() - started
+        return lambda: answers
+
+    def close(self) -> None:
+        self.worker.close_envs()
+
+
+class RemoteWorkers(WorkerPool):
+    is_remote = True
+
+    def __init__(self, actors: Sequence[Any]) -> None:
+        self.actors, self.size = actors, len(actors)
+
+    @classmethod
+    def launch(cls, count: int, cpus_each: float) -> "RemoteWorkers":
+        """Returns at once, so the processes start while the learner is being built."""
+        actor = ray.remote(num_cpus=cpus_each)(RolloutWorker)
+        return cls([actor.remote() for _ in range(count)])
+
+    def submit(self, method: str, arguments: Arguments) -> Callable[[], Answers]:
+        calls = [
+            actor.call_packed.remote(pickle.dumps((method, each), protocol=5))
+            for actor, each in zip(self.actors, arguments, strict=True)
+        ]
+
+        def wait() -> Answers:
+            results, seconds = zip(*map(pickle.loads, ray.get(calls)), strict=True)
+            for result in results:
+                if isinstance(result, RlsweepError):
+                    raise result
+            return list(results), max(seconds)
+
+        return wait
+
+    def close(self) -> None:
+        for actor in self.actors:
+            ray.kill(actor)
+
+
+def prepare_process(seed: int, worker_index: int, env_steps: int) -> None:
+    """One thread, since sums round differently across more, and nothing left by the last trial."""
+    threadpool_limits(1)
+    # A resumed trial must not draw the numbers that it began with again.
+    first = int(generator(seed, Stream.PROCESS, worker_index).integers(2**31))
+    process_seed = (first + env_steps) % 2**32
+    seed_global_random_state(process_seed)
+    # A rollout worker has torch only if the env imports it.
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
+        torch.manual_seed(process_seed)

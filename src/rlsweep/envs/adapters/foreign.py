@@ -101,6 +101,13 @@ def remote_of(env: gym.Env) -> Remote | None:
     return bare.inner if isinstance(bare, Foreign) and isinstance(bare.inner, Remote) else None
 
 
+def innermost(env: gym.Env) -> Any:
+    """The env's own object, inside any wrapper or adapter, if it is in this interpreter."""
+    bare = env.unwrapped
+    adapted = getattr(bare.inner, "inner", bare) if isinstance(bare, Foreign) else bare
+    return getattr(adapted, "unwrapped", adapted)
+
+
 def has_many_agents(env: gym.Env) -> bool:
     return isinstance(env.unwrapped, Foreign) and env.unwrapped.many_agents
 

@@ -1,6 +1,7 @@
-"""One seeded copy of an env, as training and evaluation see it."""
+"""One seeded copy of an env, and the VecEnv over such copies."""
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from math import isfinite
 from pathlib import Path
@@ -9,10 +10,20 @@ from typing import Any
 import numpy as np
 
 from rlsweep.envs.adapters.cutting import Cutter
+from rlsweep.envs.adapters.foreign import Remote, remote_of
 from rlsweep.envs.adapters.info import InfoRecorder
 from rlsweep.envs.adapters.masks import MaskReader, ignored_mask
 from rlsweep.envs.adapters.state import State, state_of
-from rlsweep.envs.checks.contract import NAN_REMEDY, Breach
+from rlsweep.envs.adapters.vec_env import (
+    MAX_REPLAY_STEPS,
+    RawRow,
+    Record,
+    RowEnd,
+    Sampler,
+    Saved,
+    TimeStep,
+)
+from rlsweep.envs.checks.contract import NAN_REMEDY, Breach, checked_leaves
 from rlsweep.envs.checks.diagnosis import Call
 from rlsweep.envs.faults import Hang, is_env_fault
 from rlsweep.envs.loading.build_errors import explain_build_error
@@ -44,11 +55,12 @@ class SeededEnv:
         block: int | None = None,
     ) -> None:
         self.resolved, self.trial_seed = resolved, trial_seed
-        self.stream, self.env_index = stream, env_index
+        self.stream, self.env_index, self.block = stream, env_index, block
         self.episode_index = -1
         self.episode_return = 0.0
         self.episode_length = 0
-        self._info: Any = {}
+        self.obs: Any = None
+        self.info: Any = {}
         self._closed = False
         self._encode, self._decode = resolved.observations.encode, resolved.actions.decode
         self._watch = Watch(timeout_s)
@@ -89,10 +101,10 @@ class SeededEnv:
         seed, watch, result = self.seed(episode_index), self._watch, _NO_RESULT
         watch.ticks += 1
         try:
-            result = raw, self._info = self.env.reset(seed=seed)
+            result = self.obs, self.info = self.env.reset(seed=seed)
             if self._masks:
                 self._masks.read(result)
-            return self._encode(raw, out)
+            return self._encode(self.obs, out)
         except BaseException as error:
             raise self._explain(error, "reset", result) from None
         finally:
@@ -106,12 +118,12 @@ class SeededEnv:
         self.episode_length += 1
         watch.ticks += 1
         try:
-            given = raw, reward, terminated, truncated, self._info = self._step(
+            given = self.obs, reward, terminated, truncated, self.info = self._step(
                 self._decode(action)
             )
             if type(reward) is not float:
                 reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
-            result = self._encode(raw, out), reward, bool(terminated), bool(truncated)
+            result = self._encode(self.obs, out), reward, bool(terminated), bool(truncated)
         except BaseException as error:
             raise self._explain(error, "step", given, self._decode(action)) from None
         finally:
@@ -126,6 +138,14 @@ class SeededEnv:
         if found := self.resolved.observations.not_finite(row):
             call = "step" if self.episode_length else "reset"
             raise self._explain(Breach(found, NAN_REMEDY), call)
+
+    def require_all_finite(self, rows: np.ndarray) -> None:
+        """Within ``call``, for an env that gives several rows."""
+        codec = self.resolved.observations
+        floats = codec.floats(rows)
+        if not isfinite(np.vdot(floats, floats)):
+            for found in filter(None, map(codec.not_finite, rows)):
+                raise Breach(found, NAN_REMEDY)
 
     def render(self) -> Any:
         return self.call("render", self.env.render)
@@ -144,15 +164,29 @@ class SeededEnv:
             self._watch.ticks += 1
 
     def encode(self, result: tuple[Any, ...], out: np.ndarray) -> None:
-        """For a World: the observation and any mask, from five values such as step gives."""
+        """Within ``call``: one row's observation and mask, from five values such as step gives."""
         if self._masks:
             self._masks.read(result)
-        self._encode(result[0], out)
+        try:
+            self._encode(result[0], out)
+        except (LookupError, TypeError, ValueError):
+            list(checked_leaves(result[0], self.env.observation_space))  # It has the words.
+            raise
 
     def recorded(self) -> dict[str, bool | float | str]:
         """The keys worth keeping from the episode's infos, as plain values."""
-        found = self._recorder.recorded(self._info)
+        found = self._recorder.recorded(self.info)
         return {**found, "cut": True} if self._cutter.cut else found
+
+    def record(self, terminated: bool) -> Record:
+        """The episode that has just ended."""
+        return {
+            "env_index": self.env_index,
+            "episode_return": self.episode_return,
+            "episode_length": self.episode_length,
+            "terminated": terminated,
+            **self.recorded(),
+        }
 
     def close(self) -> None:
         """Never raises, since it runs while other faults are being handled."""
@@ -178,10 +212,100 @@ class SeededEnv:
             return error
         resolved, timeout_s = self.resolved, self._watch.timeout_s
         place, config = resolved.facts.name, resolved.factory.config
-        mask = ignored_mask(self.env, self._info, resolved.observations, resolved.actions)
+        mask = ignored_mask(self.env, self.info, resolved.observations, resolved.actions)
         call = Call(self.env, name, self.position(), place, config, timeout_s, action, mask)
         breach = None if result is _NO_RESULT else call.breach_in(result)
         return _fault(error, call.explain(breach or error))
+
+
+class SyncVectorEnv:
+    """Copies of one Gymnasium env. A saved episode is rebuilt by replaying it from its seed.
+
+    With ``autoreset`` they go in lockstep. Without, it is over as soon as an episode ends.
+    """
+
+    rows_are_envs, endless = True, False
+
+    def __init__(self, envs: Sequence[SeededEnv], autoreset: bool) -> None:
+        self._envs, self._autoreset, self.num_envs = envs, autoreset, len(envs)
+        self._codec = envs[0].resolved.observations
+        self._obs = self._codec.empty(len(envs))
+        self._ids, self._all = np.arange(len(envs)), np.ones(len(envs), bool)
+        self._taken: list[list[Any]] = [[] for _ in envs]
+        # A wrapper may change an action or repeat it, so a wrapped env has to step by itself.
+        bare = (env for env in envs if not env.resolved.factory.wrappers)
+        self._remote = [remote for env in bare if (remote := remote_of(env.env))]
+        # Each env writes into its own view, since making one costs as much as the copy.
+        self._slots = list(zip(envs, self._taken, self._obs, strict=True))
+
+    def reset(self, episode_index: int) -> TimeStep:
+        for env, taken, row in self._slots:
+            env.reset(episode_index, row)
+            taken.clear()
+        return self._time_step([0.0] * self.num_envs, [], 0)
+
+    def step(self, actions: np.ndarray) -> TimeStep:
+        rewards: list[float] = []
+        ends = []
+        each = actions.tolist() if actions.ndim == 1 else actions
+        if self._remote:
+            decode = self._envs[0].resolved.actions.decode
+            Remote.step_together(self._remote, [decode(action) for action in each])
+        for (env, taken, row), action in zip(self._slots, each, strict=False):
+            _, reward, terminated, truncated = env.step(action, row)
+            if terminated or truncated:
+                env.require_finite(row)
+                record = env.record(terminated)
+                ends.append(RowEnd(len(rewards), terminated, row.copy(), env.info, record))
+                if self._autoreset:
+                    env.reset(env.episode_index + 1, row)
+                taken.clear()
+            elif env.episode_length <= MAX_REPLAY_STEPS:
+                taken.append(action)
+            rewards.append(reward)
+        step = self._time_step(rewards, ends, self.num_envs)
+        return step._replace(acts=~self._all, over=True) if ends and not self._autoreset else step
+
+    def raw(self, row: int) -> RawRow:
+        return RawRow(None, self._envs[row].obs, self._envs[row].info)
+
+    def save(self) -> list[Saved]:
+        return [
+            {
+                "episode_index": env.episode_index,
+                "actions": np.array(taken) if len(taken) == env.episode_length else None,
+                "observation": row.copy(),
+                "episode_return": env.episode_return,
+            }
+            for env, taken, row in self._slots
+        ]
+
+    def restore(self, saved: Sequence[Saved]) -> tuple[TimeStep, list[int]]:
+        lost = []
+        for n, ((env, taken, row), episode) in enumerate(zip(self._slots, saved, strict=True)):
+            if _replays(env, episode):
+                taken[:], row[:] = episode["actions"], episode["observation"]
+            else:
+                env.reset(episode["episode_index"] + 1, row)
+                lost.append(n)
+        return self._time_step([0.0] * self.num_envs, [], 0), lost
+
+    def _time_step(self, rewards: list[float], ends: list[RowEnd], env_steps: int) -> TimeStep:
+        # One product shows whether anything is amiss, before a NaN can reach an action.
+        floats = self._codec.floats(self._obs)
+        if not isfinite(np.vdot(floats, floats)):
+            for env, _, row in self._slots:
+                env.require_finite(row)
+        return TimeStep(self._ids, self._obs.copy(), rewards, self._all, ends, env_steps)
+
+
+def _replays(env: SeededEnv, episode: Saved) -> bool:
+    if episode["actions"] is None:
+        return False
+    sampler = Sampler(SyncVectorEnv([env], autoreset=False), episode["episode_index"])
+    [last] = deque(sampler.replay(episode["actions"][:, None]), maxlen=1)
+    same_return = env.episode_return == episode["episode_return"]
+    return not last.over and same_return and np.array_equal(last.obs[0], episode["observation"])
 
 
 def _fault(error: BaseException, explained: InputError) -> Exception:

@@ -1,24 +1,31 @@
 """Exercises an env without Ray, and names what would go wrong in training."""
 
+import time
+from contextlib import closing
 from dataclasses import dataclass, replace
 from statistics import fmean, stdev
 
+from rlsweep.envs.adapters.choice import block_sizes, vec_envs
 from rlsweep.envs.adapters.cutting import patience_for
+from rlsweep.envs.adapters.seeded import SeededEnv
+from rlsweep.envs.adapters.state import State, changed
+from rlsweep.envs.adapters.vec_env import Sampler
 from rlsweep.envs.checks import behaviour, copies, repeatability
+from rlsweep.envs.checks.checked_env import CheckedEnv
 from rlsweep.envs.checks.diagnosis import refused
-from rlsweep.envs.checks.play import play_randomly
-from rlsweep.envs.checks.probe import Probe
+from rlsweep.envs.checks.play import Play, digest, is_enough, play_checked, play_randomly, replays
 from rlsweep.envs.checks.statistics import running_statistics
-from rlsweep.envs.checks.worlds import WorldPlay, play_world
+from rlsweep.envs.checks.wrappers import LostSteps
 from rlsweep.envs.loading.resolve import resolve
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.printing import cut_short
 from rlsweep.envs.request import EnvRequest
-from rlsweep.envs.seeds import global_random_state_kept, seed_global_random_state
+from rlsweep.envs.seeds import Stream, generator, global_random_state_kept, seed_global_random_state
 from rlsweep.envs.spaces.notes import spaces_notes
-from rlsweep.errors import InputError
+from rlsweep.errors import InputError, TrialError
 
 CALL_TIMEOUT_S = 30.0
+_STEPS_TO_TIME_A_BLOCK = 1000
 
 
 @dataclass(frozen=True)
@@ -62,51 +69,103 @@ def check_env(
     with global_random_state_kept(), cut_short():
         seed_global_random_state(0)
         if resolved.facts.kind == "many_agents":
-            return _examine_agents(resolved, request, timeout_s, alone)
+            return _examine_rows(resolved, request, timeout_s, alone)
         report = _examine(resolved, request, timeout_s, alone)
         if resolved.facts.kind == "single":
             return report
-        play = play_world(resolved, request, timeout_s)
+        # A vector env is only timed and replayed. Its baseline comes from the play of one env.
+        block = _examine_rows(resolved, request, timeout_s, alone)
         return replace(
             report,
-            warnings=report.warnings + (play.warnings if report.obeys_seed else []),
-            obeys_seed=report.obeys_seed and play.repeats,
-            step_cost_s=play.step_cost_s,
+            warnings=report.warnings + (block.warnings if report.obeys_seed else []),
+            obeys_seed=report.obeys_seed and block.obeys_seed,
+            step_cost_s=block.step_cost_s,
         )
 
 
-def _examine_agents(
+def _examine_rows(
     resolved: ResolvedEnv, request: EnvRequest, timeout_s: float, alone: bool
 ) -> CheckReport:
-    if resolved.factory.is_unity and not request.config.get("file"):
+    """An env that gives several rows: a block of a vector env, or many agents."""
+    is_unity, place = resolved.factory.is_unity, request.place("env")
+    if is_unity and not request.config.get("file"):
         if not alone:
             cause = "the Unity editor is one env, but num_envs and evaluation need more."
             remedy = "Set `num_envs: 1` and `evaluation: false`, or give env_config.file."
-            raise InputError(request.place("env"), cause, remedy)
-        play = WorldPlay()  # Loading has met the scene. Each connection costs a press of Play.
-    else:
-        # A build may take its own `timeout` to start.
-        timeout_s += request.config.get("timeout", 60) if resolved.factory.is_unity else 0
-        play = play_world(resolved, request, timeout_s)
-    returns, lengths = ([r[f"episode_{key}"] for r in play.records] for key in ("return", "length"))
-    ends = [(record["episode_length"], not record["terminated"]) for record in play.records]
-    found = list(behaviour.check_time_limit(request, ends))
-    if statistics := running_statistics(request, play.stale, False, False):
-        found.append(refused(resolved, statistics))
-    baseline = returns if play.is_baseline else []
+            raise InputError(place, cause, remedy)
+        # Loading has met the scene. Each connection costs a press of Play.
+        return _report(resolved, Play(), [], obeys_seed=False, env_bytes=0)
+    # A build may take its own `timeout` to start.
+    timeout_s += request.config.get("timeout", 60) if is_unity else 0
+    [block] = block_sizes(resolved, range(resolved.facts.block)).values()
+    before = copies.resident_bytes()
+    try:
+        with closing(SeededEnv(resolved, 0, Stream.CHECK, 0, timeout_s, block=block)) as env:
+            lost_steps = LostSteps(env.env)
+            play, repeats, stale = _play_rows(env)
+            env_bytes = copies.resident_bytes() - before
+    except TrialError as error:
+        line, _, remedy = str(error).partition("\n")
+        place, _, cause = line.partition(": ")
+        raise InputError(place, cause, remedy.strip()) from None
+    found = [InputError(place, *lost_steps.found)] if lost_steps.found else []
+    if not repeats:
+        found.append(InputError(place, repeatability.IGNORES_SEED, repeatability.COST))
+    if not block:
+        if not play.records:
+            cause = f"no episode ended in {play.steps:,} steps of random play."
+            limit = "the agent's Max Step" if is_unity else "max_episode_steps"
+            found.append(InputError(place, cause, f"If it never ends, set {limit}."))
+        ends = [(record["episode_length"], not record["terminated"]) for record in play.records]
+        found += behaviour.check_time_limit(request, ends)
+        if statistics := running_statistics(request, stale, False, False):
+            found.append(refused(resolved, statistics))
+    return _report(resolved, play, list(map(str, found)), repeats, env_bytes)
+
+
+def _play_rows(env: SeededEnv) -> tuple[Play, bool, State]:
+    """Also whether its first episode repeats, and what a reset leaves behind."""
+
+    def enough(episodes: int, steps: int) -> bool:
+        return steps >= _STEPS_TO_TIME_A_BLOCK if env.block else is_enough(episodes, steps)
+
+    [rows] = vec_envs([env])
+    play = play_randomly(Sampler(rows), env.resolved, generator(0, Stream.CHECK), env.state, enough)
+    steps = Sampler(rows).replay(play.traces[0].actions)
+    first = next(steps)
+    stale, start = changed(play.first_state, env.state()), time.perf_counter()
+    again = list(steps)  # With no actions to draw, this takes the env's own time.
+    play.step_cost_s = (time.perf_counter() - start) / max(1, sum(s.env_steps for s in again))
+    return play, list(map(digest, [first, *again])) == play.traces[0].digests, stale
+
+
+def _report(
+    resolved: ResolvedEnv,
+    play: Play,
+    warnings: list[str],
+    obeys_seed: bool,
+    env_bytes: int,
+    fixes: tuple[str, ...] = (),
+) -> CheckReport:
+    lengths = play.of_episodes("episode_length")
+    returns, successes = (
+        play.of_episodes(key) if play.is_baseline else []
+        for key in ("episode_return", "is_success")
+    )
     return CheckReport(
         resolved=replace(resolved, patience=patience_for(max(lengths, default=None))),
-        warnings=[*play.warnings, *map(str, found)],
-        fixes=[],
-        obeys_seed=play.repeats,
+        warnings=warnings,
+        fixes=list(fixes),
+        obeys_seed=obeys_seed,
         step_cost_s=play.step_cost_s,
-        step_waits=False,
-        random_return=fmean(baseline) if baseline else None,
+        step_waits=play.step_waits,
+        random_return=fmean(returns) if returns else None,
         mean_episode_length=fmean(lengths) if lengths else None,
-        episodes=len(returns),
+        episodes=len(lengths),
         steps=play.steps,
-        env_bytes=play.env_bytes,
-        random_std=stdev(baseline) if len(baseline) > 1 else None,
+        env_bytes=max(0, env_bytes),
+        random_std=stdev(returns) if len(returns) > 1 else None,
+        random_success_rate=fmean(map(bool, successes)) if set(successes) - {None} else None,
     )
 
 
@@ -114,18 +173,19 @@ def _examine(
     resolved: ResolvedEnv, request: EnvRequest, timeout_s: float, alone: bool
 ) -> CheckReport:
     before = copies.resident_bytes()
-    with Probe(resolved, request, timeout_s) as first:
-        play, uses_globals = repeatability.touches_globals(lambda: play_randomly(first))
+    with CheckedEnv(resolved, request, timeout_s) as first:
+        play, uses_globals = repeatability.touches_globals(lambda: play_checked(first))
         env_bytes = copies.resident_bytes() - before
+        ends = [(record["episode_length"], record["cut_itself"]) for record in play.records]
         found = [
             *behaviour.check_episodes_end(first, play),
             *behaviour.check_recorded_keys(first, play),
             *behaviour.check_action_bounds(first),
             *behaviour.check_cameras(first),
-            *behaviour.check_mask_is_usable(first, play),
-            *behaviour.check_time_limit(request, [(e.length, e.cut_itself) for e in play.ended]),
+            *behaviour.check_mask_is_usable(first),
+            *behaviour.check_time_limit(request, ends),
         ]
-        again = repeatability.replays(first, play.episodes)
+        again = replays(first, play.traces)
         stale, starts_otherwise = repeatability.left_behind(first, play)
         behaviour.check_reset_restarts(first, play, stale)
         if again:
@@ -133,9 +193,12 @@ def _examine(
             found += behaviour.check_actions_matter(first, play)
         else:
             first.first_action.refuse_strings()
-    with Probe(resolved, request, timeout_s) as other:
-        fresh = repeatability.replays(other, play.episodes, disturb=True)
+    with CheckedEnv(resolved, request, timeout_s) as other:
+        fresh = replays(other, play.traces, repeatability.disturb)
         unrepeatable = repeatability.diagnose(other, again, fresh, uses_globals, stale)
+        if first.skips_reset:
+            place = request.place("wrappers")
+            unrepeatable = repeatability.episodes_per_life(first.skips_reset, place)
         if statistics := running_statistics(request, stale, fresh and not again, starts_otherwise):
             unrepeatable = refused(resolved, statistics)
         if not alone:
@@ -145,21 +208,5 @@ def _examine(
                 env_bytes = copies.resident_bytes() - before
                 unrepeatable = unrepeatable or copies.shared_state(other, second, play)
     found += filter(None, [unrepeatable or repeatability.shared_variables(first, stale)])
-    longest = max((episode.length for episode in play.ended), default=None)
-    baseline = play.ended if play.is_baseline else []
-    successes = [episode.is_success for episode in baseline]
-    return CheckReport(
-        resolved=replace(resolved, patience=patience_for(longest)),
-        warnings=[*first.warnings.values(), *map(str, found)],
-        fixes=list(first.fixes.values()),
-        obeys_seed=unrepeatable is None,
-        step_cost_s=play.step_cost_s,
-        step_waits=play.step_waits,
-        random_return=fmean(e.total for e in baseline) if baseline else None,
-        mean_episode_length=fmean(e.length for e in play.ended) if play.ended else None,
-        episodes=len(play.ended),
-        steps=play.steps,
-        env_bytes=max(0, env_bytes),
-        random_std=stdev(e.total for e in baseline) if len(baseline) > 1 else None,
-        random_success_rate=fmean(map(bool, successes)) if set(successes) - {None} else None,
-    )
+    warnings, fixes = [*first.warnings.values(), *map(str, found)], tuple(first.fixes.values())
+    return _report(resolved, play, warnings, unrepeatable is None, env_bytes, fixes)

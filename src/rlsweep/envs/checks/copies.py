@@ -6,9 +6,10 @@ from contextlib import ExitStack, contextmanager, suppress
 import psutil
 
 from rlsweep.envs.adapters.state import State, changed, listed, state_of
+from rlsweep.envs.adapters.vec_env import Sampler, random_actions
+from rlsweep.envs.checks.checked_env import CheckedEnv
 from rlsweep.envs.checks.diagnosis import refused
-from rlsweep.envs.checks.play import Play, trace_entry
-from rlsweep.envs.checks.probe import Probe
+from rlsweep.envs.checks.play import Play, digest
 from rlsweep.envs.seeds import Stream, generator
 from rlsweep.errors import InputError
 
@@ -23,10 +24,10 @@ def resident_bytes() -> int:
 
 
 @contextmanager
-def second_copy(first: Probe) -> Iterator[Probe]:
+def second_copy(first: CheckedEnv) -> Iterator[CheckedEnv]:
     with ExitStack() as stack:
         try:
-            second = stack.enter_context(Probe(first.resolved, first.request, first.timeout_s))
+            second = stack.enter_context(CheckedEnv(first.resolved, first.request, first.timeout_s))
             second.reset(0)
         except InputError as error:
             raise InputError(
@@ -47,33 +48,35 @@ def second_copy(first: Probe) -> Iterator[Probe]:
         yield second
 
 
-def shared_state(first: Probe, second: Probe, play: Play) -> InputError | None:
+def shared_state(first: CheckedEnv, second: CheckedEnv, play: Play) -> InputError | None:
     """For an env that repeats its episodes when alone: whether a neighbour's steps disturb it."""
-    episode, rng = play.episodes[0], generator(2, Stream.CHECK)
-    first.reset(0)
-    before = state_of(first.env)
-    second.reset(1)
-    moved = None
-    for action, expected in zip(episode.actions, episode.trace[1:], strict=True):
-        if second.step(second.resolved.actions.random(rng, second.mask))[2]:
-            second.reset(1)
+    trace, rng = play.traces[0], generator(2, Stream.CHECK)
+    codecs = second.resolved.observations, second.resolved.actions
+    own = Sampler(first).replay(trace.actions)
+    neighbours = Sampler(second, 1).run(lambda step: random_actions(*codecs, rng, step.obs))
+    next(own)
+    before, moved = state_of(first.env), None
+    next(neighbours)
+    for expected in trace.digests[1:]:
+        if next(neighbours).over:
+            next(neighbours)
         # Until the first copy has stepped, any change in it is its neighbour's doing.
         moved = changed(before, state_of(first.env)) if moved is None else moved
-        if trace_entry(*first.step(action)) != expected:
+        if digest(next(own)) != expected:
             return _mixed_up(first, moved)
     return None
 
 
-def _mixed_up(probe: Probe, moved: State) -> InputError:
+def _mixed_up(checked: CheckedEnv, moved: State) -> InputError:
     if moved:
         cause = (
             f"copies of the env share {listed(moved)}: stepping one changes another, so what they "
             "are trained and scored on would be mixed up."
         )
         remedy = "Move class or module variables that change into __init__, as self.NAME."
-        return refused(probe.resolved, InputError(probe.place("step"), cause, remedy))
+        return refused(checked.resolved, InputError(checked.place("step"), cause, remedy))
     return InputError(
-        probe.place("step"),
+        checked.place("step"),
         "copies of the env share state: stepping one changes another.",
         "If that is a random generator, draw only from self.np_random. If it is a simulator, give "
         "each copy its own with rlsweep.instance_index().",

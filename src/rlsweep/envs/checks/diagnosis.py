@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from rlsweep.envs.adapters.foreign import innermost
 from rlsweep.envs.checks.contract import Breach, brief, check_result, checked_leaves
 from rlsweep.envs.faults import (
     Hang,
@@ -42,8 +43,8 @@ class Call:
     ignored_mask: str | None = None
 
     def explain(self, error: BaseException) -> InputError:
-        name, kind = self.name, type(self.env.unwrapped)
-        method = getattr(kind, name)
+        name, kind = self.name, type(innermost(self.env))
+        method = getattr(kind, name, None)
         if isinstance(error, Breach):
             place = return_line(method) or self.place
             return InputError(place, f"{error.cause} ({self.when}).", error.remedy)

@@ -8,7 +8,7 @@ import time
 from bdb import BdbQuit
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import count, islice
+from itertools import islice
 from typing import Any, Self
 
 import gymnasium as gym
@@ -17,6 +17,7 @@ import numpy as np
 from rlsweep.envs.adapters.foreign import has_many_agents
 from rlsweep.envs.adapters.masks import MaskReader
 from rlsweep.envs.adapters.single import layers
+from rlsweep.envs.adapters.vec_env import RawRow, Sampler, TimeStep
 from rlsweep.envs.adapters.vector import Block, FirstOfBlock, info_at, part_at
 from rlsweep.envs.faults import Interruption, is_env_fault
 from rlsweep.envs.seeds import seed_global_random_state
@@ -103,37 +104,67 @@ def play(
     env: gym.Env, watch: Watch, observations: ObservationCodec, actions: ActionCodec
 ) -> Iterator[Row]:
     """Goes on until the env's first fault, which the check meets too, and explains better."""
-    masks = MaskReader(env, observations, actions) if observations.mask_size else None
-    # Not the codec's rows, whose layout depends on what is taken for a camera.
-    parts = sorted(observations.parts, key=lambda part: repr(part.path))
+    probed = _Probed(env, watch, observations, actions)
     try:
-        for episode in count():
-            seed_global_random_state(episode)
-            rng = np.random.default_rng(episode)
-            chosen: dict[Any, Any] = {}
-            for step in count():
-                row = [episode, _sums(list(chosen.values())).sum(), 0.0, 0.0]
-                decoded = {agent: actions.decode(action) for agent, action in chosen.items()}
-                with watch.call():
-                    reports, over = _step(env, decoded) if step else _reset(env, episode)
-                seen, chosen = [], {}
-                for agent, *result in reports:
-                    observation, reward, terminated, truncated, _ = result
-                    row[2] += float(np.asarray(reward).item())
-                    row[3] += bool(terminated) + 2 * bool(truncated)
-                    seen += [part.read(observation) for part in parts]
-                    if not (terminated or truncated):
-                        if masks:
-                            with watch.call():
-                                masks.read(result)
-                            seen.append(masks.mask)
-                        chosen[agent] = actions.random(rng, masks.mask if masks else None)
-                yield [*row, *_sums(seen)]
-                if over:
-                    break
+        for _ in Sampler(probed).run(probed.random_actions):
+            yield probed.row
     except BaseException as error:
         if isinstance(error, FileNotFoundError | BdbQuit | Interruption) or not is_env_fault(error):
             raise
+
+
+class _Probed:
+    """A VecEnv over an env that is still being loaded. It digests what the env itself returns,
+    not the codec's rows, whose layout depends on what is taken for a camera. Its rows are the
+    agents that act, and hold only their masks."""
+
+    num_envs, rows_are_envs, endless = 1, False, False
+
+    def __init__(
+        self, env: gym.Env, watch: Watch, observations: ObservationCodec, actions: ActionCodec
+    ) -> None:
+        self._env, self._watch, self._actions = env, watch, actions
+        self._masks = MaskReader(env, observations, actions) if observations.mask_size else None
+        self._parts = sorted(observations.parts, key=lambda part: repr(part.path))
+
+    def random_actions(self, step: TimeStep) -> list[Any]:
+        return [self._actions.random(self._rng, mask if self._masks else None) for mask in step.obs]
+
+    def reset(self, episode_index: int) -> TimeStep:
+        seed_global_random_state(episode_index)
+        self._episode, self._rng = episode_index, np.random.default_rng(episode_index)
+        with self._watch.call():
+            result = _reset(self._env, episode_index)
+        return self._digest([], *result)
+
+    def step(self, actions: Any) -> TimeStep:
+        pairs = zip(self._acting, actions, strict=True)
+        decoded = {raw.agent: self._actions.decode(action) for raw, action in pairs}
+        with self._watch.call():
+            result = _step(self._env, decoded)
+        return self._digest(actions, *result)
+
+    def raw(self, row: int) -> RawRow:
+        return self._acting[row]
+
+    def _digest(self, actions: list[Any], reports: Any, over: bool) -> TimeStep:
+        reward_sum, end_sum, seen, masks = 0.0, 0.0, list[Any](), list[Any]()
+        self._acting: list[RawRow] = []
+        for agent, *result in reports:
+            observation, reward, terminated, truncated, info = result
+            reward_sum += float(np.asarray(reward).item())
+            end_sum += bool(terminated) + 2 * bool(truncated)
+            seen += [part.read(observation) for part in self._parts]
+            if not (terminated or truncated):
+                if self._masks:
+                    with self._watch.call():
+                        self._masks.read(result)
+                    seen.append(self._masks.mask)
+                masks.append(self._masks.mask if self._masks else ())
+                self._acting.append(RawRow(agent, observation, info))
+        self.row: Row = [self._episode, _sums(actions).sum(), reward_sum, end_sum, *_sums(seen)]
+        ids = np.arange(len(masks))
+        return TimeStep(ids, np.array(masks), np.zeros(len(ids)), ids >= 0, [], len(actions), over)
 
 
 def _reset(env: gym.Env, seed: int) -> tuple[Any, bool]:

@@ -12,8 +12,8 @@ from ray.rllib.env import INPUT_ENV_SINGLE_SPACES, INPUT_ENV_SPACES
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
-from rlsweep.envs.adapters.batch import Saved, episode_record
 from rlsweep.envs.adapters.seeded import SeededEnv
+from rlsweep.envs.adapters.vec_env import Saved
 from rlsweep.errors import RlsweepError
 from rlsweep.training.worker import Assignment, Worker
 
@@ -41,7 +41,7 @@ class FlatEnv(gym.Env):
         self.log.rewards.append(reward)
         self.log.dones.append(terminated or truncated)
         if terminated or truncated:
-            self.log.endings.append((len(self.log.dones), episode_record(self.seeded, terminated)))
+            self.log.endings.append((len(self.log.dones), self.seeded.record(terminated)))
         return self._flat(row), reward, terminated, truncated and not terminated, {}
 
     def _flat(self, row: np.ndarray) -> np.ndarray:

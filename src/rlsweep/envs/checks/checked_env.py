@@ -1,18 +1,21 @@
-"""An env under examination: every call is timed, watched, and checked against the contract."""
+"""One env as a VecEnv whose every call is timed, watched, and checked against the contract."""
 
 import time
-from collections.abc import Callable, Iterable
-from functools import wraps
+from collections.abc import Callable
 from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
 
-from rlsweep.envs.adapters.masks import MaskReader, ignored_mask
+from rlsweep.envs.adapters.info import dotted_keys
+from rlsweep.envs.adapters.masks import MaskReader, ignored_mask, mask_source
+from rlsweep.envs.adapters.single import layers
 from rlsweep.envs.adapters.state import shared_counters
+from rlsweep.envs.adapters.vec_env import RawRow, RowEnd, TimeStep
 from rlsweep.envs.checks.contract import check_result, checked_leaves, first_index
 from rlsweep.envs.checks.diagnosis import Call
 from rlsweep.envs.checks.moves import WatchedAction
+from rlsweep.envs.checks.wrappers import LayerCall, overhear
 from rlsweep.envs.faults import definition_line, is_env_fault, return_line
 from rlsweep.envs.loading.build_errors import explain_build_error
 from rlsweep.envs.loading.edits import FileGuard
@@ -23,9 +26,13 @@ from rlsweep.envs.spaces.observations import KeyPath, key_name
 from rlsweep.envs.watchdog import Watch, close_env
 from rlsweep.errors import InputError
 
+_ID, _ACTS = np.zeros(1, int), np.ones(1, bool)
 
-class Probe:
+
+class CheckedEnv:
     """Fatal faults are raised as InputError; the others gather in ``warnings`` and ``fixes``."""
+
+    num_envs, rows_are_envs, endless = 1, True, False
 
     def __init__(self, resolved: ResolvedEnv, request: EnvRequest, timeout_s: float) -> None:
         self.resolved, self.request, self.timeout_s = resolved, request, timeout_s
@@ -37,11 +44,17 @@ class Probe:
         self.times_s: dict[str, list[float]] = {"reset": [], "step": []}
         self.episode = self.steps = 0
         self.info: Any = {}
-        self.unchecked_return: Any = 0.0
+        self.info_keys: set[str] = set()
+        """Those of any step."""
+        self.mask_source: str | None = None
+        self.skips_reset: str | None = None
+        """A wrapper whose reset has not reached the env."""
+        self.checks_steps = True
+        """Without, a step is taken at full speed, and shows only whether the episode has ended."""
         self.first_action = WatchedAction()
         self._watch = Watch(timeout_s)
         FileGuard(resolved.snapshot, self._watch)
-        self._bare_results: list[Any] = []
+        self._heard: dict[tuple[int, str], Any] = {}
         self._last_leaves: dict[KeyPath, tuple[np.ndarray, bytes]] = {}
 
     def __enter__(self) -> Self:
@@ -56,9 +69,9 @@ class Probe:
         self.bare, codecs = self.env.unwrapped, (self.resolved.observations, self.resolved.actions)
         self._masks = MaskReader(self.env, *codecs) if codecs[0].mask_size else None
         self._counters = shared_counters(self.env)
+        self._layers = list(layers(self.env))
         if self.bare is not self.env:
-            for name in ("reset", "step"):
-                setattr(self.bare, name, self._overheard(getattr(self.bare, name)))
+            overhear(self._layers, self._hear)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -73,37 +86,74 @@ class Probe:
     def mask(self) -> np.ndarray | None:
         return self._masks.mask if self._masks else None
 
-    @property
-    def cut_itself(self) -> bool:
-        """Whether the env inside the wrappers truncated the latest step."""
-        return any(len(result) > 3 and bool(np.all(result[3])) for result in self._bare_results)
+    def reset(self, episode_index: int) -> TimeStep:
+        self.episode, self.steps, self._return = episode_index, 0, 0.0
+        obs, (self.info,) = self._call("reset", seed=episode_seed(0, Stream.CHECK, 0, self.episode))
+        if self.episode == 0:
+            keys = getattr(self.env.observation_space, "spaces", ())
+            self.mask_source = mask_source(self.env, (keys, self.info))
+        deepest = max((depth for depth, method in self._heard if method == "reset"), default=None)
+        if deepest is not None and deepest < len(self._layers) - 1:
+            self.skips_reset = type(self._layers[deepest]).__name__
+        self._last = TimeStep(_ID, obs[None], [0.0], _ACTS, [], 0)
+        return self._last
 
-    def ignored_mask(self) -> str | None:
-        return ignored_mask(self.env, self.info, self.resolved.observations, self.resolved.actions)
-
-    def reset(self, episode: int) -> np.ndarray:
-        self.episode, self.steps = episode, 0
-        flat, (self.info,) = self._call("reset", seed=episode_seed(0, Stream.CHECK, 0, episode))
-        return flat
-
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool]:
-        """(flat observation, reward, whether the episode is over) for an internal action."""
+    def step(self, actions: Any) -> TimeStep:
         self.steps += 1
-        action = self.resolved.actions.decode(action)
+        action = self.resolved.actions.decode(actions[0])
+        if not self.checks_steps:
+            return self._step_unchecked(action)
         if type(action) is int and not self.times_s["step"]:
             action = self.first_action = WatchedAction(action)
         nothing_legal = self._masks is not None and self._masks.was_empty
-        flat, rest = self._call("step", action)
-        reward, terminated, truncated, self.info = rest
+        obs, (reward, terminated, truncated, self.info) = self._call("step", action)
         if nothing_legal and not (terminated or truncated):
             cause = f"the action mask left no legal action, so any was taken ({self._when()})."
             remedy = "Give 1 for each legal choice, and add an action that does nothing if need be."
             self.warnings.setdefault("mask", str(InputError(self.place("step"), cause, remedy)))
-        reward = reward.item() if isinstance(reward, np.ndarray) else reward
-        return flat, float(reward), bool(terminated or truncated)
+        reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
+        self._return += reward
+        self.info_keys.update(dotted_keys(self.info))
+        self._last = TimeStep(_ID, obs[None], [reward], _ACTS, [], 1)
+        return self._ended(terminated) if terminated or truncated else self._last
+
+    def raw(self, row: int) -> RawRow:
+        return RawRow(None, self._obs, self.info)
+
+    def _step_unchecked(self, action: Any) -> TimeStep:
+        self._watch.ticks += 1
+        try:
+            result = self._obs, reward, terminated, truncated, self.info = self.env.step(action)
+            if self._masks:
+                self._masks.read(result)
+            self._return += reward
+        except BaseException as error:
+            if not is_env_fault(error):
+                raise
+            raise self._explain(error, "step", action) from error
+        finally:
+            self._watch.ticks += 1
+        return self._ended(terminated) if terminated or truncated else self._last
+
+    def _ended(self, terminated: Any) -> TimeStep:
+        keys, success = tuple(dotted_keys(self.info)), self.info.get("is_success")
+        self.info_keys.update(keys)
+        bare = self._heard.get((len(self._layers) - 1, "step"), ())
+        record = {
+            "episode_return": float(np.sum(self._return)),
+            "episode_length": self.steps,
+            "is_success": None if success is None else bool(np.all(success)),
+            "info_keys": keys,
+            "cut_itself": len(bare) > 3 and bool(np.all(bare[3])),
+        }
+        end = RowEnd(0, bool(terminated), self._last.obs[0], self.info, record)
+        return self._last._replace(acts=~_ACTS, ends=[end], over=True)
+
+    def _hear(self, call: LayerCall) -> None:
+        self._heard[call.depth, call.method] = call.result
 
     def _call(self, name: str, *action: Any, **seed: int) -> tuple[np.ndarray, Any]:
-        self._bare_results.clear()
+        self._heard.clear()
         try:
             try:
                 with self._watch.call():
@@ -112,11 +162,12 @@ class Probe:
                     self.times_s[name].append(time.perf_counter() - start)
             except Exception:
                 # A wrapper, such as the time limit, trips over what the env itself got wrong.
-                for bare_result in self._bare_results:
-                    check_result(name, bare_result)
+                if (key := (len(self._layers) - 1, name)) in self._heard:
+                    check_result(name, self._heard[key])
                 raise
             check_result(name, result)
-            self._inspect(result[0], name)
+            self._obs = result[0]
+            self._inspect(self._obs, name)
             if self._masks:
                 with self._watch.call():
                     self._masks.read(result)
@@ -125,26 +176,6 @@ class Probe:
             if not is_env_fault(error):
                 raise
             raise self._explain(error, name, *action) from error
-
-    def run_on(self, actions: Iterable[Any]) -> bool:
-        """Whether the episode ends within these steps, taken unchecked and so at full speed."""
-        action, step = None, self._masks.after(self.env.step) if self._masks else self.env.step
-        try:
-            for action in actions:
-                self.steps += 1
-                self._watch.ticks += 1
-                try:
-                    _, reward, terminated, truncated, self.info = step(action)
-                finally:
-                    self._watch.ticks += 1
-                self.unchecked_return += reward
-                if terminated or truncated:
-                    return True
-        except BaseException as error:
-            if not is_env_fault(error):
-                raise
-            raise self._explain(error, "step", action) from error
-        return False
 
     def _inspect(self, raw: Any, name: str) -> None:
         for path, leaf, value in checked_leaves(raw, self.env.observation_space):
@@ -176,7 +207,7 @@ class Probe:
 
     def _explain(self, error: BaseException, name: str, action: Any = None) -> InputError:
         place, config = self.request.place("env"), self.request.config
-        mask = self.ignored_mask()
+        mask = ignored_mask(self.env, self.info, self.resolved.observations, self.resolved.actions)
         call = Call(self.env, name, self._when(), place, config, self.timeout_s, action, mask)
         explained = call.explain(error)
         if action is self.first_action and not (self.times_s["step"] or mask):
@@ -185,12 +216,3 @@ class Probe:
 
     def _when(self) -> str:
         return f"episode {self.episode}, " + (f"step {self.steps}" if self.steps else "at reset")
-
-    def _overheard(self, method: Callable[..., Any]) -> Callable[..., Any]:
-        # Gymnasium's own checker reads the signature.
-        @wraps(method)
-        def call(*arguments: Any, **keywords: Any) -> Any:
-            self._bare_results[:] = [method(*arguments, **keywords)]
-            return self._bare_results[0]
-
-        return call
