@@ -1,4 +1,4 @@
-"""Learning curves across seeds. The report's explorer.js smooths and bands them the same way."""
+"""Learning curves across seeds. The report's curves.js smooths and bands them the same way."""
 
 import difflib
 import math

@@ -1,4 +1,4 @@
-"""What all figures share: their subject, their colours and their finish.
+"""What all figures share: their subject, their colours and the parts of a Vega-Lite chart.
 
 Users' names enter a chart only as data, titles or scale domains, never as fields or expressions.
 """
@@ -8,13 +8,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import altair as alt
 import numpy as np
-from altair.utils.schemapi import debug_mode
 
 from rlsweep.analysis.curves import SMOOTHING, BandKind, Curves
 from rlsweep.analysis.ranking import Ranking
-from rlsweep.analysis.scaling.families import Family, families
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.traces import RETURN, Axis
 from rlsweep.analysis.variants import Row, VariantResults, distinct
@@ -24,6 +21,8 @@ PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5
 GREY, INK = "#b4b9c0", "#1f2328"
 SOFT = "#59636e"
 FONT_SIZE = 12
+Spec = dict[str, Any]
+"""Vega-Lite, or a part of it. Only the tests check it against the schema, which is slow."""
 PICKS = "picks"
 """The dataset in which the page lists the picked variants and their colours."""
 
@@ -32,10 +31,12 @@ PICKS = "picks"
 class Figure:
     scope: str
     """The env or family that it shows, where there are several."""
-    panels: list[Any]
+    panels: list[Spec]
     """Its charts. A saved figure has them side by side, and the page as its width allows."""
     note: str = ""
     """What must be known to read it."""
+    params: dict[str, Any] = field(default_factory=dict)
+    """The values of the parameters that its panels read."""
 
 
 @dataclass(frozen=True)
@@ -57,10 +58,6 @@ class Subject:
     def curves(self) -> Curves:
         return Curves(self.table.stored)
 
-    @cached_property
-    def families(self) -> list[Family]:
-        return families(self.table.results)
-
     def scope(self, ranking: Ranking) -> str:
         return ranking.env if len(self.table.rankings) > 1 else ""
 
@@ -72,19 +69,38 @@ class Subject:
         return self.labels.get(name, name)
 
 
-def unchecked() -> Any:
-    """Turns off Altair's check of each part as it is built, which takes seconds a page."""
-    return debug_mode(False)
+def layer(rows: list[Row] | str, mark: Spec, *transforms: Spec, **encoding: Any) -> Spec:
+    """A mark for each row. A name stands for rows that the page supplies."""
+    data = {"name": rows} if isinstance(rows, str) else {"values": rows}
+    return {"data": data, "transform": list(transforms), "mark": mark, "encoding": encoding}
 
 
-def chart(rows: list[Row]) -> Any:
-    return alt.Chart(alt.InlineData(values=rows))
+def picked(rows: list[Row], mark: Spec, **encoding: Any) -> Spec:
+    """Marks those of the rows whose ``variant`` the reader has picked, each in its colour."""
+    picks = {"data": {"name": PICKS}, "key": "variant", "fields": ["colour"]}
+    transforms = {"lookup": "variant", "from": picks}, {"filter": "datum.colour"}
+    return layer(rows, mark, *transforms, stroke={"field": "colour", "scale": None}, **encoding)
 
 
-def picked(rows: list[Row]) -> Any:
-    """Those of the rows whose ``variant`` the reader has picked, each with its ``colour``."""
-    picks = alt.LookupData(alt.NamedData(PICKS), "variant", ["colour"])
-    return chart(rows).transform_lookup("variant", picks).transform_filter("datum.colour")
+def interval(rows: list[Row], along: str, width: float, **encoding: Any) -> Spec:
+    """A bar from each row's ``low`` to its ``high``, along the channel x or y."""
+    ends = {along: encoding[along] | {"field": "low"}, f"{along}2": {"field": "high"}}
+    return layer(rows, {"type": "rule", "strokeWidth": width}, **encoding | ends)
+
+
+def quantity(name: str, title: str, axis: Spec, **scale: Any) -> Spec:
+    return {"field": name, "type": "quantitative", "title": title, "axis": axis, "scale": scale}
+
+
+def category(
+    name: str, title: str | None, values: list[str], axis: Spec | None = None, **scale: Any
+) -> Spec:
+    return {"field": name, "title": title, "axis": axis or {}, "scale": {"domain": values, **scale}}
+
+
+def colours(name: str, of_values: dict[str, str], **options: Any) -> Spec:
+    scale = {"domain": list(of_values), "range": list(of_values.values())}
+    return {"field": name, "title": None, "scale": scale, **options}
 
 
 def compact(values: np.ndarray, digits: int = 5) -> list[float | None]:
@@ -103,12 +119,12 @@ NUMBER_LABEL = (
 """Thousands as 2k, and only extremes with an exponent."""
 
 
-def number_axis(share: bool = False, **options: Any) -> Any:
+def number_axis(share: bool = False, **options: Any) -> Spec:
     labels = {"format": "~%"} if share else {"labelExpr": NUMBER_LABEL}
-    return alt.Axis(**{"tickCount": 5, **labels, **options})
+    return {"tickCount": 5, **labels, **options}
 
 
-def config(font_size: float = FONT_SIZE) -> dict[str, Any]:
+def config(font_size: float = FONT_SIZE) -> Spec:
     text = dict.fromkeys(["labelFontSize", "titleFontSize"], font_size)
     text_style = {**text, "titleFontWeight": 400, "titleColor": INK}
     return {
@@ -130,7 +146,28 @@ def config(font_size: float = FONT_SIZE) -> dict[str, Any]:
     }
 
 
-def specification(figure: Figure) -> dict[str, Any]:
-    """Its panels as Vega-Lite. Only the tests check that against the schema, which is slow."""
-    document = alt.concat(*figure.panels, columns=3, spacing=24).to_dict(validate=False)
-    return {key: part for key, part in document.items() if key not in ("$schema", "config")}
+def side_by_side(figure: Figure) -> Spec:
+    return {"concat": figure.panels, "columns": 3, "spacing": 24}
+
+
+def specification(figure: Figure) -> Spec:
+    return standalone(side_by_side(figure), figure.params)
+
+
+def standalone(chart: Spec, params: dict[str, Any]) -> Spec:
+    """The chart with its rows set apart in ``datasets``, where others can replace them."""
+    datasets: dict[str, list[Row]] = {PICKS: []}
+    names: dict[int, str] = {}
+
+    def described(part: Any) -> Any:
+        if isinstance(part, list):
+            return [described(item) for item in part]
+        if not isinstance(part, dict):
+            return part
+        if (rows := part.get("data", {}).get("values")) is not None:
+            name = names.setdefault(id(rows), f"rows_{len(names)}")
+            datasets[name], part = rows, part | {"data": {"name": name}}
+        return {key: described(value) for key, value in part.items()}
+
+    values = [{"name": name, "value": value} for name, value in params.items()]
+    return described(chart) | {"params": values, "datasets": datasets}

@@ -1,4 +1,4 @@
-"""The data behind the page's curve explorer: every seed of every figure, not yet smoothed."""
+"""The page's curve explorer: its chart, and every seed of every figure, not yet smoothed."""
 
 import numpy as np
 
@@ -6,8 +6,15 @@ from rlsweep.analysis.curves import FEWEST_RECORDS, SMOOTHING, SeedTraces, defau
 from rlsweep.analysis.estimates import t_quantile
 from rlsweep.analysis.traces import AXES, POINTS, RETURN, SOURCES, Source, is_share, of_episodes
 from rlsweep.analysis.variants import Row, VariantResults, distinct
-from rlsweep.report.canvas import Subject, compact
-from rlsweep.report.curve_charts import BANDS, scopes, shared_target
+from rlsweep.report.canvas import PALETTE, Spec, Subject, compact, layer
+from rlsweep.report.curve_charts import (
+    BANDS,
+    DASHES,
+    curve_chart,
+    line_style,
+    scopes,
+    shared_target,
+)
 from rlsweep.report.glossary import HEALTH, column_title, curve_meaning, curve_title
 from rlsweep.report.tables import flag_key, heading
 
@@ -54,6 +61,9 @@ def explorer_data(subject: Subject) -> Row | None:
     most = max(len(subject.curves.trials(result)) for result in results)
     identical = len(results) > 1 == len(distinct(results))
     return {
+        "chart": _with_cursor(curve_chart("points", "view", None)),
+        "saved": curve_chart("points", "view", 2) | {"width": 640, "height": 340},
+        "dashes": DASHES,
         "figures": figures,
         "clocks": [_clocks(subject, result, merge) for result in results],
         "tQuantiles": {seeds: t_quantile(seeds - 1) for seeds in range(2, most + 1)},
@@ -67,6 +77,37 @@ def explorer_data(subject: Subject) -> Row | None:
             "band": default_band([len(s.finished) for s in results if s.variant.phase != "search"]),
             "smoothing": round(100 * SMOOTHING),
         },
+    }
+
+
+def _with_cursor(chart: Spec) -> Spec:
+    """Adds the cursor, and the selections that move it and that zoom."""
+    hover = {"type": "point", "fields": ["stop"], "on": "pointermove, pointerdown", "clear": False}
+    brush = {"type": "interval", "encodings": ["x"], "zoom": False, "translate": False}
+    upright = {"y": {"value": 0}, "y2": {"value": "height"}}
+    # A strip around each stop catches the pointer. `nearest` misjudges points on one line.
+    strips = layer(
+        "stops",
+        {"type": "rect", "opacity": 0, "cursor": "crosshair"},
+        {"window": [{"op": op, "field": "stop", "as": op} for op in ("lag", "lead")]},
+        {
+            "calculate": "isValid(datum.lag) ? (datum.lag + datum.stop) / 2 : view.zoom[0]",
+            "as": "x",
+        },
+        {"calculate": "datum.lead ? (datum.stop + datum.lead) / 2 : view.zoom[1]", "as": "x2"},
+        x2={"field": "x2"},
+        **upright,
+    )
+    dot = {"type": "circle", "size": 64, "opacity": 1, "stroke": "white"}
+    cursor = [
+        layer("cursor", {"type": "rule", "color": "#8c939b"}, **upright),
+        layer("dots", dot, color=line_style("view", PALETTE)),
+        strips
+        | {"params": [{"name": "hover", "select": hover}, {"name": "brush", "select": brush}]},
+    ]
+    return chart | {
+        "layer": chart["layer"] + cursor,
+        "autosize": {"type": "fit", "contains": "padding"},
     }
 
 

@@ -3,13 +3,23 @@
 import textwrap
 from typing import Any
 
-import altair as alt
 import numpy as np
 
 from rlsweep.analysis.traces import POINTS, is_share
 from rlsweep.analysis.variants import Row, VariantResults, distinct
-from rlsweep.report.canvas import INK, PALETTE, Figure, Subject, chart, compact, number_axis
-from rlsweep.report.curve_charts import MOST_SEEDS, curve_name, line, scopes
+from rlsweep.report.canvas import (
+    INK,
+    PALETTE,
+    Figure,
+    Spec,
+    Subject,
+    colours,
+    compact,
+    layer,
+    number_axis,
+    quantity,
+)
+from rlsweep.report.curve_charts import MOST_SEEDS, curve_name, scopes
 from rlsweep.report.glossary import column_title, curve_title
 
 MOST_PANELS = 60
@@ -28,29 +38,25 @@ def seeds(subject: Subject) -> list[Figure]:
             if curve := subject.curves.curve([result], "training", axis, y, subject.smoothing):
                 panel = _panel(subject.labels.get(result.name, curve_name(result)), place)
                 lines = [curve.mean, *curve.heights[:MOST_SEEDS]]
-                rows += [line(curve.x, heights, **panel, seed=n) for n, heights in enumerate(lines)]
+                rows += [
+                    _line(curve.x, heights, **panel, seed=n) for n, heights in enumerate(lines)
+                ]
         if not rows:
             continue
-        single = alt.when("datum.seed")
-        drawn = (
-            chart(rows)
-            .transform_flatten(["x", "y"])
-            .mark_line(color=PALETTE[0])
-            .encode(
-                _x(axis),
-                alt.Y(
-                    "y:Q",
-                    title=curve_title("training", y),
-                    axis=number_axis(is_share(y), tickCount=3),
-                    scale=alt.Scale(zero=False),
-                ),
-                detail="seed:N",
-                opacity=single.then(alt.value(0.35)).otherwise(alt.value(1)),
-                strokeWidth=single.then(alt.value(0.7)).otherwise(alt.value(1.8)),
-            )
+        drawn = layer(
+            rows,
+            {"type": "line", "color": PALETTE[0]},
+            {"flatten": ["x", "y"]},
+            x=_x(axis),
+            y=quantity(
+                "y", curve_title("training", y), number_axis(is_share(y), tickCount=3), zero=False
+            ),
+            detail={"field": "seed"},
+            opacity={"condition": {"test": "datum.seed", "value": 0.35}, "value": 1},
+            strokeWidth={"condition": {"test": "datum.seed", "value": 0.7}, "value": 1.8},
         )
         note = "Each seed and their mean, best variant first." + _cut(len(results), MOST_PANELS)
-        figures.append(Figure(scope * (len(found) > 1), [_faceted(subject, drawn, rows)], note))
+        figures.append(Figure(scope * (len(found) > 1), [_faceted(subject, drawn)], note))
     return figures
 
 
@@ -73,36 +79,29 @@ def outcomes(subject: Subject) -> list[Figure]:
             stack = np.array([none, *np.cumsum([found.get(n, none) for n in named], 0), none + 1])
             edges = np.linspace(0, result.variant.steps, OUTCOME_BINS + 1)
             rows += [
-                line(edges[:-1], stack[n], **_panel(subject.label(result.name), place))
+                _line(edges[:-1], stack[n], **_panel(subject.label(result.name), place))
                 | {"outcome": name, "x2": compact(edges[1:]), "y2": compact(stack[n + 1])}
                 for n, name in enumerate([*named, rest])
                 if np.nansum(stack[n + 1] - stack[n]) > 1e-9
             ]
         if not rows:
             continue
-        colours = {rest: "#dfe2e6"} | dict(zip(named, PALETTE, strict=False))
-        domain = [n for n in dict.fromkeys([*named, rest]) if any(r["outcome"] == n for r in rows)]
-        scale = alt.Scale(domain=domain, range=[colours[name] for name in domain])
-        drawn = (
-            chart(rows)
-            .transform_flatten(["x", "x2", "y", "y2"])
-            .mark_rect()
-            .encode(
-                _x("env_steps"),
-                alt.Y(
-                    "y:Q",
-                    title="Share of episodes",
-                    axis=number_axis(share=True, tickCount=2),
-                    scale=alt.Scale(domain=[0, 1]),
-                ),
-                alt.X2("x2"),
-                alt.Y2("y2"),
-                alt.Color("outcome:N", scale=scale, title=None),
-            )
+        shades = dict(zip(named, PALETTE, strict=False))
+        shades.setdefault(rest, "#dfe2e6")
+        present = {row["outcome"] for row in rows}
+        drawn = layer(
+            rows,
+            {"type": "rect"},
+            {"flatten": ["x", "x2", "y", "y2"]},
+            x=_x("env_steps"),
+            y=quantity("y", "Share of episodes", number_axis(True, tickCount=2), domain=[0, 1]),
+            x2={"field": "x2"},
+            y2={"field": "y2"},
+            color=colours("outcome", {name: c for name, c in shades.items() if name in present}),
         )
         note = "How training episodes ended, averaged over seeds."
         note += _cut(len(results), MOST_OUTCOME_PANELS)
-        figures.append(Figure(subject.scope(ranking), [_faceted(subject, drawn, rows)], note))
+        figures.append(Figure(subject.scope(ranking), [_faceted(subject, drawn)], note))
     return figures
 
 
@@ -117,10 +116,13 @@ def _shares(subject: Subject, result: VariantResults) -> dict[str, np.ndarray]:
     }
 
 
-def _x(axis: str) -> Any:
-    return alt.X(
-        "x:Q", title=column_title(axis), axis=number_axis(tickCount=3), scale=alt.Scale(nice=False)
-    )
+def _line(x: np.ndarray, y: np.ndarray, **labels: Any) -> Row:
+    """A whole line in one row, which the chart flattens."""
+    return {"x": compact(x), "y": compact(y), **labels}
+
+
+def _x(axis: str) -> Spec:
+    return quantity("x", column_title(axis), number_axis(tickCount=3), nice=False)
 
 
 def _panel(name: str, place: int) -> Row:
@@ -131,12 +133,16 @@ def _cut(count: int, most: int) -> str:
     return f" These are the top {most} of {count}." if count > most else ""
 
 
-def _faceted(subject: Subject, drawn: Any, rows: list[Row]) -> Any:
-    few = len({row["place"] for row in rows}) <= 3
-    header = alt.Header(labelExpr=r"split(datum.value, '\n')", labelColor=INK)
-    facet = alt.Facet(
-        "panel:N", sort=alt.EncodingSortField("place", "min"), title=None, header=header
-    )
+def _faceted(subject: Subject, drawn: Spec) -> Spec:
+    data = drawn.pop("data")
+    few = len({row["place"] for row in data["values"]}) <= 3
     width, height = subject.size or ((280, 150) if few else (170, 100))
-    sized = drawn.properties(width=width, height=height)
-    return sized.facet(facet, columns=COLUMNS, spacing={"row": 14, "column": 20})
+    header = {"labelExpr": r"split(datum.value, '\n')", "labelColor": INK}
+    order = {"field": "place", "op": "min"}
+    return {
+        "data": data,
+        "facet": {"field": "panel", "sort": order, "title": None, "header": header},
+        "spec": drawn | {"width": width, "height": height},
+        "columns": COLUMNS,
+        "spacing": {"row": 14, "column": 20},
+    }

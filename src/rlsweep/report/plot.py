@@ -1,11 +1,12 @@
 """Any of the report's figures as a PNG, SVG or PDF file."""
 
+import difflib
 import re
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import vl_convert
 
@@ -14,24 +15,18 @@ from rlsweep.analysis.curves import BandKind
 from rlsweep.analysis.selection import resolve_key
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.traces import AXES, Axis, Source
+from rlsweep.analysis.wording import listing
 from rlsweep.errors import InputError
 from rlsweep.report import curve_charts, panel_charts, scaling_charts, score_charts, search_charts
 from rlsweep.report.canvas import (
     FONT_SIZE,
-    PICKS,
     SOFT,
     Figure,
+    Spec,
     Subject,
     config,
-    specification,
-    unchecked,
-)
-from rlsweep.report.styling import (
-    PAPER_FONT_SIZE,
-    chosen,
-    parse_labels,
-    parse_size,
-    parse_smoothing,
+    side_by_side,
+    standalone,
 )
 from rlsweep.results.folder import Folder
 from rlsweep.results.frames import StoredSweep
@@ -63,6 +58,9 @@ TAKEN_BY = {
 }
 """The options that only some figures have."""
 PAPER_DPI = 300
+POINTS_PER = {"px": 1, "pt": 1, "in": 72, "cm": 72 / 2.54, "mm": 72 / 25.4}
+SMALLEST, LARGEST = 72, 4000
+PAPER_FONT_SIZE = 8
 
 
 @dataclass(frozen=True)
@@ -85,19 +83,18 @@ class PlotOptions:
     caption: bool = False
 
 
-@unchecked()
 def save_figure(stored: StoredSweep, name: str, output: Path, options: PlotOptions) -> str:
     """Returns what a caption would have to say."""
     kind = output.suffix.lower()
     if kind not in (".png", ".svg", ".pdf"):
         cause = "a figure cannot be saved as this type of file."
         raise InputError(str(output), cause, "End the name in .png, .svg or .pdf.")
-    draw, needs = FIGURES[chosen("--figure", name, list(FIGURES))]
+    draw, needs = FIGURES[_chosen("--figure", name, list(FIGURES))]
     for option, takers in TAKEN_BY.items():
         if getattr(options, option) and name not in takers:
             flag, remedy = f"--{option.replace('_', '-')}", f"Use --figure {' or '.join(takers)}."
             raise InputError(flag, f"the {name} figure has no such choice.", remedy)
-    size, on_paper = parse_size(options.size) if options.size else (None, False)
+    size, on_paper = _parse_size(options.size) if options.size else (None, False)
     font_size = options.font_size or (PAPER_FONT_SIZE if on_paper else FONT_SIZE)
     subject = replace(_subject(stored, name, options), size=size, font_size=font_size)
     figures = draw(subject)
@@ -116,12 +113,12 @@ def _subject(stored: StoredSweep, name: str, options: PlotOptions) -> Subject:
     table = Table.of(stored, options.rank_by)
     subject = Subject(table, seeds=not options.no_seeds)
     if options.x:
-        axes = dict.fromkeys(cast(Axis, chosen("--x", axis, AXES)) for axis in options.x)
+        axes = dict.fromkeys(cast(Axis, _chosen("--x", axis, AXES)) for axis in options.x)
         subject = replace(subject, axes=tuple(axes))
     if options.smoothing:
-        subject = replace(subject, smoothing=parse_smoothing(options.smoothing))
+        subject = replace(subject, smoothing=_parse_smoothing(options.smoothing))
     if options.band:
-        band = chosen("--band", options.band, list(curve_charts.BANDS))
+        band = _chosen("--band", options.band, list(curve_charts.BANDS))
         subject = replace(subject, band=cast(BandKind, band))
     if options.y:
         source: Source = "evaluation" if name == "evaluation" else "training"
@@ -134,31 +131,26 @@ def _subject(stored: StoredSweep, name: str, options: PlotOptions) -> Subject:
         names = list(dict.fromkeys(curve_charts.by_name(s, key) for s in table.results))
     elif name == "across-envs":
         names = [overall.name for overall in across_envs(table)]
-    return replace(subject, labels=parse_labels(options.label or [], names))
+    return replace(subject, labels=_parse_labels(options.label or [], names))
 
 
-def _document(
-    figures: list[Figure], subject: Subject, options: PlotOptions, caption: str
-) -> dict[str, Any]:
+def _document(figures: list[Figure], subject: Subject, options: PlotOptions, caption: str) -> Spec:
     """A size is that of the whole figure if it has one panel, and otherwise that of each panel."""
-    parts = [specification(figure) for figure in figures]
-    datasets = {name: rows for part in parts for name, rows in part.pop("datasets").items()}
-    panels = [panel for part in parts for panel in part["concat"]]
+    panels = [panel for figure in figures for panel in figure.panels]
     for panel in panels:
         _label_axes(panel, {"x": options.x_label, "y": options.y_label})
         if subject.size and "facet" not in panel:
             panel["width"], panel["height"] = subject.size
     heading = options.title
     if len(panels) == 1 and "facet" not in panels[0]:
-        document = {key: parts[0][key] for key in ["data"] if key in parts[0]} | panels[0]
+        document = panels[0]
         heading = heading or figures[0].scope
         if subject.size:
             document["autosize"] = {"type": "fit", "contains": "padding"}
     else:
-        parts = [
-            p | {"title": f.scope} if f.scope else p for f, p in zip(figures, parts, strict=True)
-        ]
-        document = {"vconcat": parts, "spacing": 30, "resolve": {"scale": {"color": "independent"}}}
+        parts = [side_by_side(f) | ({"title": f.scope} if f.scope else {}) for f in figures]
+        legends = dict.fromkeys(["color", "strokeDash"], "independent")
+        document = {"vconcat": parts, "spacing": 30, "resolve": {"scale": legends}}
     width = subject.size[0] if subject.size else 560
     lines = textwrap.wrap(caption, int(width / (0.52 * subject.font_size)))
     if heading:
@@ -167,18 +159,19 @@ def _document(
     elif lines:
         style = {"color": SOFT, "fontWeight": 400, "fontSize": subject.font_size, "offset": 10}
         document["title"] = {"text": lines, "orient": "bottom", **style}
-    return document | {"config": config(subject.font_size), "datasets": datasets | {PICKS: []}}
+    params = {name: value for figure in figures for name, value in figure.params.items()}
+    return standalone(document, params) | {"config": config(subject.font_size)}
 
 
-def _label_axes(panel: dict[str, Any], titles: dict[str, str | None]) -> None:
+def _label_axes(panel: Spec, titles: dict[str, str | None]) -> None:
     for channel, encoding in panel.get("encoding", {}).items():
-        if titles.get(channel) is not None:
+        if titles.get(channel) is not None and "title" in encoding:
             encoding["title"] = titles[channel]
     for part in [*panel.get("layer", []), *([panel["spec"]] if "spec" in panel else [])]:
         _label_axes(part, titles)
 
 
-def _converted(document: dict[str, Any], kind: str, on_paper: bool) -> bytes:
+def _converted(document: Spec, kind: str, on_paper: bool) -> bytes:
     if kind == ".pdf":
         return vl_convert.vegalite_to_pdf(document)
     if kind == ".png" and on_paper:
@@ -192,3 +185,48 @@ def _converted(document: dict[str, Any], kind: str, on_paper: bool) -> bytes:
     return (
         re.sub(sides, r'width="\1pt" height="\2pt"', svg, count=1) if on_paper else svg
     ).encode()
+
+
+def _chosen(flag: str, name: str, choices: Sequence[str]) -> str:
+    if name in choices:
+        return name
+    close = difflib.get_close_matches(name, choices, 1)
+    remedy = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(choices)}."
+    raise InputError(flag, f"{name} is not one of its choices.", remedy)
+
+
+def _parse_size(text: str) -> tuple[tuple[float, float], bool]:
+    """Width and height in pixels, which on paper are points, and whether they are for paper."""
+    pattern = r"(\d+\.?\d*) ?(px|pt|in|cm|mm)? ?x ?(\d+\.?\d*) ?(px|pt|in|cm|mm)?"
+    remedy = "Write it like 600x400 (pixels), 3.3x2.4in or 8x6cm."
+    if not (found := re.fullmatch(pattern, text.strip().lower())):
+        raise InputError("--size", f"{text} is not a width and a height.", remedy)
+    units = found[2] or found[4] or "px", found[4] or found[2] or "px"
+    size = float(found[1]) * POINTS_PER[units[0]], float(found[3]) * POINTS_PER[units[1]]
+    if min(size) < SMALLEST or max(size) > LARGEST:
+        cause = f"each side must be from {SMALLEST} to {LARGEST:,} pixels (72 to the inch)."
+        raise InputError("--size", cause, remedy)
+    return size, units[0] != "px"
+
+
+def _parse_smoothing(text: str) -> float:
+    found = re.fullmatch(r"(\d*\.?\d+) ?(%?)", text.strip())
+    if not found or (share := float(found[1]) / (100 if found[2] else 1)) > 1:
+        cause = f"{text} is not a share of the run from 0 to 100%."
+        raise InputError("--smoothing", cause, "Write it like 25%, or 0 for none.")
+    return share
+
+
+def _parse_labels(pairs: Sequence[str], names: Sequence[str]) -> dict[str, str]:
+    """``NAME=TEXT``, where both may hold ``=`` themselves."""
+    labels = {}
+    for pair in pairs:
+        name = max((n for n in names if pair.startswith(f"{n}=")), key=len, default=None)
+        if name is None:
+            remedy = f"Write NAME=TEXT. The names are {listing(names, 8)}." if names else ""
+            raise InputError("--label", f"{pair} does not begin with a name and =.", remedy)
+        labels[name] = pair[len(name) + 1 :]
+    shown = [labels.get(name, name) for name in names]
+    if twice := [text for text in labels.values() if shown.count(text) > 1]:
+        raise InputError("--label", f"two would be called {twice[0]}.", "Give each its own label.")
+    return labels

@@ -1,26 +1,37 @@
 """Speed-up beside the ideal line, and where the time goes."""
 
+from itertools import cycle
 from typing import Any
-
-import altair as alt
 
 from rlsweep.analysis.scaling.families import Family, batch_shape, samplers
 from rlsweep.analysis.scaling.forecast import forecasts
 from rlsweep.analysis.scaling.timing import ceiling, seconds_per_step, throughput
 from rlsweep.analysis.variants import Row
 from rlsweep.analysis.wording import counted, quoted
-from rlsweep.report.canvas import GREY, INK, PALETTE, Figure, Subject, chart, number_axis
+from rlsweep.report.canvas import (
+    GREY,
+    INK,
+    PALETTE,
+    Figure,
+    Subject,
+    category,
+    colours,
+    interval,
+    layer,
+    number_axis,
+    quantity,
+)
 from rlsweep.report.tables import flag_key, variant_marks
 
 PHASES = {"sample": "sampling", "learn": "learning", "sync": "sending", "other": "other"}
 
 
 def speedup(subject: Subject) -> list[Figure]:
-    return [speedup_figure(family, _scope(subject, family)) for family in subject.families]
+    return [speedup_figure(family, _scope(subject, family)) for family in subject.table.families]
 
 
 def time_split(subject: Subject) -> list[Figure]:
-    found = (time_split_figure(subject, f, _scope(subject, f)) for f in subject.families)
+    found = (time_split_figure(subject, f, _scope(subject, f)) for f in subject.table.families)
     return [figure for figure in found if figure]
 
 
@@ -61,52 +72,35 @@ def speedup_figure(family: Family, scope: str = "") -> Figure:
         {"workers": w, "y": samplers(w) / samplers(first)} for w in sorted({*counts, max(1, first)})
     ]
     names = list(dict.fromkeys(row["series"] for row in points))
-    x = alt.X(
-        "workers:Q",
-        title="Workers",
-        axis=alt.Axis(values=counts, format="d", labelOverlap="greedy"),
-        scale=alt.Scale(nice=False, zero=False, padding=14),
-    )
-    y = alt.Y(
-        "y:Q",
-        title="Speed-up in env steps per second",
-        scale=alt.Scale(domain=[0, top]),
-        axis=number_axis(),
-    )
-    colour = alt.Color(
-        "series:N",
-        scale=alt.Scale(domain=names, range=PALETTE),
-        legend=alt.Legend(title=None, columns=1) if len(names) > 1 else None,
-    )
-    measured = chart(points)
+    ticks = {"values": counts, "format": "d", "labelOverlap": "greedy"}
+    x = quantity("workers", "Workers", ticks, nice=False, zero=False, padding=14)
+    y = quantity("y", "Speed-up in env steps per second", number_axis(), domain=[0, top])
+    legend = {"columns": 1} if len(names) > 1 else None
+    color = colours("series", dict(zip(names, cycle(PALETTE))), legend=legend)
+    tooltip = [
+        {"field": "variant"},
+        {"field": "y", "type": "quantitative", "title": "speed-up", "format": ".2f"},
+    ]
+    dot, flag = {"type": "circle", "size": 70, "opacity": 1}, {"type": "text", "dx": 9, "dy": -6}
     layers = [
-        chart(ideal).mark_line(color=GREY, clip=True).encode(x, y),
-        measured.mark_line().encode(x, y, colour),
-        measured.transform_calculate(y="datum.low")
-        .mark_rule(strokeWidth=1.5)
-        .encode(x, y, alt.Y2("high"), colour),
-        measured.mark_circle(size=70, opacity=1).encode(
-            x,
-            y,
-            colour,
-            tooltip=["variant:N", alt.Tooltip("y:Q", title="speed-up", format=".2f")],
-        ),
-        measured.mark_text(dx=9, dy=-6, fontSize=15).encode(x, y, text="marks:N"),
+        layer(ideal, {"type": "line", "color": GREY, "clip": True}, x=x, y=y),
+        layer(points, {"type": "line"}, x=x, y=y, color=color),
+        interval(points, "y", 1.5, x=x, y=y, color=color),
+        layer(points, dot, x=x, y=y, color=color, tooltip=tooltip),
+        layer(points, flag | {"fontSize": 15}, x=x, y=y, text={"field": "marks"}),
     ]
     notes = ["The grey line is a speed-up equal to the number of workers."]
     if ahead:
-        layers.append(
-            chart(ahead).mark_point(size=60, opacity=1, strokeWidth=1.5).encode(x, y, colour)
-        )
+        hollow = {"type": "point", "size": 60, "opacity": 1, "strokeWidth": 1.5}
+        layers.append(layer(ahead, hollow, x=x, y=y, color=color))
         notes.append("Hollow points are forecasts.")
     if limit is not None and limit < top:
-        layers.append(
-            chart([{"y": limit}]).mark_rule(color=INK, strokeDash=[4, 4], opacity=0.6).encode(y)
-        )
+        dashed = {"type": "rule", "color": INK, "strokeDash": [4, 4], "opacity": 0.6}
+        layers.append(layer([{"y": limit}], dashed, y=y))
         notes.append(
             "The dashed line is the most that any number of workers could give at this batch."
         )
-    drawn = alt.layer(*layers).properties(width=380, height=260)
+    drawn = {"layer": layers, "width": 380, "height": 260}
     return Figure(scope, [drawn], " ".join([*notes, flag_key(family.timed)]).strip())
 
 
@@ -125,27 +119,21 @@ def time_split_figure(subject: Subject, family: Family, scope: str = "") -> Figu
     if not rows:
         return None
     names = list(dict.fromkeys(row["name"] for row in rows))
-    drawn = (
-        chart(rows)
-        .mark_bar()
-        .encode(
-            alt.X("ms:Q", title="Milliseconds per 1,000 env steps", axis=number_axis()),
-            alt.Y("name:N", title=None, scale=alt.Scale(domain=names, paddingInner=0.3)),
-            alt.Color(
-                "phase:N",
-                title=None,
-                scale=alt.Scale(
-                    domain=list(PHASES.values()), range=[PALETTE[0], PALETTE[4], PALETTE[1], GREY]
-                ),
-            ),
-            order="order:Q",
-            tooltip=[alt.Tooltip("phase:N"), alt.Tooltip("ms:Q", format=",.3~r")],
-        )
-        .properties(width=360, height=alt.Step(34))
+    shades = PALETTE[0], PALETTE[4], PALETTE[1], GREY
+    bars = layer(
+        rows,
+        {"type": "bar"},
+        x=quantity("ms", "Milliseconds per 1,000 env steps", number_axis()),
+        y=category("name", None, names, paddingInner=0.3),
+        color=colours("phase", dict(zip(PHASES.values(), shades, strict=True))),
+        order={"field": "order", "type": "quantitative"},
+        tooltip=[{"field": "phase"}, {"field": "ms", "type": "quantitative", "format": ",.3~r"}],
     )
     note = f"Start-up and evaluation are left out. {flag_key(family.timed)}"
-    return Figure(scope, [drawn], note.strip())
+    return Figure(scope, [bars | {"width": 360, "height": {"step": 34}}], note.strip())
 
 
 def _scope(subject: Subject, family: Family) -> str:
-    return f"Compared with {quoted(family.baseline.name)}" if len(subject.families) > 1 else ""
+    return (
+        f"Compared with {quoted(family.baseline.name)}" if len(subject.table.families) > 1 else ""
+    )

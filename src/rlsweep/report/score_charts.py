@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import altair as alt
 import numpy as np
 
 from rlsweep.analysis import effects as analysis
@@ -10,10 +9,23 @@ from rlsweep.analysis.across_envs import across_envs as overall
 from rlsweep.analysis.estimates import Estimate
 from rlsweep.analysis.ranking import Ranking
 from rlsweep.analysis.traces import is_share
-from rlsweep.analysis.variants import Row, VariantResults, distinct, grouped
-from rlsweep.analysis.verdicts import figure
+from rlsweep.analysis.variants import Row, VariantResults, distinct, figure, grouped
 from rlsweep.analysis.wording import number, percent, setting
-from rlsweep.report.canvas import GREY, INK, PALETTE, Figure, Subject, chart, number_axis, picked
+from rlsweep.report.canvas import (
+    GREY,
+    INK,
+    PALETTE,
+    Figure,
+    Spec,
+    Subject,
+    category,
+    colours,
+    interval,
+    layer,
+    number_axis,
+    picked,
+    quantity,
+)
 from rlsweep.report.glossary import column_title
 from rlsweep.report.tables import flag_key, variant_marks
 from rlsweep.spec.metrics import TIMINGS, WHOLE_RUN, column_of, lower_wins
@@ -73,29 +85,18 @@ def effects(subject: Subject) -> list[Figure]:
         panels = []
         estimates = [level.estimate for effect in found for level in effect.levels]
         ends = [v for e in estimates for v in (e.low, e.mean, e.high) if v is not None]
-        scale = alt.Scale(domain=[min(ends), max(ends)], padding=10, zero=False)
+        scale = {"domain": [min(ends), max(ends)], "padding": 10, "zero": False}
+        color = _verdict_colour([level.verdict for e in found for level in e.levels])
         for effect in found:
             rows = [_point(level.value, level.estimate, level.verdict) for level in effect.levels]
-            x = alt.X(
-                "name:O",
-                scale=alt.Scale(domain=[row["name"] for row in rows]),
-                title=effect.key,
-                axis=_levels(effect),
-            )
-            axis = number_axis(is_share(effect.metric))
-            y = alt.Y("mean:Q", title=column_title(effect.metric), scale=scale, axis=axis)
-            base, colour = (
-                chart(rows),
-                _verdict_colour([level.verdict for e in found for level in e.levels]),
-            )
-            layers = (
-                base.mark_line(color=GREY, strokeWidth=1).encode(x, y),
-                base.transform_calculate(mean="datum.low")
-                .mark_rule(strokeWidth=2)
-                .encode(x, y, alt.Y2("high"), colour),
-                base.mark_circle(size=90, opacity=1).encode(x, y, colour, tooltip=_TOOLTIP),
-            )
-            panels.append(alt.layer(*layers).properties(width=max(220, 56 * len(rows)), height=200))
+            x, axis = _levels("name", effect), number_axis(is_share(effect.metric))
+            y = quantity("mean", column_title(effect.metric), axis, **scale)
+            layers = [
+                layer(rows, {"type": "line", "color": GREY, "strokeWidth": 1}, x=x, y=y),
+                interval(rows, "y", 2, x=x, y=y, color=color),
+                _means(rows, 90, x=x, y=y, color=color),
+            ]
+            panels.append({"layer": layers, "width": max(220, 56 * len(rows)), "height": 200})
         note = "Mean and 95% confidence interval over seeds, averaged over the other settings."
         note += MISSED * (found[0].metric in WHOLE_RUN)
         figures.append(Figure(_scope(subject, env, group), panels, note))
@@ -122,13 +123,16 @@ def heatmap(subject: Subject) -> list[Figure]:
     return figures
 
 
-_TOOLTIP = [alt.Tooltip("name:N"), alt.Tooltip("text:N", title="mean"), alt.Tooltip("verdict:N")]
+def _means(rows: list[Row], size: float, **encoding: Any) -> Spec:
+    tooltip = [{"field": "name"}, {"field": "text", "title": "mean"}, {"field": "verdict"}]
+    return layer(rows, {"type": "circle", "size": size, "opacity": 1}, tooltip=tooltip, **encoding)
 
 
-def _levels(effect: analysis.Effect) -> Any:
+def _levels(name: str, effect: analysis.Effect) -> Spec:
     """Labels lean where they would not fit side by side on a phone."""
-    crowded = len(effect.levels) * max(len(level.value) for level in effect.levels) > 24
-    return alt.Axis(labelAngle=-40 if crowded else 0, labelLimit=110)
+    values = [level.value for level in effect.levels]
+    crowded = len(values) * max(map(len, values)) > 24
+    return category(name, effect.key, values, {"labelAngle": -40 * crowded, "labelLimit": 110})
 
 
 def _scope(subject: Subject, env: str | None, group: str | None) -> str:
@@ -140,55 +144,35 @@ def _point(name: str, found: Estimate, verdict: str | None) -> Row:
     return row | {"text": str(found), "verdict": verdict or "no verdict"}
 
 
-def _verdict_colour(verdicts: list[Any]) -> Any:
-    present = [
-        name for name in VERDICTS if name in {verdict or "no verdict" for verdict in verdicts}
-    ]
-    scale = alt.Scale(domain=present, range=[VERDICTS[name] for name in present])
-    return alt.Color(
-        "verdict:N", scale=scale, legend=alt.Legend(title=None) if len(present) > 1 else None
-    )
+def _verdict_colour(verdicts: list[Any]) -> Spec:
+    given = {verdict or "no verdict" for verdict in verdicts}
+    present = {name: colour for name, colour in VERDICTS.items() if name in given}
+    return colours("verdict", present, legend={} if len(present) > 1 else None)
 
 
-def _dots(subject: Subject, rows: list[Row], metric: str) -> Any:
-    y = alt.Y(
-        "name:N",
-        scale=alt.Scale(type="point", padding=0.5, domain=[row["name"] for row in rows]),
-        title=None,
-        axis=alt.Axis(grid=True, ticks=False, domain=False),
-    )
-    x = alt.X(
-        "mean:Q",
-        title=column_title(metric),
-        scale=alt.Scale(zero=False, nice=False, padding=12),
-        axis=number_axis(is_share(metric), labelOverlap=True, labelSeparation=6),
-    )
+def _dots(subject: Subject, rows: list[Row], metric: str) -> Spec:
+    names, lines = [row["name"] for row in rows], {"grid": True, "ticks": False, "domain": False}
+    y = category("name", None, names, lines, type="point", padding=0.5)
+    axis = number_axis(is_share(metric), labelOverlap=True, labelSeparation=6)
+    x = quantity("mean", column_title(metric), axis, zero=False, nice=False, padding=12)
     step = 26 if len(rows) <= 12 else 18
-    base, colour = chart(rows), _verdict_colour([row["verdict"] for row in rows])
+    color = _verdict_colour([row["verdict"] for row in rows])
     layers = [
-        base.transform_calculate(mean="datum.low")
-        .mark_rule(strokeWidth=2.5)
-        .encode(x, y, alt.X2("high"), colour),
-        base.mark_circle(size=0.7 * subject.font_size**2, opacity=1).encode(
-            x, y, colour, tooltip=_TOOLTIP
-        ),
+        interval(rows, "x", 2.5, x=x, y=y, color=color),
+        _means(rows, 0.7 * subject.font_size**2, x=x, y=y, color=color),
     ]
     if "seeds" in rows[0]:
-        singles = base.transform_flatten(["seeds"], ["mean"])
-        layers.insert(
-            0,
-            singles.mark_tick(size=subject.font_size, thickness=1, color=INK, opacity=0.45).encode(
-                x, y
-            ),
-        )
-        highlight = picked(rows).mark_rule(strokeWidth=step - 3, opacity=0.13)
-        layers.insert(0, highlight.encode(y, stroke=alt.Stroke("colour:N", scale=None)))
-    return alt.layer(*layers).properties(width=560, height=alt.Step(step))
+        tick = {"type": "tick", "size": subject.font_size, "thickness": 1, "color": INK}
+        layers[:0] = [
+            picked(rows, {"type": "rule", "strokeWidth": step - 3, "opacity": 0.13}, y=y),
+            layer(rows, tick | {"opacity": 0.45}, {"flatten": ["seeds"], "as": ["mean"]}, x=x, y=y),
+        ]
+    return {"layer": layers, "width": 560, "height": {"step": step}}
 
 
 def _cells(
     subject: Subject, grid: list[VariantResults], across: analysis.Effect, down: analysis.Effect
-) -> Any:
+) -> Spec:
     metric = across.metric
     rows: list[Row] = []
     for (x, y), cell in grouped(
@@ -204,23 +188,23 @@ def _cells(
     middle, lowest = (min(means) + max(means)) / 2, lower_wins(across.by)
     for row in rows:
         row["ink"] = "white" if row["mean"] != middle and (row["mean"] > middle) != lowest else INK
-    base = chart(rows).encode(
-        alt.X(
-            "x:O",
-            title=across.key,
-            scale=alt.Scale(domain=[level.value for level in across.levels]),
-            axis=_levels(across),
-        ),
-        alt.Y(
-            "y:O", title=down.key, scale=alt.Scale(domain=[level.value for level in down.levels])
-        ),
-    )
-    colour = alt.Color("mean:Q", scale=alt.Scale(scheme="blues", reverse=lowest), legend=None)
-    cells = base.mark_rect(stroke="white", strokeWidth=2).encode(colour)
-    text = base.mark_text(
-        fontSize=alt.ExprRef(f"min({subject.font_size + 1}, bandwidth('x') / 3)"),
-        color=alt.ExprRef("datum.ink"),
-    ).encode(text="text:N")
-    height = alt.Step(44 if len(down.levels) <= 8 else 24)
-    title = alt.Title(column_title(metric), fontWeight=400, anchor="middle", frame="group")
-    return alt.layer(cells, text).properties(width=alt.Step(84), height=height, title=title)
+    levels = [level.value for level in down.levels]
+    scale = {"scheme": "blues", "reverse": lowest}
+    color = {"field": "mean", "type": "quantitative", "scale": scale, "legend": None}
+    size = {"expr": f"min({subject.font_size + 1}, bandwidth('x') / 3)"}
+    label = {"type": "text", "fontSize": size, "color": {"expr": "datum.ink"}}
+    return {
+        "encoding": {"x": _levels("x", across), "y": category("y", down.key, levels)},
+        "layer": [
+            layer(rows, {"type": "rect", "stroke": "white", "strokeWidth": 2}, color=color),
+            layer(rows, label, text={"field": "text"}),
+        ],
+        "width": {"step": 84},
+        "height": {"step": 44 if len(levels) <= 8 else 24},
+        "title": {
+            "text": column_title(metric),
+            "fontWeight": 400,
+            "anchor": "middle",
+            "frame": "group",
+        },
+    }

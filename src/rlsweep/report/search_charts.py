@@ -3,13 +3,24 @@
 from itertools import accumulate
 from typing import Any
 
-import altair as alt
-
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.traces import is_share
 from rlsweep.analysis.variants import Row
 from rlsweep.analysis.wording import setting
-from rlsweep.report.canvas import GREY, INK, PALETTE, Figure, Subject, chart, number_axis, picked
+from rlsweep.report.canvas import (
+    GREY,
+    INK,
+    PALETTE,
+    Figure,
+    Spec,
+    Subject,
+    category,
+    colours,
+    layer,
+    number_axis,
+    picked,
+    quantity,
+)
 from rlsweep.report.glossary import column_title
 from rlsweep.report.tables import search_score, search_steps
 from rlsweep.results.search import CandidateRecord, SearchRecord
@@ -20,9 +31,9 @@ CAUTION = (
     "Search scores favour lucky seeds. A candidate that stopped early was scored at fewer steps."
 )
 TOOLTIP = [
-    alt.Tooltip("variant:N"),
-    alt.Tooltip("text:N", title="search score"),
-    alt.Tooltip("steps:Q", title="env steps", format=","),
+    {"field": "variant"},
+    {"field": "text", "title": "search score"},
+    {"field": "steps", "type": "quantitative", "title": "env steps", "format": ","},
 ]
 
 
@@ -37,18 +48,10 @@ def progress(subject: Subject) -> list[Figure]:
     )
     best = [{"x": row["x"], "score": score} for row, score in zip(done, records, strict=True)]
     best += [{**best[-1], "x": rows[-1]["x"]}] if best else []
-    x = alt.X(
-        "x:Q",
-        title="Candidate",
-        axis=alt.Axis(tickMinStep=1, format="d"),
-        scale=alt.Scale(nice=False, padding=10),
-    )
-    record = (
-        chart(best)
-        .mark_line(interpolate="step-after", color=INK, strokeWidth=1.2)
-        .encode(x, _y(search))
-    )
-    drawn = alt.layer(record, *_points(search, rows, x)).properties(width=620, height=260)
+    x = quantity("x", "Candidate", {"tickMinStep": 1, "format": "d"}, nice=False, padding=10)
+    stairs = {"type": "line", "interpolate": "step-after", "color": INK, "strokeWidth": 1.2}
+    layers = [layer(best, stairs, x=x, y=_y(search)), *_points(search, rows, x)]
+    drawn = {"layer": layers, "width": 620, "height": 260}
     return [Figure("", [drawn], f"The line is the best finished score so far. {CAUTION}")]
 
 
@@ -67,18 +70,16 @@ def settings(subject: Subject) -> list[Figure]:
             if key in candidate.settings
         ]
         if kind == "choice":
-            scale = alt.Scale(domain=[setting(value) for value in bounds])
-            x = alt.X("x:N", title=key, scale=scale, axis=alt.Axis(labelAngle=0, labelLimit=110))
+            values = [setting(value) for value in bounds]
+            x = category("x", key, values, {"labelAngle": 0, "labelLimit": 110})
         else:
-            scale = alt.Scale(
-                nice=False, padding=10, **({"type": "log"} if "log" in kind else {"zero": False})
-            )
+            scale = {"type": "log"} if "log" in kind else {"zero": False}
             ticks: dict[str, Any] = {"tickMinStep": 1} if kind == "int" else {}
             if "log" in kind and float(bounds[1]) >= 100 * float(bounds[0]):
                 ticks["values"] = [10.0**power for power in range(-12, 13)]
             axis = number_axis(tickCount=4, grid=False, labelOverlap=True, **ticks)
-            x = alt.X("x:Q", title=key, scale=scale, axis=axis)
-        panels.append(alt.layer(*_points(search, rows, x)).properties(width=260, height=190))
+            x = quantity("x", key, axis, nice=False, padding=10, **scale)
+        panels.append({"layer": _points(search, rows, x), "width": 260, "height": 190})
     return [Figure("", panels, CAUTION)]
 
 
@@ -87,26 +88,14 @@ def importance(subject: Subject) -> list[Figure]:
     if search is None or not search.importance:
         return []
     shares = sorted(search.importance.items(), key=lambda item: -item[1])
-    drawn = (
-        chart([{"key": key, "share": share} for key, share in shares])
-        .mark_bar(color=PALETTE[0])
-        .encode(
-            alt.X(
-                "share:Q",
-                title="Importance to the search score",
-                axis=alt.Axis(format="%", tickCount=5),
-            ),
-            alt.Y(
-                "key:N",
-                title=None,
-                scale=alt.Scale(domain=[key for key, _ in shares], paddingInner=0.3),
-            ),
-        )
-        .properties(width=400, height=alt.Step(28))
+    bars = layer(
+        [{"key": key, "share": share} for key, share in shares],
+        {"type": "bar", "color": PALETTE[0]},
+        x=quantity("share", "Importance to the search score", {"format": "%", "tickCount": 5}),
+        y=category("key", None, [key for key, _ in shares], paddingInner=0.3),
     )
-    return [
-        Figure("", [drawn], "A rough guide, which holds only for the ranges that were searched.")
-    ]
+    note = "A rough guide, which holds only for the ranges that were searched."
+    return [Figure("", [bars | {"width": 400, "height": {"step": 28}}], note)]
 
 
 def _scored(search: SearchRecord) -> list[CandidateRecord]:
@@ -122,18 +111,15 @@ def _row(table: Table, search: SearchRecord, candidate: CandidateRecord) -> Row:
     return row | shown | {"state": state}
 
 
-def _y(search: SearchRecord) -> Any:
+def _y(search: SearchRecord) -> Spec:
     column = column_of(search.objective)
-    scale, axis = alt.Scale(zero=False, padding=10), number_axis(is_share(column))
-    return alt.Y("score:Q", title=column_title(column), scale=scale, axis=axis)
+    axis = number_axis(is_share(column))
+    return quantity("score", column_title(column), axis, zero=False, padding=10)
 
 
-def _points(search: SearchRecord, rows: list[Row], x: Any) -> list[Any]:
-    colour = alt.Color(
-        "state:N", title=None, scale=alt.Scale(domain=list(STATES), range=list(STATES.values()))
-    )
-    y, ring = _y(search), alt.Stroke("colour:N", scale=None)
+def _points(search: SearchRecord, rows: list[Row], x: Spec) -> list[Spec]:
+    y, dot = _y(search), {"type": "circle", "size": 60, "opacity": 0.9}
     return [
-        picked(rows).mark_point(size=200, opacity=1).encode(x, y, stroke=ring),
-        chart(rows).mark_circle(size=60, opacity=0.9).encode(x, y, colour, tooltip=TOOLTIP),
+        picked(rows, {"type": "point", "size": 200, "opacity": 1}, x=x, y=y),
+        layer(rows, dot, x=x, y=y, color=colours("state", STATES), tooltip=TOOLTIP),
     ]

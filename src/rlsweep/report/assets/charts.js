@@ -1,12 +1,10 @@
 // Drawing and saving Vega-Lite charts, and the picks that they share.
 
 const { variants, explorer, look } = JSON.parse(document.getElementById("data").textContent);
-const DASHES = [[1, 0], [7, 3], [2, 2], [9, 3, 2, 3]];
 
 /** Each picked variant's place in `variants`, and the number of its line style. */
 const picks = new Map();
 const colourOf = (place) => look.palette[picks.get(place) % look.palette.length];
-const dashOf = (place) => DASHES[Math.floor(picks.get(place) / look.palette.length) % DASHES.length];
 
 /** A pick keeps its style. Variants of different envs are never drawn together, so may share one. */
 function setPicked(places, picked) {

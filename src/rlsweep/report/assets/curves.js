@@ -1,4 +1,4 @@
-// The explorer's arithmetic. It follows analysis/curves.py and wording.py, and tests compare them.
+// The arithmetic that a slider has to redo. It follows analysis/curves.py and wording.py, and tests compare them.
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
@@ -41,7 +41,7 @@ function pointsOf(curve, axis, smoothing, band) {
     const ci = agree ? 0 : se * explorer.tQuantiles[seeds.length];
     const half = { ci, se, sd, none: 0 }[band];
     const [low, high] = band === "range" ? [least, most] : [y - half, y + half];
-    return { x: position(clock, axis, steps), y, low, high, least, most, seeds };
+    return { x: position(clock, axis, steps), y, low, high, values: seeds };
   });
 }
 

@@ -1,4 +1,4 @@
-// The curve explorer. Its form holds the state, and Vega-Lite's selections write to the form.
+// The curve explorer. Its form holds the state, which it hands to the chart of explorer.py.
 
 const extent = (values) => values.reduce(([low, high], v) => [Math.min(low, v), Math.max(high, v)], [Infinity, -Infinity]);
 const within = (value, [low, high]) => Math.min(high, Math.max(low, value));
@@ -18,7 +18,7 @@ function chosenCurves(controls) {
     .filter(({ points }) => points.length);
   // A band beyond every seed would pass the env's maximum.
   const every = curves.flatMap(({ points }) => points);
-  const seen = extent(every.flatMap(({ least, most }) => [least, most]));
+  const seen = extent(every.flatMap(({ values }) => values));
   for (const point of every) [point.low, point.high] = [within(point.low, seen), within(point.high, seen)];
   const picked = curves.filter(({ place }) => picks.has(place));
   const framed = (picked.length ? picked : curves).flatMap(({ points }) => points);
@@ -29,71 +29,24 @@ function chosenCurves(controls) {
   return { figure, scope, axis, curves, picked, end, zoom, stops, visible: inside.length ? inside : framed };
 }
 
-function curveChart({ figure, scope, axis, curves, picked, zoom, visible }, showSeeds, legend) {
-  let [low, high] = extent(visible.flatMap((p) => (showSeeds ? [p.low, p.high, p.least, p.most] : [p.low, p.high])));
-  // A target far away would flatten the curves.
-  const { target } = scope;
-  const targets = target !== null && target === within(target, [2 * low - high, 2 * high - low]) ? [target] : [];
-  [low, high] = extent([low, high, ...targets]);
-  const margin = (high - low) * 0.04 || Math.abs(high) * 0.1 || 1;
-
-  const rows = (some) => some.flatMap(({ label, points }) => points.map((point) => ({ label, ...point })));
-  const seedRows = (showSeeds ? picked : []).flatMap(({ label, seeds, points }, order) => {
-    const shown = points.filter(({ x }) => x >= zoom[0] && x <= zoom[1]);
-    return seeds.flatMap((seed, n) => {
-      // Seeds often end at one value, so their numbers are spread along the curves.
-      const along = (n + (order + 0.5) / picked.length) / seeds.length;
-      const numbered = shown[Math.floor(shown.length * (0.3 + 0.68 * along))];
-      return points.map((point) => ({ label, seed, x: point.x, y: point.seeds[n], numbered: point === numbered }));
-    });
-  });
-  const numbers = { labelExpr: look.numberLabel, tickCount: 6, labelOverlap: true };
-  const x = { field: "x", type: "quantitative", title: explorer.axes[axis], scale: { domain: zoom, nice: false }, axis: numbers };
-  const y = {
-    field: "y", type: "quantitative", title: figure.title, axis: figure.share ? { format: "~%", tickCount: 6 } : numbers,
-    scale: { domain: [low - margin, high + margin], nice: false, zero: false },
+/** The chart with the points and the view that `curve_chart` in curve_charts.py asks for. */
+function filled(chart, { figure, scope, axis, curves, picked, zoom, stops, visible }, seeds) {
+  const points = curves.flatMap(({ place, points, ...curve }) => points.map((point) => ({ ...curve, ...point, style: picks.get(place) })));
+  const value = {
+    series: picked.map(({ label, place }) => ({ label, style: picks.get(place) })),
+    extent: extent(visible.flatMap(({ low, high, values }) => [low, high, ...(seeds ? values : [])])),
+    zoom, target: scope.target, share: figure.share, seeds, numbered: true, dots: 11,
   };
-  const styled = (styleOf) => ({
-    field: "label", legend: picked.length ? legend : null,
-    scale: { domain: picked.map(({ label }) => label), range: picked.map(({ place }) => styleOf(place)) },
-  });
-  const [color, strokeDash] = [styled(colourOf), styled(dashOf)];
-  const layer = (values, mark, encoding) => ({ data: { values }, mark: { clip: true, ...mark }, encoding: { x, y, ...encoding } });
-  const [means, numbered] = [rows(picked), seedRows.filter((row) => row.numbered)];
-  const [text, lines] = [{ field: "seed" }, { color, detail: { field: "seed" } }];
-  const goal = targets.map((y) => ({ y, x: zoom[0] }));
+  const { x, y } = chart.encoding;
   return {
-    layer: [
-      layer(rows(curves.filter((c) => !picks.has(c.place))), { type: "line", color: "#cfd3d8", strokeWidth: 1 }, { detail: { field: "label" } }),
-      layer(means, { type: "area", opacity: picked.length > 4 ? 0.07 : 0.12 }, { y: { ...y, field: "low" }, y2: { field: "high" }, color }),
-      layer(goal, { type: "rule", color: "#59636e", strokeDash: [4, 4] }, { x: undefined }),
-      layer(goal, { type: "text", text: "target", color: "#59636e", align: "left", dx: 4, dy: 9 }),
-      layer(seedRows, { type: "line", strokeWidth: 0.8, opacity: 0.6 }, lines),
-      layer(means, { type: "line", strokeWidth: 2.2 }, { color, strokeDash }),
-      layer(rows(picked.filter(({ points }) => points.length < 12)), { type: "circle", size: 30, opacity: 1 }, { color }),
-      layer(numbered, { type: "text", fontSize: 11, stroke: "white", strokeWidth: 4 }, { text }),
-      layer(numbered, { type: "text", fontSize: 11, fontWeight: "bold" }, { text, color }),
-    ],
+    ...structuredClone(chart),
+    encoding: { x: { ...x, title: explorer.axes[axis] }, y: { ...y, title: figure.title } },
+    params: [{ name: "view", value }],
+    datasets: { points, stops: stops.map((stop) => ({ stop })) },
   };
 }
 
-/** Adds the cursor, and the selections that move it and that zoom. */
-function withCursor({ layer }, { stops, zoom }) {
-  const { x, y, color } = layer[5].encoding;
-  const params = [
-    { name: "hover", select: { type: "point", fields: ["stop"], on: "pointermove, pointerdown", clear: false } },
-    { name: "brush", select: { type: "interval", encodings: ["x"], zoom: false, translate: false } },
-  ];
-  // A strip around each stop catches the pointer. `nearest` misjudges points that lie on one line.
-  const edges = [zoom[0], ...stops.slice(1).map((stop, n) => (stops[n] + stop) / 2), zoom[1]];
-  const strips = stops.map((stop, n) => ({ stop, x: edges[n], x2: edges[n + 1] }));
-  return [
-    ...layer,
-    { data: { name: "cursor" }, mark: { type: "rule", color: "#8c939b" }, encoding: { x } },
-    { data: { name: "dots" }, mark: { type: "circle", size: 64, opacity: 1, stroke: "white" }, encoding: { x, y, color } },
-    { data: { values: strips }, mark: { type: "rect", opacity: 0, cursor: "crosshair" }, encoding: { x, x2: { field: "x2" } }, params },
-  ];
-}
+const dashOf = (place) => explorer.dashes[Math.floor(picks.get(place) / look.palette.length) % explorer.dashes.length];
 
 function caption({ figure, axis, curves, picked }, controls) {
   const smoothing = controls.smoothing.disabled ? 0 : +controls.smoothing.value;
@@ -137,8 +90,8 @@ function startExplorer(form) {
       if (!point) continue;
       const note = (textContent) => name.append(Object.assign(document.createElement("small"), { textContent }));
       if (Math.abs(x - point.x) > shown.end / 50) note(`${point === points.at(-1) ? "ends " : ""}at ${xText(point.x)}`);
-      if (controls.seeds.checked) note(seeds.map((seed, n) => `seed\u00a0${seed}:\u00a0${show(point.seeds[n])}`).join(" · "));
-      if (point.x >= shown.zoom[0]) dots.push({ label, x: point.x, y: point.y });
+      if (controls.seeds.checked) note(seeds.map((seed, n) => `seed\u00a0${seed}:\u00a0${show(point.values[n])}`).join(" · "));
+      if (point.x >= shown.zoom[0]) dots.push({ style: picks.get(place), x: point.x, y: point.y });
     }
     if (!picked.length) readout.insertRow().insertCell().textContent = "Pick a variant to read its values.";
     view?.data("cursor", [{ x }]).data("dots", dots).runAsync();
@@ -152,11 +105,7 @@ function startExplorer(form) {
 
   const redraw = chart(
     holder,
-    () => ({
-      layer: withCursor(curveChart(shown, controls.seeds.checked, null), shown),
-      height: holder.clientHeight,
-      autosize: { type: "fit", contains: "padding" },
-    }),
+    () => ({ ...filled(explorer.chart, shown, controls.seeds.checked), height: holder.clientHeight }),
     (drawn) => {
       view = drawn;
       view.addSignalListener("hover", (_, { stop }) => stop && queueMicrotask(() => ((cursor = stop[0]), read())));
@@ -201,9 +150,7 @@ function startExplorer(form) {
   controls.none.onclick = () => setPicked(shown.curves.map(({ place }) => place), false);
   document.addEventListener("picks", update);
   offerToSave(form.querySelector("figure"), () => ({
-    ...curveChart(shown, controls.seeds.checked, { title: null, columns: 2, symbolType: "stroke", symbolOpacity: 1, symbolSize: 400, symbolLimit: 0 }),
+    ...filled(explorer.saved, shown, controls.seeds.checked),
     title: controls.scope.length > 1 ? shown.scope.name : undefined,
-    width: 640,
-    height: 340,
   }));
 }

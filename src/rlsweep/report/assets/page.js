@@ -10,7 +10,7 @@ for (const figure of document.querySelectorAll(".figures figure")) {
         if (place >= 0) setPicked([place], !picks.has(place));
       }),
     );
-    if (text.includes('"picks"')) document.addEventListener("picks", redraw);
+    if (text.includes('"lookup"')) document.addEventListener("picks", redraw);
   });
   offerToSave(figure, () => ({ ...JSON.parse(text), title: figure.querySelector("h3")?.textContent }));
 }
