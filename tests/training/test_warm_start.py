@@ -73,7 +73,7 @@ def test_policies_of_format_1_score_at_the_start_as_they_did(tmp_path, trainer):
     for old in store.sweep().all_trials():
         settings = {**old.variant.settings, "engine": "fast", "start_from": f"{OLD}:{old.id}"}
         [trial] = trials_of(api.prepare(settings, None, tmp_path)[0].variants)
-        job = make_job(tmp_path, settings, trial=old.id, start=trial.start)
+        job = make_job(tmp_path, settings, trial=old.id, start=start_of(trial))
         engine, stored = trainer.open(job).engine, read_policy(store.policy(old.id, "best")[1])
         rows = stored.observations.empty(3)
         rows[:] = np.arange(3)[:, None]
@@ -82,7 +82,7 @@ def test_policies_of_format_1_score_at_the_start_as_they_did(tmp_path, trainer):
             engine.policy().network(rows)[0][:, : outputs.shape[1]], outputs, atol=1e-6
         )
         assert engine.agent.normalizer.count == store.manifest(old.id).summary.env_steps
-        assert read_training_arrays(trial.start.data) == {}
+        assert read_training_arrays(start_of(trial).data) == {}
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +90,10 @@ def easy(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stages") / "easy"
     trained(folder, seeds=2, env_config={"choices": 0})
     return folder
+
+
+def start_of(trial):
+    return trial.variant.start.for_seed(trial.seed)
 
 
 def stage(folder, source, **overrides):
@@ -101,7 +105,7 @@ def test_each_seed_starts_from_its_own_and_counts_it_by_content(easy, tmp_path):
     store, trials = Store(easy), stage(tmp_path, easy)
     stored = [store.policy(trial.id, "best")[1] for trial in store.sweep().trials]
     top = store.policy(api.stored_policy(store, None, "best")[0], "best")[1]
-    assert [trial.start.data for trial in trials] == [*stored, top]
+    assert [start_of(trial).data for trial in trials] == [*stored, top]
     moved = shutil.copytree(easy, tmp_path / "moved")
     assert [t.id for t in stage(tmp_path, moved)] == [t.id for t in trials]
     named = stage(tmp_path, f"{easy}:{store.sweep().trials[0].id}")
@@ -117,8 +121,8 @@ def test_a_source_that_has_changed_makes_new_trials(easy, tmp_path):
 
 
 def test_a_new_init_std_replaces_the_learned_spread(easy, tmp_path):
-    assert stage(tmp_path, easy)[0].start.afresh == ()
-    assert stage(tmp_path, easy, params__init_std=0.3)[0].start.afresh == ("log_std",)
+    assert start_of(stage(tmp_path, easy)[0]).afresh == ()
+    assert start_of(stage(tmp_path, easy, params__init_std=0.3)[0]).afresh == ("log_std",)
 
 
 @pytest.mark.parametrize(

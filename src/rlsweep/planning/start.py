@@ -20,7 +20,7 @@ class StartPolicy:
     data: bytes
     """A policy file."""
     env_steps: int
-    """The steps behind it. They stand in for the normaliser's count, which format 1 lacks."""
+    """The steps behind it. They stand in for the normaliser's count, where the file has none."""
     afresh: tuple[str, ...] = ()
     """Weights that begin as the settings say, and not as they were stored."""
 

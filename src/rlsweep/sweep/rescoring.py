@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.seeds import Stream
@@ -15,11 +14,12 @@ from rlsweep.envs.spaces import ActionCodec, ObservationCodec
 from rlsweep.envs.spaces.observations import CamerasError, dotted
 from rlsweep.errors import InputError, TrialError
 from rlsweep.evaluation.scoring import score
-from rlsweep.networks.policy import NumpyPolicy, Stochastic
+from rlsweep.networks.policy import NumpyPolicy
 from rlsweep.networks.policy_file import read_policy
 from rlsweep.planning.spaces import space_difference
 from rlsweep.redaction import remember_secrets
 from rlsweep.results.frames import StoredSweep
+from rlsweep.results.migrations.policy import lifted_policy
 from rlsweep.results.records import (
     EnvRecord,
     Manifest,
@@ -63,11 +63,8 @@ class Rescoring:
         policy = read_policy(data, self.store.folder.place(f"trials/{trial.id}/{name}"))
         if self.sample or not trial.variant.greedy:
             policy = replace(policy, greedy=False)
-        if policy.greedy or policy.can_sample:
+        if policy.greedy or (policy := lifted_policy(policy, trial.variant.algorithm)).can_sample:
             return policy
-        # Format 1 stored no exploration, but a softmax needs only the logits.
-        if not ALGORITHMS[trial.variant.algorithm].off_policy and not policy.actions.continuous:
-            return replace(policy, head=Stochastic(policy.actions))
         cause = f"trial {trial.id} was saved without its exploration, so it cannot sample."
         raise InputError("--sample", cause, "Leave out --sample, or train it in a new folder.")
 
