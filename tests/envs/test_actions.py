@@ -5,7 +5,7 @@ import pytest
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 
 from rlsweep.envs.spaces import ActionCodec
-from rlsweep.networks.heads import Head
+from rlsweep.networks.policy import Head
 
 SPACES = [
     Discrete(3, start=-1),

@@ -159,7 +159,7 @@ def test_the_seed_decides_the_first_weights_on_both_engines(trainer, tmp_path):
 def test_stock_n_step_rows_cover_every_step_of_short_episodes(trainer, tmp_path, prioritized):
     from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
-    from rlsweep.training.stock.replay import sample_transitions
+    from rlsweep.training.stock.dqn import sample_transitions
 
     params = {"n_step": 3, "gamma": 0.5, "prioritized": prioritized, "minibatch_size": 8}
     params |= {"buffer_size": 8, "steps_per_round": 1}

@@ -7,17 +7,17 @@ from rlsweep.cli.formats import Format, print_rows, say
 from rlsweep.cli.options import File, Formatted, Sets
 
 if TYPE_CHECKING:
-    from rlsweep.cli.forecast import Machine
     from rlsweep.envs.checks.check import CheckReport
     from rlsweep.planning.trials import PlannedVariant
+    from rlsweep.sweep.forecast import Machine
     from rlsweep.sweep.plan import Plan
 
 
 def check(file: File, sets: Sets = None, format: Formatted = Format.text) -> None:
     """Test the env with random actions, and estimate time and memory. Trains nothing."""
     from rlsweep import api
-    from rlsweep.cli.forecast import this_machine
     from rlsweep.sweep.fit import memory_findings
+    from rlsweep.sweep.forecast import this_machine
     from rlsweep.sweep.plan import env_key
 
     plan = api.prepare(file, sets, None)[0].checked()
@@ -62,7 +62,7 @@ def check(file: File, sets: Sets = None, format: Formatted = Format.text) -> Non
 
 
 def _row(planned: "PlannedVariant", report: "CheckReport", machine: "Machine") -> dict[str, Any]:
-    from rlsweep.cli.forecast import best_workers
+    from rlsweep.sweep.forecast import best_workers
 
     workers, speedup = best_workers(planned, report, machine)
     return {
@@ -124,7 +124,7 @@ def _kind(planned: "PlannedVariant") -> list[tuple[str, str]]:
 def workers_advice(
     planned: "PlannedVariant", report: "CheckReport", trials: int, machine: "Machine"
 ) -> str:
-    from rlsweep.cli.forecast import best_workers
+    from rlsweep.sweep.forecast import best_workers
 
     workers, speedup = best_workers(planned, report, machine)
     gain = f"{workers} should make a trial about {speedup:.1f} times as fast"
@@ -143,7 +143,7 @@ def workers_advice(
 
 def _sweep_time(plan: "Plan", trials: int, machine: "Machine") -> str:
     from rlsweep.analysis.wording import counted, duration
-    from rlsweep.cli.forecast import sweep_s
+    from rlsweep.sweep.forecast import sweep_s
 
     most = plan.at_most()
     low, high = sweep_s(plan, machine)

@@ -22,13 +22,13 @@ class Evaluator:
 
     def __init__(self, settings: Evaluation, engine: Engine, recorder: Recorder) -> None:
         self.settings, self._engine, self._recorder = settings, engine, recorder
-        self._tally = recorder.tally
+        self._totals = recorder.totals
         envs = engine.job.resolved, engine.job.evaluation_env or engine.job.resolved
         self._held_out = len({scoring_key(env.to_json(), greedy=True) for env in envs}) > 1
 
     def periodic(self, data: bytes, env_steps: int) -> None:
         """Add a point to the curve, and keep the policy with the highest."""
-        tally, episodes = self._tally, range(self.settings.episodes)
+        totals, episodes = self._totals, range(self.settings.episodes)
         policy, *sampled = self._ways_to_play(read_policy(data))
         rows = self._play(policy, Stream.SELECT, False, episodes)
         # Training samples its actions, so it shows when that is worth a try.
@@ -38,25 +38,25 @@ class Evaluator:
             if is_better(others, rows):
                 policy, rows = sampled[0], others
         self._recorder.add_evaluation(env_steps, "periodic", rows, score := mean_return(rows))
-        tally.evaluated_at = env_steps
+        totals.evaluated_at = env_steps
         # On a tie the later policy wins: it has had more training.
-        if tally.best_policy is None or score >= tally.best_score:
-            tally.best_score, tally.best_env_steps = score, env_steps
-            tally.best_policy = played(data, greedy=policy.greedy)
-            tally.best_episodes = [episode_key(row) for row in rows]
+        if totals.best_policy is None or score >= totals.best_score:
+            totals.best_score, totals.best_env_steps = score, env_steps
+            totals.best_policy = played(data, greedy=policy.greedy)
+            totals.best_episodes = [episode_key(row) for row in rows]
 
     def begin_again(self) -> None:
         """Scores from two envs cannot be compared. Of the past policies, only the best is left."""
-        tally = self._tally
-        data, env_steps = tally.best_policy, tally.best_env_steps
-        tally.best_policy, tally.best_env_steps, tally.evaluated_at = None, None, 0
+        totals = self._totals
+        data, env_steps = totals.best_policy, totals.best_env_steps
+        totals.best_policy, totals.best_env_steps, totals.evaluated_at = None, None, 0
         if data and env_steps is not None and self._ways_to_play(read_policy(data)):
             self.periodic(data, env_steps)
 
     def final(self, data: bytes, env_steps: int) -> tuple[dict[str, bytes], dict[str, Any]]:
         """The last and the best policy, and the ``Summary`` fields of their scores."""
-        tally, settings = self._tally, self.settings
-        if tally.evaluated_at < env_steps:
+        totals, settings = self._totals, self.settings
+        if totals.evaluated_at < env_steps:
             self.periodic(data, env_steps)
         budget, play = (settings.episodes, settings.final_episodes), cache(self._play)
 
@@ -69,10 +69,10 @@ class Evaluator:
             last = sampled[0]
         policies = dict.fromkeys(["last", "best"], played(data, greedy=last.greedy))
         best, best_at = last, env_steps
-        if tally.best_policy and (at := tally.best_env_steps or 0) != env_steps:
-            earlier, chosen_on = read_policy(tally.best_policy), tally.best_episodes
+        if totals.best_policy and (at := totals.best_env_steps or 0) != env_steps:
+            earlier, chosen_on = read_policy(totals.best_policy), totals.best_episodes
             if wins(validation(earlier), validation(last), *budget, self._held_out, chosen_on):
-                best, best_at, policies["best"] = earlier, at, tally.best_policy
+                best, best_at, policies["best"] = earlier, at, totals.best_policy
 
         episodes = range(settings.final_episodes)
         final, best_rows = (play(p, Stream.FINAL, False, episodes) for p in (last, best))
@@ -95,5 +95,5 @@ class Evaluator:
     ) -> list[Row]:
         started = time.perf_counter()
         rows = self._engine.score(policy, stream, episodes, on_training_env)
-        self._tally.eval_time_s += time.perf_counter() - started
+        self._totals.eval_time_s += time.perf_counter() - started
         return rows

@@ -25,7 +25,7 @@ _ITERATION_COLUMNS = ["env_steps", "gradient_steps"]
 
 
 @dataclass
-class Tally:
+class Totals:
     """The running totals that a checkpoint carries."""
 
     startup_time_s: float = 0.0
@@ -52,8 +52,8 @@ class Tally:
 class Recorder:
     """Queues rows for the store, and keeps three numbers an episode for the summary."""
 
-    def __init__(self, job: Job, writer: TrialWriter, tally: Tally) -> None:
-        self._job, self._writer, self.tally = job, writer, tally
+    def __init__(self, job: Job, writer: TrialWriter, totals: Totals) -> None:
+        self._job, self._writer, self.totals = job, writer, totals
         self._curve = _columns(writer.stored("episodes", CURVE_COLUMNS), CURVE_COLUMNS)
         self._updates = _columns(
             writer.stored("iterations", _ITERATION_COLUMNS), _ITERATION_COLUMNS
@@ -63,31 +63,31 @@ class Recorder:
 
     def add_episodes(self, rows: list[dict[str, Any]]) -> None:
         for row in rows:
-            row["wall_time_s"] = self.tally.train_time_s
+            row["wall_time_s"] = self.totals.train_time_s
             for name, column in self._curve.items():
                 column.append(row[name])
         self._writer.pending["episodes"] += rows
         self._recent += rows
 
     def add_report(self, env_steps: int, gradient_steps: int, losses: dict[str, float]) -> None:
-        tally = self.tally
-        spent = {name: tally.times[name] - tally.times_reported[name] for name in TIMES}
+        totals = self.totals
+        spent = {name: totals.times[name] - totals.times_reported[name] for name in TIMES}
         row = {"env_steps": env_steps, "gradient_steps": gradient_steps}
         self._writer.pending["iterations"].append(
-            {**row, "wall_time_s": tally.train_time_s, **spent, **losses}
+            {**row, "wall_time_s": totals.train_time_s, **spent, **losses}
         )
         for name, column in self._updates.items():
             column.append(row[name])
         scalars = {f"loss/{name}": value for name, value in losses.items()}
-        if seconds := tally.train_time_s - tally.reported_time_s:
-            scalars["speed/steps_per_s"] = (env_steps - tally.reported_at) / seconds
+        if seconds := totals.train_time_s - totals.reported_time_s:
+            scalars["speed/steps_per_s"] = (env_steps - totals.reported_at) / seconds
         if (recent := self.recent_return()) is not None:
             scalars["return/training"] = recent
         if self._recent:
             scalars |= self._info_means(list(self._recent), "training")
         self.points.append((env_steps, scalars))
-        tally.reported_at, tally.times_reported = env_steps, dict(tally.times)
-        tally.reported_time_s = tally.train_time_s
+        totals.reported_at, totals.times_reported = env_steps, dict(totals.times)
+        totals.reported_time_s = totals.train_time_s
 
     def add_evaluation(
         self, env_steps: int, kind: str, rows: list[dict[str, Any]], mean: float
@@ -124,7 +124,7 @@ class Recorder:
         return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
 
     def summary(self, env_steps: int, gradient_steps: int, **scores: Any) -> Summary:
-        tally = self.tally
+        totals = self.totals
         curve, updates = (
             pd.DataFrame({n: np.array(c) for n, c in t.items()})
             for t in (self._curve, self._updates)
@@ -132,16 +132,16 @@ class Recorder:
         return Summary(
             env_steps=env_steps,
             gradient_steps=gradient_steps,
-            startup_time_s=tally.startup_time_s,
-            train_time_s=tally.train_time_s,
-            eval_time_s=tally.eval_time_s,
-            steps_per_s=env_steps / tally.train_time_s if tally.train_time_s else None,
-            oversubscribed=tally.oversubscribed,
-            resumed=tally.resumed,
-            exact=tally.exact,
-            inexact_reason=tally.inexact_reason,
+            startup_time_s=totals.startup_time_s,
+            train_time_s=totals.train_time_s,
+            eval_time_s=totals.eval_time_s,
+            steps_per_s=env_steps / totals.train_time_s if totals.train_time_s else None,
+            oversubscribed=totals.oversubscribed,
+            resumed=totals.resumed,
+            exact=totals.exact,
+            inexact_reason=totals.inexact_reason,
             **{
-                **tally.times,
+                **totals.times,
                 **training_figures(curve, updates, env_steps, self._job.target_return),
                 **scores,
             },

@@ -20,7 +20,7 @@ from rlsweep.training.checkpoint import read_checkpoint, write_checkpoint
 from rlsweep.training.engine import Engine
 from rlsweep.training.evaluator import Evaluator
 from rlsweep.training.job import Job
-from rlsweep.training.recorder import TIMES, Recorder, Tally
+from rlsweep.training.recorder import TIMES, Recorder, Totals
 from rlsweep.training.warm_start import training_arrays, warm_start
 
 # However short `checkpoint_every` is, saving takes no more than about a tenth of the time.
@@ -40,36 +40,36 @@ class TrialRun:
                 warm_start(engine.agent, job.start)
             engine.agent.pretrained = job.start is not None
             engine.start(saved and saved["engine"])
-        self._tally = tally = Tally() if saved is None else Tally(**saved["tally"])
-        self._recorder = Recorder(job, self._writer, tally)
+        self._totals = totals = Totals() if saved is None else Totals(**saved["tally"])
+        self._recorder = Recorder(job, self._writer, totals)
         evaluation = job.settings.evaluation
         self._evaluator = evaluation and Evaluator(evaluation, engine, self._recorder)
         for name in TIMES:
-            setattr(engine, name, tally.times[name])
+            setattr(engine, name, totals.times[name])
         if engine.env_steps < job.stop_at:
-            tally.startup_time_s += time.perf_counter() - began
-            tally.oversubscribed |= job.oversubscribed
+            totals.startup_time_s += time.perf_counter() - began
+            totals.oversubscribed |= job.oversubscribed
             if saved is not None:
-                tally.resumed = True
-                tally.inexact_reason = tally.inexact_reason or engine.inexact_reason
-                tally.exact &= engine.inexact_reason is None
+                totals.resumed = True
+                totals.inexact_reason = totals.inexact_reason or engine.inexact_reason
+                totals.exact &= engine.inexact_reason is None
         self._save_due = time.perf_counter() + job.settings.recovery.checkpoint_every
         self._commit("running", hosts=engine.hosts())
 
     def advance(self, seconds: float) -> bool:
         """Train for about this long. Returns whether the trial reached its stop and was closed."""
-        engine, tally, evaluator = self.engine, self._tally, self._evaluator
+        engine, totals, evaluator = self.engine, self._totals, self._evaluator
         deadline = time.perf_counter() + seconds
-        if evaluator and tally.scoring != self.job.scoring:
+        if evaluator and totals.scoring != self.job.scoring:
             evaluator.begin_again()
-            tally.scoring = self.job.scoring
+            totals.scoring = self.job.scoring
         if self.job.start and evaluator and engine.env_steps == 0:
             # The curve shows what the new env does to the policy, which may yet prove the best.
             evaluator.periodic(self._policy_file(), 0)
         while engine.env_steps < self.job.stop_at:
-            report_at, evaluate_at = next_report(tally.reported_at), 1 << 62
+            report_at, evaluate_at = next_report(totals.reported_at), 1 << 62
             if evaluator:
-                evaluate_at = next_evaluation(tally.evaluated_at, evaluator.settings)
+                evaluate_at = next_evaluation(totals.evaluated_at, evaluator.settings)
             self._train(
                 min(report_at, evaluate_at, self.job.stop_at), min(deadline, self._save_due)
             )
@@ -95,7 +95,7 @@ class TrialRun:
     def save(self, status: Status) -> None:
         started = time.perf_counter()
         self._require_same_envs(replay=False)
-        state = {"engine": self.engine.checkpoint_state(), "tally": vars(self._tally)}
+        state = {"engine": self.engine.checkpoint_state(), "tally": vars(self._totals)}
         checkpoint = self.engine.env_steps, write_checkpoint(state)
         self._commit(status, checkpoint=checkpoint, policies=_only(self._policy_file()))
         now = time.perf_counter()
@@ -123,8 +123,8 @@ class TrialRun:
 
     def _train(self, until_env_steps: int, until_time: float) -> None:
         """At least one round."""
-        engine, tally, clock = self.engine, self._tally, time.perf_counter
-        origin = clock() - tally.train_time_s
+        engine, totals, clock = self.engine, self._totals, time.perf_counter
+        origin = clock() - totals.train_time_s
         while True:
             try:
                 engine.run_round()
@@ -136,13 +136,13 @@ class TrialRun:
                     "params.normalize_rewards on."
                 ) from None
             now = clock()
-            tally.train_time_s = now - origin
+            totals.train_time_s = now - origin
             if engine.episodes:
                 self._recorder.add_episodes(engine.episodes)
                 engine.episodes = []
             if engine.env_steps >= until_env_steps or now >= until_time:
                 break
-        tally.times = {name: getattr(engine, name) for name in TIMES}
+        totals.times = {name: getattr(engine, name) for name in TIMES}
 
     def _report(self) -> None:
         engine = self.engine
@@ -153,8 +153,8 @@ class TrialRun:
     def _close(self) -> None:
         """Save first: what follows belongs to this stop alone, and a longer run would not do it."""
         self.save("running")
-        job, tally, env_steps = self.job, self._tally, self.engine.env_steps
-        if tally.reported_at < env_steps:
+        job, totals, env_steps = self.job, self._totals, self.engine.env_steps
+        if totals.reported_at < env_steps:
             self._report()
         last = self._policy_file()
         policies, scores = _only(last), dict[str, Any]()
