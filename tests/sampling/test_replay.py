@@ -7,7 +7,7 @@ from gymnasium.spaces import Box, Discrete
 
 from rlsweep.envs.spaces import ActionCodec, ObservationCodec
 from rlsweep.sampling.replay import ALPHA, Priorities, ReplayBuffer
-from rlsweep.sampling.rollout import Ending, Rollout
+from rlsweep.sampling.rollout import EpisodeEnd, Rollout
 from rlsweep.training.checkpoint import read_checkpoint, write_checkpoint
 
 BETA = 0.4
@@ -34,7 +34,7 @@ def fill(buffer, rng, rounds, steps, envs):
             history[start + t, env] = rewards[t, env], end
             if end:
                 endings.append(
-                    Ending(t, env, end == "terminated", np.array([-start - t - 1, env]), {})
+                    EpisodeEnd(t, env, end == "terminated", np.array([-start - t - 1, env]), {})
                 )
         buffer.add(Rollout(endings, grid.astype(np.float32), grid[:-1].sum(-1), rewards))
     return history

@@ -9,7 +9,7 @@ from rlsweep.envs.adapters.vec_env import LockstepVecEnv, Sampler, Saved, TimeSt
 from rlsweep.networks.policy import Policy
 
 
-class Ending(NamedTuple):
+class EpisodeEnd(NamedTuple):
     """An episode that ended at step ``t`` of the round, and the observation that it ended on."""
 
     t: int
@@ -25,7 +25,7 @@ class Ending(NamedTuple):
 class Rollout(NamedTuple):
     """``observations`` has one more step than the rest. After an ending it holds the reset."""
 
-    endings: list[Ending]
+    endings: list[EpisodeEnd]
     observations: np.ndarray
     actions: np.ndarray
     rewards: np.ndarray
@@ -55,7 +55,7 @@ class Rollout(NamedTuple):
         if (t, env_index) not in [ending[:2] for ending in self.endings]:
             state = None if self.states is None else self.states[-1, column]
             last = self.observations[-1, column].copy()
-            self.endings.append(Ending(t, env_index, False, last, None, state))
+            self.endings.append(EpisodeEnd(t, env_index, False, last, None, state))
 
 
 def join(parts: list[Rollout]) -> Rollout:
@@ -117,7 +117,9 @@ class LockstepCollector:
                 own = None
                 if state is not None:
                     own, state[row] = state[row].copy(), 0
-                endings.append(Ending(t, self._first_env + row, terminated, last_obs, record, own))
+                endings.append(
+                    EpisodeEnd(t, self._first_env + row, terminated, last_obs, record, own)
+                )
         self._state, taken = state, np.array(actions)
         log_probs = policy.log_probs(outputs, taken)
         memory = np.array(states) if policy.has_memory else None

@@ -15,7 +15,7 @@ import numpy as np
 from rlsweep.envs.adapters.vec_env import MAX_REPLAY_STEPS, Record, Sampler, Saved, TimeStep, VecEnv
 from rlsweep.envs.seeds import Stream, generator
 from rlsweep.networks.policy import Policy
-from rlsweep.sampling.rollout import Ending, Rollout
+from rlsweep.sampling.rollout import EpisodeEnd, Rollout
 
 # An off-policy round may be a single step. Running ahead spreads the queue's cost over many, and
 # keeps an agent's trajectory long for n-step returns.
@@ -81,7 +81,7 @@ class QueueCollector:
         self._rng.bit_generator.state = state["rng"]
         if state["ready"]:
             endings, *arrays = state["ready"]
-            self._ready = Rollout([Ending(*ending) for ending in endings], *arrays)
+            self._ready = Rollout([EpisodeEnd(*ending) for ending in endings], *arrays)
         if index >= 0 and not self._replays(state):
             self._sampler, self._taken = Sampler(self.env, index + 1), None
             for column in range(self.env.num_envs) if self._ready else ():
@@ -203,7 +203,7 @@ class RowQueue:
             record = record and {"env_index": first_env} | record
             state = None if states is None else states[at]
             last = bool(fields["terminated"][at]), obs[at].copy(), record, state
-            endings.append(Ending(t, first_env + column, *last))
+            endings.append(EpisodeEnd(t, first_env + column, *last))
         met = np.vstack([start, end[-1:]])
         log_probs = fields["log_probs"][start] if "log_probs" in fields else None
         outcome = fields["actions"][start], fields["rewards"][end]

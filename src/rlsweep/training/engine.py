@@ -10,7 +10,7 @@ from rlsweep.algorithms.agent import Agent
 from rlsweep.envs.adapters.state import listed
 from rlsweep.envs.seeds import Stream
 from rlsweep.networks.policy import Policy
-from rlsweep.sampling.rollout import Ending, Rollout, join
+from rlsweep.sampling.rollout import EpisodeEnd, Rollout, join
 from rlsweep.training.job import Job
 from rlsweep.training.worker import Assignment, WorkerPool, prepare_process
 
@@ -142,7 +142,7 @@ class FastEngine(Engine):
         self.agent.lags = self.job.settings.overlap
         if state and state.get("ahead"):
             endings, *arrays = state["ahead"]
-            self._ahead = Rollout([Ending(*ending) for ending in endings], *arrays)
+            self._ahead = Rollout([EpisodeEnd(*ending) for ending in endings], *arrays)
         super().start(state)
 
     def checkpoint_state(self) -> dict[str, Any]:

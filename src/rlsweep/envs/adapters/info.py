@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlsweep.envs.checks.contract import Breach
+from rlsweep.envs.checks.contract import SpaceViolation
 
 ALWAYS_RECORDED = ("is_success", "outcome")
 
@@ -31,7 +31,7 @@ class InfoRecorder:
                 number = _scalar(value)
                 if not isinstance(number, int | float):
                     cause = f"record_info takes the {reduction} of {key}, which is {value!r:.60}"
-                    raise Breach(cause, f"Make it one number, or record `{key}: last`.")
+                    raise SpaceViolation(cause, f"Make it one number, or record `{key}: last`.")
                 self._sums[key] += number
                 self._counts[key] += 1
 

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlsweep.envs.adapters.single import layers
-from rlsweep.envs.checks.contract import Breach, brief
+from rlsweep.envs.checks.contract import SpaceViolation, brief
 from rlsweep.envs.spaces.actions import ActionCodec
 from rlsweep.envs.spaces.observations import ObservationCodec
 
@@ -47,7 +47,7 @@ class MaskReader:
         """Whether that result left a component with no legal choice."""
 
     def read(self, result: Any) -> Any:
-        """Takes what ``reset`` or ``step`` returned, and gives it back. Raises Breach."""
+        """Takes what ``reset`` or ``step`` returned, and gives it back. Raises SpaceViolation."""
         if not isinstance(result, tuple | list) or len(result) not in (2, 5):
             return result  # Whoever unpacks it has the words for that.
         self.mask, self.was_empty = self._everything, False
@@ -57,7 +57,7 @@ class MaskReader:
         if (given := self._offered(result[0], result[-1])) is None:
             if len(result) == 2 or result[3]:
                 return result  # Many envs return no info from reset.
-            raise Breach(
+            raise SpaceViolation(
                 "this step gave no action mask",
                 f'Define action_masks(), or put "{_KEY}" in the info or the observation of every '
                 f"step. {_GO_WITHOUT}",
@@ -95,13 +95,17 @@ class MaskReader:
             nested = isinstance(given, list | tuple) and given and np.ndim(given[0])
             mask = np.array(np.concatenate(given, axis=None) if nested else given, np.float32)
         except (TypeError, ValueError):
-            raise Breach(f"the action mask is {brief(given)}", remedy) from None
+            raise SpaceViolation(f"the action mask is {brief(given)}", remedy) from None
         if nested and len(given) == len(sizes) and (got := tuple(map(np.size, given))) != sizes:
-            raise Breach(f"the action mask has sizes {got}, but the actions have {sizes}", remedy)
+            raise SpaceViolation(
+                f"the action mask has sizes {got}, but the actions have {sizes}", remedy
+            )
         if mask.size != total:
-            raise Breach(f"the action mask has {mask.size} values, but should have {total}", remedy)
+            raise SpaceViolation(
+                f"the action mask has {mask.size} values, but should have {total}", remedy
+            )
         if (mask != (mask != 0)).any():
-            raise Breach(f"the action mask is {brief(given)}, not only 0 and 1", remedy)
+            raise SpaceViolation(f"the action mask is {brief(given)}, not only 0 and 1", remedy)
         return mask.ravel()
 
 

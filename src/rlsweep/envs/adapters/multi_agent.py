@@ -10,7 +10,7 @@ import numpy as np
 from rlsweep.envs.adapters.info import InfoRecorder
 from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.envs.adapters.vec_env import RawRow, Record, RowEnd, TimeStep
-from rlsweep.envs.checks.contract import NAN_REMEDY, Breach
+from rlsweep.envs.checks.contract import NAN_REMEDY, SpaceViolation
 from rlsweep.envs.seeds import Stream
 
 
@@ -73,11 +73,11 @@ class MultiAgentEnv:
         self._reports, self._asking = reports, []
         for row, (name, seen, reward, terminated, truncated, info) in enumerate(reports):
             if not isfinite(reward := float(np.asarray(reward).item())):
-                raise Breach(f"the reward of {name} is {reward}", NAN_REMEDY)
+                raise SpaceViolation(f"the reward of {name} is {reward}", NAN_REMEDY)
             try:
                 env.encode((seen, reward, terminated, truncated, info), obs[row])
-            except Breach as error:
-                raise Breach(f"for agent {name!r}, {error.cause}", error.remedy) from None
+            except SpaceViolation as error:
+                raise SpaceViolation(f"for agent {name!r}, {error.cause}", error.remedy) from None
             if (agent := self._agents.get(name)) is None:
                 recorder = InfoRecorder(resolved.record_info, resolved.info_reductions)
                 agent = self._agents[name] = _Agent(recorder, env.episode_length)

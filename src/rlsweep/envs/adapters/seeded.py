@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from rlsweep.envs.adapters.cutting import Cutter
-from rlsweep.envs.adapters.foreign import Remote, remote_of
+from rlsweep.envs.adapters.env_adapter import Remote, remote_of
 from rlsweep.envs.adapters.info import InfoRecorder
 from rlsweep.envs.adapters.masks import MaskReader, ignored_mask
 from rlsweep.envs.adapters.state import State, state_of
+from rlsweep.envs.adapters.time_limit import EvaluationTimeLimit
 from rlsweep.envs.adapters.vec_env import (
     MAX_REPLAY_STEPS,
     RawRow,
@@ -23,7 +23,7 @@ from rlsweep.envs.adapters.vec_env import (
     Saved,
     TimeStep,
 )
-from rlsweep.envs.checks.contract import NAN_REMEDY, Breach, checked_leaves
+from rlsweep.envs.checks.contract import NAN_REMEDY, SpaceViolation, checked_leaves
 from rlsweep.envs.checks.diagnosis import Call
 from rlsweep.envs.faults import Hang, is_env_fault
 from rlsweep.envs.loading.build_errors import explain_build_error
@@ -77,9 +77,9 @@ class SeededEnv:
             name, config = resolved.facts.name, resolved.factory.config
             request = EnvRequest(name, Path(), config=config, places={"env": name})
             raise _fault(error, explain_build_error(error, request, timeout_s or 0)) from None
-        self._cutter = Cutter(self.env.step, self._encode, resolved.patience)
+        self._time_limit = EvaluationTimeLimit(self.env.step, self._encode, resolved.patience)
         may_cut = stream != Stream.TRAIN and not resolved.time_limit
-        self._step: Callable[[Any], Any] = self._cutter.step if may_cut else self.env.step
+        self._step: Callable[[Any], Any] = self._time_limit.step if may_cut else self.env.step
         self._masks = None
         if resolved.observations.mask_size:
             self._masks = MaskReader(self.env, resolved.observations, resolved.actions)
@@ -93,7 +93,7 @@ class SeededEnv:
     def begin(self, episode_index: int) -> None:
         """All that precedes the env's own reset."""
         self.episode_index, self.episode_return, self.episode_length = episode_index, 0.0, 0
-        self._cutter.reset()
+        self._time_limit.reset()
         self._recorder.reset()
 
     def reset(self, episode_index: int, out: np.ndarray | None = None) -> np.ndarray:
@@ -129,7 +129,7 @@ class SeededEnv:
         finally:
             watch.ticks += 1
         if not isfinite(reward):
-            raise self._explain(Breach(f"the reward is {reward}", NAN_REMEDY), "step")
+            raise self._explain(SpaceViolation(f"the reward is {reward}", NAN_REMEDY), "step")
         self.episode_return += reward
         return result
 
@@ -137,7 +137,7 @@ class SeededEnv:
         """Raises TrialError if this env's latest observation, encoded as ``row``, is not finite."""
         if found := self.resolved.observations.not_finite(row):
             call = "step" if self.episode_length else "reset"
-            raise self._explain(Breach(found, NAN_REMEDY), call)
+            raise self._explain(SpaceViolation(found, NAN_REMEDY), call)
 
     def require_all_finite(self, rows: np.ndarray) -> None:
         """Within ``call``, for an env that gives several rows."""
@@ -145,7 +145,7 @@ class SeededEnv:
         floats = codec.floats(rows)
         if not isfinite(np.vdot(floats, floats)):
             for found in filter(None, map(codec.not_finite, rows)):
-                raise Breach(found, NAN_REMEDY)
+                raise SpaceViolation(found, NAN_REMEDY)
 
     def render(self) -> Any:
         return self.call("render", self.env.render)
@@ -176,7 +176,7 @@ class SeededEnv:
     def recorded(self) -> dict[str, bool | float | str]:
         """The keys worth keeping from the episode's infos, as plain values."""
         found = self._recorder.recorded(self.info)
-        return {**found, "cut": True} if self._cutter.cut else found
+        return {**found, "cut": True} if self._time_limit.cut else found
 
     def record(self, terminated: bool) -> Record:
         """The episode that has just ended."""
@@ -214,8 +214,8 @@ class SeededEnv:
         place, config = resolved.facts.name, resolved.factory.config
         mask = ignored_mask(self.env, self.info, resolved.observations, resolved.actions)
         call = Call(self.env, name, self.position(), place, config, timeout_s, action, mask)
-        breach = None if result is _NO_RESULT else call.breach_in(result)
-        return _fault(error, call.explain(breach or error))
+        violation = None if result is _NO_RESULT else call.violation_in(result)
+        return _fault(error, call.explain(violation or error))
 
 
 class SyncVectorEnv:

@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from rlsweep.envs.adapters.foreign import Foreign
+from rlsweep.envs.adapters.env_adapter import EnvAdapter
 from rlsweep.envs.faults import BuildError, definition_line
 from rlsweep.envs.guest.kinds import Single, comes_from
 from rlsweep.envs.guest.parallel import Parallel
@@ -21,9 +21,9 @@ _OLD_GYM = (
 def adapt(made: Any, creator: Callable[..., Any]) -> gym.Env:
     if not isinstance(made, gym.Env):
         if comes_from(made, "pettingzoo"):
-            return Foreign(Parallel(made))
+            return EnvAdapter(Parallel(made))
         if comes_from(made, "gym") and not hasattr(made, "single_action_space"):
-            return Foreign(Single(made), f"{type(made.unwrapped).__name__} {_OLD_GYM}")
+            return EnvAdapter(Single(made), f"{type(made.unwrapped).__name__} {_OLD_GYM}")
         raise _refusal(made, creator)
     for layer in layers(made):
         parameters = inspect.signature(layer.reset, follow_wrapped=False).parameters

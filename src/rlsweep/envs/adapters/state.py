@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import gymnasium as gym
 
-from rlsweep.envs.adapters.foreign import remote_of
+from rlsweep.envs.adapters.env_adapter import remote_of
 from rlsweep.envs.guest import state
 from rlsweep.envs.loading.ownership import is_user_file
 

@@ -15,7 +15,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from rlsweep.envs.adapters.info import InfoRecorder
 from rlsweep.envs.adapters.vec_env import RawRow, RowEnd, Sampler, TimeStep, random_actions
-from rlsweep.envs.checks.contract import NAN_REMEDY, Breach
+from rlsweep.envs.checks.contract import NAN_REMEDY, SpaceViolation
 from rlsweep.envs.faults import BuildError
 from rlsweep.envs.guest.kinds import comes_from
 
@@ -35,7 +35,7 @@ def is_vector_env(made: Any) -> bool:
     return isinstance(made, gym.vector.VectorEnv) or comes_from(made, "envpool")
 
 
-class Block(gym.Env):
+class BatchedEnv(gym.Env):
     """Its spaces are those of one env, while reset and step pass batches.
 
     ``step`` adds a sixth value: the last observation and info of each env that ended and has been
@@ -134,7 +134,7 @@ def _has_masks(layer: Any) -> bool:
     return "action_masks" in {*dir(type(layer)), *vars(layer)}
 
 
-class FirstOfBlock(gym.Wrapper):
+class FirstOfBatch(gym.Wrapper):
     """One episode at a time, for the check and evaluation. The other envs copy its actions."""
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
@@ -159,7 +159,7 @@ class VectorEnvAdapter:
 
     def __init__(self, env: "SeededEnv") -> None:
         self._env, resolved = env, env.resolved
-        self._block = cast(Block, env.env.unwrapped)
+        self._block = cast(BatchedEnv, env.env.unwrapped)
         self.num_envs, self._codec = self._block.size, resolved.observations
         self._ids, self._all = np.arange(self.num_envs), np.ones(self.num_envs, bool)
         self._recorders = [
@@ -207,7 +207,9 @@ class VectorEnvAdapter:
         self._raw = seen, infos, last or {}
         rewards, done = np.array(rewards, np.float64), np.logical_or(terminated, truncated)
         if not isfinite(rewards.dot(rewards)):
-            raise Breach(f"the reward is {rewards[np.isfinite(rewards).argmin()]}", NAN_REMEDY)
+            raise SpaceViolation(
+                f"the reward is {rewards[np.isfinite(rewards).argmin()]}", NAN_REMEDY
+            )
         self._returns += rewards
         if self._recorders[0].reductions:
             for n, recorder in enumerate(self._recorders):

@@ -8,9 +8,9 @@ from typing import Any
 
 from gymnasium.utils.passive_env_checker import check_action_space
 
-from rlsweep.envs.adapters.cutting import HARD_LIMIT_FACTOR, patience_for
 from rlsweep.envs.adapters.masks import MASKABLE
 from rlsweep.envs.adapters.state import State
+from rlsweep.envs.adapters.time_limit import HARD_LIMIT_FACTOR, patience_for
 from rlsweep.envs.adapters.vec_env import random_actions
 from rlsweep.envs.checks.checked_env import CheckedEnv
 from rlsweep.envs.checks.play import ENDLESS_STEPS, Play, replays

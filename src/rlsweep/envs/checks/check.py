@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from statistics import fmean, stdev
 
 from rlsweep.envs.adapters.choice import block_sizes, vec_envs
-from rlsweep.envs.adapters.cutting import patience_for
 from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.envs.adapters.state import State, changed
+from rlsweep.envs.adapters.time_limit import patience_for
 from rlsweep.envs.adapters.vec_env import Sampler
 from rlsweep.envs.checks import behaviour, copies, repeatability
 from rlsweep.envs.checks.checked_env import CheckedEnv

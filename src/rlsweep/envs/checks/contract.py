@@ -1,4 +1,4 @@
-"""What ``reset`` and ``step`` must return. Each check raises Breach or returns nothing."""
+"""What ``reset`` and ``step`` must return. Each check raises SpaceViolation or returns nothing."""
 
 from collections.abc import Iterator, Mapping
 from math import isfinite
@@ -15,7 +15,7 @@ NAN_REMEDY = (
 )
 
 
-class Breach(Exception):
+class SpaceViolation(Exception):
     def __init__(self, cause: str, remedy: str) -> None:
         super().__init__(cause, remedy)
         self.cause, self.remedy = cause, remedy
@@ -29,33 +29,37 @@ def _check_reset(result: Any) -> None:
     is_pair = isinstance(result, tuple | list) and len(result) == 2
     if not (is_pair and (result[1] is None or _is_info(result[1]))):
         old = "nothing" if result is None else "a bare observation, as in the old Gym API"
-        raise Breach(f"reset returned {old}", "End it with `return observation, {}`.")
+        raise SpaceViolation(f"reset returned {old}", "End it with `return observation, {}`.")
 
 
 def _check_step(result: Any) -> None:
     if not isinstance(result, tuple | list):
-        raise Breach(f"step returned {brief(result)}", _STEP)
+        raise SpaceViolation(f"step returned {brief(result)}", _STEP)
     if len(result) == 4:
         split = "terminated is for a real end, truncated for a time limit."
-        raise Breach("step returned four values, as in the old Gym API", f"{_STEP} Here {split}")
+        raise SpaceViolation(
+            "step returned four values, as in the old Gym API", f"{_STEP} Here {split}"
+        )
     if len(result) != 5:
-        raise Breach(f"step returned {len(result)} values", _STEP)
+        raise SpaceViolation(f"step returned {len(result)} values", _STEP)
     _, reward, terminated, truncated, info = result
     _check_reward(reward)
     for name, flag in (("terminated", terminated), ("truncated", truncated)):
         if type(flag) is not bool and _as_number(flag) not in (0, 1):
-            raise Breach(f"{name} is {brief(flag)}, not True or False", _STEP)
+            raise SpaceViolation(f"{name} is {brief(flag)}, not True or False", _STEP)
     if not _is_info(info):
-        raise Breach(f"info is {brief(info)}, not a dict", "Return {} if there is nothing to add.")
+        raise SpaceViolation(
+            f"info is {brief(info)}, not a dict", "Return {} if there is nothing to add."
+        )
 
 
 def _check_reward(reward: Any) -> None:
     number = _as_number(reward)
     if number is None:
         remedy = "Return one float, on every path through step."
-        raise Breach(f"the reward is {brief(reward)}, not a number", remedy)
+        raise SpaceViolation(f"the reward is {brief(reward)}, not a number", remedy)
     if not isfinite(number):
-        raise Breach(f"the reward is {number}", NAN_REMEDY)
+        raise SpaceViolation(f"the reward is {number}", NAN_REMEDY)
 
 
 def checked_leaves(raw: Any, space: spaces.Space) -> Iterator[tuple[KeyPath, Any, np.ndarray]]:
@@ -64,7 +68,7 @@ def checked_leaves(raw: Any, space: spaces.Space) -> Iterator[tuple[KeyPath, Any
         value = _as_array(path, _follow(raw, path), leaf)
         if value.dtype.kind == "f" and not (finite := np.abs(value) <= np.finfo("f").max).all():
             index = first_index(~finite)
-            raise Breach(f"{key_name(path, index)} is {value[index]}", NAN_REMEDY)
+            raise SpaceViolation(f"{key_name(path, index)} is {value[index]}", NAN_REMEDY)
         if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
             _check_choices(path, value, leaf)
         yield path, leaf, value
@@ -75,10 +79,10 @@ def _follow(raw: Any, path: KeyPath) -> Any:
         container = Mapping if isinstance(key, str) else Mapping | tuple | list | np.ndarray
         if not isinstance(raw, container):
             cause = f"{key_name(path[:depth])} is {brief(raw)}, but its space has the part {key!r}"
-            raise Breach(cause, "Return a dict for a Dict space, and a tuple for a Tuple.")
+            raise SpaceViolation(cause, "Return a dict for a Dict space, and a tuple for a Tuple.")
         if key not in (raw if isinstance(raw, Mapping) else range(len(raw))):
             remedy = "Return every part that observation_space declares."
-            raise Breach(f"{key_name(path[: depth + 1])} is missing", remedy)
+            raise SpaceViolation(f"{key_name(path[: depth + 1])} is missing", remedy)
         raw = raw[key]
     return raw
 
@@ -90,10 +94,10 @@ def _as_array(path: KeyPath, raw: Any, leaf: spaces.Space) -> np.ndarray:
         value = np.asarray(None)
     if value.dtype.kind not in "biuf":
         cause = f"{key_name(path)} is {brief(raw)}, but its space holds numbers"
-        raise Breach(cause, f"Return an array of shape {leaf.shape}, or change the space.")
+        raise SpaceViolation(cause, f"Return an array of shape {leaf.shape}, or change the space.")
     if value.squeeze().shape != tuple(n for n in leaf.shape or () if n != 1):
         cause = f"{key_name(path)} has shape {value.shape}, but its space has {leaf.shape}"
-        raise Breach(cause, "Make the observation and observation_space agree.")
+        raise SpaceViolation(cause, "Make the observation and observation_space agree.")
     return value.reshape(leaf.shape or ())
 
 
@@ -103,7 +107,7 @@ def _check_choices(path: KeyPath, value: np.ndarray, leaf: Any) -> None:
         index = first_index(wrong)
         choices = f"{np.asarray(leaf.start)[index]}..{np.asarray(last)[index]}"
         cause = f"{key_name(path, index)} is {value[index]}, outside its space's {choices}"
-        raise Breach(cause, "Widen observation_space, or use a Box for a quantity.")
+        raise SpaceViolation(cause, "Widen observation_space, or use a Box for a quantity.")
 
 
 def first_index(mask: np.ndarray) -> tuple[int, ...]:

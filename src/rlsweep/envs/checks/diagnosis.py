@@ -6,8 +6,8 @@ from typing import Any
 
 import gymnasium as gym
 
-from rlsweep.envs.adapters.foreign import innermost
-from rlsweep.envs.checks.contract import Breach, brief, check_result, checked_leaves
+from rlsweep.envs.adapters.env_adapter import innermost
+from rlsweep.envs.checks.contract import SpaceViolation, brief, check_result, checked_leaves
 from rlsweep.envs.faults import (
     Hang,
     Interruption,
@@ -45,7 +45,7 @@ class Call:
     def explain(self, error: BaseException) -> InputError:
         name, kind = self.name, type(innermost(self.env))
         method = getattr(kind, name, None)
-        if isinstance(error, Breach):
+        if isinstance(error, SpaceViolation):
             place = return_line(method) or self.place
             return InputError(place, f"{error.cause} ({self.when}).", error.remedy)
         place = env_line(error) or definition_line(method) or self.place
@@ -75,11 +75,11 @@ class Call:
             )
         return InputError(place, cause, remedy)
 
-    def breach_in(self, result: Any) -> Breach | None:
+    def violation_in(self, result: Any) -> SpaceViolation | None:
         """What is wrong with a result that could not be used."""
         try:
             check_result(self.name, result)
             list(checked_leaves(result[0], self.env.observation_space))
-        except Breach as breach:
-            return breach
+        except SpaceViolation as violation:
+            return violation
         return None

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import psutil
 
-from rlsweep.envs.adapters.foreign import remote_of
+from rlsweep.envs.adapters.env_adapter import remote_of
 from rlsweep.envs.adapters.state import State, state_of
 from rlsweep.envs.adapters.vec_env import Record, Sampler, TimeStep, VecEnv, random_actions
 from rlsweep.envs.checks.checked_env import CheckedEnv

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from rlsweep.envs.adapters.foreign import Foreign
+from rlsweep.envs.adapters.env_adapter import EnvAdapter
 
 
 class LayerCall(NamedTuple):
@@ -39,7 +39,7 @@ class LostSteps:
         self.found: tuple[str, str] | None = None
         """A cause and a remedy."""
         bare = env.unwrapped
-        layer = getattr(bare.inner, "inner", None) if isinstance(bare, Foreign) else None
+        layer = getattr(bare.inner, "inner", None) if isinstance(bare, EnvAdapter) else None
         self._layers = []
         while layer is not None and not hasattr(type(layer), "agent_iter"):
             self._layers.append(layer)

@@ -1,6 +1,6 @@
-"""A PettingZoo parallel env as a world of many agents.
+"""A PettingZoo parallel env as an env with many agents.
 
-Such a world's ``reset`` and ``step`` give reports, and whether the world's episode is over. A
+Its ``reset`` and ``step`` give reports, and whether the whole episode is over. A
 report is (agent, observation, reward, terminated, truncated, info). ``step`` takes an action for
 each agent whose report was neither terminated nor truncated.
 """

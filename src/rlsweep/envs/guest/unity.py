@@ -1,4 +1,4 @@
-"""A Unity ML-Agents scene as a world of many agents, whose episode is never over as a whole."""
+"""A Unity ML-Agents scene as an env with many agents, whose episode is never over as a whole."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from rlsweep.envs.adapters.foreign import has_many_agents
+from rlsweep.envs.adapters.env_adapter import has_many_agents
 from rlsweep.envs.adapters.masks import MASKABLE, mask_source
 from rlsweep.envs.faults import (
     BuildError,

@@ -15,9 +15,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec, registry
 
-from rlsweep.envs.adapters.foreign import Foreign, Remote, has_many_agents, old_gym_spec
+from rlsweep.envs.adapters.env_adapter import EnvAdapter, Remote, has_many_agents, old_gym_spec
 from rlsweep.envs.adapters.single import adapt, layers
-from rlsweep.envs.adapters.vector import Block, FirstOfBlock, is_vector_env
+from rlsweep.envs.adapters.vector import BatchedEnv, FirstOfBatch, is_vector_env
 from rlsweep.envs.faults import BuildError, env_line, env_traceback, one_line
 from rlsweep.envs.guest.building import call_with_context, is_rllib_style, load_entry_point
 from rlsweep.envs.loading.importer import entry_module
@@ -102,7 +102,7 @@ class EnvFactory:
         return registry.get(self.target) or old_gym_spec(self.target) or gym.spec(self.target)
 
     def build(self, render_mode: str | None = None, block: int | None = None) -> gym.Env:
-        """With ``block``, a vector env of that size as a Block. Otherwise one env."""
+        """With ``block``, a vector env of that size as a BatchedEnv. Otherwise one env."""
         found = self.find()
         for name, other in self.other_ids.items():
             # One that an earlier env brought to this process may mean something else.
@@ -114,7 +114,7 @@ class EnvFactory:
         limit = self.max_episode_steps
         if self.kind == "guest":
             remote = Remote(self.python or sys.executable, self.imports, self.target, config, limit)
-            env: gym.Env = Foreign(remote)
+            env: gym.Env = EnvAdapter(remote)
             limit = limit or remote.facts["max_episode_steps"]
         elif isinstance(found, EnvSpec) and self._uses_vector(found, block):
             return self._build_vector(found, config, block)
@@ -123,8 +123,8 @@ class EnvFactory:
         else:
             env = create(found, config, self.kind == "tune", block)
         bare = env.unwrapped
-        if isinstance(bare, Block) or has_many_agents(bare):
-            return self._as_world(bare, block)
+        if isinstance(bare, BatchedEnv) or has_many_agents(bare):
+            return self._unwrappable(bare, block)
         if limit:
             env = gym.wrappers.TimeLimit(env, limit)
         if self.max_episode_steps:
@@ -141,15 +141,15 @@ class EnvFactory:
             raise
         return env
 
-    def _as_world(self, env: gym.Env, block: int | None) -> gym.Env:
+    def _unwrappable(self, env: gym.Env, block: int | None) -> gym.Env:
         """Gymnasium's wrappers fit neither a vector env nor many agents."""
-        cannot_end = isinstance(env, Block) or self.is_unity
+        cannot_end = isinstance(env, BatchedEnv) or self.is_unity
         if self.wrappers or (self.max_episode_steps and cannot_end):
             close_env(env)
             key = "wrappers" if self.wrappers else "max_episode_steps"
             cause = f"{key} cannot be applied to a vector env or to one with many agents."
             raise BuildError(key, cause, "Remove it, and do the same in the factory or the scene.")
-        return FirstOfBlock(env) if isinstance(env, Block) and not block else env
+        return FirstOfBatch(env) if isinstance(env, BatchedEnv) and not block else env
 
     def _uses_vector(self, spec: EnvSpec, block: int | None) -> bool:
         is_asked = block and self.vectorize
@@ -158,8 +158,8 @@ class EnvFactory:
     def _build_vector(self, spec: EnvSpec, config: dict[str, Any], block: int | None) -> gym.Env:
         limit = self.max_episode_steps or spec.max_episode_steps
         vector = gym.make_vec(replace(spec, max_episode_steps=limit), block or 1, **config)
-        env = Block(vector, None, resizable=True)
-        return replace(self, max_episode_steps=None)._as_world(env, block)
+        env = BatchedEnv(vector, None, resizable=True)
+        return replace(self, max_episode_steps=None)._unwrappable(env, block)
 
     def _build_registered(
         self, spec: EnvSpec, config: dict[str, Any], block: int | None
@@ -260,7 +260,7 @@ def create(
         rebuild = (
             (lambda seed: creator(**options | ours | {"seed": seed})) if "seed" in ours else None
         )
-        return Block(made, rebuild, resizable="num_envs" in ours)
+        return BatchedEnv(made, rebuild, resizable="num_envs" in ours)
     if ours:
         check_arguments(creator, options, "env_config")
     env = adapt(made, creator)

@@ -15,7 +15,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id, registry
 
-from rlsweep.envs.adapters.foreign import old_gym_spec
+from rlsweep.envs.adapters.env_adapter import old_gym_spec
 from rlsweep.envs.faults import BuildError, shown
 from rlsweep.envs.guest.building import load_entry_point
 from rlsweep.envs.loading.factory import EnvFactory, OtherId, pickle_by_value, tune_creator

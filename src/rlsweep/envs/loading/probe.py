@@ -14,11 +14,11 @@ from typing import Any, Self
 import gymnasium as gym
 import numpy as np
 
-from rlsweep.envs.adapters.foreign import has_many_agents
+from rlsweep.envs.adapters.env_adapter import has_many_agents
 from rlsweep.envs.adapters.masks import MaskReader
 from rlsweep.envs.adapters.single import layers
 from rlsweep.envs.adapters.vec_env import RawRow, Sampler, TimeStep
-from rlsweep.envs.adapters.vector import Block, FirstOfBlock, info_at, part_at
+from rlsweep.envs.adapters.vector import BatchedEnv, FirstOfBatch, info_at, part_at
 from rlsweep.envs.faults import Interruption, is_env_fault
 from rlsweep.envs.seeds import seed_global_random_state
 from rlsweep.envs.spaces.actions import ActionCodec
@@ -189,10 +189,12 @@ def _step(env: gym.Env, actions: dict[Any, Any]) -> tuple[Any, bool]:
     return [(0, *result)], any(result[2:4])
 
 
-def _block(env: gym.Env) -> Block | None:
+def _block(env: gym.Env) -> BatchedEnv | None:
     """The vector env, if ``env`` takes batches."""
-    found = next((each for each in layers(env) if isinstance(each, Block | FirstOfBlock)), None)
-    return found if isinstance(found, Block) else None
+    found = next(
+        (each for each in layers(env) if isinstance(each, BatchedEnv | FirstOfBatch)), None
+    )
+    return found if isinstance(found, BatchedEnv) else None
 
 
 def _sums(arrays: list[Any]) -> np.ndarray:

@@ -16,7 +16,7 @@ from types import FunctionType, ModuleType
 import gymnasium as gym
 import numpy as np
 
-from rlsweep.envs.adapters.foreign import has_many_agents, remote_of
+from rlsweep.envs.adapters.env_adapter import has_many_agents, remote_of
 from rlsweep.envs.adapters.single import layers
 from rlsweep.envs.faults import BuildError, is_env_fault
 from rlsweep.envs.loading import lookup

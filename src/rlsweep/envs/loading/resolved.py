@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import gymnasium as gym
 
-from rlsweep.envs.adapters.cutting import LEAST_PATIENCE
+from rlsweep.envs.adapters.time_limit import LEAST_PATIENCE
 from rlsweep.envs.instances import Claim, claiming
 from rlsweep.envs.loading.factory import EnvFactory
 from rlsweep.envs.loading.probe import Probe
@@ -68,7 +68,7 @@ class ResolvedEnv:
         return self._build(render_mode, None)
 
     def make_block(self, size: int) -> gym.Env:
-        """A new vector env, as a Block."""
+        """A new vector env, as a BatchedEnv."""
         return self._build(None, size)
 
     def _build(self, render_mode: str | None, block: int | None) -> gym.Env:

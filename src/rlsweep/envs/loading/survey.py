@@ -6,8 +6,8 @@ from typing import Any
 
 import gymnasium as gym
 
-from rlsweep.envs.adapters.foreign import Foreign, has_many_agents, remote_of
-from rlsweep.envs.adapters.vector import DEFAULT_BLOCK, Block
+from rlsweep.envs.adapters.env_adapter import EnvAdapter, has_many_agents, remote_of
+from rlsweep.envs.adapters.vector import DEFAULT_BLOCK, BatchedEnv
 from rlsweep.envs.faults import BuildError
 from rlsweep.envs.loading.factory import EnvFactory
 
@@ -24,7 +24,7 @@ class Survey:
 
 def survey(factory: EnvFactory, found: Any, env: gym.Env) -> Survey:
     bare, result = env.unwrapped, Survey()
-    if isinstance(bare, Block):
+    if isinstance(bare, BatchedEnv):
         size = DEFAULT_BLOCK if bare.resizable else bare.size
         result.facts = {"kind": "vector", "block": size, "fixed_block": not bare.resizable}
     elif factory.vectorize:
@@ -41,7 +41,7 @@ def survey(factory: EnvFactory, found: Any, env: gym.Env) -> Survey:
         result.facts = {"kind": "vector", "block": DEFAULT_BLOCK}
     elif has_many_agents(env):
         result.facts = {"kind": "many_agents"}
-    if isinstance(bare, Foreign) and bare.note:
+    if isinstance(bare, EnvAdapter) and bare.note:
         result.notes = (bare.note,)
     if remote := remote_of(env):
         ask, facts = remote.interpreter.ask, remote.facts

@@ -19,7 +19,7 @@ def patience_for(longest_episode: int | None) -> int:
     return max(LEAST_PATIENCE, 10 ** len(str(2 * longest_episode - 1)))
 
 
-class Cutter:
+class EvaluationTimeLimit:
     """Truncates a policy that circles: past ``patience`` steps, it meets nothing new for long.
 
     An episode that keeps giving new observations or rewards may be working through its data, and

@@ -12,7 +12,7 @@ from gymnasium.envs.registration import EnvSpec
 from rlsweep.envs.adapters.interpreter import Answer, Interpreter
 
 
-class Foreign(gym.Env):
+class EnvAdapter(gym.Env):
     """``inner`` is one of the kinds in ``envs/guest``.
 
     With ``many_agents``, reset and step pass reports, as ``guest/parallel.py`` describes.
@@ -98,18 +98,18 @@ class Remote:
 
 def remote_of(env: gym.Env) -> Remote | None:
     bare = env.unwrapped
-    return bare.inner if isinstance(bare, Foreign) and isinstance(bare.inner, Remote) else None
+    return bare.inner if isinstance(bare, EnvAdapter) and isinstance(bare.inner, Remote) else None
 
 
 def innermost(env: gym.Env) -> Any:
     """The env's own object, inside any wrapper or adapter, if it is in this interpreter."""
     bare = env.unwrapped
-    adapted = getattr(bare.inner, "inner", bare) if isinstance(bare, Foreign) else bare
+    adapted = getattr(bare.inner, "inner", bare) if isinstance(bare, EnvAdapter) else bare
     return getattr(adapted, "unwrapped", adapted)
 
 
 def has_many_agents(env: gym.Env) -> bool:
-    return isinstance(env.unwrapped, Foreign) and env.unwrapped.many_agents
+    return isinstance(env.unwrapped, EnvAdapter) and env.unwrapped.many_agents
 
 
 def old_gym_spec(name: str) -> EnvSpec | None:

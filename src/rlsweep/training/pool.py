@@ -1,1 +1,0 @@
-from rlsweep.training.worker import LocalWorker, RemoteWorkers, WorkerPool  # noqa: F401
