@@ -53,12 +53,7 @@ class Section:
 def write_report(stored: StoredSweep, rank_by: str | None = None) -> str:
     """Write the report into the results folder, and return where it is."""
     name = COMPARISON_FILE if stored.versions else REPORT_FILE
-    return write_output(stored.store.folder, name, render(stored, rank_by), _is_older_report)
-
-
-def _is_older_report(text: str) -> bool:
-    whole = text.startswith("<!doctype html>") and text.endswith("</script>\n</body>\n</html>")
-    return whole and ": rlsweep report</title>" in text
+    return write_output(stored.store.folder, name, render(stored, rank_by))
 
 
 def render(stored: StoredSweep, rank_by: str | None = None) -> str:
