@@ -17,7 +17,6 @@ from rlsweep.errors import StorageError
 from rlsweep.report import provenance, scaling_charts, score_charts, search_charts, tables
 from rlsweep.report.answer import Answer, answer
 from rlsweep.report.canvas import (
-    NUMBER_LABEL,
     PALETTE,
     Figure,
     Subject,
@@ -90,7 +89,7 @@ def render(stored: StoredSweep, rank_by: str | None = None) -> str:
             appendix=list(filter(None, appendix)),
             errors=provenance.errors(table),
             runs=provenance.runs(table.stored),
-            look={"config": config(), "palette": PALETTE, "numberLabel": NUMBER_LABEL},
+            look={"config": config(), "palette": PALETTE},
             style=_asset("page.css"),
             script="\n".join(map(_asset, SCRIPTS)),
             vega=vega_script() if drawn else "",
