@@ -1,7 +1,7 @@
 """What the env adapters cost, and what is learned through them. Run nothing else meanwhile.
 
 ``python benchmarks/adapters.py [vector interpreter agents unity]``. See docs/adapters.md.
-It needs the interpreters that .ci/run installs. ``unity`` listens on every network interface.
+It needs the interpreters that .ci/run installs.
 """
 
 import os
