@@ -12,7 +12,7 @@ from harness import ROOT, measured, run_chosen, verdict
 from rlsweep.analysis.significance import beaten
 
 sys.path.insert(0, str(ROOT / "tests"))
-from simulations import SHAPES, claims_by_kind, false_claims, race, two_humps
+from simulations import SHAPES, claims_by_kind, false_claims, run_waves, two_humps
 
 VARIANTS, SEEDS, MOST_SEEDS = (2, 3, 6, 10, 20), (3, 5, 10), 30
 REAL_SEEDS = 60
@@ -36,8 +36,8 @@ def _waves(name, draw):
     for k in (2, 6, 20):
         sweeps = draw(rng, (max(400, 3000 // k), k, MOST_SEEDS))
         aucs = rng.normal(size=sweeps.shape)
-        races = (race(*pair, solved_at=475)[0] for pair in zip(sweeps, aucs, strict=True))
-        rates.append(np.mean([bool(found.dropped) for found in races]))
+        tests = (run_waves(*pair, solved_at=475)[0] for pair in zip(sweeps, aucs, strict=True))
+        rates.append(np.mean([bool(found.dropped) for found in tests]))
     _rates(f"false drops with seeds: auto, {name}, (2, 6, 20) variants", rates)
 
 
@@ -76,9 +76,9 @@ def waves():
         _waves(name, draw)
     for most in (20, MOST_SEEDS):
         sweeps = np.random.default_rng(0).normal(np.arange(10)[:, None], size=(1000, 10, most))
-        races = [race(sweep) for sweep in sweeps]
-        spent = np.mean([trials for _, trials in races]) / (10 * most)
-        dropped = np.mean([len(found.dropped) for found, _ in races])
+        tests = [run_waves(sweep) for sweep in sweeps]
+        spent = np.mean([trials for _, trials in tests]) / (10 * most)
+        dropped = np.mean([len(found.dropped) for found, _ in tests])
         in_full = np.mean([beaten(sweep).sum() for sweep in sweeps])
         verdict(
             f"10 normal variants a deviation apart, max {most}",

@@ -6,13 +6,13 @@ import numpy as np
 from synthetic import Variant
 
 from rlsweep.analysis.effects import effects
-from rlsweep.analysis.races import after_look
 from rlsweep.analysis.scaling.families import families, wins
+from rlsweep.analysis.sequential import after_look
 from rlsweep.analysis.significance import beaten
 from rlsweep.analysis.table import Table
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.records import Manifest, Summary, SweepRecord
-from rlsweep.results.seeds import Race
+from rlsweep.results.seeds import SequentialTest
 from rlsweep.spec.seeds import AutoSeeds
 from rlsweep.spec.trial import Trial
 
@@ -45,10 +45,10 @@ def false_claims(sweeps):
     return float(np.mean([beaten(sweep).any() for sweep in sweeps]))
 
 
-def race(scores, aucs=None, *, least=4, margin=0.0, solved_at=np.inf):
+def run_waves(scores, aucs=None, *, least=4, margin=0.0, solved_at=np.inf):
     """``seeds: auto`` on [variant, seed], with as many seeds at most. Also gives its trials."""
     names, most = [str(index) for index in range(len(scores))], scores.shape[1]
-    state = Race(by="final_return", variants=names, left=names)
+    state = SequentialTest(by="final_return", variants=names, left=names)
     counts = dict.fromkeys(names, 0)
     for seeds in AutoSeeds(least, most, None, margin, "").waves:
         counts |= dict.fromkeys(state.left, seeds)

@@ -4,9 +4,9 @@ import pytest
 from synthetic import Variant, write_sweep
 
 from rlsweep.analysis.findings import Finding
-from rlsweep.analysis.races import conclusion
+from rlsweep.analysis.sequential import conclusion
 from rlsweep.analysis.variants import variant_results
-from rlsweep.results.seeds import Drop, Race
+from rlsweep.results.seeds import Drop, SequentialTest
 
 
 def test_users_names_are_figures_and_never_part_of_the_template(tmp_path):
@@ -36,4 +36,4 @@ def test_users_names_are_figures_and_never_part_of_the_template(tmp_path):
 )
 def test_each_end_of_auto_seeds_has_its_sentence(state, said):
     both = {"by": "final_return", "variants": ["a", "b"], "left": ["a", "b"], "seeds": 4}
-    assert said in str(conclusion(Race(**both | state)))
+    assert said in str(conclusion(SequentialTest(**both | state)))

@@ -3,10 +3,10 @@ import itertools
 import numpy as np
 import pytest
 from scipy import stats
-from simulations import SHAPES, claims_by_kind, false_claims, race
+from simulations import SHAPES, claims_by_kind, false_claims, run_waves
 
-from rlsweep.analysis.races import conclusion, level_of
-from rlsweep.analysis.ranking import judge
+from rlsweep.analysis.ranking import verdicts_of
+from rlsweep.analysis.sequential import conclusion, level_of
 from rlsweep.analysis.significance import (
     beaten,
     more_seeds,
@@ -19,7 +19,7 @@ GROUPS = [np.array(g, float) for g in ([3, 5, 9], [1, 2, 3, 4], [20, 21, 25, 22,
 
 
 def verdicts(*groups):
-    return [verdict for verdict, _ in judge([np.array(group, float) for group in groups])]
+    return [verdict for verdict, _ in verdicts_of([np.array(group, float) for group in groups])]
 
 
 def test_welchs_test_and_interval_are_scipys():
@@ -66,7 +66,7 @@ def test_a_tiny_spread_changes_no_verdict(seeds, levels):
 
 
 def test_a_clean_split_is_only_as_sure_as_its_seeds_allow():
-    assert judge([np.full(2, 50.0), np.zeros(2)])[1] == ("undecided", 1)
+    assert verdicts_of([np.full(2, 50.0), np.zeros(2)])[1] == ("undecided", 1)
     assert verdicts([500] * 3, [9, 9, 9.1], [9] * 3) == ["best", "worse", "worse"]
     # Where seeds often fail, some variant has no failure and some has nothing else.
     mixed = [[210, 211, -40], [209, 210, -38], [212, -41, -45], [208, -39, -36]]
@@ -89,19 +89,19 @@ def test_all_looks_together_spend_no_more_than_the_error_rate():
 @pytest.mark.parametrize("shape", ["normal", "50% fail"])
 def test_waves_rarely_drop_an_identical_variant(shape):
     sweeps = SHAPES[shape](np.random.default_rng(0), (200, 4, 30))
-    assert np.mean([bool(race(sweep)[0].dropped) for sweep in sweeps]) <= 0.06
+    assert np.mean([bool(run_waves(sweep)[0].dropped) for sweep in sweeps]) <= 0.06
 
 
 def test_waves_drop_nearly_as_many_with_half_the_trials():
     sweeps = np.random.default_rng(0).normal(np.arange(10)[:, None], size=(100, 10, 30))
-    races, trials = zip(*map(race, sweeps), strict=True)
+    tests, trials = zip(*map(run_waves, sweeps), strict=True)
     assert np.mean(trials) <= 150
-    assert sum(len(r.dropped) for r in races) >= 0.9 * sum(beaten(s).sum() for s in sweeps)
+    assert sum(len(r.dropped) for r in tests) >= 0.9 * sum(beaten(s).sum() for s in sweeps)
 
 
 def test_waves_stop_within_the_margin_and_otherwise_say_what_is_left():
     scores = np.random.default_rng(0).normal([[100], [100], [0]], size=(3, 30))
-    (close, few), (open_, many) = race(scores, margin=3), race(scores)
+    (close, few), (open_, many) = run_waves(scores, margin=3), run_waves(scores)
     assert (close.ending, open_.ending, many) == ("close", "max", 64)
     assert few < many and open_.gap < close.gap <= 3
     said = str(conclusion(open_))
@@ -112,11 +112,11 @@ def test_at_the_maximum_the_fastest_learner_wins():
     scores = np.full((3, 30), 500.0)
     scores[2] = np.linspace(300, 310, 30)
     aucs = np.random.default_rng(0).normal([[200], [300], [400]], 5, (3, 30))
-    found, _ = race(scores, aucs, solved_at=475)
+    found, _ = run_waves(scores, aucs, solved_at=475)
     assert (found.left, found.dropped["0"].by) == (["1"], "auc")
     assert "maximum final return, 500" in str(conclusion(found))
 
 
 def test_seeds_that_all_fail_alike_are_at_no_maximum():
-    found, trials = race(np.full((2, 30), -200.0), solved_at=-110)
+    found, trials = run_waves(np.full((2, 30), -200.0), solved_at=-110)
     assert (found.maximum, found.ending, trials) == (None, "close", 8)

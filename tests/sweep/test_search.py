@@ -233,8 +233,8 @@ def test_finalists_can_be_confirmed_in_waves(searched, tmp_path):
     shutil.copytree(results.path, tmp_path / "out")
     overrides = {"search.confirm.seeds": {"min": 2, "max": 3}}
     again = rlsweep.run(file, out=tmp_path / "out", overrides=overrides, in_process=True)
-    (race,) = read_seeds(Store(again.path)).races
-    assert (race.seeds, race.left[0]) == (3, read_search(Store(again.path)).winner)
+    (test,) = read_seeds(Store(again.path)).races
+    assert (test.seeds, test.left[0]) == (3, read_search(Store(again.path)).winner)
     assert set(results.trials["trial"]) < set(again.trials["trial"])
     assert read_experiment(tmp_path / "out" / "best.yaml").base.data["seeds"] == [1000, 1001, 1002]
 

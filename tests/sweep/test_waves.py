@@ -62,14 +62,14 @@ def script(monkeypatch):
 
 def test_losers_get_no_more_seeds_and_the_table_says_what_the_waves_did(script, tmp_path, capsys):
     table = rlsweep.run(GRID, out=tmp_path).table().set_index("params.num_epochs")
-    (race,) = read_seeds(Store(tmp_path)).races
+    (test,) = read_seeds(Store(tmp_path)).races
     assert table.loc[1, ["seeds", "verdict", "dropped_by"]].tolist() == [4, "worse", "final_return"]
-    assert table.loc[200, "seeds"] == race.seeds > 4
-    assert table[table["verdict"] != "worse"]["variant"].tolist() == race.left
+    assert table.loc[200, "seeds"] == test.seeds > 4
+    assert table[table["verdict"] != "worse"]["variant"].tolist() == test.left
     assert len(script.trained) == len(set(script.trained)) == table["seeds"].sum()
     said = capsys.readouterr().err
     assert "2 of 3 variants left" in said
-    assert f"after {race.seeds} seeds" in said
+    assert f"after {test.seeds} seeds" in said
 
 
 def test_stopped_reordered_and_extended_it_ends_as_an_unbroken_run(script, tmp_path):

@@ -8,8 +8,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from rlsweep.analysis.estimates import half_widths
-from rlsweep.analysis.limits import Limits, limits_of
+from rlsweep.analysis.estimates import Limits, half_widths, limits_of
 from rlsweep.analysis.traces import RETURN, Axis, Source, TrialTraces, of_episodes
 from rlsweep.analysis.variants import VariantResults, distinct, grouped
 from rlsweep.errors import InputError

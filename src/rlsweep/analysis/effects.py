@@ -10,7 +10,7 @@ import numpy as np
 from rlsweep.analysis.across_envs import ENV_KEYS
 from rlsweep.analysis.estimates import Estimate
 from rlsweep.analysis.findings import Finding
-from rlsweep.analysis.ranking import Verdict, judge, scores
+from rlsweep.analysis.ranking import Verdict, scores, verdicts_of
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import Row, VariantResults, bounded_estimate, grouped
 from rlsweep.analysis.wording import listing, score, setting
@@ -171,7 +171,7 @@ def _effect(
         return None
     columns = list(np.array([np.mean(rows, axis=0) for rows in by_seed.values()]).T)
     order = sorted(range(len(values)), key=lambda index: -columns[index].mean())
-    judged = judge([columns[index] for index in order], grid[0].level / tests)
+    judged = verdicts_of([columns[index] for index in order], grid[0].level / tests)
     verdicts, sign = dict(zip(order, judged, strict=True)), -1 if lower_wins(by) else 1
     env = grid[0].scope(metric) if len({result.scope(metric) for result in grid}) == 1 else None
     comparable = env is not None or metric not in (*RETURNS, *WHOLE_RUN)

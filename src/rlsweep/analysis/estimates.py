@@ -1,6 +1,7 @@
 """Means with intervals. The unit is always the seed."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import special
 
 from rlsweep.analysis.wording import Cell, number, percent, plus_minus
 
+Limits = tuple[float, float]
 ALPHA = 0.05
 _GAP_IN_RANGES = {4: 8, 5: 4}
 """By the number of seeds, 3 from six on. One normal group shows such a gap under 1 time in 20."""
@@ -20,7 +22,7 @@ class Estimate:
     seeds: int
     mean: float
     half_width: float | None
-    bounds: tuple[float, float] = (-math.inf, math.inf)
+    bounds: Limits = (-math.inf, math.inf)
     """The least and the most that a seed can score. The interval ends there."""
     in_percent: bool = False
 
@@ -46,6 +48,17 @@ class Estimate:
 
     def __str__(self) -> str:
         return str(self.cell)
+
+
+def limits_of(seen: Iterable[float]) -> Limits:
+    """Envs state no range for a return or a metric. It shows as a 0 or a 1 that nothing passes."""
+    values = [value for value in seen if math.isfinite(value)] or [-math.inf, math.inf]
+    least, most = min(values), max(values)
+    unit = least >= -1 and most <= 1
+    return (
+        0.0 if least >= 0 else -1.0 if unit else -math.inf,
+        0.0 if most <= 0 and least < 0 else 1.0 if unit else math.inf,
+    )
 
 
 def t_quantile(degrees: float) -> float:

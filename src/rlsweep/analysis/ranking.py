@@ -13,7 +13,7 @@ from rlsweep.analysis.variants import Row, VariantResults, distinct, grouped, tr
 from rlsweep.analysis.wording import listing
 from rlsweep.errors import InputError
 from rlsweep.results.frames import StoredSweep
-from rlsweep.results.seeds import Race
+from rlsweep.results.seeds import SequentialTest
 from rlsweep.spec.metrics import (
     ON_TRAINING_REWARD,
     RANKABLE,
@@ -26,7 +26,7 @@ from rlsweep.spec.metrics import (
 from rlsweep.spelling import closest
 
 Verdict = Literal["best", "tied", "undecided", "worse"]
-Judged = list[tuple[Verdict | None, int | None]]
+Verdicts = list[tuple[Verdict | None, int | None]]
 TIED_WITHIN = 1e-3
 
 
@@ -48,7 +48,7 @@ class Ranking:
     entries: list[RankedVariant]
     contenders: list[VariantResults]
     """The ranked variants, best first, with bit-identical ones counted once."""
-    race: Race | None = None
+    sequential: SequentialTest | None = None
     """What ``seeds: auto`` decided, if the verdicts are its own."""
 
     @property
@@ -66,15 +66,15 @@ def rankings(
     """A ranking for each env. A search's candidates are left out: their scores chose them."""
     if rank_by is not None:
         check_rankable(stored, results, column_of(rank_by))
-    races = stored.auto_seeds.races if stored.auto_seeds else []
+    stored_tests = stored.auto_seeds.races if stored.auto_seeds else []
     by = rank_by or (stored.search.objective if stored.search else None)
-    by = by or next((race.by for race in races), None)
-    raced = {(race.by, frozenset(race.variants)): race for race in races}
+    by = by or next((test.by for test in stored_tests), None)
+    tested = {(test.by, frozenset(test.variants)): test for test in stored_tests}
     ranked = [result for result in results if result.variant.phase != "search"]
     sets: list[tuple[list[VariantResults], str]] = []
     for family in grouped(ranked, lambda result: result.family).values():
         by_env = list(grouped(family, lambda result: result.variant.scoring_env).values())
-        if any((by or "", _names(same)) in raced for same in by_env):
+        if any((by or "", _names(same)) in tested for same in by_env):
             sets += [(same, by or "") for same in by_env]
         elif by is None and _only_success_compares(stored, by_env):
             sets.append((family, "success_rate"))
@@ -83,7 +83,7 @@ def rankings(
                 own = by or default_metric(same)
                 parts = grouped(same, partial(VariantResults.scope, column=column_of(own)))
                 sets += [(part, own) for part in parts.values()]
-    return [rank(found, own, raced.get((own, _names(found)))) for found, own in sets]
+    return [rank(found, own, tested.get((own, _names(found)))) for found, own in sets]
 
 
 def _only_success_compares(stored: StoredSweep, by_env: list[list[VariantResults]]) -> bool:
@@ -141,7 +141,7 @@ def contenders_of(results: list[VariantResults], by: str) -> list[VariantResults
 
 
 def rank(
-    results: list[VariantResults], by: str, race: Race | None = None, tests: int = 1
+    results: list[VariantResults], by: str, sequential: SequentialTest | None = None, tests: int = 1
 ) -> Ranking:
     """``tests`` is the number of such rankings that share the error rate."""
     score, metric = scores(results, by), column_of(by)
@@ -151,10 +151,10 @@ def rank(
         key=lambda s: (_rounded(score[s.name].mean()), one_reward and _or_lowest(s.mean("auc"))),
         reverse=True,
     )
-    if race is None:
-        verdicts = judge([score[s.name] for s in contenders], results[0].level / tests)
+    if sequential is None:
+        verdicts = verdicts_of([score[s.name] for s in contenders], results[0].level / tests)
     else:
-        contenders, verdicts = _as_raced(contenders, score, race)
+        contenders, verdicts = _as_tested(contenders, score, sequential)
     if metric in WHOLE_RUN and not any(result.reached for result in contenders):
         verdicts = [(None, None)] * len(contenders)
     places = {
@@ -168,12 +168,14 @@ def rank(
     entries.sort(key=lambda s: (s.rank or math.inf, s.result.same_as is not None))
     envs = {result.variant.scoring_env for result in results}
     alone = len(envs) == 1 and metric not in ON_TRAINING_REWARD
-    return Ranking(envs.pop() if alone else results[0].scope(metric), by, entries, contenders, race)
+    return Ranking(
+        envs.pop() if alone else results[0].scope(metric), by, entries, contenders, sequential
+    )
 
 
-def judge(groups: list[np.ndarray], level: float = ALPHA) -> Judged:
+def verdicts_of(groups: list[np.ndarray], level: float = ALPHA) -> Verdicts:
     """Each group's verdict, and the further seeds that would decide it. The first is the best."""
-    verdicts: Judged = [(None, None)] * len(groups)
+    verdicts: Verdicts = [(None, None)] * len(groups)
     tested = [index for index, group in enumerate(groups) if len(group) > 1]
     if len(tested) < 2 or tested[0] != 0:
         return verdicts
@@ -190,21 +192,21 @@ def judge(groups: list[np.ndarray], level: float = ALPHA) -> Judged:
     return verdicts
 
 
-def _as_raced(
-    contenders: list[VariantResults], score: dict[str, np.ndarray], race: Race
-) -> tuple[list[VariantResults], Judged]:
+def _as_tested(
+    contenders: list[VariantResults], score: dict[str, np.ndarray], sequential: SequentialTest
+) -> tuple[list[VariantResults], Verdicts]:
     """Those still in come first. Testing again would be one more look than was paid for."""
-    if not race.looks or len(contenders) < 2:
+    if not sequential.looks or len(contenders) < 2:
         return contenders, [(None, None)] * len(contenders)
-    place = {name: index for index, name in enumerate(race.left)}
+    place = {name: index for index, name in enumerate(sequential.left)}
     ordered = sorted(contenders, key=lambda result: place.get(result.name, math.inf))
 
     def verdict(name: str) -> Verdict | None:
         if name not in place:
-            return "worse" if name in race.dropped and race.dropped[name].by else None
+            return "worse" if name in sequential.dropped and sequential.dropped[name].by else None
         if not place[name]:
             return "best"
-        return "tied" if _tied(score[race.left[0]], score[name]) else "undecided"
+        return "tied" if _tied(score[sequential.left[0]], score[name]) else "undecided"
 
     return ordered, [(verdict(result.name), None) for result in ordered]
 
@@ -231,8 +233,8 @@ def top_trial(stored: StoredSweep) -> str:
             "no trial has saved a policy yet.",
             "Run the experiment to its end; `rlsweep table --trials` shows each trial's status.",
         )
-    races = stored.auto_seeds.races if stored.auto_seeds else []
-    winner = next((race.left[0] for race in races if race.looks and race.left), None)
+    stored_tests = stored.auto_seeds.races if stored.auto_seeds else []
+    winner = next((test.left[0] for test in stored_tests if test.looks and test.left), None)
     winner = (stored.search.winner if stored.search else None) or winner
 
     speed = ["auc"] * (len({variant.env for variant in stored.sweep.variants}) == 1)

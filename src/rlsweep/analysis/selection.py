@@ -69,9 +69,9 @@ def select(stored: StoredSweep, conditions: Sequence[str]) -> StoredSweep:
     }
     auto = stored.auto_seeds
     if auto is not None:
-        # A race's verdicts hold only for all the trials that it saw.
+        # A test's verdicts hold only for all the trials that it saw.
         cut = {t.variant.name for t in stored.sweep.trials if (t.variant.name, t.id) not in kept}
-        whole = [race for race in auto.races if cut.isdisjoint(race.variants)]
+        whole = [test for test in auto.races if cut.isdisjoint(test.variants)]
         auto = auto.model_copy(update={"races": whole})
     return replace(stored, sweep=stored.sweep.model_copy(update=part), auto_seeds=auto)
 

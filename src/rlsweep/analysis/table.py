@@ -65,7 +65,9 @@ class Table:
     @cached_property
     def dropped(self) -> dict[str, Drop]:
         """The variants that ``seeds: auto`` gave no more seeds."""
-        return {n: d for r in self.rankings if r.race for n, d in r.race.dropped.items()}
+        return {
+            n: d for r in self.rankings if r.sequential for n, d in r.sequential.dropped.items()
+        }
 
     @cached_property
     def families(self) -> list[Family]:

@@ -3,16 +3,18 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
 from typing import Any, Literal, TypeVar
 
 import numpy as np
+import pandas as pd
 
-from rlsweep.analysis.estimates import ALPHA, Estimate, estimate, two_groups
-from rlsweep.analysis.limits import Extremes, Limits, limits_of
+from rlsweep.analysis.estimates import ALPHA, Estimate, Limits, estimate, limits_of, two_groups
 from rlsweep.analysis.wording import Cell, counted, is_share, number, score
+from rlsweep.errors import StorageError
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.records import Kind, VariantRecord
 from rlsweep.results.trends import Moments
@@ -21,6 +23,27 @@ from rlsweep.spec.metrics import ON_TRAINING_REWARD, RETURNS, WHOLE_RUN, reward_
 Row = dict[str, Any]
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Extremes:
+    """The least and the most that a trial's episodes gave. Records are read only when asked for."""
+
+    stored: StoredSweep
+    _read: dict[tuple[str, Kind, str], list[float]] = field(default_factory=dict)
+
+    def of(self, trial: str, kind: Kind, column: str) -> list[float]:
+        trends = self.stored.manifests[trial].summary.trends or {}
+        if (kind, column) == ("episodes", "episode_return") and "lowest_return" in trends:
+            return [trends["lowest_return"], trends["highest_return"]]
+        if (key := (trial, kind, column)) not in self._read:
+            # Without a record there is no evidence of a limit.
+            self._read[key] = [-1e300, 1e300] if column == "episode_return" else []
+            with suppress(StorageError, KeyError):
+                rows = self.stored.trial_rows(trial, kind, [column])
+                values = pd.to_numeric(rows[column], errors="coerce").astype(float)
+                self._read[key] = [values.min(), values.max()]
+        return self._read[key]
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 from rlsweep.analysis.findings import Finding
-from rlsweep.analysis.races import conclusion
 from rlsweep.analysis.ranking import Ranking
+from rlsweep.analysis.sequential import conclusion
 from rlsweep.analysis.significance import MOST_SEEDS
 from rlsweep.analysis.table import Table
-from rlsweep.analysis.variants import figure as figure
 from rlsweep.analysis.variants import grouped
 from rlsweep.analysis.wording import counted, is_share, quoted, setting
 from rlsweep.spec.metrics import ON_TRAINING_REWARD, WHOLE_RUN, column_of, reward_free
@@ -20,7 +19,7 @@ def verdicts(table: Table) -> list[Finding]:
     found = list(_search(table))
     where = "On {env}: " * (len(table.rankings) > 1)
     for ranking in table.rankings:
-        said = [conclusion(ranking.race)] if ranking.race else _leader(table, ranking)
+        said = [conclusion(ranking.sequential)] if ranking.sequential else _leader(table, ranking)
         found += [f.extended(where, env=ranking.env, ranked=ranking.contenders) for f in said]
     return [*found, *_other_rewards(table)]
 

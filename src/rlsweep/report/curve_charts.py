@@ -7,9 +7,9 @@ import numpy as np
 from rlsweep.analysis.curves import BandKind, Curve, default_band
 from rlsweep.analysis.effects import value_order
 from rlsweep.analysis.selection import labels
-from rlsweep.analysis.traces import RETURN, Source, is_share
+from rlsweep.analysis.traces import RETURN, Source
 from rlsweep.analysis.variants import Row, VariantResults, distinct, grouped
-from rlsweep.analysis.wording import setting
+from rlsweep.analysis.wording import is_share, setting
 from rlsweep.report.canvas import (
     GREY,
     NUMBER_LABEL,

@@ -4,8 +4,9 @@ import numpy as np
 
 from rlsweep.analysis.curves import FEWEST_RECORDS, SMOOTHING, SeedTraces, default_band
 from rlsweep.analysis.estimates import t_quantile
-from rlsweep.analysis.traces import AXES, POINTS, RETURN, SOURCES, Source, is_share, of_episodes
+from rlsweep.analysis.traces import AXES, POINTS, RETURN, SOURCES, Source, of_episodes
 from rlsweep.analysis.variants import Row, VariantResults, distinct
+from rlsweep.analysis.wording import is_share
 from rlsweep.report.canvas import PALETTE, Spec, Subject, compact, layer
 from rlsweep.report.curve_charts import (
     BANDS,

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rlsweep.analysis.traces import POINTS, is_share
+from rlsweep.analysis.traces import POINTS
 from rlsweep.analysis.variants import Row, VariantResults, distinct
+from rlsweep.analysis.wording import is_share
 from rlsweep.report.canvas import (
     INK,
     PALETTE,

@@ -8,9 +8,8 @@ from rlsweep.analysis import effects as analysis
 from rlsweep.analysis.across_envs import across_envs as overall
 from rlsweep.analysis.estimates import Estimate
 from rlsweep.analysis.ranking import Ranking
-from rlsweep.analysis.traces import is_share
 from rlsweep.analysis.variants import Row, VariantResults, distinct, figure, grouped
-from rlsweep.analysis.wording import number, percent, setting
+from rlsweep.analysis.wording import is_share, number, percent, setting
 from rlsweep.report.canvas import (
     GREY,
     INK,
@@ -58,7 +57,7 @@ def ranking_figure(subject: Subject, found: Ranking, scope: str = "") -> Figure 
     ]
     note = "Dots are means, bars 95% confidence intervals and ticks single seeds."
     note += MISSED * (metric in WHOLE_RUN)
-    if found.race and found.race.maximum is not None:
+    if found.sequential and found.sequential.maximum is not None:
         note += " Worse also stands for learning more slowly, by auc."
     if len(found.contenders) > len(shown):
         note += f" These are the top {len(shown)} of {len(found.contenders)}."

@@ -4,9 +4,8 @@ from itertools import accumulate
 from typing import Any
 
 from rlsweep.analysis.table import Table
-from rlsweep.analysis.traces import is_share
 from rlsweep.analysis.variants import Row
-from rlsweep.analysis.wording import setting
+from rlsweep.analysis.wording import is_share, setting
 from rlsweep.report.canvas import (
     GREY,
     INK,

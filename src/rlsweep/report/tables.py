@@ -108,7 +108,7 @@ def variant_blocks(table: Table, extra: tuple[str, ...] = ()) -> list[Block]:
     blocks = []
     for ranking in table.rankings:
         title = "Finalists, trained again on other seeds" if table.stored.search else ""
-        speed = ["auc"] if ranking.race and ranking.race.maximum is not None else []
+        speed = ["auc"] if ranking.sequential and ranking.sequential.maximum is not None else []
         rows = [_variant(table, s, (ranking.metric, *speed, *extra)) for s in ranking.entries]
         # Returns under different rewards are not even shown side by side.
         apart = {heading(c) for c in (*RETURNS, *WHOLE_RUN) if not ranking.shares(c)}

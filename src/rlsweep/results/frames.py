@@ -45,7 +45,7 @@ _TIMINGS = [name for name in _NUMBERS if name.endswith("_s")]
 
 
 @dataclass(frozen=True)
-class Version:
+class Origin:
     """One variant as it once ran."""
 
     store: Store
@@ -86,7 +86,7 @@ class StoredSweep:
     auto_seeds: SeedsRecord | None = None
     homes: dict[str, tuple[Store, str]] = field(default_factory=dict)
     """Where several folders are read as one: each trial's store, and its id there."""
-    versions: dict[str, Version] = field(default_factory=dict)
+    versions: dict[str, Origin] = field(default_factory=dict)
     """Likewise, and with earlier trials: where each variant comes from, oldest first."""
 
     @classmethod

@@ -17,7 +17,7 @@ class Drop(Record):
     """The column on which it was shown to be worse. None if too few of its seeds had a score."""
 
 
-class Race(Record):
+class SequentialTest(Record):
     """The variants of one env, compared after each wave."""
 
     by: str
@@ -36,9 +36,9 @@ class Race(Record):
 
 
 class SeedsRecord(Record):
-    races: list[Race]
+    races: list[SequentialTest]
     level: float
-    """The significance level of the latest look, for comparisons that no race made."""
+    """The significance level of the latest look, for comparisons that no sequential test made."""
 
 
 def read_seeds(store: Store) -> SeedsRecord | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
-from rlsweep.results.frames import StoredSweep, Version, read_manifests
+from rlsweep.results.frames import Origin, StoredSweep, read_manifests
 from rlsweep.results.records import SweepRecord, VariantRecord
 from rlsweep.results.store import Store
 from rlsweep.spec.trial import Trial
@@ -33,7 +33,7 @@ def open_sweeps(folders: Sequence[str | os.PathLike[str]], earlier: bool = False
             variants.append(variant.model_copy(update={"name": name}))
             dates = [date for trial in members if (date := found[trial.id].date)]
             date = _date(dates, stored.sweep, bool(age))
-            versions[name] = Version(stored.store, stored.sweep, label, variant.name, age, date)
+            versions[name] = Origin(stored.store, stored.sweep, label, variant.name, age, date)
             for trial in members:
                 key = f"{label}:{trial.id}" if trial.id in homes else trial.id
                 homes[key], manifests[key] = (stored.store, trial.id), found[trial.id]
@@ -84,7 +84,7 @@ def _variants(
     yield from ((variant, "", members[key]) for key, variant in current.items() if key in members)
 
 
-def _relabelled(variants: list[VariantRecord], versions: dict[str, Version]) -> list[VariantRecord]:
+def _relabelled(variants: list[VariantRecord], versions: dict[str, Origin]) -> list[VariantRecord]:
     """An env whose source or options differ may have other rewards, so it gets another label."""
     labels: dict[str, str] = {}
 

@@ -7,14 +7,14 @@ a whole wave and nothing later, so neither a stop nor the order in which trials 
 import math
 from collections.abc import Sequence
 
-from rlsweep.analysis.races import after_look, conclusion, level_of
 from rlsweep.analysis.ranking import contenders_of, scores
+from rlsweep.analysis.sequential import after_look, conclusion, level_of
 from rlsweep.analysis.variants import VariantResults, grouped, variant_results
 from rlsweep.analysis.wording import counted, listing, quoted
 from rlsweep.planning.trials import PlannedVariant, trials_of
 from rlsweep.results.frames import StoredSweep, read_manifests
 from rlsweep.results.records import SweepRecord
-from rlsweep.results.seeds import Race, SeedsRecord, write_seeds
+from rlsweep.results.seeds import SeedsRecord, SequentialTest, write_seeds
 from rlsweep.spec.metrics import WHOLE_RUN, column_of, require_target
 from rlsweep.spec.seeds import AutoSeeds
 from rlsweep.spec.trial import Trial
@@ -42,13 +42,13 @@ def run_waves(
     own = [variant for variant in sweep.variants if variant.name in counts]
     in_training = column_of(by) in ("train_return", "auc", *WHOLE_RUN)
     by_env = grouped(own, lambda v: v.env if in_training else v.scoring_env)
-    races = [
-        Race(by=by, variants=(names := [v.name for v in env]), left=names)
+    tests = [
+        SequentialTest(by=by, variants=(names := [v.name for v in env]), left=names)
         for env in by_env.values()
     ]
     trials: list[Trial[PlannedVariant]] = []
     for look, (before, count) in enumerate(zip([0, *auto.waves], auto.waves, strict=False)):
-        left = [name for race in races if not race.ending for name in race.left]
+        left = [name for test in tests if not test.ending for name in test.left]
         if not left:
             break
         counts |= dict.fromkeys(left, count)
@@ -64,7 +64,7 @@ def run_waves(
             )
         ]
         if wave:
-            write_seeds(run.store, SeedsRecord(races=races, level=level_of(look)))
+            write_seeds(run.store, SeedsRecord(races=tests, level=level_of(look)))
             remaining = f"{len(left)} of {counted(len(variants), 'variant')} left"
             run.display.stage = f"wave {look + 1}: {remaining}"
             who = f" ({listing([quoted(name) for name in left], 3)})" if look else ""
@@ -73,12 +73,12 @@ def run_waves(
             run.complete(wave, [*alongside, *(t for t in trials if t.id not in ids)])
             run.require_stored(wave)
         results = _results(run, sweep, trials)
-        races = [race if race.ending else _look(race, results, count, auto) for race in races]
+        tests = [test if test.ending else _look(test, results, count, auto) for test in tests]
     run.index.write([*alongside, *trials])
-    level = level_of(max(race.looks for race in races) - 1)
-    write_seeds(run.store, SeedsRecord(races=races, level=level))
-    for race, env in zip(races, by_env, strict=True):
-        run.display.note(f"On {env}: " * (len(races) > 1) + str(conclusion(race)))
+    level = level_of(max(test.looks for test in tests) - 1)
+    write_seeds(run.store, SeedsRecord(races=tests, level=level))
+    for test, env in zip(tests, by_env, strict=True):
+        run.display.note(f"On {env}: " * (len(tests) > 1) + str(conclusion(test)))
     return trials
 
 
@@ -92,21 +92,23 @@ def _results(
     return variant_results(StoredSweep(run.store, part, read_manifests(run.store, records)))
 
 
-def _look(race: Race, results: list[VariantResults], seeds: int, auto: AutoSeeds) -> Race:
-    own = [result for result in results if result.name in race.variants]
-    distinct = {result.name for result in contenders_of(own, race.by)}
+def _look(
+    test: SequentialTest, results: list[VariantResults], seeds: int, auto: AutoSeeds
+) -> SequentialTest:
+    own = [result for result in results if result.name in test.variants]
+    distinct = {result.name for result in contenders_of(own, test.by)}
     aucs = scores(own, "auc")
     if len({result.variant.env for result in own}) > 1:
         # Training returns under different rewards must decide nothing.
         aucs = {name: values[:0] for name, values in aucs.items()}
     return after_look(
-        race.model_copy(update={"left": [name for name in race.left if name in distinct]}),
+        test.model_copy(update={"left": [name for name in test.left if name in distinct]}),
         seeds,
-        scores(own, race.by),
+        scores(own, test.by),
         aucs,
         last=seeds == auto.max,
         margin=auto.margin,
-        solved_at=_solved_at(own[0], race.by),
+        solved_at=_solved_at(own[0], test.by),
     )
 
 

@@ -9,7 +9,7 @@ from rlsweep.analysis.estimates import ALPHA
 from rlsweep.analysis.findings import Finding
 from rlsweep.analysis.significance import beaten, beats, widest_gap
 from rlsweep.analysis.wording import is_share
-from rlsweep.results.seeds import Drop, Race
+from rlsweep.results.seeds import Drop, SequentialTest
 from rlsweep.spec.metrics import column_of
 
 Scores = Mapping[str, np.ndarray]
@@ -31,7 +31,7 @@ def level_of(look: int) -> float:
 
 
 def after_look(
-    race: Race,
+    test: SequentialTest,
     seeds: int,
     scores: Scores,
     aucs: Scores,
@@ -39,18 +39,18 @@ def after_look(
     last: bool,
     margin: float = 0.0,
     solved_at: float = np.inf,
-) -> Race:
-    """The race once those left have ``seeds`` each. More is better in ``scores``.
+) -> SequentialTest:
+    """The test once those left have ``seeds`` each. More is better in ``scores``.
 
     No score below ``solved_at`` is taken for the env's maximum.
     """
-    level, dropped = level_of(race.looks), dict(race.dropped)
-    left = [name for name in race.left if len(scores[name]) > 1]
-    dropped |= {name: Drop(seeds=seeds, by=None) for name in race.left if name not in left}
+    level, dropped = level_of(test.looks), dict(test.dropped)
+    left = [name for name in test.left if len(scores[name]) > 1]
+    dropped |= {name: Drop(seeds=seeds, by=None) for name in test.left if name not in left}
     maximum = None
     capped: list[str] = []
-    if left and race.by in CAPPED and all(len(aucs[name]) > 1 for name in left):
-        maximum, capped = _at_maximum(race, left, scores, solved_at)
+    if left and test.by in CAPPED and all(len(aucs[name]) > 1 for name in left):
+        maximum, capped = _at_maximum(test, left, scores, solved_at)
     # At the maximum, scores differ little, so the speed of learning gets most of the level.
     deciding, deciding_level = (aucs, level * SPEED_SHARE) if capped else (scores, level)
     score_level = level - deciding_level if capped else level
@@ -60,7 +60,7 @@ def after_look(
         return [name for name in left if name not in dropped]
 
     if left:
-        left = drop(beaten([scores[name] for name in left], score_level), race.by)
+        left = drop(beaten([scores[name] for name in left], score_level), test.by)
     if capped and left:
         # Learning fast counts only for a variant that ends at the maximum.
         wins = beats([aucs[name] for name in left], deciding_level)
@@ -73,13 +73,13 @@ def after_look(
         close = gap <= margin and widest_gap([scores[name] for name in left], score_level) <= margin
         ending = "close" if close else "max" if last else ""
     state: dict[str, Any] = {"left": left, "dropped": dropped, "maximum": maximum, "gap": gap}
-    return race.model_copy(
-        update=state | {"looks": race.looks + 1, "seeds": seeds, "ending": ending or None}
+    return test.model_copy(
+        update=state | {"looks": test.looks + 1, "seeds": seeds, "ending": ending or None}
     )
 
 
 def _at_maximum(
-    race: Race, left: list[str], scores: Scores, solved_at: float
+    test: SequentialTest, left: list[str], scores: Scores, solved_at: float
 ) -> tuple[float | None, list[str]]:
     """Envs do not state their maximum. It shows as a top score that most seeds share exactly."""
     every = np.concatenate(list(scores.values()))
@@ -90,43 +90,43 @@ def _at_maximum(
         for name in left
         if np.isclose(scores[name], top, rtol=1e-9).mean() > 0.5 and scores[name].mean() >= near
     ]
-    found = top >= solved_at and len(capped) >= (1 if race.maximum == top else 2)
+    found = top >= solved_at and len(capped) >= (1 if test.maximum == top else 2)
     return (top, capped) if found else (None, [])
 
 
-def conclusion(race: Race) -> Finding:
+def conclusion(test: SequentialTest) -> Finding:
     """The winner, or the short list and how far apart it can still be."""
-    metric, at_maximum = column_of(race.by), race.maximum is not None
+    metric, at_maximum = column_of(test.by), test.maximum is not None
     widest = 1 if is_share(metric) and not at_maximum else np.inf
     advice = ""
-    if not race.left:
+    if not test.left:
         text = "Nothing could be compared: no variant has a {metric:metric} for two seeds."
         advice = "`rlsweep table --trials` shows what each trial has."
-    elif race.ending is None:
+    elif test.ending is None:
         text = "Not decided yet: {count} of {variants:#variant} are left ({left:names})."
     else:
-        text = _ending(race)
-        advice = "A higher seeds.max would narrow the gap." * (race.ending == "max")
+        text = _ending(test)
+        advice = "A higher seeds.max would narrow the gap." * (test.ending == "max")
     return Finding(
         "auto_seeds",
         text,
         advice,
-        left=race.left,
-        count=len(race.left),
-        variants=len(race.variants),
-        seeds=race.seeds,
+        left=test.left,
+        count=len(test.left),
+        variants=len(test.variants),
+        seeds=test.seeds,
         metric=metric,
-        maximum=race.maximum,
+        maximum=test.maximum,
         deciding="auc" if at_maximum else metric,
-        gap=min(race.gap or 0, widest),
+        gap=min(test.gap or 0, widest),
     )
 
 
-def _ending(race: Race) -> str:
-    why = "" if race.maximum is None else _AT_MAXIMUM
-    if race.ending == "winner":
-        unscored = sum(drop.by is None for drop in race.dropped.values())
-        if unscored == len(race.dropped):
+def _ending(test: SequentialTest) -> str:
+    why = "" if test.maximum is None else _AT_MAXIMUM
+    if test.ending == "winner":
+        unscored = sum(drop.by is None for drop in test.dropped.values())
+        if unscored == len(test.dropped):
             return "{left:names} has no rival to be compared with after {seeds:#seed}."
         text = "{left:names} wins after {seeds:#seed}, and every other variant "
         text += "that has scores " * bool(unscored)
@@ -134,6 +134,6 @@ def _ending(race: Race) -> str:
             return text + "ends lower or learns more slowly." + why
         return text + "is significantly worse on {metric:metric}."
     apart = "they differ by at most {gap:number} in {deciding:metric}"
-    if race.ending == "close":
-        apart = f"{apart}, which is within the margin" if race.gap else "all of them scored alike"
+    if test.ending == "close":
+        apart = f"{apart}, which is within the margin" if test.gap else "all of them scored alike"
     return "No single winner after {seeds:#seed}: {left:names} are left, and " + apart + "." + why
