@@ -63,8 +63,8 @@ class EnvFactory:
 
     What the user's script defined or registered cannot be imported elsewhere. It travels as
     ``registration`` (an EnvSpec's JSON) or, failing that, as ``pickled``, described by
-    ``fingerprint``. ``other_ids`` are those that it may ask ``gym.make`` for. A ``guest`` is looked
-    up and built by ``python``.
+    ``fingerprint``. ``other_ids`` are those that it may ask ``gym.make`` for. One ``in_subprocess``
+    is looked up and built by ``python``.
     """
 
     kind: Literal["id", "callable", "tune", "guest"]
@@ -82,12 +82,16 @@ class EnvFactory:
     vectorize: bool = False
 
     @property
+    def in_subprocess(self) -> bool:
+        return self.kind == "guest"  # As it is stored: the user's trust rests on a digest of that.
+
+    @property
     def is_unity(self) -> bool:
-        return (self.kind, self.target) == ("guest", "unity")
+        return self.in_subprocess and self.target == "unity"
 
     def find(self) -> Any:
-        """The EnvSpec or the creator. A guest has only its name here."""
-        if self.kind == "guest":
+        """The EnvSpec or the creator. An env in a subprocess has only its name here."""
+        if self.in_subprocess:
             return self.target
         for module in self.imports:
             import_module(module)
@@ -112,7 +116,7 @@ class EnvFactory:
         if render_mode:
             config["render_mode"] = render_mode
         limit = self.max_episode_steps
-        if self.kind == "guest":
+        if self.in_subprocess:
             remote = Remote(self.python or sys.executable, self.imports, self.target, config, limit)
             env: gym.Env = EnvAdapter(remote)
             limit = limit or remote.facts["max_episode_steps"]

@@ -140,7 +140,7 @@ def fallback(factory: EnvFactory, locator: Locator) -> EnvFactory | None:
 def complete(factory: EnvFactory, known: EnvFactory | None, locator: Locator) -> EnvFactory:
     """Imports the named modules and settles what the target is."""
     specs_before = dict(registry)
-    for module in () if factory.kind == "guest" else factory.imports:
+    for module in () if factory.in_subprocess else factory.imports:
         _import(module, "imports")
     for wrapper, _arguments in factory.wrappers:
         module, _, name = wrapper.partition(":")

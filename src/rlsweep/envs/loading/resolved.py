@@ -132,7 +132,7 @@ def build_hosted(
     """Builds the env, adding a wrapper only if it needs a working folder or holds an index."""
     with claiming() as claim, chdir(folder) if folder else nullcontext():
         env = factory.build(render_mode, block)
-    if folder and factory.kind != "guest":  # Another interpreter stays where it was started.
+    if folder and not factory.in_subprocess:  # Another interpreter stays where it was started.
         env = _InFolder(env, folder)
     return env if claim.index is None else _HoldingIndex(env, claim)
 
