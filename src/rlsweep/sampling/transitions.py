@@ -29,9 +29,16 @@ class Actor:
     """A policy for the Sampler, which carries each id's state. It is greedy without ``rng``."""
 
     def __init__(
-        self, policy: Policy, rng: np.random.Generator | None, states: dict[int, np.ndarray]
+        self,
+        policy: Policy,
+        rng: np.random.Generator | None,
+        states: dict[int, np.ndarray],
+        noise_rows: int = 0,
     ) -> None:
+        """Noise is drawn for at least ``noise_rows`` at a time, which is quicker."""
         self._policy, self._rng, self._states = policy, rng, states
+        self._noise: Any = ()
+        self._noise_rows = noise_rows
         self._has_state = policy.initial_state(1) is not None
         self.state: Any = None
         """What the latest rows were met with."""
@@ -42,7 +49,11 @@ class Actor:
             self.state = policy.initial_state(count)
             for row, key in enumerate(step.ids.tolist()):
                 self.state[row] = self._states.pop(key, 0.0)
-        noise = None if self._rng is None else policy.noise(self._rng, count)
+        noise = None
+        if self._rng is not None:
+            if len(self._noise) < count:
+                self._noise = policy.noise(self._rng, max(count, self._noise_rows))
+            noise, self._noise = self._noise[:count], self._noise[count:]
         actions, self.outputs, state = policy.act(step.obs, noise, self.state)
         if self._has_state:
             self._states.update(zip(step.ids[step.acts].tolist(), state[step.acts], strict=True))
@@ -109,8 +120,8 @@ class QueueCollector:
 
     def _play(self, policy: Policy, wanted: int, least_steps: int) -> None:
         """Takes as many env steps as the queue lacks for ``wanted`` in each env."""
-        actor, played = Actor(policy, self._rng, self._states), list[Any]()
-        lacking = (wanted - self._queue.steps) * self.env.num_envs
+        lacking, played = (wanted - self._queue.steps) * self.env.num_envs, list[Any]()
+        actor = Actor(policy, self._rng, self._states, lacking if self.env.rows_are_envs else 0)
         steps = self._sampler.run(self._take_chosen)
         while lacking > 0 or len(played) < least_steps:
             if self._sampler.last is None or self._sampler.last.over:

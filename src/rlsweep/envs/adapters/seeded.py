@@ -228,15 +228,14 @@ class SyncVectorEnv:
 
     def __init__(self, envs: Sequence[SeededEnv], autoreset: bool) -> None:
         self._envs, self._autoreset, self.num_envs = envs, autoreset, len(envs)
-        self._codec = envs[0].resolved.observations
-        self._obs = self._codec.empty(len(envs))
+        self._obs = envs[0].resolved.observations.empty(len(envs))
+        self._floats = envs[0].resolved.observations.floats(self._obs)
         self._ids, self._all = np.arange(len(envs)), np.ones(len(envs), bool)
-        self._taken: list[list[Any]] = [[] for _ in envs]
         # A wrapper may change an action or repeat it, so a wrapped env has to step by itself.
         bare = (env for env in envs if not env.resolved.factory.wrappers)
         self._remote = [remote for env in bare if (remote := remote_of(env.env))]
-        # Each env writes into its own view, since making one costs as much as the copy.
-        self._slots = list(zip(envs, self._taken, self._obs, strict=True))
+        # Each env, its open episode's actions, and its row: a new view costs as much as a copy.
+        self._slots = [(env, list[Any](), row) for env, row in zip(envs, self._obs, strict=True)]
 
     def reset(self, episode_index: int) -> TimeStep:
         for env, taken, row in self._slots:
@@ -292,8 +291,7 @@ class SyncVectorEnv:
 
     def _time_step(self, rewards: list[float], ends: list[RowEnd], env_steps: int) -> TimeStep:
         # One product shows whether anything is amiss, before a NaN can reach an action.
-        floats = self._codec.floats(self._obs)
-        if not isfinite(np.vdot(floats, floats)):
+        if not isfinite(np.vdot(self._floats, self._floats)):
             for env, _, row in self._slots:
                 env.require_finite(row)
         return TimeStep(self._ids, self._obs.copy(), rewards, self._all, ends, env_steps)

@@ -199,7 +199,7 @@ class VectorEnvAdapter:
     def _step(self, actions: np.ndarray) -> TimeStep:
         codec = self._env.resolved.actions
         if codec.kind == "discrete":
-            given = actions + codec.starts[0]
+            given = actions + start if (start := codec.starts[0]) else actions.copy()
         else:
             given = self._block.batched([codec.decode(action) for action in actions])
         result: Any = self._env.env.step(given)
@@ -217,6 +217,9 @@ class VectorEnvAdapter:
         for n in self._resetting:  # This step was their reset.
             self._begin(n)
         env_steps = self.num_envs - len(self._resetting)
+        if not np.count_nonzero(done):
+            self._resetting, obs = [], self._encoded(seen, infos, {})
+            return TimeStep(self._ids, obs, rewards, self._all, [], env_steps)
         ended = {n: bool(terminated[n]) for n in done.nonzero()[0].tolist()}
         obs = self._encoded(seen, infos, {} if last else ended)
         if last:
@@ -224,7 +227,7 @@ class VectorEnvAdapter:
         else:
             self._resetting = list(ended)
             ends = [self._end(n, n, ended[n], obs[n], info_at(infos, n)) for n in ended]
-            step = TimeStep(self._ids, obs, rewards, ~done if ends else self._all, ends, env_steps)
+            step = TimeStep(self._ids, obs, rewards, ~done, ends, env_steps)
         is_due = self._env.episode_length >= RESEED_STEPS
         if is_due and self._episodes >= RESEED_EPISODES * self.num_envs:
             return step._replace(acts=np.zeros_like(step.acts), over=True)
