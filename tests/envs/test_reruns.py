@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from rlsweep.envs.loading import replay
-from rlsweep.envs.loading.adoption import adopted
 from rlsweep.envs.loading.edits import require_unchanged
+from rlsweep.envs.loading.matching import match_stored
 from rlsweep.envs.loading.probe import Probe
 from rlsweep.envs.loading.resolve import resolve
 from rlsweep.errors import TrialError
@@ -60,7 +60,7 @@ def run(project, settings="", env="walk.py:Walk"):
 
 def again(request, *stored, cameras=True):
     recipes = [json.loads(json.dumps(env.to_json())) for env in stored]
-    return adopted(resolve(request), recipes, recipes if cameras else [], None, matches_hash)
+    return match_stored(resolve(request), recipes, recipes if cameras else [], None, matches_hash)
 
 
 def parquet(path, value):
@@ -452,8 +452,8 @@ def test_a_format_2_record_with_a_neighbour_is_kept_until_that_is_edited(project
     recipe = lifted_recipe(json.loads((project.folder / "recipe.json").read_text()))
     request = project.request("reader.py:Reader")
     assert resolve(request).facts.source_hash != recipe["facts"]["source_hash"]
-    kept = adopted(resolve(request), [recipe], [], None, matches_hash)
+    kept = match_stored(resolve(request), [recipe], [], None, matches_hash)
     assert kept.facts.source_hash == recipe["facts"]["source_hash"]
     assert set(kept.sources) == {"reader.py", "data/read.txt"}
     project.write("data/unread.txt", "edited")
-    assert "unread.txt" in adopted(resolve(request), [recipe], [], None, matches_hash).change
+    assert "unread.txt" in match_stored(resolve(request), [recipe], [], None, matches_hash).change

@@ -10,7 +10,7 @@ import pytest
 
 from rlsweep.cli import main
 from rlsweep.envs import children
-from rlsweep.envs.guest.unity import build_files
+from rlsweep.envs.subprocess_env.unity import build_files
 from rlsweep.errors import InputError
 from rlsweep.sweep.processes import adopt_orphans
 from rlsweep.sweep.start_from import load_start

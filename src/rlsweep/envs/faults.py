@@ -40,7 +40,7 @@ def _env_frames(frames: traceback.StackSummary) -> list[traceback.FrameSummary]:
 
 def env_traceback(error: BaseException) -> str:
     """The traceback from the env's first frame down, without ours."""
-    if text := vars(error).get("guest_traceback"):  # It was raised under env_python.
+    if text := vars(error).get("remote_traceback"):  # It was raised under env_python.
         return text
     summary = traceback.TracebackException.from_exception(error)
     frames = _env_frames(summary.stack)
@@ -51,7 +51,7 @@ def env_traceback(error: BaseException) -> str:
 
 def env_line(error: BaseException) -> str | None:
     """``file:line`` of the innermost frame in the user's code, if the error passed through any."""
-    if line := vars(error).get("guest_line"):
+    if line := vars(error).get("remote_line"):
         return line
     if isinstance(error, SyntaxError) and error.filename:
         return f"{shown(error.filename)}:{error.lineno}"

@@ -9,8 +9,8 @@ from typing import Any
 
 from rlsweep.envs.checks.check import CheckReport, check_env
 from rlsweep.envs.crashes import run_apart
-from rlsweep.envs.loading.adoption import adopted
 from rlsweep.envs.loading.lookup import is_built_in
+from rlsweep.envs.loading.matching import match_stored
 from rlsweep.envs.loading.resolve import resolver
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.request import EnvRequest
@@ -119,7 +119,7 @@ def make_plan(
     }
     envs |= _call_all(calls, in_process)
     if stored:
-        envs |= _adopted(envs, _distinct(variants), stored)
+        envs |= _matched(envs, _distinct(variants), stored)
     pairs = [(variant, envs[env_key(variant)].facts) for variant in variants]
     engine, reason = choose_engine(pairs, stored.engine if stored else None)
     plan = Plan(experiment, defaults, engine, reason, (), envs, {}, in_process, starts)
@@ -146,7 +146,7 @@ def default_folder(name: str) -> str:
     return f"results/{name or 'experiment'}"
 
 
-def _adopted(
+def _matched(
     envs: Mapping[str, ResolvedEnv],
     requests: Mapping[str, tuple[EnvRequest, float | None]],
     stored: SweepRecord,
@@ -158,7 +158,7 @@ def _adopted(
     }
     guessed = [recipe for key, recipe in recipes.items() if cameras.get(key) is None]
     return {
-        key: adopted(
+        key: match_stored(
             envs[key],
             [*recipes.values()],
             guessed if r.cameras is None else [],

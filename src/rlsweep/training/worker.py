@@ -19,9 +19,9 @@ from rlsweep.envs.adapters.choice import block_sizes, vec_envs
 from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.envs.adapters.state import shared_counters
 from rlsweep.envs.adapters.vec_env import LockstepVecEnv, Saved
-from rlsweep.envs.guest.state import SharedCounters
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.seeds import Stream, generator, seed_global_random_state
+from rlsweep.envs.subprocess_env.state import SharedCounters
 from rlsweep.envs.watchdog import may_end_process
 from rlsweep.errors import RlsweepError, TrialError
 from rlsweep.evaluation.scoring import score

@@ -13,9 +13,9 @@ from rlsweep.envs.adapters.interpreter import Answer, Interpreter
 
 
 class EnvAdapter(gym.Env):
-    """``inner`` is one of the kinds in ``envs/guest``.
+    """``inner`` is one of the kinds in ``envs/subprocess_env``.
 
-    With ``many_agents``, reset and step pass reports, as ``guest/parallel.py`` describes.
+    With ``many_agents``, reset and step pass reports, as ``subprocess_env/parallel.py`` describes.
     ``note`` says what was adapted, if the user should know.
     """
 

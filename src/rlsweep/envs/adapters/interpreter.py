@@ -1,4 +1,4 @@
-"""Another Python that holds envs for this process. Its side is in ``envs/guest``."""
+"""Another Python that holds envs for this process. Its side is in ``envs/subprocess_env``."""
 
 import itertools
 import signal
@@ -9,22 +9,22 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
-from rlsweep.envs import guest
+from rlsweep.envs import subprocess_env
 from rlsweep.envs.children import child_environment, end_with_this_process
 from rlsweep.envs.faults import BuildError, Interruption, shown
-from rlsweep.envs.guest import wire
-from rlsweep.envs.guest.kinds import Refusal
 from rlsweep.envs.instances import instance_index
 from rlsweep.envs.loading.importer import loaded_code
+from rlsweep.envs.subprocess_env import wire
+from rlsweep.envs.subprocess_env.gym_compat import UnsupportedEnvError
 from rlsweep.envs.watchdog import busy_watch
 
-# Loads the guest package by its folder, since that interpreter cannot import rlsweep.
+# Loads subprocess_env by its folder, since that interpreter cannot import rlsweep.
 _START = """\
 import sys, types
 if sys.version_info < (3, 8): sys.exit("env_python needs Python 3.8 or later.")
-sys.modules["_guest"] = types.ModuleType("_guest")
-sys.modules["_guest"].__path__ = [sys.argv.pop()]
-from _guest.serving import Server
+sys.modules["_subprocess_env"] = types.ModuleType("_subprocess_env")
+sys.modules["_subprocess_env"].__path__ = [sys.argv.pop()]
+from _subprocess_env.server import Server
 Server().serve()
 """
 _PATIENCE_S = 5.0
@@ -53,7 +53,8 @@ class Interpreter:
         self.python, self._keys = python, itertools.count()
         self._users: set[int] = set()
         self._process: Any
-        command, pipe = [python, "-c", _START, str(Path(guest.__file__).parent)], subprocess.PIPE
+        folder = str(Path(subprocess_env.__file__).parent)
+        command, pipe = [python, "-c", _START, folder], subprocess.PIPE
         try:
             # In a session of its own, Ctrl-C reaches it through us, and its envs get closed.
             self._process = subprocess.Popen(
@@ -98,14 +99,14 @@ class Interpreter:
         if worked:
             return found
         if found["refusal"]:
-            raise Refusal(*found["refusal"])
+            raise UnsupportedEnvError(*found["refusal"])
         if found["type"] == "ModuleNotFoundError":
             cause = f"the env needs a package that is not installed. {found['text']}"
             raise BuildError("env", cause, f"Install it in {shown(self.python)}.", _line(found))
         error: Exception = type(found["type"], (Exception,), {})(found["text"])
         if found["type"] == "FileNotFoundError" and found["filename"]:
             error = FileNotFoundError(2, "No such file or directory", found["filename"])
-        vars(error).update(guest_line=_line(found), guest_traceback=found["traceback"])
+        vars(error).update(remote_line=_line(found), remote_traceback=found["traceback"])
         raise error
 
     def release(self, key: int) -> None:
@@ -133,7 +134,7 @@ class Interpreter:
         try:
             with suppress(Exception):
                 self._process.send_signal(signal.SIGINT)
-                vars(error)["guest_line"] = _line(self._answers()[0][-1][1])
+                vars(error)["remote_line"] = _line(self._answers()[0][-1][1])
         finally:
             deadline.cancel()
 

@@ -9,8 +9,8 @@ import gymnasium as gym
 
 from rlsweep.envs.adapters.env_adapter import EnvAdapter
 from rlsweep.envs.faults import BuildError, definition_line
-from rlsweep.envs.guest.kinds import Single, comes_from
-from rlsweep.envs.guest.parallel import Parallel
+from rlsweep.envs.subprocess_env.gym_compat import GymCompat, comes_from
+from rlsweep.envs.subprocess_env.parallel import ParallelEnvAdapter
 
 _OLD_GYM = (
     "is written for the old gym package; its spaces, reset and step are adapted. With one done "
@@ -21,9 +21,9 @@ _OLD_GYM = (
 def adapt(made: Any, creator: Callable[..., Any]) -> gym.Env:
     if not isinstance(made, gym.Env):
         if comes_from(made, "pettingzoo"):
-            return EnvAdapter(Parallel(made))
+            return EnvAdapter(ParallelEnvAdapter(made))
         if comes_from(made, "gym") and not hasattr(made, "single_action_space"):
-            return EnvAdapter(Single(made), f"{type(made.unwrapped).__name__} {_OLD_GYM}")
+            return EnvAdapter(GymCompat(made), f"{type(made.unwrapped).__name__} {_OLD_GYM}")
         raise _refusal(made, creator)
     for layer in layers(made):
         parameters = inspect.signature(layer.reset, follow_wrapped=False).parameters

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import gymnasium as gym
 
 from rlsweep.envs.adapters.env_adapter import remote_of
-from rlsweep.envs.guest import state
 from rlsweep.envs.loading.ownership import is_user_file
+from rlsweep.envs.subprocess_env import state
 
 
 class Attribute(NamedTuple):

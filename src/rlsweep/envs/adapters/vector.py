@@ -17,7 +17,7 @@ from rlsweep.envs.adapters.info import InfoRecorder
 from rlsweep.envs.adapters.vec_env import RawRow, RowEnd, Sampler, TimeStep, random_actions
 from rlsweep.envs.checks.contract import NAN_REMEDY, SpaceViolation
 from rlsweep.envs.faults import BuildError
-from rlsweep.envs.guest.kinds import comes_from
+from rlsweep.envs.subprocess_env.gym_compat import comes_from
 
 if TYPE_CHECKING:
     from rlsweep.envs.adapters.seeded import SeededEnv

@@ -16,9 +16,9 @@ from rlsweep.envs.faults import (
     one_line,
     return_line,
 )
-from rlsweep.envs.guest.kinds import Refusal
 from rlsweep.envs.loading.build_errors import HANG_REMEDY, remedy_for
 from rlsweep.envs.loading.resolved import ResolvedEnv
+from rlsweep.envs.subprocess_env.gym_compat import UnsupportedEnvError
 from rlsweep.errors import InputError
 
 
@@ -52,7 +52,7 @@ class Call:
         if isinstance(error, Hang):
             cause = f"{name} did not return within {self.timeout_s:g} s ({self.when})."
             return InputError(place, cause, HANG_REMEDY)
-        if isinstance(error, Interruption | Refusal):
+        if isinstance(error, Interruption | UnsupportedEnvError):
             return InputError(place, f"{error.args[0].rstrip('.')} ({self.when}).", error.args[1])
         if isinstance(error, NotImplementedError) and not env_line(error):
             line = definition_line(kind) or place

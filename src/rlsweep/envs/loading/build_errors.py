@@ -23,8 +23,6 @@ from rlsweep.envs.faults import (
     env_traceback,
     one_line,
 )
-from rlsweep.envs.guest.building import EnvContext
-from rlsweep.envs.guest.kinds import Refusal
 from rlsweep.envs.loading.factory import factory_advice, wrapper_advice
 from rlsweep.envs.request import EnvRequest
 from rlsweep.envs.spaces.actions import ActionCodec
@@ -34,6 +32,8 @@ from rlsweep.envs.spaces.observations import (
     UnsupportedSpaceError,
     leaves,
 )
+from rlsweep.envs.subprocess_env.building import EnvContext
+from rlsweep.envs.subprocess_env.gym_compat import UnsupportedEnvError
 from rlsweep.envs.watchdog import Watch
 from rlsweep.errors import InputError
 
@@ -127,7 +127,7 @@ def explain_build_error(error: BaseException, request: EnvRequest, timeout_s: fl
     if isinstance(error, BuildError):
         return InputError(error.line or request.place(error.key), error.cause, error.remedy)
     place = env_line(error) or request.place("env")
-    if isinstance(error, Refusal):
+    if isinstance(error, UnsupportedEnvError):
         return InputError(place, *error.args)
     if isinstance(error, Hang):
         cause = f"the env did not return within {timeout_s:g} s while it was being loaded."

@@ -19,8 +19,8 @@ from rlsweep.envs.adapters.env_adapter import EnvAdapter, Remote, has_many_agent
 from rlsweep.envs.adapters.single import adapt, layers
 from rlsweep.envs.adapters.vector import BatchedEnv, FirstOfBatch, is_vector_env
 from rlsweep.envs.faults import BuildError, env_line, env_traceback, one_line
-from rlsweep.envs.guest.building import call_with_context, is_rllib_style, load_entry_point
 from rlsweep.envs.loading.importer import entry_module
+from rlsweep.envs.subprocess_env.building import call_with_context, is_rllib_style, load_entry_point
 from rlsweep.envs.watchdog import close_env
 from rlsweep.spelling import misspelling_of
 

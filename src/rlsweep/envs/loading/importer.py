@@ -10,8 +10,8 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec, registry
 
-from rlsweep.envs.guest.building import FrozenCode
 from rlsweep.envs.loading.ownership import user_modules
+from rlsweep.envs.subprocess_env.building import FrozenCode
 
 Files = Mapping[str, tuple[Path, bytes]]
 """The path and the source of each module, by name."""

@@ -17,12 +17,12 @@ from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env
 
 from rlsweep.envs.adapters.env_adapter import old_gym_spec
 from rlsweep.envs.faults import BuildError, shown
-from rlsweep.envs.guest.building import load_entry_point
 from rlsweep.envs.loading.factory import EnvFactory, OtherId, pickle_by_value, tune_creator
 from rlsweep.envs.loading.fingerprint import Fingerprint, import_name
 from rlsweep.envs.loading.importer import entry_module
 from rlsweep.envs.loading.ownership import is_user_file, is_user_module
 from rlsweep.envs.request import EnvRequest
+from rlsweep.envs.subprocess_env.building import load_entry_point
 
 
 @dataclass
@@ -98,18 +98,18 @@ def _is_library(name: str) -> bool:
 
 def draft(request: EnvRequest, locator: Locator) -> EnvFactory:
     """The factory as far as it is known before any of the named files is imported."""
-    is_guest = bool(request.env_python) or request.env == "unity"
-    if is_guest and not isinstance(request.env, str):
+    in_subprocess = bool(request.env_python) or request.env == "unity"
+    if in_subprocess and not isinstance(request.env, str):
         remedy = "Move it to a file of its own, and write `env: FILE.py:Name`."
         raise BuildError("env_python", "another interpreter cannot be sent a class.", remedy)
     factory = EnvFactory(
-        kind="guest" if is_guest else "id",
+        kind="guest" if in_subprocess else "id",
         target="",
         imports=tuple(locator.module(name, "imports") for name in request.imports),
         config=dict(request.config),
         wrappers=tuple((_wrapper(name, locator), dict(kw)) for name, kw in request.wrappers),
         max_episode_steps=request.max_episode_steps,
-        other_ids={} if is_guest or is_built_in(request) else dict(_other_ids()),
+        other_ids={} if in_subprocess or is_built_in(request) else dict(_other_ids()),
         python=request.env_python,
         vectorize=request.vectorize,
     )

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from rlsweep.envs.guest.serving import OPENING, opened_file
+from rlsweep.envs.subprocess_env.server import OPENING, opened_file
 from rlsweep.envs.watchdog import Watch, busy_watch
 
 _WRITING = os.O_WRONLY | os.O_APPEND | os.O_TRUNC | os.O_EXCL

@@ -14,8 +14,8 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from .kinds import Refusal, Single, comes_from
-from .parallel import Parallel
+from .gym_compat import GymCompat, UnsupportedEnvError, comes_from
+from .parallel import ParallelEnvAdapter
 from .unity import Unity, listen_on_loopback
 
 _CONFIG_NAMES = {"config", "env_config", "cfg", "conf", "env_context", "context", "ctx", "_"}
@@ -112,9 +112,9 @@ def build(
         config = {**(registered_kwargs(spec) or {}), **config}
     made = _create(creator, config)
     if comes_from(made, "pettingzoo"):
-        return Parallel(made), spec
+        return ParallelEnvAdapter(made), spec
     if hasattr(made, "single_action_space") or not hasattr(made, "unwrapped"):
-        raise Refusal(
+        raise UnsupportedEnvError(
             f"{name} gave {type(made).__name__}, which env_python cannot run.",
             "Return a single Gymnasium or gym env, or a PettingZoo parallel one.",
         )
@@ -124,7 +124,7 @@ def build(
         made = import_module("gymnasium.wrappers").TimeLimit(made, limit)
     for wrapper in wrappers:
         made = load_entry_point(wrapper.entry_point)(env=made, **wrapper.kwargs)
-    return Single(made), spec
+    return GymCompat(made), spec
 
 
 def registered_kwargs(spec: Any) -> dict[str, Any] | None:
@@ -138,7 +138,7 @@ def _registered(name: str) -> Any:
             return import_module(package).spec(name)
         except Exception:  # The package is missing, or the id. Each release has its own error.
             continue
-    raise Refusal(
+    raise UnsupportedEnvError(
         f"{sys.executable} knows no env called {name}.",
         "List the file or package that registers it under imports, or write file.py:Class.",
     )
@@ -152,5 +152,5 @@ def _create(creator: Any, config: dict[str, Any]) -> Any:
         config = {k: v for k, v in config.items() if k != "render_mode" or k in parameters}
         for key in config.keys() - parameters.keys():
             cause = f"env_config sets {key}, which is not an argument of {creator.__name__}."
-            raise Refusal(cause, f"It takes {', '.join(parameters) or 'no arguments'}.")
+            raise UnsupportedEnvError(cause, f"It takes {', '.join(parameters) or 'no arguments'}.")
     return creator(**config)

@@ -20,7 +20,7 @@ from urllib.parse import unquote, urlsplit
 
 from . import wire
 from .building import FrozenCode, build, registered_kwargs
-from .kinds import Refusal
+from .gym_compat import UnsupportedEnvError
 from .state import state_of
 
 OPENING = ("open", "sqlite3.connect", "ctypes.dlopen")
@@ -165,7 +165,7 @@ def _described(error: BaseException) -> dict[str, Any]:
     return {
         "type": type(error).__name__,
         "text": str(error),
-        "refusal": error.args if isinstance(error, Refusal) else None,
+        "refusal": error.args if isinstance(error, UnsupportedEnvError) else None,
         "filename": getattr(error, "filename", None),
         "line": (error.filename, error.lineno) if isinstance(error, SyntaxError) else line,
         "traceback": "".join(summary.format()).rstrip(),

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 
-class Refusal(Exception):
+class UnsupportedEnvError(Exception):
     """An env that cannot be trained. Its arguments are the cause and the remedy."""
 
 
@@ -30,13 +30,13 @@ def describe(space: Any) -> Any:
         return "Dict", [(key, describe(part)) for key, part in space.spaces.items()]
     if "Tuple" in names:
         return "Tuple", [describe(part) for part in space.spaces]
-    raise Refusal(
+    raise UnsupportedEnvError(
         f"the env has the space {space!r}, which a network cannot use.",
         "Use Box, Discrete, MultiDiscrete, MultiBinary, Dict or Tuple.",
     )
 
 
-class Single:
+class GymCompat:
     """An env of one agent, written for Gymnasium or for any release of gym."""
 
     many_agents = False
@@ -61,7 +61,7 @@ class Single:
         names = ("observation_space", "action_space")
         for name in names:
             if getattr(self.inner, name, None) is None:
-                raise Refusal(f"the env has no {name}.", "Set it in __init__.")
+                raise UnsupportedEnvError(f"the env has no {name}.", "Set it in __init__.")
         return describe(self.inner.observation_space), describe(self.inner.action_space)
 
     def reset(self, seed: int | None) -> Any:

@@ -27,7 +27,7 @@ MatchesHash = Callable[[Recipe, tuple[str, str], Mapping[str, str]], bool]
 """Whether a definition and the digests of code give the hash of a recipe that lists neither."""
 
 
-def adopted(
+def match_stored(
     env: ResolvedEnv,
     stored: Sequence[Recipe],
     guessed: Sequence[Recipe],

@@ -9,15 +9,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from .kinds import Refusal, describe
+from .gym_compat import UnsupportedEnvError, describe
 
 
-class Parallel:
+class ParallelEnvAdapter:
     many_agents = True
 
     def __init__(self, inner: Any) -> None:
         if hasattr(inner, "agent_iter"):
-            raise Refusal(
+            raise UnsupportedEnvError(
                 "this PettingZoo env takes turns, and only parallel ones can be trained.",
                 "Name its parallel_env, or return pettingzoo.utils.aec_to_parallel(env) from a "
                 "factory if it allows that.",
@@ -34,7 +34,7 @@ class Parallel:
             space = getattr(env, name)
             for agent in others:
                 if space(agent) != space(first):
-                    raise Refusal(
+                    raise UnsupportedEnvError(
                         f"one policy cannot serve {first} and {agent}: the {name} of one is "
                         f"{space(first)}, and of the other {space(agent)}.",
                         "Give all agents the same spaces in a factory, by padding if need be.",
@@ -46,7 +46,9 @@ class Parallel:
         observations, infos = result if isinstance(result, tuple) else (result, {})
         self._live = {}
         if not self.inner.agents:
-            raise Refusal("the env has no agents after reset.", "List them in self.agents.")
+            raise UnsupportedEnvError(
+                "the env has no agents after reset.", "List them in self.agents."
+            )
         return self._reports(observations, {}, {}, {}, infos or {})
 
     def step(self, actions: dict[Any, Any]) -> Any:
@@ -75,7 +77,7 @@ class Parallel:
                 observation = self._live[agent] = seen[agent]
             else:
                 remedy = "Return one for every agent in self.agents."
-                raise Refusal(f"there is no observation for {agent}.", remedy)
+                raise UnsupportedEnvError(f"there is no observation for {agent}.", remedy)
             reward, info = rewards.get(agent, 0.0), infos.get(agent) or {}
             reports.append((agent, observation, reward, terminated, truncated, info))
         return reports, not self._live

@@ -12,7 +12,7 @@ from typing import Any, Iterator
 
 import numpy as np
 
-from .kinds import Refusal
+from .gym_compat import UnsupportedEnvError
 
 _EDITOR_PORT = 5004
 
@@ -71,7 +71,7 @@ class Unity:
         try:
             from mlagents_envs.env_utils import validate_environment_path
         except ModuleNotFoundError:
-            raise Refusal(
+            raise UnsupportedEnvError(
                 f"`env: unity` needs mlagents-envs, which {sys.executable} does not have.",
                 "Install mlagents-envs==1.1.0 in a Python 3.10.12, and name it as env_python.",
             ) from None
@@ -79,7 +79,7 @@ class Unity:
         self._executable = self._file and validate_environment_path(self._file)
         if self._file and not self._executable:
             remedy = "Give its executable or .app as env_config.file, or no file for the editor."
-            raise Refusal(f"there is no Unity build at {file}.", remedy)
+            raise UnsupportedEnvError(f"there is no Unity build at {file}.", remedy)
         self._time_scale, self._parameters, self._port = time_scale, parameters or {}, port
         self._options = {"no_graphics": no_graphics, "timeout_wait": int(timeout)}
         self._arguments = [str(argument) for argument in arguments or ()]
@@ -185,7 +185,7 @@ class Unity:
     def _read(self) -> Iterator[Any]:
         specs = self._env.behavior_specs
         if len(specs) > 1:
-            raise Refusal(
+            raise UnsupportedEnvError(
                 f"the scene has several behaviours ({', '.join(specs)}), but gets one policy.",
                 "Set the Behavior Type of all but one to Heuristic Only or Inference Only.",
             )
@@ -239,4 +239,4 @@ class Unity:
             else:
                 cause = f"the Unity player has stopped, or could not start: {text}"
                 remedy = "Its Player.log says why."
-            raise Refusal(cause, remedy) from None
+            raise UnsupportedEnvError(cause, remedy) from None
