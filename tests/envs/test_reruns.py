@@ -164,6 +164,8 @@ VECTOR = """
 def make(num_envs):
     return gym.vector.SyncVectorEnv([Walk] * num_envs)
 """
+# With no noise, a vector env that pays otherwise than the single one is refused outright.
+NOISY = {"top": HERE, "step": "self.np_random.random()"}
 REGISTERED_VECTOR = """
 def vector(num_envs, max_episode_steps=None):
     pay = lambda env: gym.wrappers.TransformReward(env, lambda _: float(os.environ['PAY']))
@@ -190,7 +192,7 @@ class Pair(pettingzoo.ParallelEnv):
     ("pieces", "env", "settings"),
     [
         (PAY | {"bottom": VECTOR}, "walk.py:make", {}),
-        ({"top": HERE, "bottom": REGISTERED_VECTOR}, "walk.py:Walk-v0", {"vectorize": True}),
+        (NOISY | {"bottom": REGISTERED_VECTOR}, "walk.py:Walk-v0", {"vectorize": True}),
         ({"top": HERE, "bottom": AGENTS}, "walk.py:Pair", {}),
         (PAY, "walk.py:Walk", {"env_python": sys.executable}),
     ],
