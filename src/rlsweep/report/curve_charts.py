@@ -73,7 +73,7 @@ def curve_chart(points: list[Row] | str, view: str, legend_columns: int | None) 
     # Seeds often end at one value, so their numbers are spread along the curves.
     turn = f"(indexof({styles}, datum.style) + 0.5) / length({view}.series)"
     along = f"(indexof(datum.seeds, datum.seed) + {turn}) / length(datum.seeds)"
-    numbered = [
+    numbered: list[Any] = [
         in_colour,
         {"filter": f"{view}.seeds && {view}.numbered && inrange(datum.x, {view}.zoom)"},
         {"window": [{"op": "row_number", "as": "point"}], "groupby": ["label"]},
@@ -244,7 +244,7 @@ def _figure(
     columns = max(1, int(room / (0.55 * subject.font_size * (max(map(len, styles)) + 6))))
     charts = []
     for axis, found in panels.items():
-        points = [
+        points: list[dict[str, Any]] = [
             point | {"label": name, "style": styles.get(name)}
             for name, curve in found.items()
             for point in _points(curve, band, seen)

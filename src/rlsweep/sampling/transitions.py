@@ -95,8 +95,9 @@ class QueueCollector:
             self._ready = Rollout([EpisodeEnd(*ending) for ending in endings], *arrays)
         if index >= 0 and not self._replays(state):
             self._sampler, self._taken = Sampler(self.env, index + 1), None
-            for column in range(self.env.num_envs) if self._ready else ():
-                self._ready.cut(column, self._first_env)
+            if self._ready:
+                for column in range(self.env.num_envs):
+                    self._ready.cut(column, self._first_env)
             return list(range(self._first_env, self._first_env + self.env.num_envs))
         self._queue, self._chosen = RowQueue(self.env, *state["log"][:2]), state["chosen"]
         self._states = dict(state["states"])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rlsweep.analysis.ranking import top_trial
 from rlsweep.errors import InputError
-from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy import NumpyPolicy
 from rlsweep.networks.policy_file import read_policy
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.outputs import writing
@@ -37,7 +37,7 @@ def find_trial(store: Store, trial_id: str | None, checkpoint: str) -> Trial[Var
     return trials[trial_id]
 
 
-def policy_of(store: Store, trial_id: str, checkpoint: str) -> Policy:
+def policy_of(store: Store, trial_id: str, checkpoint: str) -> NumpyPolicy:
     name, data = store.policy(trial_id, checkpoint)
     return read_policy(data, store.folder.place(f"trials/{trial_id}/{name}"))
 

@@ -112,7 +112,7 @@ class CheckedEnv:
             remedy = "Give 1 for each legal choice, and add an action that does nothing if need be."
             self.warnings.setdefault("mask", str(InputError(self.place("step"), cause, remedy)))
         reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
-        self._return += reward
+        self._return += reward  # type: ignore[operator]
         self.info_keys.update(dotted_keys(self.info))
         self._last = TimeStep(_ID, obs[None], [reward], _ACTS, [], 1)
         return self._ended(terminated) if terminated or truncated else self._last

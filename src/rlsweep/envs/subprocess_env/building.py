@@ -119,7 +119,7 @@ def build(
             "Return a single Gymnasium or gym env, or a PettingZoo parallel one.",
         )
     wrappers = getattr(spec, "additional_wrappers", ())
-    if wrappers and (limit := limit or spec.max_episode_steps):
+    if spec and wrappers and (limit := limit or spec.max_episode_steps):
         # As in gymnasium.make, it counts the steps that those wrappers take, and they see it end.
         made = import_module("gymnasium.wrappers").TimeLimit(made, limit)
     for wrapper in wrappers:

@@ -7,7 +7,13 @@ from typing import Any
 
 def lifted_recipe(recipe: Mapping[str, Any]) -> dict[str, Any]:
     """Its ``blueprint`` and ``snapshot`` stay as they are: the user's trust rests on a digest."""
-    unknown = {"definition": None, "code": {}, "probe": None, "versions": {}, "content_hash": ""}
+    unknown: dict[str, Any] = {
+        "definition": None,
+        "code": {},
+        "probe": None,
+        "versions": {},
+        "content_hash": "",
+    }
     return {**unknown, "patience": 10_000, "info_reductions": {}, **recipe}
 
 
