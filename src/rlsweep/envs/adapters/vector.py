@@ -85,7 +85,8 @@ class BatchedEnv(gym.Env):
             last = {n: self._final(info_at(infos, n), n) for n in ended}
             self._previous = deepcopy(seen)
         else:
-            last = {n: (part_at(seen, n), info_at(infos, n)) for n in ended}
+            final = self._with_masks(infos) if ended else infos
+            last = {n: (part_at(seen, n), info_at(final, n)) for n in ended}
             if ended:
                 rewards, terminated, truncated = map(np.array, (rewards, terminated, truncated))
                 seen, fresh = self.vector.reset(options={"reset_mask": done})
