@@ -91,8 +91,9 @@ def test_both_engines_see_a_camera_alike(trainer, tmp_path):
     from rlsweep.training.stock.runner import FlatEnv
 
     job = make_job(tmp_path, ppo(toy("Watched", vector=True)) | STOCK)
-    trainer.train(job)
-    engine = trainer.engine
+    engine = trainer.build(job)
+    engine.start(None)
+    engine.train()
     env = FlatEnv(engine.pool.worker.envs[0], engine.config)
     flat, row = env.reset()[0], env.seeded.reset(env.seeded.episode_index)
     outputs = engine.agent.learner.network.forward_inference({"obs": torch.tensor(flat[None])})
