@@ -92,8 +92,11 @@ def test_evaluating_never_changes_training(trainer, tmp_path, engine):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_every_raw_episode_is_recorded(trainer, tmp_path, engine):
     job = make_job(tmp_path, ppo({"env": "CartPole-v1", "record_info": []}) | {"engine": engine})
-    summary = trainer.train(job).summary
-    episodes, envs = episodes_of(job), trainer.engine.pool.worker.envs
+    run = trainer.open(job)
+    envs = trainer.engine.pool.worker.envs
+    while not run.advance(60):
+        pass
+    episodes, summary = episodes_of(job), run.manifest.summary
     # CartPole pays 1 a step, so a normalised reward or a miscounted chunk would show.
     assert (episodes["episode_return"] == episodes["episode_length"]).all()
     assert episodes["env_steps"].is_monotonic_increasing
@@ -155,9 +158,12 @@ def test_a_hang_is_timed_out_and_slowness_is_not(trainer, tmp_path):
     settings = ppo() | {"steps": 140, "evaluation": False, "recovery": {"env_timeout": 0.5}}
     slow = make_job(tmp_path, settings | toy("Faulty", pause_s=0.01), trial="slow")
     assert trainer.train(slow).summary.train_time_s > 1
-    hangs = settings | {"steps": 1400} | toy("Faulty", fault="hang", after=50)
+    (flag := tmp_path / "flag").write_text("0")
+    hangs = settings | {"steps": 1400} | toy("Faulty", fault="hang", after=50, flag=str(flag))
+    run = trainer.open(make_job(tmp_path, hangs))
+    flag.write_text("1")  # Only now, or loading the env would meet the hang.
     with pytest.raises(EnvTimeoutError, match=r"toys\.py"):
-        trainer.train(make_job(tmp_path, hangs))
+        run.advance(60)
 
 
 def test_a_cut_off_checkpoint_is_named(trainer, tmp_path):
