@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import ray
 from threadpoolctl import threadpool_limits
 
 from rlsweep.envs.adapters.choice import block_sizes, vec_envs
@@ -107,6 +106,8 @@ class Worker:
         self.envs, self._evaluation_env, self._counters = (), None, None
 
     def host(self) -> str:
+        import ray
+
         return str(ray.util.get_node_ip_address())
 
     def call_packed(self, call: bytes) -> bytes:
@@ -209,10 +210,14 @@ class RemoteWorkers(WorkerPool):
     @classmethod
     def launch(cls, count: int, cpus_each: float) -> "RemoteWorkers":
         """Returns at once, so the processes start while the learner is being built."""
+        import ray
+
         actor = ray.remote(num_cpus=cpus_each)(RolloutWorker)
         return cls([actor.remote() for _ in range(count)])
 
     def submit(self, method: str, arguments: Arguments) -> Callable[[], Answers]:
+        import ray
+
         calls = [
             actor.call_packed.remote(pickle.dumps((method, each), protocol=5))
             for actor, each in zip(self.actors, arguments, strict=True)
@@ -228,6 +233,8 @@ class RemoteWorkers(WorkerPool):
         return wait
 
     def close(self) -> None:
+        import ray
+
         for actor in self.actors:
             ray.kill(actor)
 

@@ -301,7 +301,7 @@ def _replays(env: SeededEnv, episode: Saved) -> bool:
     if episode["actions"] is None:
         return False
     sampler = Sampler(SyncVectorEnv([env], autoreset=False), episode["episode_index"])
-    [last] = deque(sampler.replay(episode["actions"][:, None]), maxlen=1)
+    [last] = deque(sampler.replay(np.asarray(episode["actions"])[:, None]), maxlen=1)
     same_return = env.episode_return == episode["episode_return"]
     return not last.over and same_return and np.array_equal(last.obs[0], episode["observation"])
 
