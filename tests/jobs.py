@@ -5,9 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from rlsweep.envs.loading.random_play import random_play
 from rlsweep.envs.loading.resolve import resolve
+from rlsweep.planning.derived import Deriver
 from rlsweep.planning.trials import plan_variant
 from rlsweep.results.store import Store
+from rlsweep.spec.defaults import DEFAULTS
 from rlsweep.spec.experiment import read_experiment
 from rlsweep.training.build import EngineBuilder
 from rlsweep.training.job import Job
@@ -39,9 +42,15 @@ def assert_same_trial(first, second):
     assert policy_of(first, "best") == policy_of(second, "best")
 
 
-def make_job(folder, settings, *, seed=0, trial="trial", stop_at=None, **fields):
-    [variant] = read_experiment({"env": "CartPole-v1", "steps": 1000, **settings}).variants()
+def make_job(folder, settings, *, seed=0, trial="trial", stop_at=None, derive=False, **fields):
+    """Without ``derive`` it has the plain defaults, so its ``steps`` change no other setting."""
+    experiment = read_experiment({"env": "CartPole-v1", "steps": 1000, **settings})
+    [variant] = experiment.variants()
     resolved = resolve(variant.request)
+    if derive:
+        deriver = Deriver(lambda _, env, steps: random_play(env, steps, None))
+        derived, _ = deriver.derived(variant, resolved, None)
+        variant = experiment.with_derived(variant, DEFAULTS, derived)
     masked = resolved.observations.mask_size > 0
     planned = plan_variant(variant, resolved.facts, "fast", masked=masked)
     stop_at = stop_at or variant.settings.steps

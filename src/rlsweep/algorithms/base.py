@@ -1,11 +1,13 @@
 """What an algorithm declares, and what it is given to learn."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field
 
+from rlsweep.envs.request import RandomPlay
 from rlsweep.envs.spaces import ActionCodec, ObservationCodec
 from rlsweep.values import Count, Listed, Model, Number, Positive, Schedule, Word, levels
 
@@ -147,6 +149,31 @@ class Stock:
 
 
 @dataclass(frozen=True)
+class TaskFacts:
+    """All that a default may follow from. It has no name and no timing."""
+
+    steps: int
+    observations: ObservationCodec
+    actions: ActionCodec
+    kind: Literal["single", "vector", "many_agents"]
+    time_limit: int | None
+    """None also for an env that counts its own steps."""
+    random_play: Callable[[], RandomPlay]
+    """The first call plays the env, which takes a while if the env is slow."""
+
+
+class Derived(NamedTuple):
+    value: Any
+    """As an experiment file would have it. A schedule counts env steps, not percent."""
+    reason: str
+    """It follows "since"."""
+
+
+def _nothing(task: TaskFacts) -> dict[str, Derived]:
+    return {}
+
+
+@dataclass(frozen=True)
 class Algorithm:
     params: type[Params]
     defaults: dict[str, Any]
@@ -155,6 +182,8 @@ class Algorithm:
     """The kinds of ActionCodec that it takes."""
     agent: str
     """``module:Class`` of its Agent, which is imported only to train."""
+    derive: Callable[[TaskFacts], dict[str, Derived]] = _nothing
+    """Better defaults for one task, under ``num_envs`` or ``params.KEY``. A folder keeps them."""
     needs_bounds: bool = False
     """Whether its actions come out of a tanh, which cannot cover an unbounded Box."""
     stochastic: bool = False

@@ -1,6 +1,8 @@
-"""The algorithms that an experiment may name."""
+"""The algorithms that an experiment may name, and the choice among them."""
 
-from rlsweep.algorithms.base import Algorithm
+from collections.abc import Sequence
+
+from rlsweep.algorithms.base import Algorithm, Derived, TaskFacts
 from rlsweep.algorithms.ddpg import DDPG
 from rlsweep.algorithms.dqn import DQN
 from rlsweep.algorithms.ppo import PPO
@@ -16,3 +18,25 @@ ALGORITHMS: dict[str, Algorithm] = {
 }
 # For examples in messages. It takes every kind of action.
 SUGGESTED = "ppo"
+AUTO = "auto"
+# Above this, a gradient step for each env step would take most of the time.
+_MOST_OFF_POLICY_STEPS = 100_000
+
+
+def choose_algorithm(task: TaskFacts, able: Sequence[str]) -> Derived:
+    """One of those ``able`` to train this env with the user's settings, in the registry's order.
+
+    A small budget is taken to mean that steps are costly, which no timing could show repeatably.
+    """
+    if "ppo" not in able or len(able) == 1:
+        which = "the only one" if len(able) == 1 else "the first choice of those"
+        return Derived(able[0], f"it is {which} that can take these actions and settings")
+    if task.kind != "single":
+        return Derived("ppo", "it makes the most of an env that gives many steps at once")
+    if task.observations.cameras:
+        return Derived("ppo", "it needs the fewest passes over images, and stores none")
+    if task.actions.kind == "discrete":
+        return Derived("ppo", "the actions are discrete")
+    if "sac" in able and task.steps <= _MOST_OFF_POLICY_STEPS:
+        return Derived("sac", f"it learns continuous actions best from only {task.steps:,} steps")
+    return Derived("ppo", f"it is the quickest way through {task.steps:,} steps")

@@ -68,3 +68,20 @@ class EnvFacts:
     """How many of ``num_envs`` one vector env holds. Unless fixed, the last may hold fewer."""
     fixed_block: bool = False
     offers_vector: bool = False
+
+
+@dataclass(frozen=True)
+class RandomPlay:
+    """What random actions met, from fixed seeds. With no ``steps``, nothing is known."""
+
+    steps: int = 0
+    episodes: int = 0
+    """Those that ended."""
+    episode_length: int | None = None
+    """Their mean."""
+    terminated: int = 0
+    """How many of them ended otherwise than by truncation."""
+    reward_mean: float = 0.0
+    reward_std: float = 0.0
+    reward_density: float = 0.0
+    """The share of steps whose reward is not the commonest one. Near 0, rewards are sparse."""

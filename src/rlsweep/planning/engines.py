@@ -11,6 +11,7 @@ from rlsweep.errors import InputError
 from rlsweep.spec import suggestions
 from rlsweep.spec.experiment import Variant
 from rlsweep.spec.layers import lookup
+from rlsweep.spec.settings import Settings
 from rlsweep.spelling import closest
 
 # RLlib accepts any name, and silently ignores many. These are the ones that take effect in the
@@ -76,6 +77,13 @@ def engine_for(variant: Variant, facts: EnvFacts, auto: str) -> str:
             remedy += ", or set `action_mask: false` to ignore the env's mask"
         raise InputError(variant.place(key), cause, f"{remedy}.")
     return "fast" if lacks else auto if settings.engine == "auto" else settings.engine
+
+
+def can_be_stock(algorithm: str, settings: Settings) -> bool:
+    """Whether the stock engine has the algorithm and the ``rllib`` keys, if it is asked for."""
+    if settings.engine != "stock" and not settings.rllib:
+        return True
+    return algorithm in RLLIB_SETTINGS and settings.rllib.keys() <= RLLIB_SETTINGS[algorithm].keys()
 
 
 def _check_rllib_keys(variant: Variant) -> None:

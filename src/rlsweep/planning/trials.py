@@ -7,12 +7,12 @@ default changes an id.
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from rlsweep.algorithms.base import Batch, BatchError
+from rlsweep.algorithms.base import Batch, BatchError, Derived
 from rlsweep.envs.request import EnvFacts
 from rlsweep.errors import InputError
 from rlsweep.planning.engines import engine_for
@@ -44,6 +44,8 @@ class PlannedVariant(Variant):
     scoring: str | None = None
     """Its scoring key, unless it is scored greedily on the env that it trains on."""
     start: StartPolicies | None = None
+    derived_today: Mapping[str, Derived] = field(default_factory=dict)
+    """What ``derived`` would be in a new folder."""
 
     @property
     def target_return(self) -> float | None:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_serializer, field_validator
 from pydantic_core import to_json
 
+from rlsweep.spec.derived import Derivation
 from rlsweep.spec.trial import Trial
 
 FORMAT_VERSION = 3
@@ -43,6 +44,8 @@ class VariantRecord(Record):
     env_key: str
     """The env's entry in ``SweepRecord.envs``."""
     algorithm: str
+    algorithm_reason: str | None = None
+    """Why ``algorithm: auto`` chose it."""
     engine: str = "fast"
     workers: int
     num_envs: int
@@ -102,6 +105,9 @@ class SweepRecord(Record):
     engine: str
     """What ``engine: auto`` means in this folder."""
     defaults: dict[str, Any] = {}
+    derives_settings: bool = False
+    """Whether defaults follow from the task. In formats 1 and 2 they do not."""
+    derivations: list[Derivation] = []
     experiment: str = ""
     """The experiment file's text."""
     variants: list[VariantRecord] = []

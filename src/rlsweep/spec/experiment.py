@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from rlsweep import values
+from rlsweep.algorithms.base import Derived
+from rlsweep.algorithms.registry import AUTO
 from rlsweep.envs.request import EnvRequest
 from rlsweep.errors import InputError
 from rlsweep.redaction import masked, remember_secrets
@@ -23,7 +25,7 @@ from rlsweep.spec.search import Search, read_search
 from rlsweep.spec.seeds import AutoSeeds, is_auto, read_auto_seeds
 from rlsweep.spec.settings import MAX_TRIALS, Settings, seed_list
 from rlsweep.spec.suggestions import FILE_KEYS
-from rlsweep.spec.validation import settings_from
+from rlsweep.spec.validation import algorithm_options, settings_from
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 Overrides = Mapping[str, Any] | list[str]
@@ -50,6 +52,12 @@ class Variant:
     settings: Settings
     request: EnvRequest
     document: Document = field(repr=False)
+    chosen: Mapping[str, Document] = field(repr=False)
+    """The swept values, as they were written."""
+    algorithm_options: tuple[str, ...]
+    """What ``algorithm: auto`` may choose. The first stands in until the env is loaded."""
+    derived: Mapping[str, Derived]
+    """The defaults that follow from its task, by dotted key, even where the user wrote another."""
 
     @property
     def evaluation_request(self) -> EnvRequest:
@@ -63,6 +71,12 @@ class Variant:
             wrappers=settings.wrappers,
             max_episode_steps=settings.max_episode_steps,
             places={**request.places, **{k: places[p] for k, p in paths.items() if p in places}},
+        )
+
+    def is_written(self, key: str) -> bool:
+        section, _, last = key.rpartition(".")
+        return last in (
+            (lookup(self.document.data, section) or {}) if section else self.document.data
         )
 
     def place(self, *keys: str) -> str:
@@ -100,8 +114,18 @@ class Experiment:
                 found[variant.name] = variant
         return list(found.values())
 
+    def with_derived(
+        self, variant: Variant, defaults: Mapping[str, Any], derived: Mapping[str, Derived]
+    ) -> Variant:
+        group = next(group for group in self.groups if group.name == variant.group)
+        return self.variant(group, variant.chosen, defaults, derived) if derived else variant
+
     def variant(
-        self, group: Group, chosen: Mapping[str, Document], defaults: Mapping[str, Any]
+        self,
+        group: Group,
+        chosen: Mapping[str, Document],
+        defaults: Mapping[str, Any],
+        derived: Mapping[str, Derived] | None = None,
     ) -> Variant:
         layers = [nest(key, value) for key, value in chosen.items()]
         document = stack(self.base, group.layer, *layers, self.overrides)
@@ -112,8 +136,11 @@ class Experiment:
             label = getattr(env, "__name__", type(env).__name__)
             document = stack(document, Document({"env": label}, document.origin))
         remember_secrets(document.data)
-        settings = settings_from(document, defaults)
-        written = settings.as_written()
+        searched = [dimension.key for dimension in self.search.space] if self.search else []
+        options, derived = algorithm_options(document.data, searched), derived or {}
+        stand_in = {"algorithm": Derived(options[0], "")} if options else {}
+        settings = settings_from(document, defaults, {**stand_in, **derived})
+        written = settings.as_written() | ({"algorithm": AUTO} if options else {})
         swept = {key: lookup(written, key) for key in chosen}
         request = EnvRequest(
             env if callable(env) else settings.env,
@@ -135,16 +162,22 @@ class Experiment:
             " ".join(filter(None, [group.name, _describe(_shown(group, chosen, swept))]))
             or settings.algorithm
         )
-        return Variant(name, group.name, swept, settings, request, document)
+        return Variant(
+            name, group.name, swept, settings, request, document, chosen, options, derived
+        )
 
     def candidate(
-        self, name: str, proposed: Mapping[str, Any], defaults: Mapping[str, Any]
+        self,
+        name: str,
+        proposed: Mapping[str, Any],
+        defaults: Mapping[str, Any],
+        derived: Mapping[str, Derived] | None = None,
     ) -> Variant:
         """The variant with these values for the keys of the search's space."""
         assert self.search is not None
         places = {dimension.key: dimension.place for dimension in self.search.space}
         chosen = {key: Document(value, places[key]) for key, value in proposed.items()}
-        return replace(self.variant(self.groups[0], chosen, defaults), name=name)
+        return replace(self.variant(self.groups[0], chosen, defaults, derived), name=name)
 
     def _refuse_too_many(self) -> None:
         total = 0
@@ -177,9 +210,7 @@ def read_experiment(source: Source, overrides: Overrides | None = None) -> Exper
         text, base_dir, name = read_text(path), path.absolute().parent, path.stem
         file = parse(text, str(path))
     if not isinstance(file.data, Mapping) or not file.data:
-        remedy = (
-            "It needs at least these lines: `env: CartPole-v1`, `algorithm: ppo`, `steps: 100k`."
-        )
+        remedy = "It needs at least these lines: `env: CartPole-v1` and `steps: 100k`."
         raise InputError(f"{file.origin}:1", "this does not hold `key: value` settings.", remedy)
 
     flags = stack(Document({}, file.origin), *override_layers(overrides or {}))

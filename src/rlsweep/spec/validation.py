@@ -1,21 +1,23 @@
 """Turning merged data into ``Settings``, or into an error that names the line."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from rlsweep import values
-from rlsweep.algorithms.registry import ALGORITHMS, SUGGESTED
+from rlsweep.algorithms.base import Derived
+from rlsweep.algorithms.registry import ALGORITHMS, AUTO, SUGGESTED
 from rlsweep.errors import InputError
 from rlsweep.spec import suggestions
+from rlsweep.spec.derived import as_layer
 from rlsweep.spec.document import Document, KeyPath
 from rlsweep.spec.layers import merged
 from rlsweep.spec.settings import Settings, switch
 
 M = TypeVar("M", bound=BaseModel)
 _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
-_EXAMPLES = {"env": "CartPole-v1", "algorithm": SUGGESTED, "steps": "100k"}
+_EXAMPLES = {"env": "CartPole-v1", "steps": "100k"}
 _OR_DEFAULT = "Change it, or remove it to get the default."
 _SHAPES = {
     "bool": ("true or false", "Write one of those."),
@@ -27,8 +29,23 @@ _SHAPES = {
 }
 
 
-def settings_from(document: Document, defaults: Mapping[str, Any]) -> Settings:
+def algorithm_options(data: Mapping[str, Any], searched: Iterable[str]) -> tuple[str, ...]:
+    """Those that auto may choose: with the most of the ``params`` keys. Empty if one is named."""
+    if data.get("algorithm") is not None and values.word(data["algorithm"]) != AUTO:
+        return ()
+    written = data.get("params")
+    keys = {key.removeprefix("params.") for key in searched}
+    keys |= set(written) if isinstance(written, Mapping) else set()
+    known = {name: len(keys & a.params.model_fields.keys()) for name, a in ALGORITHMS.items()}
+    return tuple(name for name, count in known.items() if count == max(known.values()))
+
+
+def settings_from(
+    document: Document, defaults: Mapping[str, Any], derived: Mapping[str, Derived]
+) -> Settings:
     data = document.data
+    if choice := derived.get("algorithm"):
+        data = {**data, "algorithm": choice.value}
     algorithm = values.word(data.get("algorithm"))
     known = isinstance(algorithm, str) and algorithm in ALGORITHMS
 
@@ -51,16 +68,24 @@ def settings_from(document: Document, defaults: Mapping[str, Any]) -> Settings:
             raise InputError(document.place(key), f"{key} is missing.", remedy)
     if not known:
         cause = f"algorithm cannot be {values.shown(data['algorithm'])}."
-        remedy = f"Choose from {', '.join(ALGORITHMS)}. Double DQN is dqn with params.double_q."
+        remedy = f"Choose from {', '.join([AUTO, *ALGORITHMS])}."
+        remedy += " Double DQN is dqn with params.double_q."
         if isinstance(data["algorithm"], list):
             remedy = "To try several, list them under sweep."
         raise InputError(document.place("algorithm"), cause, remedy)
 
-    below = _for_fine_tuning(defaults[algorithm]) if data.get("start_from") else defaults[algorithm]
+    below = merged(defaults[algorithm], as_layer(derived))
+    if data.get("start_from"):
+        below = _for_fine_tuning(below)
+    entry = ALGORITHMS[algorithm]
+    if entry.stock and (values.word(data.get("engine")) == "stock" or data.get("rllib")):
+        # What that engine lacks is off, unless the user asks for it.
+        lacking = {key: entry.original_params[key] for key in entry.stock.lacks}
+        below = merged(below, {"params": lacking})
     if data["env"] == "unity":
         # One player already holds many agents, and the editor allows no second one.
         below = {**below, "num_envs": 1}
-    full, model = merged(below, data), ALGORITHMS[algorithm].params
+    full, model = merged(below, data), entry.params
     if switch(full.get("evaluation")) == {}:
         full["evaluation"] = below.get("evaluation", {})
     try:

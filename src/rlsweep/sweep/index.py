@@ -85,6 +85,8 @@ class Index:
             name=plan.experiment.name,
             engine=plan.engine,
             defaults=dict(plan.defaults),
+            derives_settings=plan.deriver.derives_settings,
+            derivations=plan.deriver.derivations,
             experiment=plan.experiment.text,
             variants=list(records.values()),
             trials=[Trial(t.id, records[t.variant.name], t.seed, t.identity) for t in trials],
@@ -142,6 +144,9 @@ class Index:
             env=labels[digest(planned.task)],
             env_key=key,
             algorithm=settings.algorithm,
+            algorithm_reason=choice.reason
+            if (choice := planned.derived.get("algorithm"))
+            else None,
             engine=planned.engine,
             workers=settings.workers,
             num_envs=batch.num_envs,

@@ -10,9 +10,10 @@ from typing import Any
 from rlsweep.planning.cpus import fair_concurrency, is_oversubscribed
 from rlsweep.planning.machine import local_cores
 from rlsweep.spec.defaults import DEFAULTS
+from rlsweep.spec.derived import as_layer
 from rlsweep.spec.document import Document
 from rlsweep.spec.experiment import text_of
-from rlsweep.spec.layers import leaves, lookup
+from rlsweep.spec.layers import leaves, lookup, merged
 from rlsweep.sweep.fit import gpu_notes, memory_notes, require_fit
 from rlsweep.sweep.messages import Launch
 from rlsweep.sweep.plan import Plan
@@ -74,8 +75,13 @@ def defaults_notes(plan: Plan) -> list[str]:
     kept: dict[str, None] = {}
     for planned in plan.variants:
         name, written = planned.settings.algorithm, planned.document.data
-        for key, _ in leaves(Document(DEFAULTS[name], "")):
-            old, new = (lookup(defaults[name], key) for defaults in (plan.defaults, DEFAULTS))
+        if (today := planned.derived_today.get("algorithm")) and today.value != name:
+            kept[f"algorithm {name} (today {today.value})"] = None
+            continue
+        then = merged(plan.defaults[name], as_layer(planned.derived))
+        now = merged(DEFAULTS[name], as_layer(planned.derived_today))
+        for key, _ in leaves(Document(now, "")):
+            old, new = lookup(then, key), lookup(now, key)
             is_off = key.startswith("evaluation.") and planned.settings.evaluation is None
             if old != new and lookup(written, key) is None and not is_off:
                 kept[f"{key} {text_of(old)} (today {text_of(new)})"] = None

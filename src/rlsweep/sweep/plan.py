@@ -11,10 +11,12 @@ from rlsweep.envs.checks.check import CheckReport, check_env
 from rlsweep.envs.crashes import run_apart
 from rlsweep.envs.loading.lookup import is_built_in
 from rlsweep.envs.loading.matching import match_stored
+from rlsweep.envs.loading.random_play import random_play
 from rlsweep.envs.loading.resolve import resolver
 from rlsweep.envs.loading.resolved import ResolvedEnv
-from rlsweep.envs.request import EnvRequest
+from rlsweep.envs.request import EnvRequest, RandomPlay
 from rlsweep.errors import InputError
+from rlsweep.planning.derived import Deriver
 from rlsweep.planning.engines import choose_engine
 from rlsweep.planning.search import check_search
 from rlsweep.planning.spaces import require_same_spaces
@@ -35,6 +37,7 @@ class Plan:
 
     experiment: Experiment
     defaults: Mapping[str, Any]
+    deriver: Deriver
     engine: str
     engine_reason: str
     variants: tuple[PlannedVariant, ...]
@@ -58,8 +61,13 @@ class Plan:
     def evaluation_check(self, planned: PlannedVariant) -> CheckReport | None:
         return self.checks.get(request_key(planned.evaluation_request))
 
-    def planned(self, variant: Variant, phase: Phase = "sweep") -> PlannedVariant:
-        """For a variant whose envs are loaded."""
+    def candidate(self, name: str, proposed: Mapping[str, Any]) -> PlannedVariant:
+        """A search's variant. It has what was derived for the baseline."""
+        experiment, baseline = self.experiment, self.variants[0]
+        variant = experiment.candidate(name, proposed, self.defaults, baseline.derived)
+        return self._planned(variant, "search")
+
+    def _planned(self, variant: Variant, phase: Phase = "sweep") -> PlannedVariant:
         env, scorer = (self.envs[request_key(request)] for request in _requests(variant))
         masked = env.observations.mask_size > 0
         if source := variant.settings.start_from:
@@ -98,7 +106,9 @@ class Plan:
 
     def for_folder(self, stored: SweepRecord | None) -> "Plan":
         """Planned again, with the engine and the defaults that a folder began with."""
-        plan = make_plan(self.experiment, stored, self.envs, self.in_process, self.starts)
+        plan = make_plan(
+            self.experiment, stored, self.envs, self.in_process, self.starts, self.deriver
+        )
         return replace(plan, checks=self.checks)
 
 
@@ -108,6 +118,7 @@ def make_plan(
     envs: Mapping[str, ResolvedEnv] | None = None,
     in_process: bool = False,
     starts: Mapping[str, StartPolicies] | None = None,
+    deriver: Deriver | None = None,
 ) -> Plan:
     defaults = merged(DEFAULTS, stored.defaults if stored else {})
     variants, envs = experiment.variants(defaults), dict(envs or {})
@@ -120,10 +131,23 @@ def make_plan(
     envs |= _call_all(calls, in_process)
     if stored:
         envs |= _matched(envs, _distinct(variants), stored)
+    deriver = (deriver or Deriver(partial(_random_play, in_process))).for_folder(
+        stored.derivations if stored else (), stored is None or stored.derives_settings
+    )
+    todays = []
+    for index, variant in enumerate(variants):
+        start = starts[source].settings if (source := variant.settings.start_from) else None
+        derived, today = deriver.derived(variant, envs[env_key(variant)], start)
+        variants[index] = experiment.with_derived(variant, defaults, derived)
+        todays.append(today)
     pairs = [(variant, envs[env_key(variant)].facts) for variant in variants]
     engine, reason = choose_engine(pairs, stored.engine if stored else None)
-    plan = Plan(experiment, defaults, engine, reason, (), envs, {}, in_process, starts)
-    plan = replace(plan, variants=tuple(map(plan.planned, variants)))
+    plan = Plan(experiment, defaults, deriver, engine, reason, (), envs, {}, in_process, starts)
+    planned = (
+        replace(plan._planned(variant), derived_today=today)
+        for variant, today in zip(variants, todays, strict=True)
+    )
+    plan = replace(plan, variants=tuple(planned))
     if experiment.search is not None:
         check_search(experiment, defaults, plan.variants[0])
     return plan
@@ -197,6 +221,14 @@ def _call_all(calls: Calls, in_process: bool) -> dict[str, Any]:
     here = in_process or all(is_built_in(request) for request, _ in pairs)
     results = [call() for _, call in pairs] if here else run_apart(pairs)
     return dict(zip(calls, results, strict=True))
+
+
+def _random_play(in_process: bool, variant: Variant, env: ResolvedEnv, steps: int) -> RandomPlay:
+    if env.factory.is_unity or not steps:  # Each start of Unity's editor costs a click.
+        return RandomPlay()
+    call = partial(random_play, env, steps, _timeout(variant))
+    played: RandomPlay = _call_all({"": (variant.request, call)}, in_process)[""]
+    return played
 
 
 def _has_one_env_a_process(planned: PlannedVariant) -> bool:

@@ -10,6 +10,8 @@ from rlsweep.planning.report_schedule import evaluation_steps
 from rlsweep.planning.search import fresh_seeds, rungs
 from rlsweep.planning.trials import PlannedVariant, trials_of
 from rlsweep.results.store import Store
+from rlsweep.spec.experiment import text_of
+from rlsweep.spec.layers import lookup
 from rlsweep.spec.search import Search
 from rlsweep.spec.settings import Settings
 from rlsweep.spec.trial import Trial
@@ -24,7 +26,7 @@ Row = dict[str, Any]
 
 def plan_notes(plan: Plan) -> list[str]:
     on_envs = dict.fromkeys(note for env in plan.envs.values() for note in env.notes)
-    notes = [headline(plan), *defaults_notes(plan), *_rounding_notes(plan)]
+    notes = [headline(plan), *_derived_notes(plan), *defaults_notes(plan), *_rounding_notes(plan)]
     return [*notes, *on_envs, *local_notes(plan, None)]
 
 
@@ -71,6 +73,19 @@ def variant_row(plan: Plan, planned: PlannedVariant) -> Row:
         "memory_bytes": memory.total,
         "checkpoint_bytes": memory.checkpoint,
     }
+
+
+def _derived_notes(plan: Plan) -> list[str]:
+    """Each default that follows from the task, under the algorithm and env that it is for."""
+    lines: dict[str, dict[str, None]] = {}
+    for planned in plan.variants:
+        settings = planned.settings.as_written()
+        heading = f"Chosen for {planned.settings.algorithm} on {planned.facts.name}:"
+        for key, (_, reason) in planned.derived.items():
+            if key == "algorithm" or not planned.is_written(key):
+                line = f"  {key}: {text_of(lookup(settings, key))}, since {reason}."
+                lines.setdefault(heading, {})[line] = None
+    return [line for heading, found in lines.items() for line in (heading, *found)]
 
 
 def _rounding_notes(plan: Plan) -> list[str]:

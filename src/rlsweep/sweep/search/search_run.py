@@ -147,8 +147,7 @@ class SearchRun:
 
     def _plan(self, name: str, values: dict[str, Any]) -> list[Trial[PlannedVariant]]:
         plan, column = self._run.plan, column_of(self.options.objective)
-        variant = plan.experiment.candidate(name, values, plan.defaults)
-        planned = plan.planned(variant, "search")
+        planned = plan.candidate(name, values)
         # Scores decide what is proposed next, so trials scored in another way are other trials.
         evaluation = planned.evaluation["evaluation"]
         scoring = [self._rungs, evaluation, planned.target_return]

@@ -1,0 +1,112 @@
+"""Deriving a variant's algorithm and defaults from its task, or taking those of a folder."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from rlsweep.algorithms.base import Derived, TaskFacts
+from rlsweep.algorithms.registry import ALGORITHMS, AUTO, choose_algorithm
+from rlsweep.envs.loading.resolved import ResolvedEnv
+from rlsweep.envs.request import RandomPlay
+from rlsweep.planning.engines import can_be_stock
+from rlsweep.planning.trials import task_of
+from rlsweep.spec.derived import Derivation
+from rlsweep.spec.experiment import Variant
+from rlsweep.spec.trial import digest
+
+# A budget is the only sign of what a step costs that is the same on any machine.
+_MOST_RANDOM_STEPS, _BUDGET_PER_RANDOM_STEP = 1000, 20
+# A stored policy's weights and values rely on these.
+_FROM_START = ("hiddens", "activation", "gamma")
+
+Play = Callable[[Variant, ResolvedEnv, int], RandomPlay]
+
+
+@dataclass
+class Deriver:
+    """It gathers what it derives, for the folder to keep."""
+
+    play: Play
+    stored: Sequence[Derivation] = ()
+    derives_settings: bool = True
+    """False in a folder that began before any were derived."""
+    _used: dict[tuple[Any, ...], Derivation] = field(default_factory=dict)
+    _plays: dict[tuple[str, int], RandomPlay] = field(default_factory=dict)
+
+    def for_folder(self, stored: Sequence[Derivation], derives_settings: bool) -> "Deriver":
+        return Deriver(self.play, stored, derives_settings, _plays=self._plays)
+
+    @property
+    def derivations(self) -> list[Derivation]:
+        used = list(self._used.values())
+        return [*(kept for kept in self.stored if kept not in used), *used]
+
+    def derived(
+        self, variant: Variant, env: ResolvedEnv, start: Mapping[str, Any] | None
+    ) -> tuple[dict[str, Derived], dict[str, Derived]]:
+        """By dotted key: what the variant gets, and what it would get in a new folder.
+
+        ``start`` has the settings behind ``start_from``.
+        """
+        task, steps = digest(task_of(variant.settings, env.facts)), variant.settings.steps
+        random_steps = min(_MOST_RANDOM_STEPS, steps // _BUDGET_PER_RANDOM_STEP)
+
+        def play() -> RandomPlay:
+            if (key := (task, random_steps)) not in self._plays:
+                known = (d.play for d in self.stored if (d.task, d.steps) == (task, steps))
+                found = next(filter(None, known), None)
+                self._plays[key] = found or self.play(variant, env, random_steps)
+            return self._plays[key]
+
+        def keep(name: str, today: dict[str, Derived], able: Sequence[str] = ()) -> Any:
+            played = self._plays.get((task, random_steps))
+            new = Derivation(task, name, variant.group, steps, today, played)
+            if kept := self._kept(new, "steps" in variant.swept, able):
+                new = replace(new, values=kept.values)
+            self._used[task, name, variant.group, steps, *able] = new
+            return new.values
+
+        facts = TaskFacts(
+            steps, env.observations, env.actions, env.facts.kind, env.time_limit, play
+        )
+        name, choice, choice_today = variant.settings.algorithm, {}, {}
+        if variant.algorithm_options and start:
+            choice = choice_today = {"algorithm": Derived(start["algorithm"], "as in start_from")}
+        elif variant.algorithm_options:
+            able = _able(variant, env)
+            choice_today = {"algorithm": choose_algorithm(facts, able)}
+            choice = keep(AUTO, choice_today, able)
+        name = choice["algorithm"].value if choice else name
+        today = ALGORITHMS[name].derive(facts)
+        values = keep(name, today) if self.derives_settings else {}
+        return choice | _as_started(values, start), choice_today | _as_started(today, start)
+
+    def _kept(self, new: Derivation, sweeps_steps: bool, able: Sequence[str]) -> Derivation | None:
+        """One for another budget will do, so that raising ``steps`` continues the trials."""
+        found = [
+            kept
+            for kept in reversed(self.stored)
+            if (kept.task, kept.algorithm) == (new.task, new.algorithm)
+            and (kept.steps == new.steps or not sweeps_steps)
+            and (not able or kept.values["algorithm"].value in able)
+        ]
+        return max(found, key=lambda d: (d.group == new.group, d.steps == new.steps), default=None)
+
+
+def _able(variant: Variant, env: ResolvedEnv) -> list[str]:
+    """If none can train it, the error of the one that has its settings says why."""
+    options, facts = variant.algorithm_options, env.facts
+    able = [
+        name
+        for name in options
+        if facts.action_kind in ALGORITHMS[name].actions
+        and (facts.bounded_actions or not ALGORITHMS[name].needs_bounds)
+        and can_be_stock(name, variant.settings)
+    ]
+    return able or [options[0]]
+
+
+def _as_started(values: dict[str, Derived], start: Mapping[str, Any] | None) -> dict[str, Derived]:
+    keys = [key for key in _FROM_START if start and f"params.{key}" in values]
+    params = start["params"] if start else {}
+    return values | {f"params.{key}": Derived(params[key], "as in start_from") for key in keys}
