@@ -64,7 +64,7 @@ def test_an_oversized_upload_names_the_largest_file(experiment, tmp_path):
     experiment.with_name("video.bin").touch()
     os.truncate(experiment.with_name("video.bin"), MAX_BYTES)
     with pytest.raises(InputError, match=r"limit is 95 MiB. The largest files are \S+video.bin"):
-        runtime_env(experiment, tmp_path)
+        runtime_env(experiment, tmp_path, ["files=video.bin"])
 
 
 def test_a_pip_url_may_name_a_variable_but_not_a_password(experiment, tmp_path):

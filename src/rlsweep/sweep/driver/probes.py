@@ -7,7 +7,7 @@ from typing import Any
 # What a trial imports, besides Ray.
 _MODULES = (
     *("torch", "gymnasium", "numpy", "pandas", "pyarrow", "scipy", "pydantic", "ruamel"),
-    *("filelock", "psutil", "tensorboardX", "threadpoolctl", "tree", "lz4"),
+    *("filelock", "psutil", "tensorboardX", "threadpoolctl", "llvmlite", "tree", "lz4"),
 )
 
 
