@@ -6,7 +6,7 @@ import torch
 from jobs import make_job, toy
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 
-from rlsweep.algorithms.numpy_step import Tanh, legal
+from rlsweep.algorithms.numpy_step import legal
 from rlsweep.algorithms.ppo.agent import Trajectories, shuffled
 from rlsweep.algorithms.ppo.learner import PPOBatch
 from rlsweep.sampling.replay import Transitions
@@ -194,15 +194,6 @@ def test_actor_critics(trainer, tmp_path, algorithm, params, td_loss):
     steps = {name: adam.steps for name, adam in pair[0].learner.numpy_step.adams.items()}
     assert (steps["critic"], steps["actor"]) == (4, 2 if algorithm == "td3" else 4)
     assert len(pair[0].learner.network.critics) == (1 if algorithm == "ddpg" else 2)
-
-
-@pytest.mark.parametrize("by_sigmoid", [False, True])
-def test_both_ways_to_tanh(monkeypatch, by_sigmoid):
-    monkeypatch.setattr(Tanh, "by_sigmoid", by_sigmoid)
-    values = np.array([*np.linspace(-12, 12, 100_001), -1e30, 1e30, np.inf, np.nan], np.float32)
-    expected = np.tanh(values.astype(np.float64))
-    Tanh(values).forward()
-    np.testing.assert_allclose(values, expected, rtol=0, atol=3e-7)
 
 
 def test_minibatches_use_rows_equally():

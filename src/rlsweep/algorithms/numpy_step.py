@@ -1,6 +1,6 @@
-"""The optional speed-up for small MLPs on a CPU: their backward pass and Adam, in NumPy.
+"""The optional speed-up for small MLPs on a CPU: their backward pass and Adam, on NumPy's arrays.
 
-All the array maths of layers and of the optimiser is here. An algorithm adds only its loss.
+Compiled kernels do the maths of layers and of the optimiser. An algorithm adds only its loss.
 """
 
 import math
@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from rlsweep.algorithms import kernels
 from rlsweep.algorithms.base import DivergedError
+from rlsweep.algorithms.kernel_compiler import LANES, bind
+from rlsweep.algorithms.kernels import ACTIVATIONS, BETA1, BETA2, EPSILON, PANEL
 from rlsweep.networks.policy import ILLEGAL
 from rlsweep.networks.torch_network import MLP
-
-_ZERO, _ONE = np.float32(0), np.float32(1)
-BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 
 
 class NumpyStep:
@@ -40,60 +40,6 @@ class NumpyStep:
         raise NotImplementedError
 
 
-class ReLU:
-    """An activation works in place on ``values``. ``spare`` is its own, and begins as zeros."""
-
-    def __init__(self, values: np.ndarray) -> None:
-        self.values, self.spare = values, np.zeros_like(values)
-
-    def forward(self) -> None:
-        # NumPy takes a maximum three times as fast against an array as against a number.
-        np.maximum(self.values, self.spare, out=self.values)
-
-    def grad(self) -> np.ndarray:
-        """The derivative at the last ``forward``. It may overwrite the values."""
-        return np.greater(self.values, _ZERO, out=self.values)
-
-
-class Tanh(ReLU):
-    # NumPy's looks its terms up in a table, which AVX2 is slow at.
-    by_sigmoid = torch.backends.cpu.get_cpu_capability() == "AVX2"
-
-    def forward(self) -> None:
-        values = self.values
-        if self.by_sigmoid:  # tanh(x) = 2 sigmoid(2 x) - 1, to within 3e-7
-            values += values
-            torch.from_numpy(values).sigmoid_()
-            values += values
-            values -= _ONE
-        else:
-            np.tanh(values, out=values)
-
-    def grad(self) -> np.ndarray:
-        return np.subtract(1, np.square(self.values, out=self.values), out=self.values)
-
-
-class ELU(ReLU):
-    def forward(self) -> None:
-        np.expm1(np.minimum(self.values, _ZERO, out=self.spare), out=self.spare)
-        np.maximum(self.values, self.spare, out=self.values)
-
-    def grad(self) -> np.ndarray:
-        return np.add(self.spare, _ONE, out=self.spare)
-
-
-class SiLU(ReLU):
-    def forward(self) -> None:
-        torch.sigmoid(torch.from_numpy(self.values), out=torch.from_numpy(self.spare))
-        self.values *= self.spare
-
-    def grad(self) -> np.ndarray:
-        return self.spare + self.values * (1 - self.spare)
-
-
-ACTIVATIONS = {"relu": ReLU, "tanh": Tanh, "elu": ELU, "silu": SiLU}
-
-
 class NumpyMLP:
     """A torch MLP's two passes, on its own weights. Without ``adam`` it is a target net."""
 
@@ -105,42 +51,71 @@ class NumpyMLP:
         self._layers = _split(self.weights, shapes)
         self._gradients = [] if gradients is None else _split(gradients, shapes)
         self._activation = ACTIVATIONS[module.activation]
-        self._make_room(0)
+        self._rows = 0
 
     def forward(self, x: np.ndarray) -> np.ndarray:
         """A minibatch ``[rows, in]`` to ``[out, rows]``, keeping what ``backward`` needs."""
         if len(x) != self._rows:
             self._make_room(len(x))
-        self._first[...] = x.T
-        for layer, below, activation in self._hidden:
-            np.dot(layer, below, out=activation.values)
-            activation.forward()
-        return np.dot(self._layers[-1].T, self._inputs[-1])
+        self._input[...] = x.T
+        for kernel in self._forward:
+            kernel()
+        return self._output.copy()
 
     def backward(self, delta: np.ndarray) -> None:
         """Write the gradients, given the loss's derivative ``[out, rows]`` for ``forward``."""
-        for index in range(len(self._layers) - 1, -1, -1):
-            np.dot(self._inputs[index], delta.T, out=self._gradients[index])
-            if index:
-                delta = np.dot(self._layers[index][:-1], delta)
-                delta *= self._hidden[index - 1][2].grad()
+        self._delta[...] = delta
+        for kernel in self._backward:
+            kernel()
 
     def input_gradient(self, delta: np.ndarray, last: int) -> np.ndarray:
         """As ``backward``, but only the derivative ``[last, rows]`` for the ``last`` inputs."""
-        for index in range(len(self._layers) - 1, 0, -1):
-            delta = np.dot(self._layers[index][:-1], delta)
-            delta *= self._hidden[index - 1][2].grad()
-        return np.dot(self._layers[0][-1 - last : -1], delta)
+        self._delta[...] = delta
+        for kernel in self._to_input:
+            kernel()
+        return self._input_delta[-last:].copy()
 
     def _make_room(self, rows: int) -> None:
-        """A layer's input is ``[in + 1, rows]``. Its last row of ones makes a layer one product."""
-        self._rows = rows
-        self._inputs = [np.ones((len(layer), rows), np.float32) for layer in self._layers]
-        self._first = self._inputs[0][:-1]
-        self._hidden = [
-            (layer.T, below, self._activation(above[:-1]))
-            for layer, (below, above) in zip(self._layers, pairwise(self._inputs), strict=False)
-        ]
+        """A layer's input ends in a unit of ones, for the bias. Its delta takes its place."""
+        self._rows, layers, activation = rows, self._layers, self._activation
+        (first, given), (out, self._output), (delta, self._delta), (back, self._input_delta) = (
+            _by_unit(units, rows)
+            for units in (len(layers[0]), *[layers[-1].shape[1]] * 2, len(layers[0]) - 1)
+        )
+        self._input = given[:-1]
+        inputs = [first, *(_aligned(len(first), len(layer), PANEL) for layer in layers[1:])]
+        for values in inputs:
+            values[:, -1] = 1
+        deltas = [*inputs[1:], delta]
+        self._forward = [bind(kernels.linear, layers[-1].T, inputs[-1], out)]
+        self._backward, self._to_input = [], []
+        for index in range(len(layers) - 1, -1, -1):
+            values, delta = inputs[index], deltas[index]
+            if self._gradients:
+                self._backward += [
+                    bind(kernels.weight_gradient, values, delta, self._gradients[index])
+                ]
+            if index:
+                kept = _aligned(*values.shape) if activation.keeps_input else values
+                up = layers[index - 1].T, inputs[index - 1], values, kept
+                down = layers[index][:-1], delta, values, kept
+                self._forward.insert(0, bind(kernels.forward, *up, activation=activation))
+                self._to_input += [bind(kernels.backward, *down, activation=activation)]
+                self._backward += self._to_input[-1:]
+        self._to_input += [bind(kernels.linear, layers[0][:-1], deltas[0], back)]
+
+
+def _aligned(*shape: int) -> np.ndarray:
+    """Zeros that begin a cache line, so that no vector lies across two."""
+    room = np.zeros(math.prod(shape) + 16, np.float32)
+    start = -room.ctypes.data % 64 // 4
+    return room[start : start + math.prod(shape)].reshape(shape)
+
+
+def _by_unit(units: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Zeros as the kernels' ``[panels, units, PANEL]``, and the same as ``[units, rows]``."""
+    room = _aligned(units, -(-rows // PANEL), PANEL)
+    return room.transpose(1, 0, 2), room.reshape(units, -1)[:, :rows]
 
 
 def legal(scores: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
@@ -161,9 +136,10 @@ def views(flat: np.ndarray, parameters: Iterable[torch.Tensor]) -> Iterator[np.n
         start += parameter.numel()
 
 
-def flatten(parameters: Sequence[torch.Tensor]) -> np.ndarray:
+def flatten(parameters: Sequence[torch.Tensor], flat: np.ndarray | None = None) -> np.ndarray:
     """One vector of which the parameters are views from now on, so that nothing is ever copied."""
-    flat = np.zeros(sum(parameter.numel() for parameter in parameters), np.float32)
+    if flat is None:
+        flat = np.zeros(sum(parameter.numel() for parameter in parameters), np.float32)
     for parameter, view in zip(parameters, views(flat, parameters), strict=True):
         parameter.data = torch.from_numpy(view).copy_(parameter.data)
     return flat
@@ -176,10 +152,12 @@ class Adam:
     """
 
     def __init__(self, parameters: Sequence[torch.Tensor], grad_clip: float | None) -> None:
-        self.parameters, self.weights = parameters, flatten(parameters)
-        self.gradients, self.mean, self.square, self._work = (
-            np.zeros_like(self.weights) for _ in range(4)
-        )
+        size = sum(parameter.numel() for parameter in parameters)
+        padded = _aligned(4, -(-size // LANES), LANES)
+        weights, self.gradients, self.mean, self.square = padded.reshape(4, -1)[:, :size]
+        self.parameters, self.weights = parameters, flatten(parameters, weights)
+        self._factors = np.zeros(3, np.float32)
+        self._update = bind(kernels.adam, *padded, self._factors)
         self.steps, self.grad_norm = 0, 0.0
         self._grad_clip = grad_clip
 
@@ -191,25 +169,11 @@ class Adam:
         return self.weights[span], self.gradients[span]
 
     def step(self, lr: float) -> None:
-        gradients, mean, square, work = self.gradients, self.mean, self.square, self._work
-        self.grad_norm = norm = math.sqrt(np.dot(gradients, gradients))
+        self.grad_norm = norm = math.sqrt(self.gradients.dot(self.gradients))
         if not math.isfinite(norm):
             raise DivergedError
         clip = 1.0 if self._grad_clip is None else min(1.0, self._grad_clip / (norm + 1e-6))
         self.steps += 1
-        mean *= BETA1
-        mean += np.multiply(gradients, clip * (1 - BETA1), out=work)
-        np.square(work, out=work)
-        work *= (1 - BETA2) / (1 - BETA1) ** 2
-        square *= BETA2
-        square += work
         correction = math.sqrt(1 - BETA2**self.steps)
-        np.sqrt(square, out=work)
-        work += EPSILON * correction
-        np.divide(mean, work, out=work)
-        work *= lr * correction / (1 - BETA1**self.steps)
-        self.weights -= work
-        if self.steps % 100 == 0:
-            # A dead unit's averages decay into denormal numbers, which many CPUs are slow at.
-            mean[np.abs(mean) < 1e-25] = 0
-            square[square < 1e-35] = 0
+        self._factors[:] = clip, EPSILON * correction, lr * correction / (1 - BETA1**self.steps)
+        self._update()
