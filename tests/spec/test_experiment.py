@@ -123,7 +123,7 @@ def test_an_error_names_the_line_the_cause_and_the_remedy(read, lines, line, wor
         ("- a\n", "does not hold"),
         ("env: x\nalgorithm: ppo\n", "steps is missing"),
         ("env: x\nalgorithm: ppo\ntotal_timesteps: 5\n", "Did you mean steps?"),
-        (BASE.replace("ppo", "a2c"), "Choose from ppo, dqn"),
+        (BASE.replace("ppo", "a2c"), "Choose from auto, ppo, dqn"),
         (BASE.encode("utf-16"), "Save it as UTF-8"),
         ((BASE + "name: é").encode("latin-1"), "yaml:4: this is not UTF-8"),
         (BASE + "---\n" + BASE, "not valid YAML"),

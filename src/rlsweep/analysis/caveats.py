@@ -21,6 +21,7 @@ def caveats(table: Table) -> list[Finding]:
         *_identical(table),
         *_inexact(table),
         *_incomplete(table),
+        *_chosen_algorithms(table),
     ]
 
 
@@ -35,6 +36,23 @@ def env_warnings(table: Table) -> list[Finding]:
 
 def episode_caveats(table: Table) -> list[Finding]:
     return [*_cut_episodes(table.results), *_no_episodes(table.results)]
+
+
+def _chosen_algorithms(table: Table) -> list[Finding]:
+    chosen = [result for result in table.results if result.variant.algorithm_reason]
+    groups = grouped(chosen, lambda r: (r.variant.algorithm, r.variant.algorithm_reason))
+    return [
+        Finding(
+            "chosen_algorithm",
+            "`algorithm: auto` chose {algorithm}"
+            + ("" if len(same) == len(table.results) else " for {variants}")
+            + ", since {reason}.",
+            algorithm=algorithm.upper(),
+            variants=same,
+            reason=reason,
+        )
+        for (algorithm, reason), same in groups.items()
+    ]
 
 
 def earlier_trials(table: Table) -> list[Finding]:

@@ -21,7 +21,8 @@ from rlsweep.report.tables import score
 from rlsweep.spec.metrics import WHOLE_RUN
 from rlsweep.spec.settings import Settings
 
-ASIDES = ("identical", "split_seeds", "more_split_seeds")
+NOTES = ("identical", "chosen_algorithm")
+ASIDES = (*NOTES, "split_seeds", "more_split_seeds")
 """Caveats that go with the ranking, unless they are about the seeds of a leader."""
 
 
@@ -103,7 +104,7 @@ def answer(found: SweepFindings) -> Answer:
         finding
         for finding in found.caveats
         if finding.kind in ASIDES
-        if finding.kind == "identical" or tops.isdisjoint(finding.subjects)
+        if finding.kind in NOTES or tops.isdisjoint(finding.subjects)
     ]
     problems = [*found.problems, *(f for f in found.caveats if f not in asides)]
     problems += env_warnings(table)
