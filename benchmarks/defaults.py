@@ -14,8 +14,9 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor, as_completed
-from contextlib import redirect_stderr
+from contextlib import closing, redirect_stderr
 from dataclasses import replace
+from itertools import takewhile
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import fmean, median
@@ -25,22 +26,29 @@ from tasks import SET_ASIDE, TASKS, TUNING
 from zoo import TUNED
 
 from rlsweep import api
+from rlsweep.envs.loading.probe import play
+from rlsweep.envs.watchdog import Watch
 from rlsweep.sweep.options import RunOptions
 from rlsweep.sweep.progress import Display
 from rlsweep.sweep.run import run_sweep
 
 EPISODES, EVALUATIONS = 20, 10
 NOTHING_LEARNED, NEARLY = 0.25, 0.95
-"""Shares of the way to the tuned score."""
+"""Shares of the way to the tuned score, from the better of random play and doing nothing."""
 
 
-def floor_of(task, plan):
-    """Where the way begins: at random play, or at doing nothing if that is better."""
-    return max(plan.check(plan.variants[0]).random_return, task.idle)
+def random_return(plan):
+    """Of legal actions. The check's own figure is missing wherever the machine is slow."""
+    resolved, watch = plan.resolved(plan.variants[0]), Watch(60)
+    with closing(resolved.make()) as env:
+        calls = play(env, watch, resolved.observations, resolved.actions)
+        total = sum(call[2] for call in takewhile(lambda call: call[0] < EPISODES, calls))
+    watch.stop()
+    return total / EPISODES
 
 
 def train(task, seeds):
-    """In this process, and with no report. Returns the floor, each seed's return and the time."""
+    """In this process, and with no report. Returns random play's return, each seed's, and the time."""
     started = time.process_time()
     evaluation = {"every": task.steps, "episodes": 5, "final_episodes": EPISODES}
     with tempfile.TemporaryDirectory() as out, redirect_stderr(io.StringIO()) as log:
@@ -50,8 +58,7 @@ def train(task, seeds):
         if run_sweep(plan, store, RunOptions(in_process=True), Display()).failed:
             raise RuntimeError(log.getvalue())
         returns = list(api.load(out).trials["final_return"])
-    random = plan.check(plan.variants[0]).random_return
-    return random, floor_of(task, plan), returns, time.process_time() - started
+    return random_return(plan), returns, time.process_time() - started
 
 
 def row(*cells):
@@ -78,7 +85,8 @@ def scores(tasks, seeds, processes):
                 print(f"{name} failed, and counts as having learned nothing: {error}")
                 shares[name] = 0.0
                 continue
-            random, floor, returns, seconds = done.result()
+            random, returns, seconds = done.result()
+            floor = max(random, task.idle)
             shares[name] = share = (fmean(returns) - floor) / (task.score - floor)
             row(
                 name + " (set aside)" * (name in SET_ASIDE),
@@ -133,7 +141,7 @@ def times(tasks, seeds, scale, flags):
     ratios = {NEARLY: [], 1.0: []}
     for name, task in tasks.items():
         with tempfile.TemporaryDirectory() as out:
-            floor = floor_of(task, api.prepare(task.experiment(), None, out)[0].checked())
+            floor = max(random_return(api.prepare(task.experiment(), None, out)[0]), task.idle)
         every, zoo_steps = task.steps // EVALUATIONS, round(task.zoo_steps * scale)
         ours = [list(our_curve(task, seed, every, flags)) for seed in seeds]
         theirs = [zoo_curve(name, zoo_steps, seed, every) for seed in seeds]
