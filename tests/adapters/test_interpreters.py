@@ -66,6 +66,7 @@ def files(tmp_path):
 
 
 @pytest.mark.parametrize("env", ["old.py:Old", "Old-v0", "old.py:classic"])
+@pytest.mark.slow
 def test_an_old_gym_env_passes_the_check_with_a_note(files, env):
     report = check_env(EnvRequest(env, files, imports=("old.py",)))
     assert report.obeys_seed and report.warnings == []
@@ -111,6 +112,7 @@ def test_its_prints_infos_and_code_come_across_and_it_ends(trainer, files, pytho
         ("exit", "ended with status 7"),
     ],
 )
+@pytest.mark.slow
 def test_its_faults_are_named(files, python38, fault, message):
     request = EnvRequest("new.py:New", files, config={"fault": fault}, env_python=python38)
     resolved = resolve(EnvRequest("new.py:New", files, env_python=python38))

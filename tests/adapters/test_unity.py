@@ -73,6 +73,7 @@ def test_the_editor_connects_to_us(tmp_path, unity):
         (["--die-at", "5"], r"player has stopped.*return code 3 \(random play, episode 0, step 4"),
     ],
 )
+@pytest.mark.slow
 def test_a_scene_that_cannot_be_trained_says_why(unity, arguments, message):
     with pytest.raises(InputError, match=message):
         check(unity(*arguments, timeout=19))

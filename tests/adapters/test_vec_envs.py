@@ -123,6 +123,7 @@ def test_an_evaluation_that_would_not_end_is_cut(trainer, tmp_path):
     assert row == {"episode_return": pytest.approx(4 / 3), "episode_length": 2, "cut": True}
 
 
+@pytest.mark.slow
 def test_the_check_plays_vector_envs_and_many_agents():
     report = check(**SHIFTS)
     assert (report.random_return, report.warnings) == (pytest.approx(46 / 3), [])

@@ -1,5 +1,6 @@
 """Variants with different rewards, and several folders."""
 
+import pytest
 from synthetic import Variant, write_sweep
 
 import rlsweep
@@ -19,6 +20,7 @@ def designs(tmp_path, monkeypatch, **settings):
     return open_sweeps([tmp_path])
 
 
+@pytest.mark.slow
 def test_designs_scored_on_one_env_are_ranked_together_but_not_on_training(tmp_path, monkeypatch):
     common = {"env_config": {"reward_schedule": [1, 0, 0]}, "final_episodes": 3}
     stored = designs(tmp_path, monkeypatch, evaluation=common)
@@ -29,6 +31,7 @@ def test_designs_scored_on_one_env_are_ranked_together_but_not_on_training(tmp_p
     assert len(curve_charts.curves(Subject(table, ("env_steps",)))) == 2
 
 
+@pytest.mark.slow
 def test_without_a_common_env_returns_are_never_ranked_together(tmp_path, monkeypatch):
     stored = designs(tmp_path, monkeypatch, evaluation={"final_episodes": 3})
     assert len(Table.of(stored).rankings) == len(Table.of(stored, "final_return").rankings) == 2

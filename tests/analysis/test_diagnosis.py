@@ -16,6 +16,8 @@ from rlsweep.analysis.variants import VariantResults
 from rlsweep.results.records import VariantRecord
 from rlsweep.results.versions import open_sweeps
 
+pytestmark = pytest.mark.slow
+
 
 class Quiz(gym.Env):
     """One step, which pays for naming the question. With `luck`, the answer does not matter."""

@@ -43,6 +43,7 @@ def test_identical_variants_are_rarely_told_apart(shape, variants, seeds, runs):
     assert false_claims(SHAPES[shape](np.random.default_rng(0), (runs, variants, seeds))) <= 0.06
 
 
+@pytest.mark.slow
 def test_no_kind_of_claim_is_made_often_of_identical_variants():
     rng = np.random.default_rng(0)
     found = [claims_by_kind(SHAPES["50% fail"], rng, 3) for _ in range(50)]
@@ -87,6 +88,7 @@ def test_all_looks_together_spend_no_more_than_the_error_rate():
 
 
 @pytest.mark.parametrize("shape", ["normal", "50% fail"])
+@pytest.mark.slow
 def test_waves_rarely_drop_an_identical_variant(shape):
     sweeps = SHAPES[shape](np.random.default_rng(0), (200, 4, 30))
     assert np.mean([bool(run_waves(sweep)[0].dropped) for sweep in sweeps]) <= 0.06

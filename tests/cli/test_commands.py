@@ -27,6 +27,7 @@ CARTPOLE = {"env": "CartPole-v1", "algorithm": "ppo", "steps": 1000}
     ],
     ids=["help", "plan", "table"],
 )
+@pytest.mark.slow
 def test_reading_imports_neither_ray_nor_torch(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "rlsweep", *arguments]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
@@ -38,6 +39,7 @@ def test_reading_imports_neither_ray_nor_torch(arguments):
 
 
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_a_shipped_experiment_asks_a_question_and_plans(path, tmp_path):
     first = path.read_text().splitlines()[0]
     assert first.startswith("# ") and first.endswith("?")
@@ -73,6 +75,7 @@ def test_plan_shows_the_real_batch(tmp_path):
         (["--time-limit", "soon"], "like 90s"),
     ],
 )
+@pytest.mark.slow
 def test_bad_input_exits_2_and_writes_nothing(tmp_path, flags, words):
     write_experiment(tmp_path / "e.yaml", **CARTPOLE)
     done = rlsweep_command("run", "e.yaml", *flags, status=2, cwd=tmp_path)
@@ -98,6 +101,7 @@ def test_init_leaves_edited_files_alone(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_wheel_works_outside_the_checkout(tmp_path, monkeypatch):
     from hatchling.build import build_wheel
 

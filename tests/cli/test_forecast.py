@@ -48,6 +48,7 @@ def machine(plan, cores):
         (5e-3, True, {"num_envs": 1}, 1, 4, "no speed-up with num_envs: 1"),
     ],
 )
+@pytest.mark.slow
 def test_the_advice_on_workers(planned, cost_s, waits, settings, trials, cores, advice):
     plan = planned(cost_s, waits, **settings)
     [variant] = plan.variants
@@ -67,6 +68,7 @@ def test_trials_share_the_cores_unless_they_compare_workers(planned):
 
 @pytest.mark.parametrize("engine", ["fast", "stock"])
 @pytest.mark.parametrize("algorithm", ["ppo", "dqn"])
+@pytest.mark.slow
 def test_a_variant_is_timed_without_ray_or_the_env(tmp_path, monkeypatch, engine, algorithm):
     settings = {"env": "Blackjack-v1", "algorithm": algorithm, "engine": engine, "workers": 2}
     plan = api.prepare(CARTPOLE | settings, None, tmp_path)[0]

@@ -214,6 +214,7 @@ def test_a_figure_for_a_paper_has_its_size_and_labels(folder, tmp_path):
     assert (tmp_path / "figure.png").read_bytes()[16:24] == (900 << 32 | 600).to_bytes(8)
 
 
+@pytest.mark.slow
 def test_each_choice_of_curve_changes_what_is_drawn(folder, tmp_path):
     choices = ["", "--band sd", "--band se", "--band none", "--smoothing 0", "--no-seeds"]
     choices += ["--y episode_length"]

@@ -3,6 +3,7 @@
 import os
 import subprocess
 
+import pytest
 from commands import RLSWEEP, write_experiment
 
 CARTPOLE = {"env": "CartPole-v1", "algorithm": "ppo", "steps": 1000}
@@ -18,6 +19,7 @@ def test_pipes_that_nobody_reads_stop_nothing(tmp_path):
         )
 
 
+@pytest.mark.slow
 def test_an_ascii_locale_can_name_any_folder(tmp_path):
     write_experiment(tmp_path / "größe.yaml", **CARTPOLE, name="実験", groups={"名前": {}})
     ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}

@@ -111,6 +111,7 @@ def test_other_versions_are_refused(monkeypatch):
 
 
 @pytest.mark.parametrize("cut_off", [False, True])
+@pytest.mark.slow
 def test_an_upload_may_take_any_time_while_it_moves(monkeypatch, cut_off):
     size, received = 40 * 2**20, []
 

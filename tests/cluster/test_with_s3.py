@@ -153,6 +153,7 @@ def test_asking_about_a_local_folder_writes_nothing(tmp_path):
     assert not in_use(folder)
 
 
+@pytest.mark.slow
 def test_a_writer_may_freeze_before_any_request(bucket):
     for moment in itertools.count():
         if not check_a_writer_frozen_at(f"{bucket}/{moment}", moment, successor_saves=True):
@@ -199,12 +200,14 @@ def slowing_down(monkeypatch):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_an_overloaded_server_is_waited_for(slowing_down):
     slowing_down.refusals = 5
     Folder("s3://slow/x").write("a", b"data")
     assert slowing_down.refusals == -1
 
 
+@pytest.mark.slow
 def test_a_server_that_stays_overloaded_is_not_blamed_on_the_keys(slowing_down, monkeypatch):
     monkeypatch.setattr(s3, "_RETRIES", 1)
     slowing_down.refusals = 100

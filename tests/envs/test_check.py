@@ -85,6 +85,7 @@ def test_a_sound_env_is_measured_and_draws_no_comment(project):
 
 @pytest.mark.parametrize("limit", [None, 50], ids=["bare", "wrapped"])
 @pytest.mark.parametrize(("pieces", "line", "message"), FATAL, ids=[case[2] for case in FATAL])
+@pytest.mark.slow
 def test_a_fatal_fault_is_named_with_its_line(project, pieces, line, message, limit):
     project.walk(**pieces)
     with pytest.raises(InputError) as caught:
@@ -94,6 +95,7 @@ def test_a_fatal_fault_is_named_with_its_line(project, pieces, line, message, li
 
 
 @pytest.mark.parametrize(("pieces", "line", "message"), WARNED, ids=[case[2] for case in WARNED])
+@pytest.mark.slow
 def test_an_env_that_cannot_repeat_is_a_warning(project, pieces, line, message):
     report = check_env(project.walk(**pieces))
     [warning] = report.warnings
@@ -127,6 +129,7 @@ def test_float64_and_a_reused_array_are_put_right(project):
         "return way == {'up': 1}['up']",
     ],
 )
+@pytest.mark.slow
 def test_an_env_that_understands_numbers_may_also_speak_of_strings(project, body):
     request = project.walk(top=f"def move(way): {body}", step="reward = move(action)")
     assert check_env(request).warnings == []
@@ -146,6 +149,7 @@ def test_an_endless_episode_needs_a_time_limit(project, monkeypatch):
     assert check_env(project.request(max_episode_steps=9)).mean_episode_length == 9
 
 
+@pytest.mark.slow
 def test_a_slow_env_gets_a_bounded_check(project, monkeypatch):
     monkeypatch.setattr(play, "_BUDGET_WITHOUT_AN_END_S", 0.05)
     report = check_env(project.walk(step="time.sleep(0.02); done = False"))
@@ -155,6 +159,7 @@ def test_a_slow_env_gets_a_bounded_check(project, monkeypatch):
 
 
 @pytest.mark.parametrize("draw", ["self.np_random", "np.random"])
+@pytest.mark.slow
 def test_the_random_return_is_the_same_on_any_machine_or_is_left_out(project, monkeypatch, draw):
     request = project.walk(step=f"reward = {draw}.random() + action")
 

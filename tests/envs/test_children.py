@@ -1,6 +1,7 @@
 import json
 import sys
 
+import pytest
 from commands import rlsweep_command, write_experiment
 
 ENV = """
@@ -11,6 +12,7 @@ def make():
 """
 
 
+@pytest.mark.slow
 def test_strings_hash_alike_wherever_an_env_runs(tmp_path, monkeypatch):
     from rlsweep import api
 

@@ -32,6 +32,7 @@ def test_the_users_process_keeps_its_own_exit(project):
     ("call", "status"),
     [("os._exit(0)", 2), ("(t := Thread(target=lambda: os._exit(0))).start(); t.join()", 1)],
 )
+@pytest.mark.slow
 def test_os_exit_is_named_in_a_process_of_ours(project, call, status):
     project.walk(top="import os; from threading import Thread", reset=call)
     project.write("experiment.yaml", "env: walk.py:Walk\nalgorithm: ppo\nsteps: 64")

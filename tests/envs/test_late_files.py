@@ -34,6 +34,7 @@ def trial_after_run(folder):
     return trial.id
 
 
+@pytest.mark.slow
 def test_an_edit_gives_new_trials_and_nothing_else_does(project):
     project.walk(top=HERE, reset="if seed > 9999: (HERE / 'bonus.txt').read_text()")
     project.write("experiment.yaml", EXPERIMENT), project.write("bonus.txt", "1")

@@ -37,6 +37,7 @@ def masks_of_an_episode(request, action):
 
 
 @pytest.mark.parametrize("source", OFFERS)
+@pytest.mark.slow
 def test_loading_and_the_check_take_only_legal_actions(project, source):
     project.walk(**OFFERS[source], top="ILLEGAL = FileNotFoundError", step=STRICT)
     report = check_env(project.request(max_episode_steps=9))
@@ -53,6 +54,7 @@ def test_each_row_holds_its_mask_and_the_last_allows_everything(project, source)
 
 
 @pytest.mark.parametrize("source", OFFERS)
+@pytest.mark.slow
 def test_a_mask_that_was_turned_off_is_named_in_the_error(project, source):
     project.walk(**OFFERS[source])
     report = check_env(request := project.request(action_mask=False))
@@ -82,6 +84,7 @@ def test_a_mask_that_reset_leaves_out_is_used_from_the_first_step(project):
 
 @pytest.mark.parametrize("source", OFFERS)
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
+@pytest.mark.slow
 def test_the_masks_in_a_vector_env_are_used(project, source, mode):
     pieces = OFFERS[source]
     make = f"def make(): return gym.vector.SyncVectorEnv([Walk] * 2, autoreset_mode={mode!r})"
@@ -99,6 +102,7 @@ def test_a_mask_for_continuous_actions_is_a_warning(project):
 
 
 @pytest.mark.parametrize(("last_step", "warnings"), [(4, 0), (2, 1)])
+@pytest.mark.slow
 def test_with_nothing_legal_any_action_is_taken(project, last_step, warnings):
     request = project.walk(bottom=f"Walk.action_masks = lambda self: [self.t < {last_step}, 0]")
     assert masks_of_an_episode(request, 0)[last_step - 1 : last_step + 1] == [[1, 0], [1, 1]]

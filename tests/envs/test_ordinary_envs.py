@@ -58,6 +58,7 @@ def test_a_table_is_no_camera_unless_the_user_says_so(project):
         checked(project, cameras=["rgb"])
 
 
+@pytest.mark.slow
 def test_a_note_says_what_is_read_as_a_camera(project):
     board = "obs = np.resize(obs > 0, (8, 8, 12))"
     box = "self.observation_space = gym.spaces.Box(0, 1, (8, 8, 12), np.int8)"
@@ -102,6 +103,7 @@ def test_a_table_argument_is_shown_a_factory(project, config, use):
 
 
 @pytest.mark.parametrize("env", ["walk.py:Walk", "walk.py:Walk-v0", "walk.py:make"])
+@pytest.mark.slow
 def test_reset_needs_no_options(project, env):
     bottom = (
         "full = Walk.reset\nWalk.reset = lambda self, seed=None: full(self, seed=seed)\n"
@@ -118,6 +120,7 @@ def test_the_experiments_limit_replaces_one_inside_a_factory(project):
 
 
 @pytest.mark.parametrize("limit", [None, 3, 5, 50])
+@pytest.mark.slow
 def test_a_limit_inside_the_env_that_cuts_first_is_a_warning(project, limit):
     project.walk(step_result="obs, reward, False, done, info")
     warnings = check_env(project.request(max_episode_steps=limit)).warnings
@@ -132,6 +135,7 @@ def test_a_wrapper_that_skips_frames_is_no_inner_limit(project):
     assert report.mean_episode_length == 5 and report.warnings == []
 
 
+@pytest.mark.slow
 def test_a_scripts_factory_finds_an_id_that_only_the_script_knows(project, monkeypatch):
     def make():
         return gym.make("ShortPole-v0")
@@ -161,6 +165,7 @@ def test_the_memory_of_one_copy_is_measured(project):
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_crash_is_named_and_spares_this_process(project, pieces, message):
     project.walk(top="import ctypes", **pieces)
     with pytest.raises(InputError, match=message):

@@ -70,6 +70,7 @@ def reader(project):
         ("notes.txt", b"hello", False),
     ],
 )
+@pytest.mark.slow
 def test_the_hash_covers_just_what_the_env_uses(project, reader, file, content, changes):
     before = resolve(reader).facts.source_hash
     (project.folder / file).write_bytes(content)
@@ -117,6 +118,7 @@ def test_json_and_sources_rebuild_an_env_whose_folder_is_gone(project, reader):
         ResolvedEnv.from_json(data, {"walk.py": b""})
 
 
+@pytest.mark.slow
 def test_a_class_from_a_script_travels_by_value_with_a_stable_hash(project, tmp_path):
     def run(top):
         project.walk(top=f"import rules\n{top}", step="reward = rules.F * len(PAY)", bottom=SCRIPT)

@@ -66,6 +66,7 @@ gym.register("Walk-v0", Walk, max_episode_steps=4, additional_wrappers=(spec,))
 """
 
 
+@pytest.mark.slow
 def test_env_python_applies_the_registered_wrappers_and_reads_their_mask(project):
     project.walk(bottom=WRAPPED)
     resolved = resolve(project.request("Walk-v0", imports=("walk.py",), env_python=sys.executable))
@@ -81,6 +82,7 @@ gym.spec = lambda name: types.SimpleNamespace(**old)  # as in gym 0.21
 """
 
 
+@pytest.mark.slow
 def test_env_python_passes_the_kwargs_that_an_old_gym_registered(project):
     pieces = {"arguments": ", pay=1", "init": "self.pay = pay", "step": "reward = self.pay"}
     project.walk(top="import types", bottom=OLD_SPEC, **pieces)

@@ -30,6 +30,8 @@ from rlsweep.sweep.missing import find_stored
 from rlsweep.sweep.options import RunOptions, run_notes
 from rlsweep.sweep.plan import make_plan
 
+pytestmark = pytest.mark.slow
+
 DATA = Path(__file__).parents[1] / "data"
 HERE = "import os\nfrom pathlib import Path\nHERE = Path(__file__).parent\n"
 PAY = {"top": HERE, "step": "reward = float(os.environ['PAY'])"}

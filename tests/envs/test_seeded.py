@@ -104,6 +104,7 @@ def test_a_busy_loop_is_stopped_outside_the_main_thread(project):
         pool.submit(lambda: play(SeededEnv(resolved, 0, Stream.TRAIN, 0, 0.1))).result(30)
 
 
+@pytest.mark.slow
 def test_neither_slow_steps_nor_idle_time_add_up_to_a_timeout(project):
     slot = slot_for(project.walk(step="time.sleep(0.1)"), timeout_s=0.3)
     play(slot)

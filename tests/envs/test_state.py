@@ -10,6 +10,8 @@ from rlsweep.envs.checks.check import check_env
 from rlsweep.envs.loading.resolve import resolve
 from rlsweep.errors import InputError
 
+pytestmark = pytest.mark.slow
+
 OWN = """
 class Smooth(gym.ObservationWrapper):
     def __init__(self, env):

@@ -26,6 +26,7 @@ def seeded(resolved):
 
 
 @pytest.mark.parametrize("name", ["./robot.xml", "robot.xml", "{folder}/robot.xml"])
+@pytest.mark.slow
 def test_a_file_that_a_setting_names_counts_though_it_is_never_opened(project, name):
     project.walk(arguments=", models")
     project.write("robot.xml", "9.8")
@@ -38,12 +39,14 @@ def test_a_file_that_a_setting_names_counts_though_it_is_never_opened(project, n
     assert source_hash(request) != before.facts.source_hash
 
 
+@pytest.mark.slow
 def test_a_named_file_that_the_env_writes_does_not_count(project):
     project.walk(arguments=", log", init="open(log, 'a').write('x')")
     request = project.request(config={"log": str(project.write("log.txt", ""))})
     assert source_hash(request) == source_hash(request)
 
 
+@pytest.mark.slow
 def test_swapping_two_files_of_one_name_counts(project):
     request = project.walk(top=HERE, init="[(HERE / d / 'x').read_text() for d in 'ab']")
     hashes = set()
@@ -53,6 +56,7 @@ def test_swapping_two_files_of_one_name_counts(project):
     assert len(hashes) == 2
 
 
+@pytest.mark.slow
 def test_a_file_far_from_the_env_counts_but_is_not_stored(project, tmp_path_factory):
     (far := tmp_path_factory.mktemp("far") / "prices.csv").write_text("1")
     request = project.elsewhere("deep/down").walk(init=f"open({str(far)!r}).read()")
@@ -61,6 +65,7 @@ def test_a_file_far_from_the_env_counts_but_is_not_stored(project, tmp_path_fact
     assert source_hash(request) != before.facts.source_hash and set(before.sources) == {"walk.py"}
 
 
+@pytest.mark.slow
 def test_a_module_imported_at_an_episodes_end_is_stored(project):
     project.write("bonus.py", "")
     assert "bonus.py" in resolve(project.walk(step="if done: import bonus")).sources
@@ -143,6 +148,7 @@ def test_data_beside_the_folders_of_experiment_and_env_is_in_the_project(project
     assert stored_and_sent(request, tmp_path / "upload") == {"envs/walk.py", "data/a.csv"}
 
 
+@pytest.mark.slow
 def test_what_the_user_lists_is_stored_and_sent(project, tmp_path):
     for name in (".env", "../far.csv", "levels/1.txt", "levels/key.pem", "levels/.a", "a.map"):
         project.write(name, "")

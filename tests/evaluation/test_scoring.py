@@ -59,6 +59,7 @@ def test_a_policy_that_always_lasts_scores_500_on_every_episode():
     assert len(set(trajectories)) == 4 and trajectories[0] == trajectories[-1]
 
 
+@pytest.mark.slow
 def test_splitting_the_episodes_changes_nothing_even_with_global_randomness():
     env = toy(lambda t: (np.zeros(2), random.random() + np.random.rand(), t == 3))
     policy = linear(seeded(env))
@@ -78,6 +79,7 @@ def test_scoring_leaves_the_global_generators_alone():
     assert draws(evaluate=True) == draws(evaluate=False)
 
 
+@pytest.mark.slow
 def test_nan_in_an_observation_is_named():
     slot = seeded(toy(lambda t: (np.array([0, np.nan if t == 2 else 0]), 1, False)))
     with pytest.raises(TrialError, match=r"observation\[1\] is nan .*episode 4, step 2"):
@@ -85,6 +87,7 @@ def test_nan_in_an_observation_is_named():
 
 
 @pytest.mark.parametrize("name", ["play.gif", "play.mp4"])
+@pytest.mark.slow
 def test_a_video_holds_every_frame_in_order(tmp_path, name):
     slot = seeded(toy(lambda t: (np.zeros(2), 1, t == 3)), render_mode="rgb_array")
     film(linear(slot), slot, range(2), tmp_path / "new" / name)

@@ -13,6 +13,8 @@ from rlsweep.cli.main import app
 from rlsweep.errors import InputError
 from rlsweep.evaluation.selection import episode_key, wins
 
+pytestmark = pytest.mark.slow
+
 
 class Alternate(gym.Env):
     """It shows nothing, and pays for each change of action: only a random policy scores."""

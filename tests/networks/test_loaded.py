@@ -17,6 +17,8 @@ from rlsweep.networks.loaded import LoadedPolicy
 from rlsweep.networks.onnx_graph import input_name, to_onnx
 from rlsweep.networks.policy_file import read_policy
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def trained(trainer, tmp_path):

@@ -48,6 +48,7 @@ def test_a_saved_policy_gives_the_same_bits_and_holds_no_pickle(random_policy, t
         assert {arrays[name].dtype.name for name in names[1:]} == {"float32"}
 
 
+@pytest.mark.slow
 def test_damage_anywhere_is_explained(random_policy):
     policy = random_policy(Discrete(3), Discrete(2))
     data = write_policy(policy)

@@ -14,6 +14,8 @@ from rlsweep.planning.memory_estimate import trial_memory
 from rlsweep.sweep import fit
 from rlsweep.sweep.options import RunOptions, require_local_fit, run_notes
 
+pytestmark = pytest.mark.slow
+
 GB = 10**9
 FLOATS, PIXELS = Box(-1, 1, (10_000,)), Box(0, 255, (84, 84, 4), np.uint8)
 DQN = {"env": "CartPole-v1", "algorithm": "dqn", "steps": "1M"}

@@ -12,6 +12,8 @@ from rlsweep.analysis.table import Table
 from rlsweep.analysis.wording import number
 from rlsweep.report.page import write_report
 
+pytestmark = pytest.mark.slow
+
 CUT_OFF = """(selector) => [...document.querySelectorAll(selector)]
     .filter((element) => element.checkVisibility())
     .filter((element) => {

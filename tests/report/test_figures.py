@@ -11,6 +11,8 @@ from rlsweep.report.canvas import Subject, specification
 from rlsweep.report.explorer import explorer_data
 from rlsweep.report.plot import FIGURES, PlotOptions, save_figure
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("name", FIGURES)
 def test_each_figure_is_valid_and_can_be_saved(sweeps, tmp_path, name):

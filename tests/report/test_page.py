@@ -16,6 +16,8 @@ from rlsweep.report.page import render
 from rlsweep.results.records import Summary
 from rlsweep.results.versions import open_sweeps
 
+pytestmark = pytest.mark.slow
+
 
 def opening(stored):
     return answer(SweepFindings(Table.of(stored)))

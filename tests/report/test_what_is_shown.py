@@ -10,6 +10,8 @@ from typer.testing import CliRunner
 import rlsweep
 from rlsweep.cli.main import app
 
+pytestmark = pytest.mark.slow
+
 SECRETS = ("hunter-one", "hunter-two", "swordfish", "letmein")
 ENV = """\
 import gymnasium as gym, numpy as np

@@ -20,6 +20,7 @@ from rlsweep.results.writer import TrialWriter
 
 
 @pytest.mark.parametrize("successor_saves", [False, True])
+@pytest.mark.slow
 def test_a_writer_may_freeze_before_any_request(tmp_path, successor_saves):
     for moment in itertools.count():
         if not check_a_writer_frozen_at(tmp_path / str(moment), moment, successor_saves):
@@ -132,6 +133,7 @@ def test_a_folder_that_cannot_be_written_is_explained(tmp_path, lock):
         pass
 
 
+@pytest.mark.slow
 def test_any_name_works_under_an_ascii_locale(tmp_path):
     script = """if True:
         import sys

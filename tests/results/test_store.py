@@ -37,6 +37,7 @@ def test_rows_past_the_checkpoint_are_shown_but_never_doubled(store):
     assert stored(store) == [1, 2, 3, 4, 5]
 
 
+@pytest.mark.slow
 def test_old_checkpoints_are_pruned_and_chunks_merged(store):
     for step in range(40):
         commit(store, [step])
@@ -65,6 +66,7 @@ def test_a_full_disk_leaves_the_last_commit_whole(store, monkeypatch, good_write
     assert len(store.folder.files("trials/t")) == len(writer.manifest.files()) + 2
 
 
+@pytest.mark.slow
 def test_a_reader_follows_chunks_that_were_merged_under_it(store, monkeypatch):
     for step in range(MAX_CHUNKS):
         commit(store, [step])

@@ -16,6 +16,8 @@ from rlsweep.results.folder import Folder
 from rlsweep.results.store import Store
 from rlsweep.sweep.progress import Display
 
+pytestmark = pytest.mark.slow
+
 DATA = Path(__file__).parents[1] / "data"
 
 

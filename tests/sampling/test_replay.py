@@ -41,6 +41,7 @@ def fill(buffer, rng, rounds, steps, envs):
 
 
 @pytest.mark.parametrize("seed", range(20))
+@pytest.mark.slow
 def test_samples_agree_with_a_plain_walk_through_the_history(seed):
     rng = np.random.default_rng(seed)
     envs, steps, rounds, n_step = rng.integers(1, [5, 6, 12, 6]).tolist()
@@ -86,6 +87,7 @@ def test_its_state_holds_only_the_rows_in_use(capacity, beta):
     np.testing.assert_equal(*(b.sample(np.random.default_rng(1), 30) for b in (buffer, copy)))
 
 
+@pytest.mark.slow
 def test_pixels_are_kept_once_as_bytes_and_saved_a_block_at_a_time(tmp_path):
     observations, actions = codecs(Box(0, 255, (4, 84, 84), np.uint8))
     steps, envs, frames = 50, 4, 10_000

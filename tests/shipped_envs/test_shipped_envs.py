@@ -9,6 +9,8 @@ from rlsweep.envs.checks.check import check_env
 from rlsweep.envs.loading.resolve import resolve
 from rlsweep.envs.request import EnvRequest
 
+pytestmark = pytest.mark.slow
+
 ENVS = Path(__file__).parents[2] / "envs"
 FILES = {"SixAxisArm": "arm", "Dungeon": "dungeon", "SlowSim": "slow_sim", "Beacons": "beacons"}
 FILES |= {"Scheduler": "scheduler", "TMaze": "t_maze"}

@@ -147,6 +147,7 @@ def test_an_error_names_the_line_the_cause_and_the_remedy(read, lines, line, wor
     ],
     ids=lambda value: value if len(value) < 30 else "",
 )
+@pytest.mark.slow
 def test_a_file_that_cannot_be_used_is_refused(read, text, words):
     with pytest.raises(InputError) as caught:
         read(text)

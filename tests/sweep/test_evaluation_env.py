@@ -3,6 +3,8 @@ from markets import MARKET, first_trial, planned, trained
 
 from rlsweep.errors import InputError
 
+pytestmark = pytest.mark.slow
+
 # Every policy scores 5 steps of this bonus, and no training episode does.
 HELD_OUT = {"price": 0, "bonus": 7}
 

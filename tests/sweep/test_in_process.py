@@ -2,9 +2,12 @@
 
 import os
 
+import pytest
 from commands import rlsweep_command, write_experiment
 
 import rlsweep
+
+pytestmark = pytest.mark.slow
 
 DEBUGGED = """
 import os, sys

@@ -18,6 +18,8 @@ from rlsweep.sweep.options import RunOptions, defaults_notes
 from rlsweep.sweep.progress import Display
 from rlsweep.sweep.trial_runner import TrialRunner
 
+pytestmark = pytest.mark.slow
+
 BASE = {"env": "CartPole-v1", "algorithm": "ppo", "seeds": 1}
 
 

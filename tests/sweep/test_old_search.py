@@ -14,6 +14,8 @@ from rlsweep.results.store import Store
 from rlsweep.spec.experiment import read_experiment
 from rlsweep.sweep.session import Session
 
+pytestmark = pytest.mark.slow
+
 STORED = Path(__file__).parents[1] / "data" / "format-1-search"
 
 

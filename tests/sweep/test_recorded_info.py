@@ -7,6 +7,7 @@ from rlsweep.errors import InputError
 RECORDED = {"t": "mean", "even": "mean", "costs.fee": "sum", "never": "sum", "name": "last"}
 
 
+@pytest.mark.slow
 def test_sums_means_and_nested_keys_reach_the_frames_the_summary_and_tensorboard(tmp_path):
     store = trained(tmp_path, record_info=RECORDED)
     numbers = {"t": 3.0, "even": 3.0, "costs.fee": 10.0, "never": 0.0}
@@ -20,12 +21,14 @@ def test_sums_means_and_nested_keys_reach_the_frames_the_summary_and_tensorboard
         assert Summary.Value(tag=tag, simple_value=10).SerializeToString() in events
 
 
+@pytest.mark.slow
 def test_last_values_are_stored_as_a_list_however_they_are_written(tmp_path):
     for written in (["t", "costs.fee"], {"t": "last", "costs": {"fee": None}}):
         [variant] = planned(tmp_path, record_info=written).variants
         assert variant.evaluation["record_info"] == ["t", "costs.fee"]
 
 
+@pytest.mark.slow
 def test_the_check_looks_for_a_summed_key_at_every_step(tmp_path):
     plan = planned(tmp_path, record_info={"even": "sum", "costs.fe": "mean"}).checked()
     [warning] = plan.check(plan.variants[0]).warnings

@@ -17,6 +17,8 @@ from rlsweep.spec.experiment import read_experiment
 from rlsweep.sweep.search.candidates import Candidate, by_promise, rose, sort_key, stoppable
 from rlsweep.sweep.search.proposals import Proposals
 
+pytestmark = pytest.mark.slow
+
 BASE = "env: CartPole-v1\nalgorithm: ppo\nsteps: 9k\nsearch:\n  space:\n"
 BASE += "    params.gamma: {uniform: [0.9, 1]}\n"
 

@@ -17,6 +17,8 @@ from rlsweep.spec.experiment import read_experiment
 from rlsweep.sweep.plan import Plan
 from rlsweep.sweep.session import Session, StoppedError
 
+pytestmark = pytest.mark.slow
+
 BASE = {"env": "CartPole-v1", "algorithm": "ppo", "steps": 1000, "seeds": "auto"}
 GRID = BASE | {"sweep": {"params.num_epochs": [1, 198, 200]}}
 

@@ -24,6 +24,8 @@ from rlsweep.networks.policy import EpsilonGreedy, NumpyPolicy
 from rlsweep.sampling.normalizers import RewardScaler
 from rlsweep.training.worker import Assignment, RolloutWorker
 
+pytestmark = pytest.mark.slow
+
 DATA = Path(__file__).parents[1] / "data"
 ADAPTERS = {
     "copies": ("single", {}),
