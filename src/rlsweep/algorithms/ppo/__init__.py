@@ -16,6 +16,7 @@ from rlsweep.algorithms.base import (
     Stock,
     above_zero,
 )
+from rlsweep.algorithms.ppo.recipe import GAMMA, LR, STEPS_PER_ROUND, derive
 from rlsweep.values import Number, Positive, Schedule
 
 
@@ -27,6 +28,7 @@ class PPOParams(Params):
     vf_loss_coeff: Annotated[Number, Field(ge=0)]
     clip_rewards: bool
     init_std: Annotated[Number, Field(gt=0)]
+    noise_correlation: Annotated[Number, Field(ge=0, lt=1)]
     target_kl: Annotated[Number, Field(gt=0)] | None
     lstm_size: Annotated[Positive, Field(le=4096)] | None
 
@@ -42,10 +44,15 @@ class PPOParams(Params):
         return Batch(num_envs * scale, steps * scale, self.minibatch_size * scale, updates)
 
     def fitted(self, written: Any) -> Params:
-        size = min(self.minibatch_size, self.steps_per_round)
-        return self.model_copy(
-            update={} if "minibatch_size" in written else {"minibatch_size": size}
-        )
+        if "minibatch_size" not in written:
+            update = {"minibatch_size": min(self.minibatch_size, self.steps_per_round)}
+        elif "steps_per_round" not in written:
+            # A round that was shrunk for a small budget still has to hold the user's minibatch.
+            least = min(self.minibatch_size, STEPS_PER_ROUND)
+            update = {"steps_per_round": max(self.steps_per_round, least)}
+        else:
+            update = {}
+        return self.model_copy(update=update)
 
     @property
     def memory_size(self) -> int:
@@ -61,10 +68,10 @@ PPO = Algorithm(
     defaults={
         "num_envs": 16,
         "params": {
-            "steps_per_round": 2048,
+            "steps_per_round": STEPS_PER_ROUND,
             "minibatch_size": 128,
-            "lr": 1e-3,
-            "gamma": 0.99,
+            "lr": LR,
+            "gamma": GAMMA,
             "grad_clip": 0.5,
             "hiddens": [64, 64],
             "activation": "tanh",
@@ -77,13 +84,15 @@ PPO = Algorithm(
             "vf_loss_coeff": 0.5,
             "normalize_rewards": True,
             "clip_rewards": False,
-            "init_std": 1.0,
+            "init_std": 0.7,
+            "noise_correlation": 0.6,
             "target_kl": None,
             "lstm_size": None,
         },
     },
     actions=("discrete", "multi_discrete", "box", "mixed"),
     agent="rlsweep.algorithms.ppo.agent:PPOAgent",
+    derive=derive,
     stochastic=True,
     stock=Stock(
         "rlsweep.training.stock.ppo:StockPPO",
@@ -94,10 +103,11 @@ PPO = Algorithm(
             "vf_clip_param": Amount,
             "use_critic": StrictBool,
         },
-        lacks=("lstm_size", "target_kl"),
+        lacks=("lstm_size", "target_kl", "noise_correlation"),
     ),
     original_params={
         "init_std": 1.0,
+        "noise_correlation": 0.0,
         "target_kl": None,
         "lstm_size": None,
         "observation_epsilon": 1e-8,

@@ -7,6 +7,7 @@ import numpy as np
 
 from rlsweep.algorithms.agent import Agent
 from rlsweep.algorithms.ppo.learner import PPOBatch, PPOLearner
+from rlsweep.networks.policy import Policy
 from rlsweep.sampling.normalizers import RewardScaler
 from rlsweep.sampling.rollout import Rollout
 
@@ -20,6 +21,18 @@ class PPOAgent(Agent):
 
     def new_reward_scaler(self) -> RewardScaler:
         return RewardScaler(self.task.batch.num_envs, self.params.gamma, self.params.clip_rewards)
+
+    def noise(self, policy: Policy) -> np.ndarray:
+        """An env keeps its last step's draw with probability ``noise_correlation``.
+
+        That suits choices and Box components alike, and leaves each draw's distribution as it is.
+        """
+        noise = super().noise(policy)
+        if correlation := self.params.noise_correlation:
+            kept = self.action_rng.random(noise.shape[:2]) < correlation
+            for t in range(1, len(noise)):
+                noise[t, kept[t]] = noise[t - 1, kept[t]]
+        return noise
 
     def update(self, rollout: Rollout) -> None:
         batch, target_kl = self.batch_from(rollout), self.params.target_kl
