@@ -47,13 +47,13 @@ def random_return(plan):
     return total / EPISODES
 
 
-def train(task, seeds):
-    """In this process, and with no report. Returns random play's return, each seed's, and the time."""
+def train(task, seeds, sets):
+    """In this process, with no report. Gives random play's return, each seed's, and the time."""
     started = time.process_time()
     evaluation = {"every": task.steps, "episodes": 5, "final_episodes": EPISODES}
     with tempfile.TemporaryDirectory() as out, redirect_stderr(io.StringIO()) as log:
         experiment = task.experiment(seeds=seeds, evaluation=evaluation)
-        plan, store = api.prepare(experiment, None, out, in_process=True)
+        plan, store = api.prepare(experiment, sets, out, in_process=True)
         plan = plan.checked()
         if run_sweep(plan, store, RunOptions(in_process=True), Display()).failed:
             raise RuntimeError(log.getvalue())
@@ -74,11 +74,11 @@ def thousands(steps):
     return f"{steps / 1e6:g}M" if steps >= 1e6 else f"{steps / 1e3:g}k"
 
 
-def scores(tasks, seeds, processes):
+def scores(tasks, seeds, sets, processes):
     heading("task", "random", "tuned (steps)", "our steps", "ours", "worst seed", "share", "CPU s")
     shares = {}
     with ProcessPoolExecutor(processes, get_context("spawn")) as pool:
-        running = {pool.submit(train, task, seeds): name for name, task in tasks.items()}
+        running = {pool.submit(train, task, seeds, sets): name for name, task in tasks.items()}
         for done in as_completed(running):
             task = tasks[name := running[done]]
             if error := done.exception():
@@ -173,6 +173,7 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0, help="tune on seeds from 100")
     parser.add_argument("--processes", type=int, default=2)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies every budget")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="to try")
     given = parser.parse_args()
     known = TUNED if given.time else TASKS
     sets = {"tuning": TUNING, "set-aside": SET_ASIDE} | {name: [name] for name in known}
@@ -183,9 +184,10 @@ def main():
     seeds = list(range(given.first_seed, given.first_seed + given.seeds))
     os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
     if given.time:
-        times(tasks, seeds, given.scale, ["--in-process"] * given.in_process)
+        flags = [f"--set={setting}" for setting in given.set] + ["--in-process"] * given.in_process
+        times(tasks, seeds, given.scale, flags)
     else:
-        scores(tasks, seeds, given.processes)
+        scores(tasks, seeds, given.set, given.processes)
 
 
 if __name__ == "__main__":

@@ -1,43 +1,17 @@
-"""How well it learns: ``python benchmarks/learning.py [NAME ...]``."""
+"""Learning beyond what defaults.py measures: ``python benchmarks/learning.py [NAME ...]``."""
 
 from harness import ROOT, measured, run_chosen, verdict
 from scipy import stats
 
 EXPERIMENTS = ROOT / "experiments"
-REFERENCE = {
-    "cartpole-ppo": 490,
-    "cartpole-dqn": 475,
-    "acrobot-ppo": -90,
-    "acrobot-dqn": -90,
-    "pendulum-ppo": -200,
-}
 
 
-def reference(*flags):
-    for name, target in REFERENCE.items():
-        with measured(EXPERIMENTS / "reference" / f"{name}.yaml", *flags) as run:
-            returns = run.results.trials["final_return"]
+def hopper():
+    with measured(EXPERIMENTS / "reference" / "hopper.yaml") as run:
+        trials = run.results.trials
+    for algorithm, returns in trials.groupby("algorithm")["final_return"]:
         measure = f"{returns.mean():.1f} (seeds from {returns.min():.1f} to {returns.max():.1f})"
-        verdict(name, measure, target, returns.mean() >= target)
-
-
-def overlap():
-    reference("--set", "overlap=true")
-
-
-def continuous():
-    for name, statistic, target in [
-        ("pendulum-off-policy", "mean", -175),
-        ("mountain-car", "min", 90),
-        ("hopper", "mean", 2000),
-    ]:
-        with measured(EXPERIMENTS / "reference" / f"{name}.yaml") as run:
-            trials = run.results.trials
-        for algorithm, returns in trials.groupby("algorithm")["final_return"]:
-            measure = (
-                f"{returns.mean():.1f} (seeds from {returns.min():.1f} to {returns.max():.1f})"
-            )
-            verdict(f"{name}, {algorithm}", measure, target, returns.agg(statistic) >= target)
+        verdict(f"hopper, {algorithm}", measure, 2000, returns.mean() >= 2000)
 
 
 def engines():
@@ -99,4 +73,4 @@ def search():
 
 
 if __name__ == "__main__":
-    run_chosen({f.__name__: f for f in (reference, overlap, continuous, engines, shipped, search)})
+    run_chosen({f.__name__: f for f in (hopper, engines, shipped, search)})

@@ -1,18 +1,25 @@
 """Defaults that follow from the task, ``algorithm: auto``, and what a folder keeps of both."""
 
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from rlsweep import api
 from rlsweep.algorithms.base import Derived
 from rlsweep.algorithms.registry import ALGORITHMS
+from rlsweep.analysis.caveats import caveats
+from rlsweep.analysis.table import Table
 from rlsweep.envs.loading.random_play import random_play
 from rlsweep.errors import InputError
 from rlsweep.planning.trials import trials_of
+from rlsweep.results.frames import StoredSweep
 from rlsweep.sweep.index import Index
-from rlsweep.sweep.options import defaults_notes
+from rlsweep.sweep.options import RunOptions, defaults_notes
 from rlsweep.sweep.preview import plan_notes
+from rlsweep.sweep.progress import Display
+from rlsweep.sweep.run import run_sweep
 
 PENDULUM = {"env": "Pendulum-v1", "algorithm": "auto"}
 
@@ -130,3 +137,22 @@ def test_auto_can_be_swept_beside_its_own_choice(planned):
 def test_keys_of_an_algorithm_that_cannot_take_the_actions_are_explained(planned):
     with pytest.raises(InputError, match="SAC needs Box actions"):
         planned(algorithm=None, params={"initial_temperature": 1})
+
+
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
+def test_an_older_folder_derives_nothing(planned, tmp_path, name):
+    shutil.copytree(Path(__file__).parents[1] / "data" / name, tmp_path / "out")
+    for _ in range(2):  # The second reads the index that the first wrote.
+        plan = planned()
+        assert epochs(plan) == [10]
+        assert "params.num_epochs 10 (today 4)" in defaults_notes(plan)[0]
+
+
+def test_the_table_names_the_choice_and_a_later_stage_inherits_it(planned, tmp_path):
+    file = {"env": "CartPole-v1", "steps": 64, "seeds": 1, "evaluation": False}
+    plan, store = api.prepare(file | {"params": {"n_step": 1}}, None, tmp_path / "first")
+    run_sweep(plan, store, RunOptions(in_process=True), Display())
+    said = [finding.text for finding in caveats(Table.of(StoredSweep.open(store)))]
+    assert any(text.startswith("`algorithm: auto` chose DQN, since") for text in said)
+    later = planned(**file, algorithm=None, start_from=str(tmp_path / "first"))
+    assert later.variants[0].settings.algorithm == "dqn"

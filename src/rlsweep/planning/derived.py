@@ -19,6 +19,7 @@ _MOST_RANDOM_STEPS, _BUDGET_PER_RANDOM_STEP = 1000, 20
 # A stored policy's weights and values rely on these.
 _FROM_START = ("hiddens", "activation", "gamma")
 
+Values = dict[str, Derived]
 Play = Callable[[Variant, ResolvedEnv, int], RandomPlay]
 
 
@@ -43,22 +44,22 @@ class Deriver:
 
     def derived(
         self, variant: Variant, env: ResolvedEnv, start: Mapping[str, Any] | None
-    ) -> tuple[dict[str, Derived], dict[str, Derived]]:
+    ) -> tuple[Values, Values]:
         """By dotted key: what the variant gets, and what it would get in a new folder.
 
         ``start`` has the settings behind ``start_from``.
         """
         task, steps = digest(task_of(variant.settings, env.facts)), variant.settings.steps
-        random_steps = min(_MOST_RANDOM_STEPS, steps // _BUDGET_PER_RANDOM_STEP)
+        random_steps = _random_steps(steps)
 
         def play() -> RandomPlay:
             if (key := (task, random_steps)) not in self._plays:
-                known = (d.play for d in self.stored if (d.task, d.steps) == (task, steps))
-                found = next(filter(None, known), None)
+                alike = (d for d in self.stored if (d.task, _random_steps(d.steps)) == key)
+                found = next((kept.play for kept in alike if kept.play), None)
                 self._plays[key] = found or self.play(variant, env, random_steps)
             return self._plays[key]
 
-        def keep(name: str, today: dict[str, Derived], able: Sequence[str] = ()) -> Any:
+        def keep(name: str, today: Values, able: Sequence[str] = ()) -> Values:
             played = self._plays.get((task, random_steps))
             new = Derivation(task, name, variant.group, steps, today, played)
             if kept := self._kept(new, "steps" in variant.swept, able):
@@ -69,7 +70,7 @@ class Deriver:
         facts = TaskFacts(
             steps, env.observations, env.actions, env.facts.kind, env.time_limit, play
         )
-        name, choice, choice_today = variant.settings.algorithm, {}, {}
+        name, choice, choice_today = variant.settings.algorithm, Values(), Values()
         if variant.algorithm_options and start:
             choice = choice_today = {"algorithm": Derived(start["algorithm"], "as in start_from")}
         elif variant.algorithm_options:
@@ -78,7 +79,7 @@ class Deriver:
             choice = keep(AUTO, choice_today, able)
         name = choice["algorithm"].value if choice else name
         today = ALGORITHMS[name].derive(facts)
-        values = keep(name, today) if self.derives_settings else {}
+        values = keep(name, today if self.derives_settings else {})
         return choice | _as_started(values, start), choice_today | _as_started(today, start)
 
     def _kept(self, new: Derivation, sweeps_steps: bool, able: Sequence[str]) -> Derivation | None:
@@ -91,6 +92,10 @@ class Deriver:
             and (not able or kept.values["algorithm"].value in able)
         ]
         return max(found, key=lambda d: (d.group == new.group, d.steps == new.steps), default=None)
+
+
+def _random_steps(budget: int) -> int:
+    return min(_MOST_RANDOM_STEPS, budget // _BUDGET_PER_RANDOM_STEP)
 
 
 def _able(variant: Variant, env: ResolvedEnv) -> list[str]:
@@ -106,7 +111,7 @@ def _able(variant: Variant, env: ResolvedEnv) -> list[str]:
     return able or [options[0]]
 
 
-def _as_started(values: dict[str, Derived], start: Mapping[str, Any] | None) -> dict[str, Derived]:
+def _as_started(values: Values, start: Mapping[str, Any] | None) -> Values:
     keys = [key for key in _FROM_START if start and f"params.{key}" in values]
     params = start["params"] if start else {}
     return values | {f"params.{key}": Derived(params[key], "as in start_from") for key in keys}
