@@ -15,6 +15,9 @@ from rlsweep.algorithms.learner import ArrayLearner
 from rlsweep.sampling.replay import ReplayBuffer, Transitions
 from rlsweep.sampling.rollout import Rollout
 
+# The network inputs in one draw from the replay buffer, few enough to stay in the CPU's cache.
+_DRAW_INPUTS = 2**16
+
 
 class ReplayLearner(ArrayLearner):
     metrics: Any
@@ -79,17 +82,29 @@ class OffPolicyAgent(Agent):
         )
 
     def update(self, rollout: Rollout) -> None:
-        self.replay.add(rollout)
+        self.replay.add(rollout, self.off_policy_steps(rollout))
         batch, learner = self.task.batch, self.learner
         due = batch.updates_due(learner.env_steps, self.params.learning_starts)
+        size = batch.minibatch_size
+        # A draw's cost is mostly fixed, so one serves many steps unless each step moves priorities.
+        most = 1 if self.params.prioritized else _DRAW_INPUTS // (size * self.task.observations.size)
         while self.gradient_steps < due:
-            rows, drawn = self.replay.sample(self.rng, batch.minibatch_size)
+            count = size * max(1, min(most, due - self.gradient_steps))
+            rows, drawn = self.replay.sample(self.rng, count)
             if self.reward_scaler:  # Only now, so that old and new steps have one scale.
                 self.reward_divisor = self.reward_scaler.divisor
                 np.divide(drawn.rewards, self.reward_divisor, out=drawn.rewards)
-            obs, next_obs = self.inputs(drawn.observations), self.inputs(drawn.next_observations)
-            self.replay.reprioritize(rows, learner.learn(drawn, obs, next_obs, self.rng))
-            self.stepped()
+            inputs = self.inputs(drawn.observations), self.inputs(drawn.next_observations)
+            for start in range(0, count, size):
+                part = slice(start, start + size)
+                obs, next_obs = (tuple(array[part] for array in side) for side in inputs)
+                errors = learner.learn(drawn.take(part), obs, next_obs, self.rng)
+                self.replay.reprioritize(rows[part], errors)
+                self.stepped()
+
+    def off_policy_steps(self, rollout: Rollout) -> np.ndarray | None:
+        """The steps that no earlier step's n-step return may include, if there are such."""
+        return None
 
     def episode_lost(self, env_index: int) -> None:
         self.replay.cut(env_index)

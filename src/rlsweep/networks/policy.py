@@ -6,6 +6,7 @@ an env. The head gives it its shape. Without noise, a head acts greedily.
 
 import math
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -70,6 +71,19 @@ class Head:
     def noise(self, rng: np.random.Generator, *shape: int) -> np.ndarray:
         raise ValueError("This policy was saved without its exploration, so it cannot sample.")
 
+    @property
+    def state_size(self) -> int:
+        """How many numbers its exploration carries from step to step."""
+        return self.actions.width if self.correlation else 0
+
+    def explore(
+        self, outputs: np.ndarray, noise: np.ndarray, state: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """``act`` for a head with a ``state_size``, and its next state."""
+        # An Ornstein-Uhlenbeck process whose spread is 1.
+        noise = self.correlation * state + math.sqrt(1 - self.correlation**2) * noise
+        return self.act(outputs, noise), noise
+
     def act(self, outputs: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
         """Internal actions, as ActionCodec defines them, for ``[rows, outputs]``."""
         codec = self.actions
@@ -127,22 +141,50 @@ class Stochastic(Head):
 
 @dataclass(eq=False)
 class EpsilonGreedy(Head):
+    """A random action is held for k steps or more with probability 1/k (Dabney et al. 2021).
+
+    Holds begin just often enough for a share ``epsilon`` of all steps to be random.
+    """
+
     epsilon: float = 0.0
+    max_hold: int = 1
 
     def noise(self, rng: np.random.Generator, *shape: int) -> np.ndarray:
         return rng.random(shape)
 
+    @property
+    def state_size(self) -> int:
+        """The held action, and the steps for which it is still to be taken."""
+        return 2 if self.max_hold > 1 else 0
+
     def act(self, outputs: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
-        # A dueling net's last output is the state's value, which changes no choice.
-        outputs = outputs[:, : self.actions.outputs]
-        actions = outputs.argmax(axis=1)
         if noise is not None:
-            # A draw below epsilon is uniform there, and so also says which action to take.
-            for row, draw in enumerate(noise.tolist()):
-                if draw < self.epsilon:
-                    [legal] = (outputs[row] != ILLEGAL).nonzero()
-                    actions[row] = legal[int(draw / self.epsilon * len(legal))]
-        return actions
+            return self.explore(outputs, noise, np.zeros((len(noise), 2), np.float32))[0]
+        # A dueling net's last output is the state's value, which changes no choice.
+        return outputs[:, : self.actions.outputs].argmax(axis=1)
+
+    def explore(
+        self, outputs: np.ndarray, noise: np.ndarray, state: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        actions, next_state = self.act(outputs, None), np.zeros(state.shape, np.float32)
+        chance = self.epsilon / (1 + (1 - self.epsilon) * _mean_repeats(self.max_hold))
+        for row, (draw, (held, left)) in enumerate(zip(noise.tolist(), state.tolist(), strict=True)):
+            if not left or outputs[row, int(held)] == ILLEGAL:
+                if draw >= chance:
+                    continue
+                # A draw below the chance is uniform there, so it also says what and how long.
+                [legal] = (outputs[row, : self.actions.outputs] != ILLEGAL).nonzero()
+                index, rest = divmod(draw / chance * len(legal), 1)
+                held, left = legal[int(index)], min(self.max_hold, int(1 / (1 - rest)))
+            actions[row] = held
+            next_state[row] = held, left - 1
+        return actions, next_state
+
+
+@cache
+def _mean_repeats(max_hold: int) -> float:
+    """The mean number of steps that a random action is held for after its first."""
+    return sum(1 / steps for steps in range(2, max_hold + 1))
 
 
 @dataclass(eq=False)
@@ -220,17 +262,17 @@ class NumpyPolicy:
         return self.head.log_probs(steps, actions)
 
     def initial_state(self, count: int) -> np.ndarray | None:
-        """Its memory, or else its last correlated noise."""
+        """Its memory, or else what its exploration carries."""
         if memory := self.network.memory:
             return np.zeros((count, 2 * memory.size), np.float32)
-        return np.zeros((count, self.actions.width), np.float32) if self.head.correlation else None
+        return np.zeros((count, size), np.float32) if (size := self.head.state_size) else None
 
     def act(self, rows: np.ndarray, noise: np.ndarray | None = None, state: Any = None) -> Decision:
         codec, head = self.network.observations, self.head
         outputs, state = self.network(rows, state)
         if codec.mask_size:
             np.copyto(outputs[:, : codec.mask_size], ILLEGAL, where=codec.masks(rows) == 0)
-        if head.correlation and noise is not None:
-            # An Ornstein-Uhlenbeck process whose spread is 1.
-            state = noise = head.correlation * state + math.sqrt(1 - head.correlation**2) * noise
+        if noise is not None and head.state_size:
+            actions, state = head.explore(outputs, noise, state)
+            return Decision(actions, outputs, state)
         return Decision(head.act(outputs, noise), outputs, state)

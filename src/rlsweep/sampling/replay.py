@@ -25,6 +25,9 @@ class Transitions(NamedTuple):
     steps: np.ndarray | int
     weights: np.ndarray | None
 
+    def take(self, part: slice) -> "Transitions":
+        return self._make([own[part] if isinstance(own, np.ndarray) else own for own in self])
+
 
 class ReplayBuffer:
     """A ring in which an env's next step lies ``num_envs`` rows further on.
@@ -56,13 +59,16 @@ class ReplayBuffer:
         self._actions = np.zeros(shape, dtype)
         self._rewards, self._alive = np.zeros((2, capacity), np.float32)
         self._goes_on, self._truncated = np.zeros((2, capacity), bool)
+        # Whether an earlier step's return may take the row in. A spare row is not a step yet.
+        self._on_policy = np.arange(capacity + num_envs) < capacity
         self._priorities = None if beta is None else Priorities(capacity, beta)
         self._added = 0
 
     def __len__(self) -> int:
         return min(self._added, self._capacity)
 
-    def add(self, rollout: Rollout) -> None:
+    def add(self, rollout: Rollout, off_policy: np.ndarray | None = None) -> None:
+        """n-step returns stop short of the steps that are marked ``off_policy``."""
         count, start = rollout.rewards.size, self._added % self._capacity
         rows: Any = slice(start, start + count)
         if start + count > self._capacity or self._priorities is not None:
@@ -76,6 +82,7 @@ class ReplayBuffer:
         self._rewards[rows] = rollout.rewards.ravel()
         self._alive[rows] = 1
         self._goes_on[rows] = True
+        self._on_policy[rows] = True if off_policy is None else ~off_policy
         for ending in rollout.endings:
             row = (start + ending.t * self._num_envs + ending.env_index) % self._capacity
             self._end(row, None if ending.terminated else ending.observation)
@@ -100,7 +107,7 @@ class ReplayBuffer:
         steps: Any = 1
         for ahead in range(1, self._n_step):
             following = self._following[last]
-            going = self._goes_on[last] & (following < self._capacity)
+            going = self._goes_on[last] & self._on_policy[following]
             last = np.where(going, following, last)
             rewards += self._gamma**ahead * self._rewards[last] * going
             steps = steps + going
@@ -131,6 +138,7 @@ class ReplayBuffer:
 
     def set_state(self, state: dict[str, Any]) -> None:
         self._added, start = state["added"], 0
+        state = {"on_policy": True} | state  # Older checkpoints mark no step.
         for name, array in self._columns().items():
             array[: len(self)] = state[name]
         if self._priorities is not None:
@@ -156,7 +164,7 @@ class ReplayBuffer:
         return slice(start, start + self._num_envs)
 
     def _columns(self) -> dict[str, np.ndarray]:
-        names = ("actions", "rewards", "alive", "goes_on")
+        names = ("actions", "rewards", "alive", "goes_on", "on_policy")
         return {name: getattr(self, f"_{name}") for name in names}
 
     def _blocks(self, rows: Sequence[np.ndarray] | np.ndarray) -> Iterator[np.ndarray]:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from rlsweep.algorithms.base import Algorithm, Amount, ReplayParams, Stock, original_replay_params
 from rlsweep.values import Positive, Schedule, levels
@@ -17,6 +17,8 @@ def _probability(setting: Any) -> Any:
 class DQNParams(ReplayParams):
     target_update_steps: Positive
     epsilon: Annotated[Schedule, AfterValidator(_probability)]
+    max_hold: Annotated[Positive, Field(le=100_000)]
+    cut_n_step: bool
     double_q: bool
     dueling: bool
 
@@ -45,6 +47,8 @@ DQN = Algorithm(
             "learning_starts": 1000,
             "target_update_steps": 500,
             "epsilon": [[0, 1.0], [10_000, 0.05]],
+            "max_hold": 100,
+            "cut_n_step": True,
             "double_q": True,
             "dueling": True,
             "n_step": 10,
@@ -59,5 +63,5 @@ DQN = Algorithm(
         "rlsweep.training.stock.dqn:StockDQN",
         rllib_settings={"tau": Amount, "td_error_loss_fn": Literal["huber", "mse"]},
     ),
-    original_params=original_replay_params("huber"),
+    original_params=original_replay_params("huber") | {"max_hold": 1, "cut_n_step": False},
 )

@@ -29,6 +29,7 @@ from rlsweep.networks.description import Network
 from rlsweep.networks.policy import EpsilonGreedy, Head
 from rlsweep.networks.torch_network import MLP, Encoder
 from rlsweep.sampling.replay import Transitions
+from rlsweep.sampling.rollout import Rollout
 from rlsweep.values import value_at
 
 
@@ -49,7 +50,8 @@ class DQNModule(Module, QNetAPI, TargetNetworkAPI):
         return encoder.describe(mlp.describe())
 
     def action_head(self, env_steps: int, pretrained: bool) -> Head:
-        return EpsilonGreedy(self.task.actions, value_at(self.params.epsilon, env_steps))
+        epsilon = value_at(self.params.epsilon, env_steps)
+        return EpsilonGreedy(self.task.actions, epsilon, self.params.max_hold)
 
     def make_target_networks(self) -> None:
         self.target = make_target_network(self.online)
@@ -166,3 +168,10 @@ class DQNLearner(ReplayLearner, DQNTorchLearner):
 
 class DQNAgent(OffPolicyAgent):
     learner_class = DQNLearner
+
+    def off_policy_steps(self, rollout: Rollout) -> np.ndarray | None:
+        """Those whose action is not the greedy one, as in Watkins's Q(lambda)."""
+        if not self.params.cut_n_step or self.params.n_step == 1:
+            return None
+        rows = rollout.observations[:-1].reshape(rollout.rewards.size, -1)
+        return self.policy(0).act(rows).actions != rollout.actions.ravel()
