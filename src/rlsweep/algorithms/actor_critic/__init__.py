@@ -4,8 +4,11 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from rlsweep.algorithms.base import ReplayParams
+from rlsweep.algorithms.base import Derived, ReplayParams, TaskFacts
 from rlsweep.values import Number
+
+_NUM_ENVS = 16
+_LEAST_WARMUP, _MOST_WARMUP = 1000, 10_000
 
 
 class ActorCriticParams(ReplayParams):
@@ -21,8 +24,8 @@ class ActorCriticParams(ReplayParams):
 def defaults(**params: Any) -> dict[str, Any]:
     shared = {
         "steps_per_round": 64,
-        "minibatch_size": 256,
-        "lr": 1e-3,
+        "minibatch_size": 128,
+        "lr": 2e-3,
         "gamma": 0.99,
         "grad_clip": None,
         "hiddens": [64, 64],
@@ -30,14 +33,25 @@ def defaults(**params: Any) -> dict[str, Any]:
         "normalize_observations": True,
         "observation_epsilon": 0.0,
         "normalize_rewards": True,
-        "updates_per_step": 1.0,
+        "updates_per_step": 0.5,
         "buffer_size": 1_000_000,
-        "learning_starts": 1000,
+        "learning_starts": _LEAST_WARMUP,
         "n_step": 3,
         "prioritized": False,
         "prioritized_beta": 1.0,
         "td_loss": "mse",
         "tau": 0.01,
-        "noise_correlation": 0.0,
+        "noise_correlation": 0.9,
     }
-    return {"num_envs": 16, "params": shared | params}
+    return {"num_envs": _NUM_ENVS, "params": shared | params}
+
+
+def derive(task: TaskFacts) -> dict[str, Derived]:
+    """Once learning starts the noise shrinks, so a distant reward has to be met before that."""
+    length = task.time_limit or task.random_play().episode_length
+    whole_episodes, most = _NUM_ENVS * (length or task.steps), min(task.steps // 5, _MOST_WARMUP)
+    if whole_episodes <= most:
+        warmup = Derived(whole_episodes, f"{_NUM_ENVS} episodes of {length:,} steps take that long")
+    else:
+        warmup = Derived(most, f"episodes are long for a budget of {task.steps:,} steps")
+    return {"params.learning_starts": warmup} if warmup.value > _LEAST_WARMUP else {}

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from rlsweep.algorithms.actor_critic import defaults
+from rlsweep.algorithms.actor_critic import defaults, derive
 from rlsweep.algorithms.base import Algorithm
 from rlsweep.algorithms.td3 import TD3, DeterministicParams
 
@@ -19,6 +19,7 @@ DDPG = Algorithm(
     defaults(exploration_noise=0.2),
     ("box",),
     TD3.agent,
+    derive=derive,
     needs_bounds=True,
     original_params=TD3.original_params,
 )

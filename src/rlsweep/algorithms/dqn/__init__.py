@@ -4,8 +4,19 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from rlsweep.algorithms.base import Algorithm, Amount, ReplayParams, Stock, original_replay_params
+from rlsweep.algorithms.base import (
+    Algorithm,
+    Amount,
+    Derived,
+    ReplayParams,
+    Stock,
+    TaskFacts,
+    original_replay_params,
+)
 from rlsweep.values import Positive, Schedule, levels
+
+# A quick trial run, whose schedules its folder keeps, must not end learning before it has begun.
+_SHORTEST_SCHEDULE = 20_000
 
 
 def _probability(setting: Any) -> Any:
@@ -17,7 +28,7 @@ def _probability(setting: Any) -> Any:
 class DQNParams(ReplayParams):
     target_update_steps: Positive
     epsilon: Annotated[Schedule, AfterValidator(_probability)]
-    max_hold: Annotated[Positive, Field(le=100_000)]
+    max_hold: Annotated[Positive, Field(le=100_000)] | None
     cut_n_step: bool
     double_q: bool
     dueling: bool
@@ -25,6 +36,15 @@ class DQNParams(ReplayParams):
     @property
     def network_counts(self) -> tuple[int, int]:
         return 1, 1
+
+
+def derive(task: TaskFacts) -> dict[str, Derived]:
+    steps = max(task.steps, _SHORTEST_SCHEDULE)
+    budget = f"the budget is {task.steps:,} steps"
+    return {
+        "params.epsilon": Derived([[0, 1.0], [steps // 10, 0.05]], budget),
+        "params.lr": Derived([[0, 2e-3], [steps * 3 // 10, 2e-3], [steps, 1e-4]], budget),
+    }
 
 
 DQN = Algorithm(
@@ -51,7 +71,7 @@ DQN = Algorithm(
             "cut_n_step": True,
             "double_q": True,
             "dueling": True,
-            "n_step": 10,
+            "n_step": 5,
             "prioritized": False,
             "prioritized_beta": 1.0,
             "td_loss": "mse",
@@ -59,9 +79,11 @@ DQN = Algorithm(
     },
     actions=("discrete",),
     agent="rlsweep.algorithms.dqn.agent:DQNAgent",
+    derive=derive,
     stock=Stock(
         "rlsweep.training.stock.dqn:StockDQN",
         rllib_settings={"tau": Amount, "td_error_loss_fn": Literal["huber", "mse"]},
+        lacks=("max_hold", "cut_n_step"),
     ),
-    original_params=original_replay_params("huber") | {"max_hold": 1, "cut_n_step": False},
+    original_params=original_replay_params("huber") | {"max_hold": None, "cut_n_step": False},
 )

@@ -51,7 +51,7 @@ class DQNModule(Module, QNetAPI, TargetNetworkAPI):
 
     def action_head(self, env_steps: int, pretrained: bool) -> Head:
         epsilon = value_at(self.params.epsilon, env_steps)
-        return EpsilonGreedy(self.task.actions, epsilon, self.params.max_hold)
+        return EpsilonGreedy(self.task.actions, epsilon, self.params.max_hold or 1)
 
     def make_target_networks(self) -> None:
         self.target = make_target_network(self.online)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from rlsweep.algorithms.actor_critic import ActorCriticParams, defaults
+from rlsweep.algorithms.actor_critic import ActorCriticParams, defaults, derive
 from rlsweep.algorithms.base import Algorithm, original_replay_params
 from rlsweep.values import Number
 
@@ -18,6 +18,7 @@ SAC = Algorithm(
     defaults(initial_temperature=0.2),
     actions=("box",),
     agent="rlsweep.algorithms.sac.agent:SACAgent",
+    derive=derive,
     needs_bounds=True,
     stochastic=True,
     soft_values=True,

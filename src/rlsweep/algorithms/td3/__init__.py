@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from rlsweep.algorithms.actor_critic import ActorCriticParams, defaults
+from rlsweep.algorithms.actor_critic import ActorCriticParams, defaults, derive
 from rlsweep.algorithms.base import Algorithm, original_replay_params
 from rlsweep.values import Number, Positive, Schedule
 
@@ -24,6 +24,7 @@ TD3 = Algorithm(
     defaults(exploration_noise=0.2, policy_delay=2, target_noise=0.2, target_noise_clip=0.5),
     actions=("box",),
     agent="rlsweep.algorithms.td3.agent:TD3Agent",
+    derive=derive,
     needs_bounds=True,
     original_params=original_replay_params("mse"),
 )
