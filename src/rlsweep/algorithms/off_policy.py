@@ -87,7 +87,9 @@ class OffPolicyAgent(Agent):
         due = batch.updates_due(learner.env_steps, self.params.learning_starts)
         size = batch.minibatch_size
         # A draw's cost is mostly fixed, so one serves many steps unless each step moves priorities.
-        most = 1 if self.params.prioritized else _DRAW_INPUTS // (size * self.task.observations.size)
+        most = (
+            1 if self.params.prioritized else _DRAW_INPUTS // (size * self.task.observations.size)
+        )
         while self.gradient_steps < due:
             count = size * max(1, min(most, due - self.gradient_steps))
             rows, drawn = self.replay.sample(self.rng, count)

@@ -168,7 +168,9 @@ class EpsilonGreedy(Head):
     ) -> tuple[np.ndarray, np.ndarray]:
         actions, next_state = self.act(outputs, None), np.zeros(state.shape, np.float32)
         chance = self.epsilon / (1 + (1 - self.epsilon) * _mean_repeats(self.max_hold))
-        for row, (draw, (held, left)) in enumerate(zip(noise.tolist(), state.tolist(), strict=True)):
+        for row, (draw, (held, left)) in enumerate(
+            zip(noise.tolist(), state.tolist(), strict=True)
+        ):
             if not left or outputs[row, int(held)] == ILLEGAL:
                 if draw >= chance:
                     continue

@@ -65,7 +65,7 @@ DQN = Algorithm(
             "updates_per_step": 0.125,
             "buffer_size": 100_000,
             "learning_starts": 1000,
-            "target_update_steps": 500,
+            "target_update_steps": 128,
             "epsilon": [[0, 1.0], [10_000, 0.05]],
             "max_hold": 100,
             "cut_n_step": True,
