@@ -32,7 +32,7 @@ CASES = {
     "ppo camera and vector": ppo(toy("Watched", vector=True)),
     "dqn": dqn(),
     "dqn camera": dqn(toy("Watched"), prioritized=False),
-    "dqn discrete observations": dqn(toy("Rounded"), n_step=1),
+    "dqn discrete observations": dqn(toy("Rounded"), n_step=1, max_hold=None),
     "ppo masks": ppo(toy("Fenced", actions="multi")) | MASKED,
     "ppo memory and masks": ppo(toy("Fenced"), lstm_size=6, target_kl=1e-5) | MASKED,
     "ppo mixed": ppo(toy("Geared"), init_std=0.5, activation="silu"),

@@ -46,7 +46,7 @@ def test_exploration_noise_has_its_spread_and_its_correlation(trainer, tmp_path,
     settings = actor_critic(
         "td3", noise_correlation=correlation, exploration_noise=0.1, learning_starts=0
     )
-    policy = trainer.build(make_job(tmp_path, settings)).policy()
+    policy = trainer.build(make_job(tmp_path, settings)).agent.policy(0)
     rows, state, rng = (
         policy.observations.empty(2000),
         policy.initial_state(2000),

@@ -40,7 +40,7 @@ def trained(trainer, folder, settings):
 
 @pytest.mark.parametrize(
     ("algorithm", "steps", "without"),
-    [("dqn", 8000, {"max_hold": None}), ("sac", 3000, {"noise_correlation": 0})],
+    [("dqn", 6000, {"max_hold": None}), ("sac", 3000, {"noise_correlation": 0})],
 )
 def test_a_reward_behind_a_long_run_of_like_actions_is_found_by_default(
     trainer, tmp_path, algorithm, steps, without

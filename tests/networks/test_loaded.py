@@ -113,7 +113,7 @@ def test_the_export_of_a_sampled_policy_draws_as_it_does(trained, name):
     raw, _ = env.reset(seed=0)
     batch = tree.map_structure(lambda leaf: np.array([leaf] * count), raw)
     masks = None if (mask := mask_of(env)) is None else np.array([mask] * count)
-    act = LoadedPolicy(replace(policy, head=replace(policy.head, correlation=0.0)))
+    act = LoadedPolicy(policy)
     act.reset(seed=0)
     inputs = {input_name(p): reduce(getitem, p.path, batch) for p in policy.observations.parts}
     inputs |= {} if masks is None else {"action_mask": masks}

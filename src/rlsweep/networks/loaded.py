@@ -61,9 +61,7 @@ class LoadedPolicy:
         self._write_masks(rows, raw, mask)
         if not np.isfinite(policy.observations.floats(rows)).all():
             raise ValueError("This observation holds NaN or infinity, so it has no action.")
-        if not sample and not policy.has_memory:
-            state = None
-        elif state is None or (len(state) != len(rows) and not policy.has_memory):
+        if state is None:
             state = policy.initial_state(len(rows))
         elif len(state) != len(rows):
             raise ValueError(

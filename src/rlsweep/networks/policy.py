@@ -5,7 +5,7 @@ an env. The head gives it its shape. Without noise, a head acts greedily.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, NamedTuple, Protocol
 
@@ -75,6 +75,10 @@ class Head:
     def state_size(self) -> int:
         """How many numbers its exploration carries from step to step."""
         return self.actions.width if self.correlation else 0
+
+    def independent(self) -> "Head":
+        """The same, with each step's exploration drawn anew."""
+        return replace(self, correlation=0.0)
 
     def explore(
         self, outputs: np.ndarray, noise: np.ndarray, state: np.ndarray
@@ -156,6 +160,9 @@ class EpsilonGreedy(Head):
     def state_size(self) -> int:
         """The held action, and the steps for which it is still to be taken."""
         return 2 if self.max_hold > 1 else 0
+
+    def independent(self) -> Head:
+        return replace(self, max_hold=1)
 
     def act(self, outputs: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
         if noise is not None:

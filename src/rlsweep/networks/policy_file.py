@@ -35,6 +35,7 @@ def write_policy(policy: Policy, training: Mapping[str, np.ndarray] | None = Non
 
     kind = next(name for name, known in HEADS.items() if type(head) is known)
     shape = {"kind": kind, **plain(head)}
+    shape.pop("max_hold", None)  # Only training holds actions, so the format has no such key.
     manifest = {"format_version": FORMAT_VERSION, "actions": shape.pop("actions"), "head": shape}
     manifest |= plain(network) | {"training": dict(training or {})}
     manifest |= {} if policy.greedy else {"greedy": False}

@@ -1,6 +1,7 @@
 """What a trial asks of either engine, and the fast engine's round, which names no algorithm."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
@@ -9,7 +10,7 @@ import ray
 from rlsweep.algorithms.agent import Agent
 from rlsweep.envs.adapters.state import listed
 from rlsweep.envs.seeds import Stream
-from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy import NumpyPolicy, Policy
 from rlsweep.sampling.rollout import EpisodeEnd, Rollout, join
 from rlsweep.training.job import Job
 from rlsweep.training.worker import Assignment, WorkerPool, prepare_process
@@ -63,7 +64,11 @@ class Engine:
         return {"env_steps": self.env_steps, "agent": self.agent.get_state(), "envs": envs}
 
     def policy(self) -> Policy:
-        return self.agent.policy(self.env_steps)
+        """As it is scored and stored. Exploration that lasts is for training alone."""
+        policy = self.agent.policy(self.env_steps)
+        if isinstance(policy, NumpyPolicy):
+            return replace(policy, head=policy.head.independent())
+        return policy
 
     def score(
         self, policy: Policy, stream: Stream, episodes: range, on_training_env: bool = False

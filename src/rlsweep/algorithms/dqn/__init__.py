@@ -41,10 +41,14 @@ class DQNParams(ReplayParams):
 def derive(task: TaskFacts) -> dict[str, Derived]:
     steps = max(task.steps, _SHORTEST_SCHEDULE)
     budget = f"the budget is {task.steps:,} steps"
-    return {
+    derived = {
         "params.epsilon": Derived([[0, 1.0], [steps // 10, 0.05]], budget),
         "params.lr": Derived([[0, 2e-3], [steps * 3 // 10, 2e-3], [steps, 1e-4]], budget),
     }
+    if all(part.kind == "one_hot" for part in task.observations.parts):
+        # Dividing by the deviation would magnify the rarest values the most.
+        derived["params.normalize_observations"] = Derived(False, "every input is 0 or 1")
+    return derived
 
 
 DQN = Algorithm(
