@@ -156,3 +156,10 @@ def test_the_table_names_the_choice_and_a_later_stage_inherits_it(planned, tmp_p
     assert any(text.startswith("`algorithm: auto` chose DQN, since") for text in said)
     later = planned(**file, algorithm=None, start_from=str(tmp_path / "first"))
     assert later.variants[0].settings.algorithm == "dqn"
+
+
+def test_a_default_that_the_stock_engine_lacks_does_not_split_a_sweep_over_engines(planned):
+    groups = {"theirs": {"rllib": {"use_kl_loss": True}}, "plain": {}}
+    plan = planned(lambda task: {"params.target_kl": Derived(0.1, "of a rule")}, groups=groups)
+    found = [(variant.engine, variant.settings.params.target_kl) for variant in plan.variants]
+    assert found == [("stock", None)] * 2

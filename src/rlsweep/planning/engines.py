@@ -1,6 +1,7 @@
 """Which engine trains each variant."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import StrictBool, TypeAdapter, ValidationError
@@ -65,7 +66,7 @@ def engine_for(variant: Variant, facts: EnvFacts, auto: str) -> str:
         "Dict or Tuple actions": facts.action_kind == "mixed",
         "vector envs": facts.kind == "vector",
         "envs with many agents": facts.kind == "many_agents",
-        **{key: lookup(written, key) for key in fast_only},
+        **{key: lookup(written, key) for key in fast_only if variant.is_written(key)},
         "action masks": settings.action_mask,
     }
     lacks = next((what for what, wanted in lacking.items() if wanted), None)
@@ -77,6 +78,15 @@ def engine_for(variant: Variant, facts: EnvFacts, auto: str) -> str:
             remedy += ", or set `action_mask: false` to ignore the env's mask"
         raise InputError(variant.place(key), cause, f"{remedy}.")
     return "fast" if lacks else auto if settings.engine == "auto" else settings.engine
+
+
+def as_stock(variant: Variant) -> Variant:
+    """Without the defaults that only the fast engine heeds, so that the record is true."""
+    settings, algorithm = variant.settings, ALGORITHMS[variant.settings.algorithm]
+    assert algorithm.stock is not None
+    unwritten = (key for key in algorithm.stock.lacks if not variant.is_written(f"params.{key}"))
+    params = settings.params.model_copy(update={k: algorithm.original_params[k] for k in unwritten})
+    return replace(variant, settings=settings.model_copy(update={"params": params}))
 
 
 def can_be_stock(algorithm: str, settings: Settings) -> bool:

@@ -15,7 +15,7 @@ from typing import Any, Literal
 from rlsweep.algorithms.base import Batch, BatchError, Derived
 from rlsweep.envs.request import EnvFacts
 from rlsweep.errors import InputError
-from rlsweep.planning.engines import engine_for
+from rlsweep.planning.engines import as_stock, engine_for
 from rlsweep.planning.env_kinds import require_blocks
 from rlsweep.planning.spaces import require_actions
 from rlsweep.planning.start import StartPolicies
@@ -110,6 +110,7 @@ def plan_variant(
         variant = replace(variant, settings=settings)
     require_actions(variant, facts)
     engine = engine_for(variant, facts, auto)
+    variant = as_stock(variant) if engine == "stock" else variant
     batch = batch_for(variant)
     require_blocks(variant, facts, batch)
     return PlannedVariant(**vars(variant), facts=facts, engine=engine, batch=batch, phase=phase)

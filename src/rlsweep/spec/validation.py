@@ -77,15 +77,10 @@ def settings_from(
     below = merged(defaults[algorithm], as_layer(derived))
     if data.get("start_from"):
         below = _for_fine_tuning(below)
-    entry = ALGORITHMS[algorithm]
-    if entry.stock and (values.word(data.get("engine")) == "stock" or data.get("rllib")):
-        # What that engine lacks is off, unless the user asks for it.
-        lacking = {key: entry.original_params[key] for key in entry.stock.lacks}
-        below = merged(below, {"params": lacking})
     if data["env"] == "unity":
         # One player already holds many agents, and the editor allows no second one.
         below = {**below, "num_envs": 1}
-    full, model = merged(below, data), entry.params
+    full, model = merged(below, data), ALGORITHMS[algorithm].params
     if switch(full.get("evaluation")) == {}:
         full["evaluation"] = below.get("evaluation", {})
     try:
