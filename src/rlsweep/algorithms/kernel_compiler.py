@@ -29,11 +29,15 @@ class Value:
         self.code, self.raw = code, raw
 
     def like(self, other: "Value | float") -> "Value":
-        """A number as a constant of this one's type."""
-        if isinstance(other, Value):
-            return other
+        """A number, or an index, in this one's type."""
         kind = self.raw.type
-        return Value(self.code, kind(other if kind == _INDEX else [float(other)] * kind.count))
+        if not isinstance(other, Value):
+            return Value(self.code, kind(other if kind == _INDEX else [float(other)] * kind.count))
+        if other.raw.type == kind:
+            return other
+        number = self.code.sitofp(other.raw, _FLOAT)
+        first = Value(self.code, self.code.insert_element(kind(None), number, _INT32(0)))
+        return first.pick(first, [0] * kind.count)
 
     def _apply(self, name: str, other: "Value | float", *, swap: bool = False) -> "Value":
         operands = (self.raw, self.like(other).raw)[:: -1 if swap else 1]
@@ -65,6 +69,9 @@ class Value:
 
     def sqrt(self) -> "Value":
         return self._intrinsic("sqrt", self.raw)
+
+    def log(self) -> "Value":
+        return self._intrinsic("log", self.raw)
 
     def __abs__(self) -> "Value":
         return self._intrinsic("fabs", self.raw)
@@ -137,8 +144,11 @@ class Array:
         )
 
 
-def bind(kernel: Callable[..., None], *arrays: np.ndarray, **constants: Any) -> Callable[[], None]:
-    """``kernel`` on these arrays, ready to call. Finding their addresses each time would be slow."""
+Call = Callable[[], None]
+
+
+def bind(kernel: Callable[..., None], *arrays: np.ndarray, **constants: Any) -> Call:
+    """``kernel`` on these arrays, ready to call. To find their addresses each time is slow."""
     assert all(array.dtype == np.float32 for array in arrays)
     fields = [
         field

@@ -7,7 +7,7 @@ a vector holds one unit's values for the rows of a panel.
 import math
 from collections.abc import Callable
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rlsweep.algorithms.kernel_compiler import LANES, Array, Value
 
@@ -17,8 +17,28 @@ UNITS, GRADIENT_TILE = 6, (4, 2)
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 
 
-def expm1(x: Value) -> Value:
-    """e^x - 1, with e^x as 2^n e^r for a whole n and a small r."""
+class Panel:
+    """One panel of an array, indexed by unit. A 1-D array holds numbers that all rows share."""
+
+    def __init__(self, array: Array, panel: Value) -> None:
+        self._array, self._panel, self._is_shared = array, panel, len(array.shape) == 1
+        self.units = array.shape[0 if self._is_shared else 1]
+
+    def __getitem__(self, unit: Value | int) -> Value:
+        if self._is_shared:
+            return self._array.broadcast(PANEL, unit)
+        return self._array.load(PANEL, self._panel, unit)
+
+    def __setitem__(self, unit: Value | int, value: Value) -> None:
+        self._array[self._panel, unit] = value
+
+
+def each_panel(*arrays: Array, function: Callable[..., None], **constants: Any) -> None:
+    arrays[0].shape[0].loop(lambda n: function(*(Panel(a, n) for a in arrays), **constants))
+
+
+def _exp_parts(x: Value) -> tuple[Value, Value]:
+    """2^n and e^r - 1, where e^x = 2^n e^r for a whole n and a small r."""
     x = x.at_least(-60).at_most(60)
     # Adding this rounds to a whole number, and leaves the exponent of 2^n in the lowest bits.
     rounder = 1.5 * 2**23 + 127
@@ -27,12 +47,21 @@ def expm1(x: Value) -> Value:
     series = r.like(1 / math.factorial(6))
     for power in range(5, 0, -1):
         series = series.multiply_add(r, 1 / math.factorial(power))
-    scale = rounded.shift_bits(23)
-    return scale.multiply_add(series * r, scale - 1)
+    return rounded.shift_bits(23), series * r
+
+
+def exp(x: Value) -> Value:
+    scale, rest = _exp_parts(x)
+    return scale.multiply_add(rest, scale)
+
+
+def expm1(x: Value) -> Value:
+    scale, rest = _exp_parts(x)
+    return scale.multiply_add(rest, scale - 1)
 
 
 def sigmoid(x: Value) -> Value:
-    return 1 / (2 + expm1(0 - x))
+    return 1 / (1 + exp(0 - x))
 
 
 def tanh(x: Value) -> Value:

@@ -4,16 +4,17 @@ Compiled kernels do the maths of layers and of the optimiser. An algorithm adds 
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import as_strided
 
 from rlsweep.algorithms import kernels
 from rlsweep.algorithms.base import DivergedError
-from rlsweep.algorithms.kernel_compiler import LANES, bind
+from rlsweep.algorithms.kernel_compiler import LANES, Call, bind
 from rlsweep.algorithms.kernels import ACTIVATIONS, BETA1, BETA2, EPSILON, PANEL
 from rlsweep.networks.policy import ILLEGAL
 from rlsweep.networks.torch_network import MLP
@@ -41,68 +42,99 @@ class NumpyStep:
 
 
 class NumpyMLP:
-    """A torch MLP's two passes, on its own weights. Without ``adam`` it is a target net."""
+    """A torch MLP's own weights, by layer. Without ``adam`` it is a target net."""
 
     def __init__(self, module: MLP, adam: "Adam | None" = None) -> None:
         parameters = list(module.parameters())
         self.weights, gradients = adam.part(*parameters) if adam else (flatten(parameters), None)
         # A layer is [in + 1, out]: its weight, and then its bias.
         shapes = [(weight.shape[1] + 1, weight.shape[0]) for weight in parameters[::2]]
-        self._layers = _split(self.weights, shapes)
-        self._gradients = [] if gradients is None else _split(gradients, shapes)
-        self._activation = ACTIVATIONS[module.activation]
-        self._rows = 0
+        self.layers = _split(self.weights, shapes)
+        self.gradients = [] if gradients is None else _split(gradients, shapes)
+        self.activation = ACTIVATIONS[module.activation]
+        self._input = np.empty(0)
 
     def forward(self, x: np.ndarray) -> np.ndarray:
-        """A minibatch ``[rows, in]`` to ``[out, rows]``, keeping what ``backward`` needs."""
-        if len(x) != self._rows:
-            self._make_room(len(x))
-        self._input[...] = x.T
-        for kernel in self._forward:
-            kernel()
-        return self._output.copy()
+        """For a loss written in NumPy: a minibatch ``[rows, in]`` to ``[out, rows]``."""
+        if len(x) != len(self._input):
+            inputs = inputs_for(*x.T.shape)
+            self._input, self._passes = inputs[:-1].T, Passes(self, inputs)
+        self._input[...] = x
+        call(self._passes.forward)
+        return self._passes.output.copy()
 
     def backward(self, delta: np.ndarray) -> None:
         """Write the gradients, given the loss's derivative ``[out, rows]`` for ``forward``."""
-        self._delta[...] = delta
-        for kernel in self._backward:
-            kernel()
+        self._passes.delta[...] = delta
+        call(self._passes.backward)
 
-    def input_gradient(self, delta: np.ndarray, last: int) -> np.ndarray:
-        """As ``backward``, but only the derivative ``[last, rows]`` for the ``last`` inputs."""
-        self._delta[...] = delta
-        for kernel in self._to_input:
-            kernel()
-        return self._input_delta[-last:].copy()
 
-    def _make_room(self, rows: int) -> None:
-        """A layer's input ends in a unit of ones, for the bias. Its delta takes its place."""
-        self._rows, layers, activation = rows, self._layers, self._activation
-        (first, given), (out, self._output), (delta, self._delta), (back, self._input_delta) = (
-            _by_unit(units, rows)
-            for units in (len(layers[0]), *[layers[-1].shape[1]] * 2, len(layers[0]) - 1)
-        )
-        self._input = given[:-1]
-        inputs = [first, *(_aligned(len(first), len(layer), PANEL) for layer in layers[1:])]
-        for values in inputs:
-            values[:, -1] = 1
-        deltas = [*inputs[1:], delta]
-        self._forward = [bind(kernels.linear, layers[-1].T, inputs[-1], out)]
-        self._backward, self._to_input = [], []
-        for index in range(len(layers) - 1, -1, -1):
-            values, delta = inputs[index], deltas[index]
-            if self._gradients:
-                self._backward += [
-                    bind(kernels.weight_gradient, values, delta, self._gradients[index])
-                ]
-            if index:
-                kept = _aligned(*values.shape) if activation.keeps_input else values
-                up = layers[index - 1].T, inputs[index - 1], values, kept
-                down = layers[index][:-1], delta, values, kept
-                self._forward.insert(0, bind(kernels.forward, *up, activation=activation))
-                self._to_input += [bind(kernels.backward, *down, activation=activation)]
-                self._backward += self._to_input[-1:]
-        self._to_input += [bind(kernels.linear, layers[0][:-1], deltas[0], back)]
+class Passes:
+    """A net's kernels, bound to an array from ``inputs_for``.
+
+    ``forward`` writes ``output``. Then, from the loss's derivative in ``delta``, either
+    ``backward`` writes the weights' gradients or ``to_inputs`` writes the inputs'.
+    """
+
+    def __init__(self, net: NumpyMLP, inputs: np.ndarray, shares: "Passes | None" = None) -> None:
+        """Passes that follow one another share their hidden units, which so stay in the cache."""
+        self._net, layers, activation = net, net.layers, net.activation
+        self.output, self.delta = (per_row(layers[-1].shape[1], inputs.shape[1]) for _ in range(2))
+        first = _panels(inputs)
+        self._hidden: list[np.ndarray] = shares._hidden if shares else []
+        for layer in layers[1 + len(self._hidden) :]:
+            # The values, which their deltas replace, and any copy from before the activation.
+            self._hidden += [_aligned(1 + activation.keeps_input, len(first), len(layer), PANEL)]
+            self._hidden[-1][0, :, -1] = 1
+        values = [first, *(hidden[0] for hidden in self._hidden)]
+        self._deltas = [*values[1:], _panels(self.delta)]
+        self.forward = [
+            bind(kernels.forward, layer.T, below, above[0], above[-1], activation=activation)
+            for layer, below, above in zip(layers, values, self._hidden, strict=False)
+        ] + [bind(kernels.linear, layers[-1].T, values[-1], _panels(self.output))]
+        self._down = [
+            bind(kernels.backward, layer[:-1], delta, below[0], below[-1], activation=activation)
+            for layer, delta, below in zip(layers[1:], self._deltas[1:], self._hidden, strict=True)
+        ][::-1]
+        gradients = [
+            bind(kernels.weight_gradient, *arrays)
+            for arrays in zip(values, self._deltas, net.gradients, strict=False)
+        ][::-1]
+        # A layer's gradient reads the values that the next kernel down replaces.
+        self.backward = [*chain(*zip(gradients, self._down, strict=False)), *gradients[-1:]]
+
+    def to_inputs(self, out: np.ndarray) -> list[Call]:
+        """For as many of the last inputs as ``out`` has units."""
+        weights = self._net.layers[0][-1 - len(out) : -1]
+        return [*self._down, bind(kernels.linear, weights, self._deltas[0], _panels(out))]
+
+
+def call(calls: list[Call]) -> None:
+    for kernel in calls:
+        kernel()
+
+
+def rowwise(function: Callable[..., None], *arrays: np.ndarray, **constants: Any) -> Call:
+    """A kernel that gives ``function`` each Panel of some ``per_row`` arrays, or of their units."""
+    panels = (array if array.ndim == 1 else _panels(array) for array in arrays)
+    return bind(kernels.each_panel, *panels, function=function, **constants)
+
+
+def per_row(units: int, rows: int) -> np.ndarray:
+    """Zeros ``[units, rows]``, with room up to a whole panel. A delta must stay zero there."""
+    return _aligned(units, -(-rows // PANEL) * PANEL)[:, :rows]
+
+
+def inputs_for(inputs: int, rows: int) -> np.ndarray:
+    """``[inputs + 1, rows]``. Its last unit of ones makes a layer, with its bias, one product."""
+    array = per_row(inputs + 1, rows)
+    array[-1] = 1
+    return array
+
+
+def _panels(array: np.ndarray) -> np.ndarray:
+    (units, rows), (per_unit, item) = array.shape, array.strides
+    return as_strided(array, (-(-rows // PANEL), units, PANEL), (item * PANEL, per_unit, item))
 
 
 def _aligned(*shape: int) -> np.ndarray:
@@ -110,12 +142,6 @@ def _aligned(*shape: int) -> np.ndarray:
     room = np.zeros(math.prod(shape) + 16, np.float32)
     start = -room.ctypes.data % 64 // 4
     return room[start : start + math.prod(shape)].reshape(shape)
-
-
-def _by_unit(units: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Zeros as the kernels' ``[panels, units, PANEL]``, and the same as ``[units, rows]``."""
-    room = _aligned(units, -(-rows // PANEL), PANEL)
-    return room.transpose(1, 0, 2), room.reshape(units, -1)[:, :rows]
 
 
 def legal(scores: np.ndarray, masks: np.ndarray | None) -> np.ndarray:

@@ -12,9 +12,12 @@ from torch import nn
 from torch.func import functional_call
 
 from rlsweep.algorithms.agent import Inputs
+from rlsweep.algorithms.kernel_compiler import Call
+from rlsweep.algorithms.kernels import Panel
 from rlsweep.algorithms.learner import Module, Tensors
-from rlsweep.algorithms.numpy_step import Adam, NumpyMLP
-from rlsweep.algorithms.off_policy import ReplayLearner, td_loss_grad
+from rlsweep.algorithms.numpy_step import NumpyMLP, Passes, inputs_for, per_row, rowwise
+from rlsweep.algorithms.off_policy import ReplayLearner
+from rlsweep.algorithms.td_step import TDStep, td_error
 from rlsweep.networks.description import Network
 from rlsweep.networks.policy import Squashed
 from rlsweep.networks.torch_network import MLP, Encoder
@@ -94,50 +97,77 @@ class ActorCriticLearner(ReplayLearner):
         return {key: gradient for key, gradient in gradients.items() if gradient is not None}
 
 
-class Critics:
-    """The critics' part of a NumPy step. Actions here are ``[width, rows]``."""
+class ActorCriticStep(TDStep):
+    """An algorithm's kernels write ``next_actions`` and ``bonus``, and later ``actions``."""
 
-    def __init__(self, module: ActorCriticModule, adam: Adam) -> None:
-        self._params = module.params
-        self.online = [NumpyMLP(critic, adam) for critic in module.critics]
-        self.targets = [NumpyMLP(critic) for critic in module.target.critics]
+    def __init__(self, learner: Any) -> None:
+        super().__init__(learner)
+        self.actor = NumpyMLP(self.module.actor, self.adams["actor"])
+        self._critics = [NumpyMLP(critic, self.adams["critic"]) for critic in self.module.critics]
+        self._targets = [NumpyMLP(critic) for critic in self.module.target.critics]
 
-    def target_value(self, next_obs: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        inputs = np.concatenate([next_obs.T, actions]).T
-        return np.minimum.reduce([target.forward(inputs)[0] for target in self.targets])
+    def build(self, rows: int, inputs: int) -> None:
+        width = self.module.task.actions.width
+        self.obs, self.next_obs = inputs_for(inputs, rows), inputs_for(inputs, rows)
+        self._pairs, self._next_pairs = (inputs_for(inputs + width, rows) for _ in range(2))
+        self.actions, self.next_actions = self._pairs[inputs:-1], self._next_pairs[inputs:-1]
+        self.noise = per_row(self.learner.noise_draws * width, rows)
+        self.bonus = per_row(1, rows)
+        """Added to the next state's value."""
+        self.errors, self.q = (per_row(len(self._critics), rows) for _ in range(2))
+        self.scratch = Passes(self._critics[0], self._pairs)
 
-    def fit(self, batch: Transitions, obs: np.ndarray, next_q: np.ndarray) -> np.ndarray:
-        """Write the gradients of the loss on Q(s, a) - (r + gamma^n next_q). Returns the errors."""
-        next_q *= batch.alive
-        next_q *= self._params.gamma**batch.steps
-        next_q += batch.rewards
-        inputs = np.concatenate([obs.T, batch.actions.T]).T
-        errors = np.concatenate([critic.forward(inputs) for critic in self.online]) - next_q
-        deltas = td_loss_grad(self._params.td_loss, errors, batch.weights)
-        for critic, delta in zip(self.online, deltas, strict=True):
-            critic.backward(delta[None])
-        return errors
+    def load_all(
+        self, batch: Transitions, obs: Inputs, next_obs: Inputs, noise: np.ndarray
+    ) -> None:
+        self.load(batch, obs[0])
+        inputs = len(self.obs) - 1
+        self._pairs[:inputs] = self.obs[:-1] = obs[0].T
+        self._next_pairs[:inputs] = self.next_obs[:-1] = next_obs[0].T
+        self.actions[...] = batch.actions.T
+        self.noise[...] = noise.reshape(len(noise), -1).T
 
-    @staticmethod
-    def td_errors(batch: Transitions, errors: np.ndarray) -> np.ndarray:
-        """One for each row, from those of ``fit``. Only prioritised replay reads them."""
-        return errors[0] if batch.weights is None else np.abs(errors).mean(axis=0)
+    def fit_critics(self) -> list[Call]:
+        """Write the gradients of the loss on Q(s, a) - (r + gamma^n (min Q_target + bonus))."""
+        targets = [Passes(net, self._next_pairs, self.scratch) for net in self._targets]
+        calls = [kernel for target in targets for kernel in target.forward]
+        given = targets[0].output, targets[-1].output, self.bonus, self.columns
+        for n, net in enumerate(self._critics):
+            critic = Passes(net, self._pairs, self.scratch)
+            found = self.q[n : n + 1], self.errors[n : n + 1], critic.delta
+            loss = rowwise(_loss, critic.output, *given, *found, td_loss=self.params.td_loss)
+            calls += [*critic.forward, loss, *critic.backward]
+        return calls
 
-    def q_and_grad(
-        self, obs: np.ndarray, actions: np.ndarray, critics: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The lowest value that the first ``critics`` give, and its derivative for the actions."""
-        inputs, used = np.concatenate([obs.T, actions]).T, self.online[:critics]
-        values = np.concatenate([critic.forward(inputs) for critic in used])
-        lowest = np.minimum.reduce(values)
-        shares = (values == lowest).astype(np.float32)
-        shares /= np.add.reduce(shares)
-        grads = [c.input_gradient(shares[n : n + 1], len(actions)) for n, c in enumerate(used)]
-        return lowest, sum(grads[1:], grads[0])
+    def q_and_grad(self, index: int) -> tuple[list[Call], np.ndarray, np.ndarray]:
+        """Kernels, and where they write one critic's value and its derivative for ``actions``."""
+        critic = Passes(self._critics[index], self._pairs, self.scratch)
+        critic.delta[...], grad = 1, per_row(*self.actions.shape)
+        return [*critic.forward, *critic.to_inputs(grad)], critic.output, grad
+
+    def td_errors(self) -> np.ndarray:
+        """One for each row. Only prioritised replay reads them."""
+        return self.errors[0] if self.weights is None else np.abs(self.errors).mean(axis=0)
 
     def polyak_update(self, *more: tuple[NumpyMLP, NumpyMLP]) -> None:
         """Move each target net a share ``tau`` of the way to its online one."""
-        for online, target in (*zip(self.online, self.targets, strict=True), *more):
+        for online, target in (*zip(self._critics, self._targets, strict=True), *more):
             step = online.weights - target.weights
-            step *= self._params.tau
+            step *= self.params.tau
             target.weights += step
+
+
+def _loss(
+    output: Panel,
+    first_target: Panel,
+    last_target: Panel,
+    bonus: Panel,
+    columns: Panel,
+    q: Panel,
+    error: Panel,
+    delta: Panel,
+    td_loss: str,
+) -> None:
+    next_q = first_target[0].at_most(last_target[0]) + bonus[0]
+    q[0] = output[0]
+    error[0], delta[0] = td_error(output[0], next_q, columns, td_loss)

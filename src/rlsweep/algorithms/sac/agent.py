@@ -1,4 +1,4 @@
-"""SAC's networks and its loss: RLlib's, fed with arrays, and the same in NumPy."""
+"""SAC's networks and its loss: RLlib's, fed with arrays, and the same in kernels."""
 
 import math
 from typing import Any
@@ -16,20 +16,24 @@ from torch import nn
 from rlsweep.algorithms.actor_critic.learner import (
     ActorCriticLearner,
     ActorCriticModule,
-    Critics,
+    ActorCriticStep,
     frozen,
     q_values,
 )
 from rlsweep.algorithms.agent import Inputs
 from rlsweep.algorithms.base import Task
+from rlsweep.algorithms.kernel_compiler import Value
+from rlsweep.algorithms.kernels import Panel, exp, tanh
 from rlsweep.algorithms.learner import Tensors
-from rlsweep.algorithms.numpy_step import NumpyMLP, NumpyStep
+from rlsweep.algorithms.numpy_step import Passes, call, per_row, rowwise
 from rlsweep.algorithms.off_policy import OffPolicyAgent, td_loss, torch_td_loss
+from rlsweep.algorithms.td_step import SHARE
 from rlsweep.networks.policy import HALF_LOG_2PI, LOG_STD_RANGE, SquashedGaussian
 from rlsweep.sampling.replay import Transitions
 
 # Keeps the logarithm of tanh's derivative finite at the bounds.
 TANH_GRAD_FLOOR = 1e-6
+_LOW, _HIGH = LOG_STD_RANGE
 
 
 class SACModule(ActorCriticModule):
@@ -70,12 +74,28 @@ class SACModule(ActorCriticModule):
         return actions, -(0.5 * noise**2 + HALF_LOG_2PI + log_std + log_grad).sum(dim=1)
 
 
-class SACStep(NumpyStep):
-    def __init__(self, learner: Any) -> None:
-        super().__init__(learner)
-        self._critics = Critics(self.module, self.adams["critic"])
-        self._actor = NumpyMLP(self.module.actor, self.adams["actor"])
-        self._temperature = self.adams["temperature"]
+class SACStep(ActorCriticStep):
+    def build(self, rows: int, inputs: int) -> None:
+        super().build(rows, inputs)
+        log_alpha, (noise, next_noise) = self.adams["temperature"].weights, np.split(self.noise, 2)
+        actor = Passes(self.actor, self.obs)
+        next_actor = Passes(self.actor, self.next_obs, self.scratch)
+        self._logp = per_row(1, rows)
+        found = self._logp, self.bonus
+        (first, *first_found), (second, *second_found) = map(self.q_and_grad, range(2))
+        self._actor_q = first_found[0], second_found[0]
+        given = actor.output, noise, log_alpha, self.actions
+        self._kernels = [
+            *next_actor.forward,
+            rowwise(_draw, next_actor.output, next_noise, log_alpha, self.next_actions, *found),
+            *self.fit_critics(),
+            *actor.forward,
+            rowwise(_draw, *given, *found),
+            *first,
+            *second,
+            rowwise(_actor_loss, *given, *first_found, *second_found, self.columns, actor.delta),
+            *actor.backward,
+        ]
 
     def run(
         self, batch: Transitions, obs: Inputs, next_obs: Inputs, noise: np.ndarray
@@ -86,46 +106,65 @@ class SACStep(NumpyStep):
         actor: alpha log pi(a|s) - min Q(s, a), with a = tanh(mean + std noise)
         temperature: -log alpha (log pi(a|s) - width)
         """
-        [vector], [next_vector], lr = obs, next_obs, self.learner.lr
-        noise = noise.transpose(1, 2, 0)  # [draws, width, rows]
-        (width, rows), alpha = noise[0].shape, math.exp(self._temperature.weights[0])
-        next_actions, next_logp, *_ = self._draw(next_vector, noise[1])
-        next_q = self._critics.target_value(next_vector, next_actions) - alpha * next_logp
-        errors = self._critics.fit(batch, vector, next_q)
-
-        actions, logp, tanh_grad, offset, unclipped = self._draw(vector, noise[0])
-        q, dq_daction = self._critics.q_and_grad(vector, actions, critics=2)
-        dloss_dmean = (2 * alpha * actions / (tanh_grad + TANH_GRAD_FLOOR) - dq_daction) * tanh_grad
-        dloss_dlog_std = (dloss_dmean * offset - alpha) * unclipped
-        self._actor.backward(np.concatenate([dloss_dmean, dloss_dlog_std]) / np.float32(rows))
-        self._temperature.gradients[0] = width - np.add.reduce(logp) / rows
-
+        self.load_all(batch, obs, next_obs, noise)
+        call(self._kernels)
+        temperature = self.adams["temperature"]
+        self._alpha = math.exp(temperature.weights[0])
+        temperature.gradients[0] = len(self.actions) - self._logp[0].dot(self.columns[SHARE])
         for adam in self.adams.values():
-            adam.step(lr)
-        self._critics.polyak_update()
-        self._last = errors[0], batch.weights, q, logp, alpha
-        return self._critics.td_errors(batch, errors)
+            adam.step(self.learner.lr)
+        self.polyak_update()
+        return self.td_errors()
 
     def losses(self) -> dict[str, float]:
-        errors, weights, q, logp, alpha = self._last
+        q = np.minimum(*self._actor_q)
         return {
-            "td_loss": td_loss(self.params.td_loss, errors, weights),
-            "policy_loss": float(np.mean(alpha * logp - q)),
+            "td_loss": td_loss(self.params.td_loss, self.errors[0], self.weights),
+            "policy_loss": float(np.mean(self._alpha * self._logp - q)),
             "q_mean": float(q.mean()),
-            "entropy": -float(logp.mean()),
-            "temperature": alpha,
+            "entropy": -float(self._logp.mean()),
+            "temperature": self._alpha,
         }
 
-    def _draw(self, vector: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Actions and their log-probabilities, and then what their derivatives need."""
-        outputs, width = self._actor.forward(vector), len(noise)
-        log_std = np.minimum(np.maximum(outputs[width:], LOG_STD_RANGE[0]), LOG_STD_RANGE[1])
-        offset = np.exp(log_std) * noise
-        actions = np.tanh(outputs[:width] + offset)
-        tanh_grad = 1 - np.square(actions)
-        terms = 0.5 * np.square(noise) + log_std + np.log(tanh_grad + TANH_GRAD_FLOOR)
-        logp = -width * HALF_LOG_2PI - np.add.reduce(terms)
-        return actions, logp, tanh_grad, offset, log_std == outputs[width:]
+
+def _draw(
+    outputs: Panel, noise: Panel, log_alpha: Panel, actions: Panel, logp: Panel, bonus: Panel
+) -> None:
+    def add(n: Value, total: Value) -> list[Value]:
+        log_std = outputs[noise.units + n].at_least(_LOW).at_most(_HIGH)
+        actions[n] = action = tanh(outputs[n] + exp(log_std) * noise[n])
+        log_grad = (1 - action * action + TANH_GRAD_FLOOR).log()
+        return [total + (0.5 * noise[n] * noise[n] + HALF_LOG_2PI + log_std + log_grad)]
+
+    [surprise] = noise.units.loop(add, noise[0].like(0))
+    logp[0], bonus[0] = 0 - surprise, exp(log_alpha[0]) * surprise
+
+
+def _actor_loss(
+    outputs: Panel,
+    noise: Panel,
+    log_alpha: Panel,
+    actions: Panel,
+    first_q: Panel,
+    first_grad: Panel,
+    second_q: Panel,
+    second_grad: Panel,
+    columns: Panel,
+    delta: Panel,
+) -> None:
+    alpha, share, width = exp(log_alpha[0]), columns[SHARE], noise.units
+
+    def write(n: Value) -> None:
+        dq_daction = first_q[0].if_below(second_q[0], first_grad[n], second_grad[n])
+        tanh_grad = 1 - actions[n] * actions[n]
+        dmean = (2 * alpha * actions[n] / (tanh_grad + TANH_GRAD_FLOOR) - dq_daction) * tanh_grad
+        unclipped = outputs[width + n]
+        log_std = unclipped.at_least(_LOW).at_most(_HIGH)
+        dlog_std = (dmean * exp(log_std) * noise[n] - alpha) * share
+        delta[n] = dmean * share
+        delta[width + n] = alpha.like(0).if_below(abs(log_std - unclipped), 0, dlog_std)
+
+    width.loop(write)
 
 
 class SACLearner(ActorCriticLearner, SACTorchLearner):

@@ -1,4 +1,4 @@
-"""The networks and the loss of TD3 and DDPG, in torch and in NumPy. RLlib has neither."""
+"""The networks and the loss of TD3 and DDPG, in torch and in kernels. RLlib has neither."""
 
 from typing import Any
 
@@ -12,15 +12,18 @@ from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from rlsweep.algorithms.actor_critic.learner import (
     ActorCriticLearner,
     ActorCriticModule,
-    Critics,
+    ActorCriticStep,
     frozen,
     q_values,
 )
 from rlsweep.algorithms.agent import Inputs
 from rlsweep.algorithms.base import Task
+from rlsweep.algorithms.kernel_compiler import Value
+from rlsweep.algorithms.kernels import Panel, tanh
 from rlsweep.algorithms.learner import Tensors
-from rlsweep.algorithms.numpy_step import NumpyMLP, NumpyStep
+from rlsweep.algorithms.numpy_step import NumpyMLP, Passes, call, rowwise
 from rlsweep.algorithms.off_policy import OffPolicyAgent, td_loss, torch_td_loss
+from rlsweep.algorithms.td_step import SHARE
 from rlsweep.networks.policy import Squashed
 from rlsweep.sampling.replay import Transitions
 from rlsweep.values import value_at
@@ -60,12 +63,29 @@ class TD3Module(ActorCriticModule):
         return found
 
 
-class TD3Step(NumpyStep):
+class TD3Step(ActorCriticStep):
     def __init__(self, learner: Any) -> None:
         super().__init__(learner)
-        self._critics = Critics(self.module, self.adams["critic"])
-        self._actor = NumpyMLP(self.module.actor, self.adams["actor"])
         self._target_actor = NumpyMLP(self.module.target.actor)
+
+    def build(self, rows: int, inputs: int) -> None:
+        super().build(rows, inputs)
+        actor = Passes(self.actor, self.obs)
+        target = Passes(self._target_actor, self.next_obs, self.scratch)
+        smoothing = np.array([self.params.target_noise, self.params.target_noise_clip], np.float32)
+        self._fit_critics = [
+            *target.forward,
+            rowwise(_act, target.output, self.noise, smoothing, self.next_actions),
+            *self.fit_critics(),
+        ]
+        critic, _, dq_daction = self.q_and_grad(0)
+        self._fit_actor = [
+            *actor.forward,
+            rowwise(_act, actor.output, self.noise, np.zeros_like(smoothing), self.actions),
+            *critic,
+            rowwise(_actor_loss, self.actions, dq_daction, self.columns, actor.delta),
+            *actor.backward,
+        ]
 
     def run(
         self, batch: Transitions, obs: Inputs, next_obs: Inputs, noise: np.ndarray
@@ -75,31 +95,37 @@ class TD3Step(NumpyStep):
         critics: td_loss of Q(s, a) - (r + gamma^n min Q_target(s', pi_target(s') + noise))
         actor, when it is due: -Q_1(s, pi(s))
         """
-        [vector], [next_vector], lr = obs, next_obs, self.learner.lr
-        noise = noise.transpose(1, 2, 0)  # [draws, width, rows]
-        params, is_due = self.params, self.module.actor_is_due
-        limit = params.target_noise_clip
-        next_actions = np.tanh(self._target_actor.forward(next_vector))
-        next_actions += np.minimum(np.maximum(params.target_noise * noise[0], -limit), limit)
-        next_q = self._critics.target_value(
-            next_vector, np.minimum(np.maximum(next_actions, -1), 1)
-        )
-        errors = self._critics.fit(batch, vector, next_q)
+        lr, is_due = self.learner.lr, self.module.actor_is_due
+        self.load_all(batch, obs, next_obs, noise)
+        call(self._fit_critics)
         if is_due:
-            actions = np.tanh(self._actor.forward(vector))
-            _, dq_daction = self._critics.q_and_grad(vector, actions, critics=1)
-            self._actor.backward(dq_daction * (np.square(actions) - 1) / np.float32(len(vector)))
+            call(self._fit_actor)
             self.adams["actor"].step(lr)
         self.adams["critic"].step(lr)
         if is_due:
-            self._critics.polyak_update((self._actor, self._target_actor))
-        self._last = errors[0], next_q, batch.weights
-        return self._critics.td_errors(batch, errors)
+            self.polyak_update((self.actor, self._target_actor))
+        return self.td_errors()
 
     def losses(self) -> dict[str, float]:
-        errors, targets, weights = self._last
-        loss = td_loss(self.params.td_loss, errors, weights)
-        return {"td_loss": loss, "q_mean": float((errors + targets).mean())}
+        loss = td_loss(self.params.td_loss, self.errors[0], self.weights)
+        return {"td_loss": loss, "q_mean": float(self.q[0].mean())}
+
+
+def _act(outputs: Panel, noise: Panel, smoothing: Panel, actions: Panel) -> None:
+    std, limit = smoothing[0], smoothing[1]
+
+    def write(n: Value) -> None:
+        offset = (std * noise[n]).at_least(0 - limit).at_most(limit)
+        actions[n] = (tanh(outputs[n]) + offset).at_least(-1).at_most(1)
+
+    actions.units.loop(write)
+
+
+def _actor_loss(actions: Panel, dq_daction: Panel, columns: Panel, delta: Panel) -> None:
+    def write(n: Value) -> None:
+        delta[n] = dq_daction[n] * (actions[n] * actions[n] - 1) * columns[SHARE]
+
+    actions.units.loop(write)
 
 
 class _TD3Loss(DQNLearner, TorchLearner):
