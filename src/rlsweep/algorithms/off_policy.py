@@ -126,13 +126,3 @@ def td_loss(kind: str, errors: np.ndarray, weights: np.ndarray | None) -> float:
     size = np.abs(errors)
     losses = size**2 if kind == "mse" else np.where(size < 1, 0.5 * size**2, size - 0.5)
     return float(np.mean(losses if weights is None else weights * losses))
-
-
-def td_loss_grad(kind: str, errors: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    """The derivative of ``td_loss``, whose last axis is the rows."""
-    rows = errors.shape[-1]
-    if kind == "mse":
-        return errors * (2 / rows if weights is None else 2 * weights / rows)
-    grad = np.minimum(np.maximum(errors, -1), 1)
-    grad *= 1 / rows if weights is None else weights / rows
-    return grad

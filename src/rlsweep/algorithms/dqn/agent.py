@@ -1,4 +1,4 @@
-"""DQN's online and target Q nets, and its loss: RLlib's, and the same in NumPy."""
+"""DQN's online and target Q nets, and its loss: RLlib's, fed with arrays."""
 
 from typing import Any
 
@@ -13,7 +13,6 @@ from ray.rllib.algorithms.dqn.dqn_learner import (
     QF_TARGET_NEXT_PREDS,
 )
 from ray.rllib.algorithms.dqn.torch.dqn_torch_learner import DQNTorchLearner
-from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.learner import DEFAULT_OPTIMIZER
 from ray.rllib.core.learner.utils import make_target_network
@@ -22,9 +21,9 @@ from torch import nn
 
 from rlsweep.algorithms.agent import Inputs
 from rlsweep.algorithms.base import Task
+from rlsweep.algorithms.dqn.step import DQNStep
 from rlsweep.algorithms.learner import Module, Tensors
-from rlsweep.algorithms.numpy_step import NumpyMLP, NumpyStep, legal
-from rlsweep.algorithms.off_policy import OffPolicyAgent, ReplayLearner, td_loss, td_loss_grad
+from rlsweep.algorithms.off_policy import OffPolicyAgent, ReplayLearner
 from rlsweep.networks.description import Network
 from rlsweep.networks.policy import EpsilonGreedy, Head
 from rlsweep.networks.torch_network import MLP, Encoder
@@ -89,55 +88,6 @@ class DQNModule(Module, QNetAPI, TargetNetworkAPI):
             return outputs
         advantages, value = outputs.split([self._choices, 1], dim=1)
         return value + advantages - advantages.mean(dim=1, keepdim=True)
-
-
-class DQNStep(NumpyStep):
-    def __init__(self, learner: Any) -> None:
-        super().__init__(learner)
-        module, adam = self.module, self.adams[DEFAULT_OPTIMIZER]
-        self._adam = adam
-        self.online, self.target = NumpyMLP(module.online[1], adam), NumpyMLP(module.target[1])
-        self._choices = choices = module.task.actions.outputs
-        # Q = V + A - mean(A) is linear in the outputs: column a of this matrix gives Q(a).
-        self._mix = np.eye(choices, dtype=np.float32)
-        if self.params.dueling:
-            self._mix = np.vstack([self._mix - 1 / choices, np.ones(choices, np.float32)])
-
-    def run(
-        self, batch: Transitions, obs: Inputs, next_obs: Inputs, next_mask: np.ndarray | None = None
-    ) -> np.ndarray:
-        """Descend the loss on Q(s, a) - (r + gamma^n Q_target(s', a')). Returns that error.
-
-        a' is the target net's best legal action or, for Double DQN, the online net's.
-        """
-        params, target_outputs = self.params, self.target.forward(next_obs[0])
-        if params.double_q:
-            best = legal(self.online.forward(next_obs[0])[: self._choices], next_mask).argmax(
-                axis=0
-            )
-            next_q = np.add.reduce(target_outputs * self._mix.take(best, axis=1))
-        else:
-            q_values = self._mix.T @ target_outputs if params.dueling else target_outputs
-            next_q = np.maximum.reduce(legal(q_values, next_mask))
-        delta = self._mix.take(batch.actions, axis=1)
-        q = np.add.reduce(self.online.forward(obs[0]) * delta)
-        next_q *= batch.alive
-        next_q *= params.gamma**batch.steps
-        error = q - batch.rewards
-        error -= next_q
-        delta *= td_loss_grad(params.td_loss, error, batch.weights)
-        self.online.backward(delta)
-        self._adam.step(self.learner.lr)
-        env_steps, copied_at = self.learner.env_steps, self.learner.last_update_ts_by_mid
-        if env_steps - copied_at[DEFAULT_MODULE_ID] >= params.target_update_steps:
-            self.target.weights[:] = self.online.weights
-            copied_at[DEFAULT_MODULE_ID] = env_steps
-        self._last = q, error, batch.weights
-        return error
-
-    def losses(self) -> dict[str, float]:
-        q, error, weights = self._last
-        return {"td_loss": td_loss(self.params.td_loss, error, weights), "q_mean": float(q.mean())}
 
 
 class DQNLearner(ReplayLearner, DQNTorchLearner):
