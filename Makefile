@@ -37,4 +37,5 @@ bench: install
 
 bench-learning: install
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(RAY_WRAPPER) $(BIN)/python benchmarks/defaults.py
 	$(RAY_WRAPPER) $(BIN)/python benchmarks/learning.py
