@@ -37,7 +37,7 @@ def test_gamma_follows_the_episodes(facts, gamma):
 
 
 @pytest.mark.parametrize(
-    ("steps", "size"), [(100, 512), (100_000, 512), (150_000, 1024), (10**8, 2048)]
+    ("steps", "size"), [(100, 512), (40_000, 512), (50_000, 1024), (10**8, 2048)]
 )
 def test_a_small_budget_has_smaller_rounds(steps, size):
     assert derived("params.steps_per_round", steps) == size
@@ -49,10 +49,10 @@ def test_a_smaller_round_still_holds_the_users_minibatch(tmp_path):
 
 
 def test_lr_falls_over_the_budget_and_leaves_enough_for_a_higher_one():
-    lr = tuple(derived("params.lr", 200_000))
+    lr = tuple(map(tuple, derived("params.lr", 200_000)))
     rates = [value_at(lr, step) for step in (0, 100_000, 150_000, 200_000, 900_000)]
     assert rates == pytest.approx([1e-3, 1e-3, 5.5e-4, 1e-4, 1e-4])
-    assert value_at(tuple(derived("params.lr", 1000)), 5000) == 1e-3
+    assert derived("params.lr", 1000)[1][0] > 5000
 
 
 @pytest.mark.parametrize("correlation", [0, 0.8])

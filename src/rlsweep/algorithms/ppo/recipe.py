@@ -3,7 +3,7 @@
 from rlsweep.algorithms.base import Derived, TaskFacts
 
 LR, GAMMA, STEPS_PER_ROUND = 1e-3, 0.99, 2048
-_SMALLEST_ROUND, _FEWEST_ROUNDS = 512, 100
+_SMALLEST_ROUND, _FEWEST_ROUNDS = 512, 40
 # In steps: gamma is 1 - 1 / horizon.
 _SHORTEST_HORIZON, _LONGEST_HORIZON = 20, 200
 _LONG_EPISODE, _LONG_GAMMA = 500, 0.999
@@ -17,7 +17,7 @@ def derive(task: TaskFacts) -> dict[str, Derived]:
 
 def _lr(task: TaskFacts) -> Derived:
     """It ends above 0, so that a trial whose budget is raised goes on learning."""
-    end = max(task.steps, _FEWEST_ROUNDS * _SMALLEST_ROUND // 4)
+    end = max(task.steps, _FEWEST_ROUNDS * _SMALLEST_ROUND)
     reason = f"a policy settles if its steps shrink towards the end of {end:,} steps"
     return Derived([[0, LR], [end // 2, LR], [end, LR / 10]], reason)
 
