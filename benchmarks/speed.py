@@ -27,7 +27,8 @@ WORKLOADS = {
         "algorithm": "ppo",
         "num_envs": 16,
         "params": PLAIN
-        | {"steps_per_round": 2048, "minibatch_size": 256, "num_epochs": 4, "activation": "tanh"},
+        | {"steps_per_round": 2048, "minibatch_size": 256, "num_epochs": 4, "activation": "tanh"}
+        | {"gamma": 0.99, "noise_correlation": 0},
     },
     "dqn": {
         "algorithm": "dqn",
@@ -36,7 +37,7 @@ WORKLOADS = {
         | {"steps_per_round": 4, "updates_per_step": 0.25, "minibatch_size": 64}
         | {"buffer_size": 50_000, "learning_starts": 1000, "target_update_steps": 500}
         | {"activation": "relu", "double_q": False, "dueling": False, "n_step": 1}
-        | {"prioritized": False, "td_loss": "huber"},
+        | {"prioritized": False, "td_loss": "huber", "max_hold": None},
     },
 }
 CARTPOLE = {"env": "CartPole-v1", "evaluation": False, "seeds": 1}
@@ -75,9 +76,9 @@ def throughput(peers=("sb3",)):
                 steps = RLLIB_STEPS if name == "rllib" else STEPS
                 rates[name, algorithm].append(peer(f"{name}-{algorithm}", steps[algorithm]))
     for algorithm, name, label, target in [
-        ("ppo", "sb3", "Stable-Baselines3", 4),
+        ("ppo", "sb3", "Stable-Baselines3", 5.5),
         ("ppo", "rllib", "RLlib", 10),
-        ("dqn", "sb3", "Stable-Baselines3", 6),
+        ("dqn", "sb3", "Stable-Baselines3", 12),
         ("dqn", "rllib", "RLlib", 60),
     ]:
         if name not in peers:
@@ -126,8 +127,9 @@ def camera():
 
 
 def sac():
-    for width, steps, target in (64, 1500, 4), (256, 800, 1.8):
+    for width, steps, target in (64, 1500, 10), (256, 800, 1.8):
         params = {"hiddens": [width] * 2, "steps_per_round": 1, "n_step": 1, "learning_starts": 500}
+        params |= {"minibatch_size": 256, "updates_per_step": 1, "noise_correlation": 0}
         params = PLAIN | params
         experiment = {"env": "Pendulum-v1", "algorithm": "sac", "num_envs": 1, "params": params}
         work = f"SAC with hiddens of {width} against Stable-Baselines3"

@@ -184,6 +184,8 @@ def test_dqn(trainer, tmp_path, params, env):
 @pytest.mark.parametrize("td_loss", ["mse", "huber"])
 def test_actor_critics(trainer, tmp_path, algorithm, params, td_loss):
     params = {"hiddens": [16, 8], "gamma": 0.9, "tau": 0.1, "td_loss": td_loss, **params}
+    # Adam magnifies the rounding of a gradient near its epsilon, so the tolerance is a share of lr.
+    params["lr"] = 1e-3
     if algorithm == "sac":  # Large enough for a wrong entropy term to show.
         params["initial_temperature"] = 0.7
     pair = agents(trainer, tmp_path, {**ACTIONS["box"], "algorithm": algorithm, "params": params})

@@ -197,3 +197,14 @@ def adam(weights: Array, gradients: Array, mean: Array, square: Array, factors: 
         square[index] = second.if_below(1e-35, 0, second)
 
     weights.shape[0].loop(update)
+
+
+def polyak(target: Array, online: Array, tau: Array) -> None:
+    """On ``[vectors, LANES]``."""
+    share = tau.broadcast(LANES, 0)
+
+    def update(index: Value) -> None:
+        old = target.load(LANES, index)
+        target[index] = (online.load(LANES, index) - old).multiply_add(share, old)
+
+    target.shape[0].loop(update)

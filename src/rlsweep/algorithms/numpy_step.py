@@ -1,10 +1,10 @@
 """The optional speed-up for small MLPs on a CPU: their backward pass and Adam, on NumPy's arrays.
 
-Compiled kernels do the maths of layers and of the optimiser. An algorithm adds only its loss.
+This lays out the arrays for the kernels. An algorithm adds only its loss.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate, chain, pairwise
 from typing import Any
 
@@ -42,15 +42,15 @@ class NumpyStep:
 
 
 class NumpyMLP:
-    """A torch MLP's own weights, by layer. Without ``adam`` it is a target net."""
+    """A torch MLP's own weights, by layer. Without ``owner`` it is a target net on its own."""
 
-    def __init__(self, module: MLP, adam: "Adam | None" = None) -> None:
+    def __init__(self, module: MLP, owner: "Weights | None" = None) -> None:
         parameters = list(module.parameters())
-        self.weights, gradients = adam.part(*parameters) if adam else (flatten(parameters), None)
+        self.weights, gradients = (owner or Weights(parameters)).part(*parameters)
         # A layer is [in + 1, out]: its weight, and then its bias.
         shapes = [(weight.shape[1] + 1, weight.shape[0]) for weight in parameters[::2]]
         self.layers = _split(self.weights, shapes)
-        self.gradients = [] if gradients is None else _split(gradients, shapes)
+        self.gradients = _split(gradients, shapes)
         self.activation = ACTIVATIONS[module.activation]
         self._input = np.empty(0)
 
@@ -98,7 +98,7 @@ class Passes:
         ][::-1]
         gradients = [
             bind(kernels.weight_gradient, *arrays)
-            for arrays in zip(values, self._deltas, net.gradients, strict=False)
+            for arrays in zip(values, self._deltas, net.gradients, strict=True)
         ][::-1]
         # A layer's gradient reads the values that the next kernel down replaces.
         self.backward = [*chain(*zip(gradients, self._down, strict=False)), *gradients[-1:]]
@@ -162,30 +162,17 @@ def views(flat: np.ndarray, parameters: Iterable[torch.Tensor]) -> Iterator[np.n
         start += parameter.numel()
 
 
-def flatten(parameters: Sequence[torch.Tensor], flat: np.ndarray | None = None) -> np.ndarray:
+class Weights:
     """One vector of which the parameters are views from now on, so that nothing is ever copied."""
-    if flat is None:
-        flat = np.zeros(sum(parameter.numel() for parameter in parameters), np.float32)
-    for parameter, view in zip(parameters, views(flat, parameters), strict=True):
-        parameter.data = torch.from_numpy(view).copy_(parameter.data)
-    return flat
 
-
-class Adam:
-    """Kingma and Ba (2015) over one flat vector, with torch's defaults and RLlib's clipping.
-
-    Fill ``gradients``, then call ``step``.
-    """
-
-    def __init__(self, parameters: Sequence[torch.Tensor], grad_clip: float | None) -> None:
-        size = sum(parameter.numel() for parameter in parameters)
-        padded = _aligned(4, -(-size // LANES), LANES)
-        weights, self.gradients, self.mean, self.square = padded.reshape(4, -1)[:, :size]
-        self.parameters, self.weights = parameters, flatten(parameters, weights)
-        self._factors = np.zeros(3, np.float32)
-        self._update = bind(kernels.adam, *padded, self._factors)
-        self.steps, self.grad_norm = 0, 0.0
-        self._grad_clip = grad_clip
+    def __init__(self, parameters: Iterable[torch.Tensor]) -> None:
+        self.parameters = list(parameters)
+        self._size = sum(parameter.numel() for parameter in self.parameters)
+        (self._weights, self.weights), (self._gradients, self.gradients) = self._new(), self._new()
+        for parameter, view in zip(
+            self.parameters, views(self.weights, self.parameters), strict=True
+        ):
+            parameter.data = torch.from_numpy(view).copy_(parameter.data)
 
     def part(self, *parameters: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
         """The weights and gradients of some of its parameters, which follow one another."""
@@ -193,6 +180,31 @@ class Adam:
         first = [id(parameter) for parameter in self.parameters].index(id(parameters[0]))
         span = slice(sum(sizes[:first]), sum(sizes[: first + len(parameters)]))
         return self.weights[span], self.gradients[span]
+
+    def polyak_update(self, online: "Weights", tau: float) -> Call:
+        """A kernel that moves these weights a share ``tau`` of the way to ``online``'s."""
+        assert self._size == online._size
+        return bind(kernels.polyak, self._weights, online._weights, np.array([tau], np.float32))
+
+    def _new(self) -> tuple[np.ndarray, np.ndarray]:
+        """A zero for each weight: in whole vectors for a kernel, and the same flat."""
+        vectors = _aligned(-(-self._size // LANES), LANES)
+        return vectors, vectors.ravel()[: self._size]
+
+
+class Adam(Weights):
+    """Kingma and Ba (2015), with torch's defaults and RLlib's clipping.
+
+    Fill ``gradients``, then call ``step``.
+    """
+
+    def __init__(self, parameters: Iterable[torch.Tensor], grad_clip: float | None) -> None:
+        super().__init__(parameters)
+        (mean, self.mean), (square, self.square) = self._new(), self._new()
+        self.steps, self.grad_norm = 0, 0.0
+        self._grad_clip, self._factors = grad_clip, np.zeros(3, np.float32)
+        arrays = self._weights, self._gradients, mean, square, self._factors
+        self._update = bind(kernels.adam, *arrays)
 
     def step(self, lr: float) -> None:
         self.grad_norm = norm = math.sqrt(self.gradients.dot(self.gradients))

@@ -15,7 +15,7 @@ from rlsweep.algorithms.agent import Inputs
 from rlsweep.algorithms.kernel_compiler import Call
 from rlsweep.algorithms.kernels import Panel
 from rlsweep.algorithms.learner import Module, Tensors
-from rlsweep.algorithms.numpy_step import NumpyMLP, Passes, inputs_for, per_row, rowwise
+from rlsweep.algorithms.numpy_step import NumpyMLP, Passes, Weights, inputs_for, per_row, rowwise
 from rlsweep.algorithms.off_policy import ReplayLearner
 from rlsweep.algorithms.td_step import TDStep, td_error
 from rlsweep.networks.description import Network
@@ -104,7 +104,9 @@ class ActorCriticStep(TDStep):
         super().__init__(learner)
         self.actor = NumpyMLP(self.module.actor, self.adams["actor"])
         self._critics = [NumpyMLP(critic, self.adams["critic"]) for critic in self.module.critics]
-        self._targets = [NumpyMLP(critic) for critic in self.module.target.critics]
+        targets = Weights(self.module.target.critics.parameters())
+        self._targets = [NumpyMLP(critic, targets) for critic in self.module.target.critics]
+        self.move_target_critics = targets.polyak_update(self.adams["critic"], self.params.tau)
 
     def build(self, rows: int, inputs: int) -> None:
         width = self.module.task.actions.width
@@ -148,13 +150,6 @@ class ActorCriticStep(TDStep):
     def td_errors(self) -> np.ndarray:
         """One for each row. Only prioritised replay reads them."""
         return self.errors[0] if self.weights is None else np.abs(self.errors).mean(axis=0)
-
-    def polyak_update(self, *more: tuple[NumpyMLP, NumpyMLP]) -> None:
-        """Move each target net a share ``tau`` of the way to its online one."""
-        for online, target in (*zip(self._critics, self._targets, strict=True), *more):
-            step = online.weights - target.weights
-            step *= self.params.tau
-            target.weights += step
 
 
 def _loss(

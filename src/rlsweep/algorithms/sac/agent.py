@@ -113,7 +113,7 @@ class SACStep(ActorCriticStep):
         temperature.gradients[0] = len(self.actions) - self._logp[0].dot(self.columns[SHARE])
         for adam in self.adams.values():
             adam.step(self.learner.lr)
-        self.polyak_update()
+        self.move_target_critics()
         return self.td_errors()
 
     def losses(self) -> dict[str, float]:

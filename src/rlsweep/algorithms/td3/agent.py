@@ -21,7 +21,7 @@ from rlsweep.algorithms.base import Task
 from rlsweep.algorithms.kernel_compiler import Value
 from rlsweep.algorithms.kernels import Panel, tanh
 from rlsweep.algorithms.learner import Tensors
-from rlsweep.algorithms.numpy_step import NumpyMLP, Passes, call, rowwise
+from rlsweep.algorithms.numpy_step import NumpyMLP, Passes, Weights, call, rowwise
 from rlsweep.algorithms.off_policy import OffPolicyAgent, td_loss, torch_td_loss
 from rlsweep.algorithms.td_step import SHARE
 from rlsweep.networks.policy import Squashed
@@ -66,7 +66,9 @@ class TD3Module(ActorCriticModule):
 class TD3Step(ActorCriticStep):
     def __init__(self, learner: Any) -> None:
         super().__init__(learner)
-        self._target_actor = NumpyMLP(self.module.target.actor)
+        target = Weights(self.module.target.actor.parameters())
+        self._target_actor = NumpyMLP(self.module.target.actor, target)
+        self._move_target_actor = target.polyak_update(self.adams["actor"], self.params.tau)
 
     def build(self, rows: int, inputs: int) -> None:
         super().build(rows, inputs)
@@ -103,7 +105,8 @@ class TD3Step(ActorCriticStep):
             self.adams["actor"].step(lr)
         self.adams["critic"].step(lr)
         if is_due:
-            self.polyak_update((self.actor, self._target_actor))
+            self.move_target_critics()
+            self._move_target_actor()
         return self.td_errors()
 
     def losses(self) -> dict[str, float]:
