@@ -75,3 +75,9 @@ def test_the_defaults_find_a_reward_that_takes_a_long_push(trainer, tmp_path):
         engine.run_round()
     rows = engine.score(engine.policy(), Stream.FINAL, range(3))
     assert min(row["episode_return"] for row in rows) > 80
+
+
+def test_only_a_short_horizon_lowers_lambda():
+    assert derived("params.gae_lambda", time_limit=200) == 0.9
+    assert derived("params.gae_lambda", time_limit=200, reward_density=0.0) is None
+    assert derived("params.gae_lambda", time_limit=1000) is None

@@ -12,7 +12,11 @@ _SPARSE_DENSITY = 0.05
 
 def derive(task: TaskFacts) -> dict[str, Derived]:
     found = {"params.lr": _lr(task), "params.steps_per_round": _steps_per_round(task)}
-    return found | ({"params.gamma": gamma} if (gamma := _gamma(task)) else {})
+    if gamma := _gamma(task):
+        found["params.gamma"] = gamma
+        if gamma.value < GAMMA:
+            found["params.gae_lambda"] = Derived(0.9, "values over a short horizon are soon right")
+    return found
 
 
 def _lr(task: TaskFacts) -> Derived:
