@@ -40,7 +40,7 @@ def trained(trainer, folder, settings):
 
 @pytest.mark.parametrize(
     ("algorithm", "steps", "without"),
-    [("dqn", 6000, {"max_hold": None}), ("sac", 3000, {"noise_correlation": 0})],
+    [("dqn", 5000, {"max_hold": None}), ("sac", 3000, {"noise_correlation": 0})],
 )
 def test_a_reward_behind_a_long_run_of_like_actions_is_found_by_default(
     trainer, tmp_path, algorithm, steps, without
@@ -75,7 +75,7 @@ class Ledge(gym.Env):
 
 @pytest.mark.parametrize(("params", "expected"), [({}, 1.0), ({"cut_n_step": False}, 0.6)])
 def test_dqn_learns_the_best_policy_however_much_it_explores(trainer, tmp_path, params, expected):
-    settings = {"env": Ledge, "algorithm": "dqn", "steps": 5000, "params": params | {"epsilon": 1}}
+    settings = {"env": Ledge, "algorithm": "dqn", "steps": 3000, "params": params | {"epsilon": 1}}
     engine = trained(trainer, tmp_path, settings)
     [episode] = engine.score(engine.policy(), Stream.FINAL, range(1))
     assert episode["episode_return"] == expected
@@ -110,3 +110,35 @@ def test_a_hold_ends_where_its_action_is_illegal():
     outputs = np.float32([[0, 0, 0], [0, ILLEGAL, 0], [ILLEGAL, 0, 0]])
     taken = explore(EpsilonGreedy(choices(3), 1, 100), outputs)
     assert [set(actions) for actions in taken.tolist()] == [{0, 1, 2}, {0, 2}, {1, 2}]
+
+
+def derived(folder, env, algorithm, steps):
+    settings = {"env": env, "algorithm": algorithm, "steps": steps}
+    return make_job(folder, settings, derive=True).settings.params
+
+
+@pytest.mark.parametrize(
+    ("env", "steps", "warmup"),
+    [
+        ("Pendulum-v1", "1k", 1000),
+        ("Pendulum-v1", "1M", 16 * 200),
+        ("MountainCarContinuous-v0", "20k", 4000),
+        ("MountainCarContinuous-v0", "1M", 10_000),
+    ],
+)
+def test_the_warmup_is_an_episode_in_each_env_if_the_budget_allows(tmp_path, env, steps, warmup):
+    assert derived(tmp_path, env, "td3", steps).learning_starts == warmup
+
+
+@pytest.mark.parametrize(
+    ("steps", "end", "updates"), [(100, 10_000, 0.5), (40_000, 40_000, 0.2), (10**6, 10**6, 0.125)]
+)
+def test_dqns_schedules_and_updates_follow_the_budget(tmp_path, steps, end, updates):
+    params = derived(tmp_path, "CartPole-v1", "dqn", steps)
+    assert (params.epsilon[-1], params.lr[-1]) == ((end // 5, 0.05), (end, 1e-4))
+    assert params.updates_per_step == updates
+
+
+def test_one_hot_inputs_are_not_normalised(tmp_path):
+    assert not derived(tmp_path, "CliffWalking-v1", "dqn", "1k").normalize_observations
+    assert derived(tmp_path, "CartPole-v1", "dqn", "1k").normalize_observations

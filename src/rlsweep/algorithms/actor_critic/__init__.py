@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field
 
 from rlsweep.algorithms.base import Derived, ReplayParams, TaskFacts
+from rlsweep.algorithms.schedules import falling_lr
 from rlsweep.values import Number
 
 _NUM_ENVS = 16
@@ -47,11 +48,14 @@ def defaults(**params: Any) -> dict[str, Any]:
 
 
 def derive(task: TaskFacts) -> dict[str, Derived]:
+    derived, warmup = {"params.lr": falling_lr(task)}, _warmup(task)
+    return derived | ({"params.learning_starts": warmup} if warmup.value > _LEAST_WARMUP else {})
+
+
+def _warmup(task: TaskFacts) -> Derived:
     """Once learning starts the noise shrinks, so a distant reward has to be met before that."""
     length = task.time_limit or task.random_play().episode_length
     whole_episodes, most = _NUM_ENVS * (length or task.steps), min(task.steps // 5, _MOST_WARMUP)
     if whole_episodes <= most:
-        warmup = Derived(whole_episodes, f"{_NUM_ENVS} episodes of {length:,} steps take that long")
-    else:
-        warmup = Derived(most, f"episodes are long for a budget of {task.steps:,} steps")
-    return {"params.learning_starts": warmup} if warmup.value > _LEAST_WARMUP else {}
+        return Derived(whole_episodes, f"{_NUM_ENVS} episodes of {length:,} steps take that long")
+    return Derived(most, f"episodes are long for a budget of {task.steps:,} steps")

@@ -13,10 +13,10 @@ from rlsweep.algorithms.base import (
     TaskFacts,
     original_replay_params,
 )
+from rlsweep.algorithms.schedules import budget, falling_lr, schedule_steps
 from rlsweep.values import Positive, Schedule, levels
 
-# A quick trial run, whose schedules its folder keeps, must not end learning before it has begun.
-_SHORTEST_SCHEDULE = 20_000
+_UPDATES_PER_STEP, _LEAST_UPDATES = 0.125, 8000
 
 
 def _probability(setting: Any) -> Any:
@@ -39,12 +39,13 @@ class DQNParams(ReplayParams):
 
 
 def derive(task: TaskFacts) -> dict[str, Derived]:
-    steps = max(task.steps, _SHORTEST_SCHEDULE)
-    budget = f"the budget is {task.steps:,} steps"
+    steps = schedule_steps(task)
     derived = {
-        "params.epsilon": Derived([[0, 1.0], [steps // 10, 0.05]], budget),
-        "params.lr": Derived([[0, 2e-3], [steps * 3 // 10, 2e-3], [steps, 1e-4]], budget),
+        "params.lr": falling_lr(task),
+        "params.epsilon": Derived([[0, 1.0], [steps // 5, 0.05]], budget(task)),
     }
+    if (updates := min(0.5, round(_LEAST_UPDATES / steps, 2))) > _UPDATES_PER_STEP:
+        derived["params.updates_per_step"] = Derived(updates, budget(task))
     if all(part.kind == "one_hot" for part in task.observations.parts):
         # Dividing by the deviation would magnify the rarest values the most.
         derived["params.normalize_observations"] = Derived(False, "every input is 0 or 1")
@@ -66,7 +67,7 @@ DQN = Algorithm(
             "normalize_observations": True,
             "observation_epsilon": 0.0,
             "normalize_rewards": True,
-            "updates_per_step": 0.125,
+            "updates_per_step": _UPDATES_PER_STEP,
             "buffer_size": 100_000,
             "learning_starts": 1000,
             "target_update_steps": 128,
@@ -75,7 +76,7 @@ DQN = Algorithm(
             "cut_n_step": True,
             "double_q": True,
             "dueling": True,
-            "n_step": 5,
+            "n_step": 3,
             "prioritized": False,
             "prioritized_beta": 1.0,
             "td_loss": "mse",
