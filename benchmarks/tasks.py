@@ -44,7 +44,7 @@ TUNING = {
     "taxi-ppo": Task("Taxi-v3", "ppo", 300 * K, 7.93, idle=-200),
     "taxi-dqn": Task("Taxi-v3", "dqn", 150 * K, 7.93, idle=-200),
     "door-key-ppo": Task(
-        "MiniGrid-DoorKey-5x5-v0", "ppo", 50 * K, 0.964, 100 * K, env_settings=MINIGRID
+        "MiniGrid-DoorKey-5x5-v0", "ppo", 100 * K, 0.964, 100 * K, env_settings=MINIGRID
     ),
     "lunar-lander-dqn": Task("LunarLander-v3", "dqn", 100 * K, 154.4, 100 * K),
     "mountain-car-dqn": Task("MountainCar-v0", "dqn", 120 * K, -100.8, 120 * K),
@@ -52,7 +52,7 @@ TUNING = {
     "continuous-car-ppo": Task(CAR, "ppo", 20 * K, 88.3, 20 * K, idle=0),
     "pendulum-sac": Task("Pendulum-v1", "sac", 12 * K, -157.0, 20 * K),
     "pendulum-ppo": Task("Pendulum-v1", "ppo", 100 * K, -172.2, 100 * K),
-    "cartpole-ppo": Task("CartPole-v1", "ppo", 60 * K, 500, 100 * K),
+    "cartpole-ppo": Task("CartPole-v1", "ppo", 50 * K, 500, 100 * K),
     "cartpole-dqn": Task("CartPole-v1", "dqn", 50 * K, 500, 50 * K),
     # The shortest path. The env has no time limit of its own.
     "cliff-dqn": Task(

@@ -2,6 +2,5 @@
 imports: [../envs/dungeon.py]
 env: Dungeon-v0
 algorithm: dqn
-params: {double_q: true}
 steps: 20k
 seeds: 5

@@ -4,6 +4,5 @@ env: Dungeon-v0
 algorithm: ppo
 steps: 4k
 seeds: 2
-params: {steps_per_round: 512}
 sweep:
   engine: [fast, stock]

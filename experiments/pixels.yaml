@@ -5,7 +5,7 @@ env: Beacons-v0
 algorithm: ppo
 steps: 20k
 seeds: 3
-params: {steps_per_round: 512, minibatch_size: 128, num_epochs: 4}
+params: {num_epochs: 4}
 evaluation: {final_episodes: 100}
 groups:
   both: {}

@@ -6,5 +6,5 @@ seeds: 3
 sweep:
   workers: [0, 2]
 groups:
-  ppo: {algorithm: ppo, params: {steps_per_round: 512}}
-  dqn: {algorithm: dqn, params: {double_q: true}}
+  ppo: {algorithm: ppo}
+  dqn: {algorithm: dqn}

@@ -10,6 +10,7 @@ from rlsweep import api
 from rlsweep.algorithms.base import Derived
 from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.analysis.caveats import caveats
+from rlsweep.analysis.remedies import nothing_learned
 from rlsweep.analysis.table import Table
 from rlsweep.envs.loading.random_play import random_play
 from rlsweep.errors import InputError
@@ -104,8 +105,9 @@ def test_random_play_shows_sparse_rewards_and_how_episodes_end(planned):
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
-        ({"algorithm": None}, "ppo"),
-        ({"algorithm": None, "params": {"double_q": False}}, "dqn"),
+        ({"algorithm": None}, "dqn"),
+        ({"algorithm": None, "steps": "2M"}, "ppo"),
+        ({"algorithm": None, "steps": "2M", "params": {"double_q": False}}, "dqn"),
         (PENDULUM, "sac"),
         (PENDULUM | {"steps": "2M"}, "ppo"),
         (PENDULUM | {"engine": "stock"}, "ppo"),
@@ -130,7 +132,7 @@ def test_a_folder_keeps_the_choice_while_it_fits_the_settings(planned):
 
 
 def test_auto_can_be_swept_beside_its_own_choice(planned):
-    plan = planned(sweep={"algorithm": ["auto", "ppo"]})
+    plan = planned(steps="200k", sweep={"algorithm": ["auto", "ppo"]})
     assert [variant.name for variant in plan.variants] == ["algorithm=auto", "algorithm=ppo"]
 
 
@@ -149,12 +151,15 @@ def test_an_older_folder_derives_nothing(planned, tmp_path, name):
 
 
 def test_the_table_names_the_choice_and_a_later_stage_inherits_it(planned, tmp_path):
-    file = {"env": "CartPole-v1", "steps": 64, "seeds": 1, "evaluation": False}
+    file = {"env": "CliffWalking-v1", "steps": 64, "seeds": 1, "evaluation": False}
     plan, store = api.prepare(file | {"params": {"n_step": 1}}, None, tmp_path / "first")
     run_sweep(plan, store, RunOptions(in_process=True), Display())
-    said = [finding.text for finding in caveats(Table.of(StoredSweep.open(store)))]
+    table = Table.of(StoredSweep.open(store))
+    assert table.results[0].settings["params.normalize_observations"] is False
+    assert "normalize_observations" not in nothing_learned(table.results[0])
+    said = [finding.text for finding in caveats(table)]
     assert any(text.startswith("`algorithm: auto` chose DQN, since") for text in said)
-    later = planned(**file, algorithm=None, start_from=str(tmp_path / "first"))
+    later = planned(**file | {"steps": "2M"}, algorithm=None, start_from=str(tmp_path / "first"))
     assert later.variants[0].settings.algorithm == "dqn"
 
 

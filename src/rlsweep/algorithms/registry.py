@@ -19,8 +19,8 @@ ALGORITHMS: dict[str, Algorithm] = {
 # For examples in messages. It takes every kind of action.
 SUGGESTED = "ppo"
 AUTO = "auto"
-# Above this, a gradient step for each env step would take most of the time.
-_MOST_OFF_POLICY_STEPS = 100_000
+# With more, PPO has steps enough on most of the benchmark's tasks, and is through them sooner.
+_MOST_OFF_POLICY_STEPS = {"dqn": 150_000, "sac": 100_000}
 
 
 def choose_algorithm(task: TaskFacts, able: Sequence[str]) -> Derived:
@@ -35,8 +35,7 @@ def choose_algorithm(task: TaskFacts, able: Sequence[str]) -> Derived:
         return Derived("ppo", "it makes the most of an env that gives many steps at once")
     if task.observations.cameras:
         return Derived("ppo", "it needs the fewest passes over images, and stores none")
-    if task.actions.kind == "discrete":
-        return Derived("ppo", "the actions are discrete")
-    if "sac" in able and task.steps <= _MOST_OFF_POLICY_STEPS:
-        return Derived("sac", f"it learns continuous actions best from only {task.steps:,} steps")
+    for name, most_steps in _MOST_OFF_POLICY_STEPS.items():
+        if name in able and task.steps <= most_steps:
+            return Derived(name, f"replay makes the most of a budget of {task.steps:,} steps")
     return Derived("ppo", f"it is the quickest way through {task.steps:,} steps")

@@ -39,8 +39,8 @@ def episode_caveats(table: Table) -> list[Finding]:
 
 
 def _chosen_algorithms(table: Table) -> list[Finding]:
-    chosen = [result for result in table.results if result.variant.algorithm_reason]
-    groups = grouped(chosen, lambda r: (r.variant.algorithm, r.variant.algorithm_reason))
+    chosen = [result for result in table.results if "algorithm" in result.variant.reasons]
+    groups = grouped(chosen, lambda r: (r.variant.algorithm, r.variant.reasons["algorithm"]))
     return [
         Finding(
             "chosen_algorithm",

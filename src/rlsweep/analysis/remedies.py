@@ -40,7 +40,9 @@ def explore(result: VariantResults) -> str:
 def nothing_learned(result: VariantResults) -> str:
     """Inputs and rewards of the wrong scale stop learning, however long it runs."""
     keys = ("params.normalize_observations", "params.normalize_rewards")
-    off = [f"`{key}: true`" for key in keys if result.settings.get(key) is False]
+    # One that was derived is off for a reason.
+    chosen = (key for key in keys if key not in result.variant.reasons)
+    off = [f"`{key}: true`" for key in chosen if result.settings.get(key) is False]
     first = f"{' and '.join(off)}; failing that, " if off else ""
     return f"Try {first}{more_steps(result)}, or {explore(result)}."
 

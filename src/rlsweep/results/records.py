@@ -44,8 +44,8 @@ class VariantRecord(Record):
     env_key: str
     """The env's entry in ``SweepRecord.envs``."""
     algorithm: str
-    algorithm_reason: str | None = None
-    """Why ``algorithm: auto`` chose it."""
+    reasons: dict[str, str] = {}
+    """For each setting that was derived from the task, by dotted key."""
     engine: str = "fast"
     workers: int
     num_envs: int

@@ -73,6 +73,12 @@ class Variant:
             places={**request.places, **{k: places[p] for k, p in paths.items() if p in places}},
         )
 
+    @property
+    def reasons(self) -> dict[str, str]:
+        """For each derived setting that the user has left as it is."""
+        used = (key for key in self.derived if key == "algorithm" or not self.is_written(key))
+        return {key: self.derived[key].reason for key in used}
+
     def is_written(self, key: str) -> bool:
         section, _, last = key.rpartition(".")
         return last in (

@@ -144,9 +144,7 @@ class Index:
             env=labels[digest(planned.task)],
             env_key=key,
             algorithm=settings.algorithm,
-            algorithm_reason=choice.reason
-            if (choice := planned.derived.get("algorithm"))
-            else None,
+            reasons=planned.reasons,
             engine=planned.engine,
             workers=settings.workers,
             num_envs=batch.num_envs,

@@ -81,10 +81,9 @@ def _derived_notes(plan: Plan) -> list[str]:
     for planned in plan.variants:
         settings = planned.settings.as_written()
         heading = f"Chosen for {planned.settings.algorithm} on {planned.facts.name}:"
-        for key, (_, reason) in planned.derived.items():
-            if key == "algorithm" or not planned.is_written(key):
-                line = f"  {key}: {text_of(lookup(settings, key))}, since {reason}."
-                lines.setdefault(heading, {})[line] = None
+        for key, reason in planned.reasons.items():
+            line = f"  {key}: {text_of(lookup(settings, key))}, since {reason}."
+            lines.setdefault(heading, {})[line] = None
     return [line for heading, found in lines.items() for line in (heading, *found)]
 
 
