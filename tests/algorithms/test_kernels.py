@@ -29,7 +29,7 @@ def mlp(sizes):
 
 def test_shapes_that_fill_no_tile_or_panel(any_width):
     torch.manual_seed(0)
-    for sizes, rows in ([1, 1], 1), ([3, 1, 2], 15), ([5, 7, 13, 3], 33), ([9, 64, 64, 1], 100):
+    for sizes, rows in ([1, 1], 1), ([3, 1, 2], 15), ([5, 7, 13, 3], 33), ([9, 64, 64, 1], 150):
         module, exact = mlp(sizes), mlp(sizes).double()
         exact.load_state_dict(module.state_dict())
         x, delta = torch.randn(rows, sizes[0]).double(), torch.randn(rows, sizes[-1]).double()
@@ -40,9 +40,11 @@ def test_shapes_that_fill_no_tile_or_panel(any_width):
         passes, input_grad = Passes(NumpyMLP(module, adam), inputs), per_row(sizes[0], rows)
         inputs[:-1], passes.delta[:] = x.detach().numpy().T, delta.numpy().T
         call([*passes.forward, *passes.to_inputs(input_grad), *passes.forward, *passes.backward])
+        predicted = NumpyMLP(module, adam).predict(x.detach().numpy())
         adam.step(0.1)
 
         np.testing.assert_allclose(passes.output.T, output.detach(), atol=1e-6)
+        np.testing.assert_array_equal(predicted, passes.output)
         np.testing.assert_allclose(input_grad.T, x.grad, atol=1e-6)
         gradients = numpy_step.views(adam.gradients, adam.parameters)
         for gradient, ours, theirs in zip(

@@ -5,6 +5,7 @@ This lays out the arrays for the kernels. An algorithm adds only its loss.
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from itertools import accumulate, chain, pairwise
 from typing import Any
 
@@ -18,6 +19,8 @@ from rlsweep.algorithms.kernel_compiler import LANES, Call, bind
 from rlsweep.algorithms.kernels import ACTIVATIONS, BETA1, BETA2, EPSILON, PANEL
 from rlsweep.networks.policy import ILLEGAL
 from rlsweep.networks.torch_network import MLP
+
+_PREDICT_ROWS = 128  # Few enough for their hidden units to stay in the cache.
 
 
 class NumpyStep:
@@ -67,6 +70,22 @@ class NumpyMLP:
         """Write the gradients, given the loss's derivative ``[out, rows]`` for ``forward``."""
         self._passes.delta[...] = delta
         call(self._passes.backward)
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        """As ``forward``, for any number of rows and with no ``backward`` to follow."""
+        given, passes = self._predicting
+        outputs = []
+        for start in range(0, len(x), len(given)):
+            rows = x[start : start + len(given)]
+            given[: len(rows)] = rows
+            call(passes.forward)
+            outputs.append(passes.output[:, : len(rows)].copy())
+        return np.concatenate(outputs, axis=1)
+
+    @cached_property
+    def _predicting(self) -> tuple[np.ndarray, "Passes"]:
+        inputs = inputs_for(len(self.layers[0]) - 1, _PREDICT_ROWS)
+        return inputs[:-1].T, Passes(self, inputs)
 
 
 class Passes:

@@ -30,7 +30,7 @@ class TDStep(NumpyStep):
             self.columns = per_row(4, rows)
             self.columns[WEIGHT:] = 1 / rows
             self.build(*obs.shape)
-        columns, self.weights = self.columns, batch.weights
+        columns, self.importance = self.columns, batch.weights
         columns[REWARD] = batch.rewards
         columns[DISCOUNT] = batch.alive * self.params.gamma**batch.steps
         if batch.weights is not None:

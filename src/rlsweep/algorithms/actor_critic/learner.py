@@ -149,7 +149,7 @@ class ActorCriticStep(TDStep):
 
     def td_errors(self) -> np.ndarray:
         """One for each row. Only prioritised replay reads them."""
-        return self.errors[0] if self.weights is None else np.abs(self.errors).mean(axis=0)
+        return self.errors[0] if self.importance is None else np.abs(self.errors).mean(axis=0)
 
 
 def _loss(

@@ -61,7 +61,7 @@ class DQNStep(TDStep):
         return self._error
 
     def losses(self) -> dict[str, float]:
-        loss = td_loss(self.params.td_loss, self._error, self.weights)
+        loss = td_loss(self.params.td_loss, self._error, self.importance)
         return {"td_loss": loss, "q_mean": float(self._q.mean())}
 
 

@@ -182,6 +182,8 @@ class PPOLearner(ArrayLearner, PPOTorchLearner):
 
     @torch.no_grad()
     def values(self, inputs: Inputs, **memory: np.ndarray) -> np.ndarray:
+        if isinstance(self.numpy_step, PPOStep):
+            return self.numpy_step.value.predict(inputs[0])[0]
         batch = convert_to_torch_tensor({Columns.OBS: inputs, **memory}, self.device)
         return to_numpy(self.network.compute_values(batch))
 

@@ -119,7 +119,7 @@ class SACStep(ActorCriticStep):
     def losses(self) -> dict[str, float]:
         q = np.minimum(*self._actor_q)
         return {
-            "td_loss": td_loss(self.params.td_loss, self.errors[0], self.weights),
+            "td_loss": td_loss(self.params.td_loss, self.errors[0], self.importance),
             "policy_loss": float(np.mean(self._alpha * self._logp - q)),
             "q_mean": float(q.mean()),
             "entropy": -float(self._logp.mean()),

@@ -110,7 +110,7 @@ class TD3Step(ActorCriticStep):
         return self.td_errors()
 
     def losses(self) -> dict[str, float]:
-        loss = td_loss(self.params.td_loss, self.errors[0], self.weights)
+        loss = td_loss(self.params.td_loss, self.errors[0], self.importance)
         return {"td_loss": loss, "q_mean": float(self.q[0].mean())}
 
 
