@@ -142,3 +142,8 @@ def test_dqns_schedules_and_updates_follow_the_budget(tmp_path, steps, end, upda
 def test_one_hot_inputs_are_not_normalised(tmp_path):
     assert not derived(tmp_path, "CliffWalking-v1", "dqn", "1k").normalize_observations
     assert derived(tmp_path, "CartPole-v1", "dqn", "1k").normalize_observations
+
+
+def test_short_episodes_lower_gamma_and_long_ones_do_not_raise_it(tmp_path):
+    assert derived(tmp_path, "Pendulum-v1", "sac", "1k").gamma == 0.975
+    assert derived(tmp_path, "MountainCarContinuous-v0", "sac", "1k").gamma == 0.99

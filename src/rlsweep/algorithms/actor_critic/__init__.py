@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field
 
 from rlsweep.algorithms.base import Derived, ReplayParams, TaskFacts
+from rlsweep.algorithms.discount import GAMMA, episode_gamma
 from rlsweep.algorithms.schedules import falling_lr
 from rlsweep.values import Number
 
@@ -27,7 +28,7 @@ def defaults(**params: Any) -> dict[str, Any]:
         "steps_per_round": 64,
         "minibatch_size": 128,
         "lr": 2e-3,
-        "gamma": 0.99,
+        "gamma": GAMMA,
         "grad_clip": None,
         "hiddens": [64, 64],
         "activation": "relu",
@@ -48,8 +49,13 @@ def defaults(**params: Any) -> dict[str, Any]:
 
 
 def derive(task: TaskFacts) -> dict[str, Derived]:
-    derived, warmup = {"params.lr": falling_lr(task)}, _warmup(task)
-    return derived | ({"params.learning_starts": warmup} if warmup.value > _LEAST_WARMUP else {})
+    derived = {"params.lr": falling_lr(task)}
+    if (warmup := _warmup(task)).value > _LEAST_WARMUP:
+        derived["params.learning_starts"] = warmup
+    # Critics bootstrap every few steps, so their errors add up over a long horizon.
+    if (gamma := episode_gamma(task)) and gamma.value < GAMMA:
+        derived["params.gamma"] = gamma
+    return derived
 
 
 def _warmup(task: TaskFacts) -> Derived:
