@@ -1,5 +1,7 @@
 """PPO's defaults that follow from the task, and the noise with which it explores."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from jobs import make_job, toy
@@ -12,9 +14,10 @@ from rlsweep.envs.seeds import Stream
 from rlsweep.values import value_at
 
 
-def derived(key, steps=100_000, time_limit=None, **play):
+def derived(key, steps=100_000, time_limit=None, continuous=0, **play):
     play = RandomPlay(**{"steps": 1000, "reward_density": 1.0} | play)
-    found = derive(TaskFacts(steps, None, None, "single", time_limit, lambda: play))
+    actions = SimpleNamespace(continuous=continuous)
+    found = derive(TaskFacts(steps, None, actions, "single", time_limit, lambda: play))
     return found[key].value if key in found else None
 
 
@@ -77,7 +80,16 @@ def test_the_defaults_find_a_reward_that_takes_a_long_push(trainer, tmp_path):
     assert min(row["episode_return"] for row in rows) > 80
 
 
-def test_only_a_short_horizon_lowers_lambda():
+def test_lambda_follows_the_horizon():
     assert derived("params.gae_lambda", time_limit=200) == 0.9
     assert derived("params.gae_lambda", time_limit=200, reward_density=0.0) is None
-    assert derived("params.gae_lambda", time_limit=1000) is None
+    assert derived("params.gae_lambda", time_limit=1000, terminated=9) is None
+    assert derived("params.gae_lambda", time_limit=1000) == 0.98
+
+
+def test_choices_repeat_less_where_most_steps_pay_nothing():
+    key, rare = "params.noise_correlation", {"reward_density": 0.01, "reward_std": 0.1}
+    assert derived(key, **rare, reward_mean=0.01) == derived(key, reward_density=0.0) == 0.3
+    assert derived(key, **rare, reward_mean=-1.0) is None
+    assert derived(key, **rare, continuous=1) is None
+    assert derived(key) is None

@@ -1,6 +1,7 @@
 """PPO's defaults that follow from the task."""
 
 from rlsweep.algorithms.base import Derived, TaskFacts
+from rlsweep.envs.request import RandomPlay
 
 LR, GAMMA, STEPS_PER_ROUND = 1e-3, 0.99, 2048
 _SMALLEST_ROUND, _FEWEST_ROUNDS = 512, 40
@@ -16,6 +17,13 @@ def derive(task: TaskFacts) -> dict[str, Derived]:
         found["params.gamma"] = gamma
         if gamma.value < GAMMA:
             found["params.gae_lambda"] = Derived(0.9, "values over a short horizon are soon right")
+        elif gamma.value == _LONG_GAMMA:
+            found["params.gae_lambda"] = Derived(
+                0.98, "values over a long horizon are learned late"
+            )
+    if not task.actions.continuous and _is_unrewarded(task.random_play()):
+        reason = "most steps pay nothing, and repeated choices would miss a sequence that does"
+        found["params.noise_correlation"] = Derived(0.3, reason)
     return found
 
 
@@ -46,3 +54,9 @@ def _gamma(task: TaskFacts) -> Derived | None:
     if gamma < GAMMA and play.reward_density < _SPARSE_DENSITY:
         return Derived(GAMMA, "the reward seldom changes, so what counts may be far off")
     return Derived(gamma, f"episodes last up to {length:,} steps")
+
+
+def _is_unrewarded(play: RandomPlay) -> bool:
+    """Whether the reward is nearly always 0. Any other constant has a mean beyond its spread."""
+    is_sparse = play.steps > 0 and play.reward_density < _SPARSE_DENSITY
+    return is_sparse and abs(play.reward_mean) <= play.reward_std
