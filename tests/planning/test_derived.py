@@ -64,6 +64,11 @@ def test_raising_steps_keeps_the_trials_and_says_what_a_new_folder_would_get(pla
     assert epochs(planned(steps=9000, out="new")) == [9]
 
 
+def test_a_short_trial_run_does_not_set_the_real_run_s_defaults(planned):
+    budgets = 4000, 16_000, 17_000, 4000
+    assert [epochs(planned(steps=steps)) for steps in budgets] == [[4], [4], [17], [4]]
+
+
 def test_later_rules_change_nothing_in_a_folder(planned):
     first = planned()
     later = planned(lambda task: {"params.lr": Derived(0.5, "of a new rule")})
@@ -124,8 +129,8 @@ def test_auto_follows_the_actions_the_budget_and_the_users_keys(planned, setting
 
 
 def test_a_folder_keeps_the_choice_while_it_fits_the_settings(planned):
-    planned(**PENDULUM)
-    raised = planned(**PENDULUM, steps="2M")
+    planned(**PENDULUM, steps="50k")
+    raised = planned(**PENDULUM, steps="200k")
     assert raised.variants[0].settings.algorithm == "sac"
     assert "algorithm sac (today ppo)" in defaults_notes(raised)[0]
     assert planned(**PENDULUM, params={"num_epochs": 3}).variants[0].settings.algorithm == "ppo"

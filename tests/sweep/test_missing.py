@@ -79,7 +79,7 @@ def test_twins_of_format_1_keep_their_ids(tmp_path):
 @pytest.mark.parametrize("stop_at", [2048, 6144])
 def test_raising_steps_hides_no_finished_result(tmp_path, stop_at):
     ids, _ = run(tmp_path, steps=2048)
-    longer, trained = run(tmp_path, steps="100M", stop_at=stop_at)
+    longer, trained = run(tmp_path, steps=8192, stop_at=stop_at)
     assert trained == {"ppo": stop_at - 2048}
     shown = open_sweeps([tmp_path], earlier=True).trials[["trial", "status", "env_steps"]]
     assert shown.values.tolist() == [
@@ -87,7 +87,7 @@ def test_raising_steps_hides_no_finished_result(tmp_path, stop_at):
         [ids["ppo"], "finished", 2048],
     ]
     assert run(tmp_path, steps=2048) == (ids, {})
-    assert run(tmp_path, steps="100M", stop_at=8192) == (longer, {"ppo": 8192 - stop_at})
+    assert run(tmp_path, steps=8192, stop_at=8192) == (longer, {"ppo": 8192 - stop_at})
 
 
 def test_another_worker_count_keeps_the_trial_but_not_its_timings(tmp_path):

@@ -16,6 +16,7 @@ from rlsweep.spec.trial import digest
 
 # A budget is the only sign of what a step costs that is the same on any machine.
 _MOST_RANDOM_STEPS, _BUDGET_PER_RANDOM_STEP = 1000, 20
+_MOST_BUDGET_RATIO = 4
 # A stored policy's weights and values rely on these.
 _FROM_START = ("hiddens", "activation", "gamma")
 
@@ -63,7 +64,7 @@ class Deriver:
             played = self._plays.get((task, random_steps))
             new = Derivation(task, name, variant.group, steps, today, played)
             if kept := self._kept(new, "steps" in variant.swept, able):
-                new = replace(new, values=kept.values)
+                new = replace(new, values=kept.values, derived_for=kept.derived_for or kept.steps)
             self._used[task, name, variant.group, steps, *able] = new
             return new.values
 
@@ -83,15 +84,21 @@ class Deriver:
         return choice | _as_started(values, start), choice_today | _as_started(today, start)
 
     def _kept(self, new: Derivation, sweeps_steps: bool, able: Sequence[str]) -> Derivation | None:
-        """One for another budget will do, so that raising ``steps`` continues the trials."""
+        """One for a budget near it will do, so that raising ``steps`` continues the trials."""
         found = [
             kept
             for kept in reversed(self.stored)
             if (kept.task, kept.algorithm) == (new.task, new.algorithm)
-            and (kept.steps == new.steps or not sweeps_steps)
+            and (kept.steps == new.steps or (_is_near(kept, new.steps) and not sweeps_steps))
             and (not able or kept.values["algorithm"].value in able)
         ]
         return max(found, key=lambda d: (d.group == new.group, d.steps == new.steps), default=None)
+
+
+def _is_near(kept: Derivation, steps: int) -> bool:
+    """A short trial run's schedules would spoil the real run, and its steps would save little."""
+    first = kept.derived_for or kept.steps
+    return max(first, steps) <= _MOST_BUDGET_RATIO * min(first, steps)
 
 
 def _random_steps(budget: int) -> int:

@@ -20,6 +20,8 @@ class Derivation:
     values: dict[str, Derived]
     play: RandomPlay | None = None
     """If a rule asked for it. With it, a later run need not play the env again."""
+    derived_for: int | None = None
+    """The budget that the values follow from, if they were kept from another."""
 
 
 def as_layer(derived: Mapping[str, Derived]) -> dict[str, Any]:
