@@ -124,8 +124,8 @@ def test_a_trial_whose_id_counted_its_workers_is_kept(tmp_path):
 
 def test_a_folder_keeps_its_defaults_and_says_where_todays_differ(tmp_path, monkeypatch):
     ids, _ = run(tmp_path / "old", steps=2048, evaluation=True)
-    lr = DEFAULTS["ppo"]["params"]["lr"]
-    monkeypatch.setitem(DEFAULTS["ppo"]["params"], "lr", 0.5)
+    clip = DEFAULTS["ppo"]["params"]["clip_param"]
+    monkeypatch.setitem(DEFAULTS["ppo"]["params"], "clip_param", 0.5)
     monkeypatch.setitem(DEFAULTS["ppo"]["evaluation"], "final_episodes", 7)
     assert run(tmp_path / "old", steps=2048, evaluation=True) == (ids, {})
 
@@ -133,10 +133,10 @@ def test_a_folder_keeps_its_defaults_and_says_where_todays_differ(tmp_path, monk
         return api.prepare(BASE | {"steps": 2048} | settings, None, tmp_path / folder)[0]
 
     [note] = defaults_notes(planned("old"))
-    assert f"params.lr {lr} (today 0.5)" in note and "final_episodes 30 (today 7)" in note
-    assert defaults_notes(planned("old", params={"lr": lr}, evaluation=False)) == []
+    assert f"params.clip_param {clip} (today 0.5)" in note and "final_episodes 30 (today 7)" in note
+    assert defaults_notes(planned("old", params={"clip_param": clip}, evaluation=False)) == []
     new = planned("new")
-    assert (new.variants[0].settings.params.lr, defaults_notes(new)) == (0.5, [])
+    assert (new.variants[0].settings.params.clip_param, defaults_notes(new)) == (0.5, [])
 
 
 def test_a_later_run_leaves_the_random_baseline_alone(tmp_path):
