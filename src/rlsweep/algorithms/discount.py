@@ -5,8 +5,8 @@ from rlsweep.algorithms.base import Derived, TaskFacts
 GAMMA = 0.99
 # In steps: gamma is 1 - 1 / horizon.
 _SHORTEST_HORIZON, _LONGEST_HORIZON = 20, 200
-_LONG_EPISODE, _LONG_GAMMA = 500, 0.999
-_SPARSE_DENSITY = 0.05
+_LONG_EPISODE, LONG_GAMMA = 500, 0.999
+SPARSE_DENSITY = 0.05
 
 
 def episode_gamma(task: TaskFacts) -> Derived | None:
@@ -16,9 +16,9 @@ def episode_gamma(task: TaskFacts) -> Derived | None:
     if not length or not play.steps:
         return None
     if length > _LONG_EPISODE and not play.terminated:
-        return Derived(_LONG_GAMMA, f"random play never ended an episode of {length:,} steps early")
+        return Derived(LONG_GAMMA, f"random play never ended an episode of {length:,} steps early")
     # A fifth of the episode, as in TD-MPC2 (Hansen et al. 2024).
     gamma = round(1 - 1 / min(max(length / 5, _SHORTEST_HORIZON), _LONGEST_HORIZON), 4)
-    if gamma < GAMMA and play.reward_density < _SPARSE_DENSITY:
+    if gamma < GAMMA and play.reward_density < SPARSE_DENSITY:
         return Derived(GAMMA, "the reward seldom changes, so what counts may be far off")
     return Derived(gamma, f"episodes last up to {length:,} steps")

@@ -16,7 +16,8 @@ from rlsweep.algorithms.base import (
     Stock,
     above_zero,
 )
-from rlsweep.algorithms.ppo.recipe import GAMMA, LR, STEPS_PER_ROUND, derive
+from rlsweep.algorithms.discount import GAMMA
+from rlsweep.algorithms.ppo.recipe import LR, STEPS_PER_ROUND, derive
 from rlsweep.values import Number, Positive, Schedule
 
 
