@@ -112,7 +112,7 @@ class CheckedEnv:
             remedy = "Give 1 for each legal choice, and add an action that does nothing if need be."
             self.warnings.setdefault("mask", str(InputError(self.place("step"), cause, remedy)))
         reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
-        self._return += reward  # type: ignore[operator]
+        self._return += reward
         self.info_keys.update(dotted_keys(self.info))
         self._last = TimeStep(_ID, obs[None], [reward], _ACTS, [], 1)
         return self._ended(terminated) if terminated or truncated else self._last
@@ -126,7 +126,7 @@ class CheckedEnv:
             result = self._obs, reward, terminated, truncated, self.info = self.env.step(action)
             if self._masks:
                 self._masks.read(result)
-            self._return += reward
+            self._return += reward  # type: ignore[operator]
         except BaseException as error:
             if not is_env_fault(error):
                 raise
