@@ -124,4 +124,6 @@ class DQNAgent(OffPolicyAgent):
         if not self.params.cut_n_step or self.params.n_step == 1:
             return None
         rows = rollout.observations[:-1].reshape(rollout.rewards.size, -1)
-        return self.policy(0).act(rows).actions != rollout.actions.ravel()
+        policy, chunks = self.policy(0), self.task.observations.chunks(len(rows))
+        greedy = np.concatenate([policy.act(rows[chunk]).actions for chunk in chunks])
+        return greedy != rollout.actions.ravel()
