@@ -59,6 +59,7 @@ def test_its_trials_are_still_recognised_and_its_policies_score_as_recorded(fold
     [
         ("format-1", "fast"),
         ("format-2", "fast"),
+        ("format-3", "fast"),
         ("format-1-engines", "fast"),
         pytest.param("format-1-engines", "stock", marks=pytest.mark.ray),
     ],

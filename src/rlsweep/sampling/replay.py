@@ -26,7 +26,8 @@ class Transitions(NamedTuple):
     weights: np.ndarray | None
 
     def take(self, part: slice) -> "Transitions":
-        return self._make([own[part] if isinstance(own, np.ndarray) else own for own in self])
+        parts: Any = (own[part] if isinstance(own, np.ndarray) else own for own in self)
+        return Transitions(*parts)
 
 
 class ReplayBuffer:
