@@ -4,5 +4,6 @@ env: Dungeon-v0
 algorithm: ppo
 steps: 4k
 seeds: 2
+params: {noise_correlation: 0} # the stock engine has none
 sweep:
   engine: [fast, stock]

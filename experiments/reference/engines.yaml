@@ -7,11 +7,13 @@ evaluation: {every: 20k, episodes: 1}
 sweep:
   engine: [fast, stock]
 groups:
-  ppo-cartpole: {params: {num_epochs: 4}, steps: 30k}
-  dqn-cartpole: {algorithm: dqn, params: {updates_per_step: 0.0625, minibatch_size: 64}}
+  ppo-cartpole: {params: {num_epochs: 4, noise_correlation: 0}, steps: 30k}
+  dqn-cartpole:
+    algorithm: dqn
+    params: &dqn {updates_per_step: 0.0625, minibatch_size: 64, max_hold: null, cut_n_step: false}
   dqn-dungeon:
     imports: [../../envs/dungeon.py]
     env: Dungeon-v0
     algorithm: dqn
     steps: 10k
-    params: {updates_per_step: 0.0625, minibatch_size: 64}
+    params: *dqn

@@ -173,3 +173,24 @@ def test_a_default_that_the_stock_engine_lacks_does_not_split_a_sweep_over_engin
     plan = planned(lambda task: {"params.target_kl": Derived(0.1, "of a rule")}, groups=groups)
     found = [(variant.engine, variant.settings.params.target_kl) for variant in plan.variants]
     assert found == [("stock", None)] * 2
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        PENDULUM | {"sweep": {"engine": ["fast", "stock"]}},
+        {"env": "CartPole-v1", "algorithm": None, "sweep": {"vectorize": [False, True]}},
+    ],
+)
+def test_a_rerun_chooses_each_variant_s_algorithm_as_the_first_run_did(planned, settings):
+    first, again = ([v.settings.algorithm for v in planned(**settings).variants] for _ in range(2))
+    assert first == again and len(set(first)) == 2
+
+
+def test_a_later_stage_keeps_the_discount_and_can_still_adapt(tmp_path):
+    file = {"env": "Pendulum-v1", "algorithm": "ppo", "steps": 64, "seeds": 1, "evaluation": False}
+    plan, store = api.prepare(file | {"params": {"gamma": 0.9}}, None, tmp_path / "first")
+    run_sweep(plan, store, RunOptions(in_process=True), Display())
+    later, _ = api.prepare(file | {"start_from": str(tmp_path / "first")}, None, tmp_path / "later")
+    params = later.variants[0].settings.params
+    assert (params.gamma, params.lr) == (0.9, 5e-4)

@@ -146,3 +146,11 @@ def test_a_later_run_leaves_the_random_baseline_alone(tmp_path):
     for checks in {key: check}, {key: replace(check, random_return=-1.0)}, {}:
         sweep = Index(store, replace(plan, checks=checks), None).write(trials_of(plan.variants))
         assert [env.random_return for env in sweep.envs.values()] == [check.random_return]
+
+
+def test_a_copy_never_replaces_another_finished_trial(tmp_path):
+    run(tmp_path, steps=2048)
+    run(tmp_path, steps=6144, stop_at=4096)
+    longest, _ = run(tmp_path, steps=8192)
+    assert run(tmp_path, steps=6144)[0] != longest
+    assert run(tmp_path, steps=8192) == (longest, {})

@@ -47,8 +47,10 @@ class Script:
                 summary=summary,
                 steps=steps,
                 checkpoint=Checkpoint(file="checkpoint", sha256="", env_steps=steps),
+                workers=job.settings.workers,
                 evaluation=evaluation_record(job.settings),
             )
+            session.store.folder.write(f"trials/{job.trial}/checkpoint", b"")
             session.store.write_manifest(job.trial, manifest)
             self.trained.append(job.trial)
 
@@ -141,3 +143,15 @@ def test_a_closed_pipe_does_not_stop_the_run(script, tmp_path, monkeypatch):
     with io.TextIOWrapper(io.FileIO(writing, "w"), write_through=True) as closed:
         monkeypatch.setattr(sys, "stderr", closed)
         assert rlsweep.run(GRID, out=tmp_path).table().loc[0, "verdict"] == "best"
+
+
+def test_raised_steps_show_the_longer_trials(script, tmp_path):
+    for steps in 1000, 2000:
+        results = rlsweep.run(GRID | {"steps": steps, "seeds": {"max": 2}}, out=tmp_path)
+        assert results.trials["env_steps"].tolist() == [steps] * 6
+
+
+def test_an_added_worker_count_gets_trials_of_its_own(script, tmp_path):
+    rlsweep.run(BASE | {"seeds": 2, "sweep": {"workers": [0]}}, out=tmp_path)
+    results = rlsweep.run(BASE | {"seeds": {"max": 2}, "sweep": {"workers": [0, 1]}}, out=tmp_path)
+    assert results.trials["trial"].nunique() == len(script.trained) == 4

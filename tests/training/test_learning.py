@@ -54,5 +54,6 @@ class Approach(gym.Env):
 def test_continuous_control_needs_the_discount(trainer, tmp_path, gamma, low, high):
     """Going straight to 0 returns -2.7, and standing still -12."""
     params = {"gamma": gamma, "steps_per_round": 512, "lr": 3e-3, "num_epochs": 4}
+    params["noise_correlation"] = 0  # Or an action would share in the credit of those before it.
     settings = {"env": Approach, "algorithm": "ppo", "steps": "12k", "params": params}
     assert low < trainer.train(make_job(tmp_path, settings)).summary.final_return < high

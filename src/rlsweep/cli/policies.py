@@ -59,7 +59,7 @@ def evaluate(
     ] = None,
     sample: Annotated[
         bool,
-        typer.Option("--sample", help="Sample actions as in training, instead of the top one."),
+        typer.Option("--sample", help="Sample actions, instead of taking the top one."),
     ] = False,
     every_trial: Annotated[
         bool, typer.Option("--all", help="Score every finished trial, and rank the variants.")

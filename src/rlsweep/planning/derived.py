@@ -17,8 +17,6 @@ from rlsweep.spec.trial import digest
 # A budget is the only sign of what a step costs that is the same on any machine.
 _MOST_RANDOM_STEPS, _BUDGET_PER_RANDOM_STEP = 1000, 20
 _MOST_BUDGET_RATIO = 4
-# A stored policy's weights and values rely on these.
-_FROM_START = ("hiddens", "activation", "gamma")
 
 Values = dict[str, Derived]
 Play = Callable[[Variant, ResolvedEnv, int], RandomPlay]
@@ -62,10 +60,12 @@ class Deriver:
 
         def keep(name: str, today: Values, able: Sequence[str] = ()) -> Values:
             played = self._plays.get((task, random_steps))
-            new = Derivation(task, name, variant.group, steps, today, played)
+            kind = env.facts.kind, *["cameras"] * bool(env.observations.cameras)
+            among = " ".join([*able, *kind]) if able else ""
+            new = Derivation(task, name, variant.group, steps, today, played, among=among)
             if kept := self._kept(new, "steps" in variant.swept, able):
                 new = replace(new, values=kept.values, derived_for=kept.derived_for or kept.steps)
-            self._used[task, name, variant.group, steps, *able] = new
+            self._used[task, name, variant.group, steps, among] = new
             return new.values
 
         facts = TaskFacts(
@@ -92,7 +92,11 @@ class Deriver:
             and (kept.steps == new.steps or (_is_near(kept, new.steps) and not sweeps_steps))
             and (not able or kept.values["algorithm"].value in able)
         ]
-        return max(found, key=lambda d: (d.group == new.group, d.steps == new.steps), default=None)
+
+        def likeness(kept: Derivation) -> tuple[bool, ...]:
+            return kept.among == new.among, kept.group == new.group, kept.steps == new.steps
+
+        return max(found, key=likeness, default=None)
 
 
 def _is_near(kept: Derivation, steps: int) -> bool:
@@ -119,6 +123,10 @@ def _able(variant: Variant, env: ResolvedEnv) -> list[str]:
 
 
 def _as_started(values: Values, start: Mapping[str, Any] | None) -> Values:
-    keys = [key for key in _FROM_START if start and f"params.{key}" in values]
-    params = start["params"] if start else {}
-    return values | {f"params.{key}": Derived(params[key], "as in start_from") for key in keys}
+    if not (start and values):
+        return values
+    started = {"params.gamma": Derived(start["params"]["gamma"], "as in start_from")}
+    if lr := values.get("params.lr"):
+        reason = "half a new policy's first rate adapts a stored one without undoing it"
+        started["params.lr"] = Derived(lr.value[0][1] / 2, reason)
+    return values | started

@@ -22,6 +22,8 @@ class Derivation:
     """If a rule asked for it. With it, a later run need not play the env again."""
     derived_for: int | None = None
     """The budget that the values follow from, if they were kept from another."""
+    among: str = ""
+    """For ``auto``: the algorithms and the kind of env that it chose for."""
 
 
 def as_layer(derived: Mapping[str, Derived]) -> dict[str, Any]:

@@ -52,7 +52,7 @@ class Index:
         So an id names the same policies and scores for good.
         """
         records = {trial.id: trial.variant for trial in self._earlier}
-        taken, result = {stored.trial.id for stored in found}, []
+        taken, result = {*records, *(stored.trial.id for stored in found)}, []
         for stored in found:
             key, planned = stored.trial.id, stored.trial.variant
             if stored.manifest.status == "finished" and self._changes(stored, records.get(key)):

@@ -38,13 +38,23 @@ class TrialRunner:
         alongside: Sequence[Trial[PlannedVariant]] = (),
     ) -> list[Trial[PlannedVariant]]:
         """Train these to their end, and return them under the ids that they are stored by."""
-        before = find_stored(self.store, trials)
-        found = self.index.continued_apart(before)
-        copied = [old for old, new in zip(before, found, strict=True) if old is not new]
-        trials = [stored.trial for stored in found]
+        return self.complete_stored(self.find(trials), alongside)
+
+    def find(self, trials: Sequence[Trial[PlannedVariant]]) -> list[StoredTrial]:
+        """What the folder holds of them. Call it before the index is written with them."""
+        found = find_stored(self.store, trials)
         for stored in found:
             if stored.is_timed_otherwise:
                 pin_workers(self.store, stored.trial.id, stored.manifest)
+        return found
+
+    def complete_stored(
+        self, before: Sequence[StoredTrial], alongside: Sequence[Trial[PlannedVariant]] = ()
+    ) -> list[Trial[PlannedVariant]]:
+        """As ``complete``. A finished trial that goes on comes back under a new id."""
+        found = self.index.continued_apart(before)
+        copied = [old for old, new in zip(before, found, strict=True) if old is not new]
+        trials = [stored.trial for stored in found]
         earlier = len(self.index.write([*alongside, *trials]).earlier)
         for note in _notes(found, earlier, copied):
             self.display.note(note)

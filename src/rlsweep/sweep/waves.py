@@ -18,7 +18,6 @@ from rlsweep.results.seeds import SeedsRecord, SequentialTest, write_seeds
 from rlsweep.spec.metrics import WHOLE_RUN, column_of, require_target
 from rlsweep.spec.seeds import AutoSeeds
 from rlsweep.spec.trial import Trial
-from rlsweep.sweep.missing import find_stored
 from rlsweep.sweep.trial_runner import TrialRunner
 
 
@@ -38,6 +37,7 @@ def run_waves(
     def wanted() -> list[Trial[PlannedVariant]]:
         return trials_of([v.with_seeds(seeds[: counts[v.name]]) for v in variants])
 
+    run.find(trials_of([variant.with_seeds(seeds) for variant in variants]))
     sweep = run.index.write([*alongside, *wanted()])
     own = [variant for variant in sweep.variants if variant.name in counts]
     in_training = column_of(by) in ("train_return", "auc", *WHOLE_RUN)
@@ -52,10 +52,10 @@ def run_waves(
         if not left:
             break
         counts |= dict.fromkeys(left, count)
-        found = find_stored(run.store, wanted())
+        found = run.find(wanted())
         trials, new = [stored.trial for stored in found], set(seeds[before:count])
         wave = [
-            s.trial
+            s
             for s in found
             if s.trial.seed in new
             and (
@@ -69,9 +69,11 @@ def run_waves(
             run.display.stage = f"wave {look + 1}: {remaining}"
             who = f" ({listing([quoted(name) for name in left], 3)})" if look else ""
             run.display.note(f"Wave {look + 1}, up to {count} seeds each: {remaining}{who}.")
-            ids = {trial.id for trial in wave}
-            run.complete(wave, [*alongside, *(t for t in trials if t.id not in ids)])
-            run.require_stored(wave)
+            ids = [stored.trial.id for stored in wave]
+            done = run.complete_stored(wave, [*alongside, *(t for t in trials if t.id not in ids)])
+            run.require_stored(done)
+            renamed = dict(zip(ids, done, strict=True))
+            trials = [renamed.get(trial.id, trial) for trial in trials]
         results = _results(run, sweep, trials)
         tests = [test if test.ending else _look(test, results, count, auto) for test in tests]
     run.index.write([*alongside, *trials])

@@ -71,8 +71,10 @@ class Evaluator:
         best, best_at = last, env_steps
         if totals.best_policy and (at := totals.best_env_steps or 0) != env_steps:
             earlier, chosen_on = read_policy(totals.best_policy), totals.best_episodes
+            earlier = replace(earlier, greedy=earlier.greedy or settings.greedy is True)
             if wins(validation(earlier), validation(last), *budget, self._held_out, chosen_on):
-                best, best_at, policies["best"] = earlier, at, totals.best_policy
+                best, best_at = earlier, at
+                policies["best"] = played(totals.best_policy, greedy=best.greedy)
 
         episodes = range(settings.final_episodes)
         final, best_rows = (play(p, Stream.FINAL, False, episodes) for p in (last, best))
