@@ -13,7 +13,6 @@ PAGE = (Path(__file__).parents[2] / "docs" / "rewards.md").read_text()
 
 
 @pytest.mark.slow
-@pytest.mark.slow
 def test_the_page_leads_through_three_rewards(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     said = []

@@ -194,3 +194,13 @@ def test_a_later_stage_keeps_the_discount_and_can_still_adapt(tmp_path):
     later, _ = api.prepare(file | {"start_from": str(tmp_path / "first")}, None, tmp_path / "later")
     params = later.variants[0].settings.params
     assert (params.gamma, params.lr) == (0.9, 5e-4)
+
+
+@pytest.mark.parametrize("written", [{}, {"gamma": 0.9, "gae_lambda": 0.9}])
+def test_the_table_says_when_compared_envs_got_other_defaults(tmp_path, written):
+    file = {"env": "Pendulum-v1", "algorithm": "ppo", "steps": 64, "seeds": 1, "evaluation": False}
+    file |= {"params": written, "sweep": {"max_episode_steps": [20, 600]}}
+    plan, store = api.prepare(file, None, tmp_path)
+    run_sweep(plan, store, RunOptions(in_process=True), Display())
+    said = " ".join(finding.text for finding in caveats(Table.of(StoredSweep.open(store))))
+    assert ("also differ in params.gae_lambda and params.gamma" in said) == (not written)

@@ -22,6 +22,7 @@ def caveats(table: Table) -> list[Finding]:
         *_inexact(table),
         *_incomplete(table),
         *_chosen_algorithms(table),
+        *_derived_otherwise(table),
     ]
 
 
@@ -36,6 +37,22 @@ def env_warnings(table: Table) -> list[Finding]:
 
 def episode_caveats(table: Table) -> list[Finding]:
     return [*_cut_episodes(table.results), *_no_episodes(table.results)]
+
+
+def _derived_otherwise(table: Table) -> Iterator[Finding]:
+    """Versions of one env, such as two rewards, are compared as if nothing else differed."""
+    for alike in grouped(table.results, lambda r: (r.family, r.variant.algorithm)).values():
+        if len({result.variant.env for result in alike}) < 2:
+            continue
+        derived = set.union(*(set(result.variant.reasons) for result in alike))
+        if keys := [k for k in sorted(derived) if len({repr(r.settings[k]) for r in alike}) > 1]:
+            yield Finding(
+                "derived_otherwise",
+                "{variants} also differ in {keys}, whose defaults follow from the env.",
+                "Set them, to compare the envs alone.",
+                variants=alike,
+                keys=listing(keys),
+            )
 
 
 def _chosen_algorithms(table: Table) -> list[Finding]:

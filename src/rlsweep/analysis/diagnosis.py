@@ -106,6 +106,11 @@ def _large_updates(case: Case) -> Finding | None:
         text = "takes updates that are too large ({among}, approx_kl, which measures how far a "
         text += "round moves the policy, averaged {kl:number}, where 0.01 to 0.05 is usual)."
         return case.finding("large_updates", text, advice, hit, kl=_mean_kl(hit[0]))
+    is_new = not case.result.settings.get("start_from")
+    if hit := [seed for seed in unsolved if is_new and _froze_at_once(seed)]:
+        text = "takes updates that are too large ({among}, they froze the policy before its first "
+        text += "report: its entropy and its approx_kl were 0 from then on)."
+        return case.finding("large_updates", text, advice, hit)
     if ALGORITHMS[case.result.variant.algorithm].soft_values:
         return None
     if hit := [seed for seed in unsolved if abs(_last_q(seed)) > 10 * _q_bound(case, seed)]:
@@ -155,6 +160,12 @@ def _mean_kl(seed: Seed) -> float:
     """While the policy still moved: one that huge updates have frozen has a KL of 0 ever after."""
     tenths = seed.trends.health.get("approx_kl", [])[1:]
     return fmean([value for value in tenths if value is not None and value > 1e-4] or [0])
+
+
+def _froze_at_once(seed: Seed) -> bool:
+    health = seed.trends.health
+    figures = [*health.get("approx_kl", [1]), *health.get("entropy", [1])]
+    return all(abs(value) < 0.01 for value in figures if value is not None)
 
 
 def _last_q(seed: Seed) -> float:
