@@ -148,7 +148,8 @@ def times(tasks, seeds, scale, flags):
         for share, found in ratios.items():
             score = task.score - (1 - share) * (task.score - floor)
             pair = seconds_to(score, ours), seconds_to(score, theirs)
-            found += [pair[0] / pair[1]] * (min(pair) < math.inf)
+            if min(pair) < math.inf:
+                found.append(pair[0] / pair[1])
             row(
                 name,
                 f"{score:.4g} ({share:.0%})",
