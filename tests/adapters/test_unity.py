@@ -52,6 +52,7 @@ def test_the_library_listens_on_loopback_only(trainer, tmp_path, unity):
     assert listening(before) == {"127.0.0.1"}
 
 
+@pytest.mark.slow
 def test_the_editor_connects_to_us(tmp_path, unity):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

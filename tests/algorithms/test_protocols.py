@@ -132,6 +132,7 @@ def names_in(path):
             yield from (alias.name.lower() for alias in node.names)
 
 
+@pytest.mark.slow
 def test_an_algorithm_is_named_only_in_its_folder_and_the_registry():
     root = Path(rlsweep.__file__).parent
     found = {

@@ -56,6 +56,7 @@ def test_the_advice_on_workers(planned, cost_s, waits, settings, trials, cores, 
     assert found.startswith(advice)
 
 
+@pytest.mark.slow
 def test_trials_share_the_cores_unless_they_compare_workers(planned):
     def seconds(cores, **settings):
         plan = planned(10e-3, True, evaluation=False, **settings)

@@ -176,6 +176,7 @@ def test_scaling_names_the_cause_in_every_format(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("suffix", "start"), [("png", b"\x89PNG"), ("svg", b"<svg"), ("pdf", b"%PDF")]
 )
+@pytest.mark.slow
 def test_plot_writes_each_type_of_file(folder, tmp_path, suffix, start):
     output = tmp_path / "new" / f"figure.{suffix}"
     cli("plot", folder, "-o", output, "--by", "lr", "--x", "wall_time_s")
@@ -247,6 +248,7 @@ def test_a_latex_table_compiles_without_any_package(paper_table, tmp_path):
     assert done.returncode == 0, done.stdout
 
 
+@pytest.mark.slow
 def test_table_leaves_the_slow_libraries_alone(folder):
     code = (
         "import sys; from rlsweep.cli.reading import table; assert 'pandas' not in sys.modules;"

@@ -16,6 +16,7 @@ def evaluate(store, *flags):
     return CliRunner().invoke(app, ["evaluate", store.folder.location, "--format=json", *flags])
 
 
+@pytest.mark.slow
 def test_every_trial_is_scored_on_the_changed_env(store):
     result = evaluate(store, "--all", "--set=env_config.price=0", "--set=env_config.bonus=7")
     assert [(r["final_return"], r["seeds"]) for r in json.loads(result.stdout)] == [(35, 2)] * 2

@@ -9,6 +9,7 @@ from commands import RLSWEEP, write_experiment
 CARTPOLE = {"env": "CartPole-v1", "algorithm": "ppo", "steps": 1000}
 
 
+@pytest.mark.slow
 def test_pipes_that_nobody_reads_stop_nothing(tmp_path):
     file = write_experiment(tmp_path / "e.yaml", **CARTPOLE)
     reader, writer = os.pipe()

@@ -60,6 +60,7 @@ def test_the_upload_holds_rlsweep_and_the_envs_folder(experiment, tmp_path):
     assert sent["pip"] == ["highway-env"]
 
 
+@pytest.mark.slow
 def test_an_oversized_upload_names_the_largest_file(experiment, tmp_path):
     experiment.with_name("video.bin").touch()
     os.truncate(experiment.with_name("video.bin"), MAX_BYTES)
@@ -67,6 +68,7 @@ def test_an_oversized_upload_names_the_largest_file(experiment, tmp_path):
         runtime_env(experiment, tmp_path, ["files=video.bin"])
 
 
+@pytest.mark.slow
 def test_a_pip_url_may_name_a_variable_but_not_a_password(experiment, tmp_path):
     url = "git+https://{}@example.com/sim.git@v1"
     runtime_env(experiment, tmp_path, [f"pip=['{url.format('${TOKEN}')}']"])

@@ -177,6 +177,7 @@ def test_the_random_return_is_the_same_on_any_machine_or_is_left_out(project, mo
     assert slow == [None, None] and steps <= 31
 
 
+@pytest.mark.slow
 def test_computing_is_told_from_waiting(project, monkeypatch):
     monkeypatch.setattr(play, "_BUDGET_S", 0.05)
     monkeypatch.setattr(play, "_BUDGET_FOR_A_BASELINE_S", 0.05)

@@ -180,6 +180,7 @@ def test_a_chatty_env_is_cut_short(project, capsys):
     assert out == "" and err.count("step\n") == 20 and err.count("The env prints more") == 1
 
 
+@pytest.mark.slow
 def test_a_breakpoint_gives_a_prompt_with_the_watchdog_off(project, monkeypatch, capsys):
     class SlowUser(io.StringIO):
         def readline(self):

@@ -101,6 +101,7 @@ def stage(folder, source, **overrides):
     return trials_of(planned(folder, **overrides).variants)
 
 
+@pytest.mark.slow
 def test_each_seed_starts_from_its_own_and_counts_it_by_content(easy, tmp_path):
     store, trials = Store(easy), stage(tmp_path, easy)
     stored = [store.policy(trial.id, "best")[1] for trial in store.sweep().trials]
@@ -112,6 +113,7 @@ def test_each_seed_starts_from_its_own_and_counts_it_by_content(easy, tmp_path):
     assert named[0].id == trials[0].id and named[1].id != trials[1].id
 
 
+@pytest.mark.slow
 def test_a_source_that_has_changed_makes_new_trials(easy, tmp_path):
     for source in Store(easy).sweep().trials:
         store = trained(tmp_path, env_config={"choices": 0}, start_from=f"{easy}:{source.id}")
@@ -147,6 +149,7 @@ def test_a_folder_cannot_start_from_itself(easy):
         stage(easy, easy)
 
 
+@pytest.mark.slow
 def test_normalisation_that_is_not_written_is_the_sources(tmp_path):
     dqn = {"algorithm": "dqn", "params": PARAMS | REPLAY, "steps": 60, "num_envs": 2}
     raw = {"normalize_observations": False, "normalize_rewards": False, "observation_epsilon": 1e-8}
