@@ -37,6 +37,7 @@ def run_waves(
     def wanted() -> list[Trial[PlannedVariant]]:
         return trials_of([v.with_seeds(seeds[: counts[v.name]]) for v in variants])
 
+    # Stores the worker count of older trials, which the index is about to forget.
     run.find(trials_of([variant.with_seeds(seeds) for variant in variants]))
     sweep = run.index.write([*alongside, *wanted()])
     own = [variant for variant in sweep.variants if variant.name in counts]

@@ -52,7 +52,7 @@ class TrialRun:
             if saved is not None:
                 totals.resumed = True
                 totals.inexact_reason = totals.inexact_reason or engine.inexact_reason
-                totals.exact &= engine.inexact_reason is None
+                totals.exact &= engine.exact
         self._save_due = time.perf_counter() + job.settings.recovery.checkpoint_every
         self._commit("running", hosts=engine.hosts())
 
