@@ -1,12 +1,13 @@
-"""Any of the report's figures as a PNG, SVG or PDF file."""
+"""Any of the report's figures for a PNG, SVG or PDF file or a notebook."""
 
-import difflib
+import os
 import re
 import textwrap
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from numbers import Real
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import vl_convert
 
@@ -30,6 +31,7 @@ from rlsweep.report.canvas import (
 )
 from rlsweep.results.folder import Folder
 from rlsweep.results.frames import StoredSweep
+from rlsweep.spelling import closest
 
 _WORKERS = "finished trials at two worker counts"
 _SEARCH = "a search with scored candidates"
@@ -52,7 +54,7 @@ FIGURES: dict[str, tuple[Callable[[Subject], list[Figure]], str]] = {
 _CURVES = ("curves", "evaluation")
 TAKEN_BY = {
     **dict.fromkeys(["x", "y"], (*_CURVES, "seeds")),
-    **dict.fromkeys(["by", "band", "no_seeds"], _CURVES),
+    **dict.fromkeys(["by", "panels", "band", "no_seeds"], _CURVES),
     "smoothing": ("curves", "seeds"),
     "label": (*_CURVES, "seeds", "ranking", "time-split", "outcomes", "across-envs"),
 }
@@ -65,58 +67,97 @@ PAPER_FONT_SIZE = 8
 
 @dataclass(frozen=True)
 class PlotOptions:
-    """The flags of ``rlsweep plot``, as typed."""
+    """The flags of ``rlsweep plot`` as typed, or the keywords of ``Results.plot``."""
 
-    x: Sequence[str] | None = None
+    x: str | Sequence[str] | None = None
     y: str | None = None
     by: str | None = None
+    panels: str | None = None
+    columns: int | None = None
     rank_by: str | None = None
-    smoothing: str | None = None
+    smoothing: str | float | None = None
     band: str | None = None
     no_seeds: bool = False
-    size: str | None = None
+    size: str | tuple[float, float] | None = None
     font_size: float | None = None
     title: str | None = None
     x_label: str | None = None
     y_label: str | None = None
-    label: Sequence[str] | None = None
+    label: Mapping[str, str] | Sequence[str] | None = None
     caption: bool = False
 
 
-def save_figure(stored: StoredSweep, name: str, output: Path, options: PlotOptions) -> str:
-    """Returns what a caption would have to say."""
-    kind = output.suffix.lower()
-    if kind not in (".png", ".svg", ".pdf"):
-        cause = "a figure cannot be saved as this type of file."
-        raise InputError(str(output), cause, "End the name in .png, .svg or .pdf.")
+@dataclass(frozen=True, repr=False)
+class Plot:
+    """A figure. A notebook shows it as a picture, which needs no network and no extension."""
+
+    spec: Spec
+    """Its Vega-Lite description, data included."""
+    caption: str
+    """What a caption would have to say."""
+    on_paper: bool = False
+
+    def __repr__(self) -> str:
+        return "<Plot: .save(path) writes it as .png, .svg or .pdf>"
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write it as PNG, SVG or PDF, by the name's ending."""
+        output = Path(path).expanduser()
+        kind = output.suffix.lower()
+        if kind not in (".png", ".svg", ".pdf"):
+            cause = "a figure cannot be saved as this type of file."
+            raise InputError(str(output), cause, "End the name in .png, .svg or .pdf.")
+        Folder(output.parent).write(output.name, _converted(self.spec, kind, self.on_paper))
+        return output
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        png = _converted(self.spec, ".png", on_paper=False)
+        # It has two pixels to each of the screen's. A PNG's width is in its header.
+        return png, {"width": int.from_bytes(png[16:20], "big") // 2}
+
+
+def plot(stored: StoredSweep, figure: str, options: Mapping[str, Any], flags: bool = False) -> Plot:
+    """``options`` are those of ``PlotOptions``. Errors name them as ``flags``, or as keywords."""
+    known = [option.name for option in fields(PlotOptions)]
+    if unknown := [name for name in options if name not in known]:
+        raise InputError("plot()", f"it has no option {unknown[0]}.", closest(unknown[0], known))
+    try:
+        return _plot(stored, figure, PlotOptions(**options))
+    except InputError as error:
+        if flags or not error.place.startswith("--"):
+            raise
+        keyword = error.place.removeprefix("--").replace("-", "_")
+        raise InputError(f"plot({keyword}=...)", error.cause, error.remedy) from None
+
+
+def _plot(stored: StoredSweep, name: str, options: PlotOptions) -> Plot:
     draw, needs = FIGURES[_chosen("--figure", name, list(FIGURES))]
     for option, takers in TAKEN_BY.items():
-        if getattr(options, option) and name not in takers:
-            flag, remedy = f"--{option.replace('_', '-')}", f"Use --figure {' or '.join(takers)}."
+        value = getattr(options, option)
+        if value is not None and value is not False and name not in takers:
+            flag, remedy = f"--{option.replace('_', '-')}", f"These have: {', '.join(takers)}."
             raise InputError(flag, f"the {name} figure has no such choice.", remedy)
-    size, on_paper = _parse_size(options.size) if options.size else (None, False)
-    font_size = options.font_size or (PAPER_FONT_SIZE if on_paper else FONT_SIZE)
+    size, on_paper = (None, False) if options.size is None else _parse_size(options.size)
+    font_size = _within("--font-size", options.font_size, 4, 48)
+    font_size = font_size or (PAPER_FONT_SIZE if on_paper else FONT_SIZE)
     subject = replace(_subject(stored, name, options), size=size, font_size=font_size)
     figures = draw(subject)
     if not figures:
         cause = f"there is nothing to draw: the {name} figure needs {needs}."
-        raise InputError(
-            stored.store.folder.location, cause, "`rlsweep report` draws all there is."
-        )
+        raise InputError(stored.store.folder.location, cause, "The report draws all there is.")
     caption = " ".join(dict.fromkeys(figure.note for figure in figures))
-    document = _document(figures, subject, options, caption * options.caption)
-    Folder(output.parent).write(output.name, _converted(document, kind, on_paper))
-    return caption
+    return Plot(_document(figures, subject, options, caption * options.caption), caption, on_paper)
 
 
 def _subject(stored: StoredSweep, name: str, options: PlotOptions) -> Subject:
     table = Table.of(stored, options.rank_by)
     subject = Subject(table, seeds=not options.no_seeds)
     if options.x:
-        axes = dict.fromkeys(cast(Axis, _chosen("--x", axis, AXES)) for axis in options.x)
+        asked = options.x if isinstance(options.x, list | tuple) else [str(options.x)]
+        axes = dict.fromkeys(cast(Axis, _chosen("--x", axis, AXES)) for axis in asked)
         subject = replace(subject, axes=tuple(axes))
-    if options.smoothing:
-        subject = replace(subject, smoothing=_parse_smoothing(options.smoothing))
+    if options.smoothing is not None:
+        subject = replace(subject, smoothing=_parse_smoothing(str(options.smoothing)))
     if options.band:
         band = _chosen("--band", options.band, list(curve_charts.BANDS))
         subject = replace(subject, band=cast(BandKind, band))
@@ -190,13 +231,20 @@ def _converted(document: Spec, kind: str, on_paper: bool) -> bytes:
 def _chosen(flag: str, name: str, choices: Sequence[str]) -> str:
     if name in choices:
         return name
-    close = difflib.get_close_matches(name, choices, 1)
-    remedy = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(choices)}."
-    raise InputError(flag, f"{name} is not one of its choices.", remedy)
+    raise InputError(flag, f"{name} is not one of its choices.", closest(str(name), choices))
 
 
-def _parse_size(text: str) -> tuple[tuple[float, float], bool]:
+def _within(flag: str, value: Any, least: int, most: int) -> float | None:
+    if value is None:
+        return None
+    if not isinstance(value, Real) or not least <= float(value) <= most:
+        raise InputError(flag, f"it cannot be {value!r}.", f"Give a number from {least} to {most}.")
+    return float(value)
+
+
+def _parse_size(given: str | tuple[float, float]) -> tuple[tuple[float, float], bool]:
     """Width and height in pixels, which on paper are points, and whether they are for paper."""
+    text = "x".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
     pattern = r"(\d+\.?\d*) ?(px|pt|in|cm|mm)? ?x ?(\d+\.?\d*) ?(px|pt|in|cm|mm)?"
     remedy = "Write it like 600x400 (pixels), 3.3x2.4in or 8x6cm."
     if not (found := re.fullmatch(pattern, text.strip().lower())):
@@ -217,16 +265,27 @@ def _parse_smoothing(text: str) -> float:
     return share
 
 
-def _parse_labels(pairs: Sequence[str], names: Sequence[str]) -> dict[str, str]:
-    """``NAME=TEXT``, where both may hold ``=`` themselves."""
+def _parse_labels(given: Mapping[str, str] | Sequence[str], names: Sequence[str]) -> dict[str, str]:
+    """A mapping, or pairs ``NAME=TEXT``, where both may hold ``=`` themselves."""
+    known = f"The names are {listing(names, 8)}." if names else ""
     labels = {}
-    for pair in pairs:
+    if isinstance(given, Mapping):
+        labels = {name: str(text) for name, text in given.items()}
+        if unknown := [name for name in labels if name not in names]:
+            raise InputError("--label", f"nothing is called {unknown[0]}.", known)
+    for pair in [] if labels else [given] if isinstance(given, str) else given:
         name = max((n for n in names if pair.startswith(f"{n}=")), key=len, default=None)
         if name is None:
-            remedy = f"Write NAME=TEXT. The names are {listing(names, 8)}." if names else ""
+            remedy = known and f"Write NAME=TEXT. {known}"
             raise InputError("--label", f"{pair} does not begin with a name and =.", remedy)
         labels[name] = pair[len(name) + 1 :]
     shown = [labels.get(name, name) for name in names]
     if twice := [text for text in labels.values() if shown.count(text) > 1]:
         raise InputError("--label", f"two would be called {twice[0]}.", "Give each its own label.")
     return labels
+
+
+def save_figure(stored: StoredSweep, name: str, output: Path, options: PlotOptions) -> str:
+    drawn = plot(stored, name, vars(options), flags=True)
+    drawn.save(output)
+    return drawn.caption
