@@ -20,6 +20,7 @@ from rlsweep.results.records import (
     SweepRecord,
     VariantRecord,
 )
+from rlsweep.results.scores import scores_of, write_score
 from rlsweep.results.search import (
     CandidateRecord,
     Finalist,
@@ -32,6 +33,7 @@ from rlsweep.results.writer import TrialWriter
 from rlsweep.spec.trial import Trial
 
 UPDATES_PER_ROUND = 16
+FINAL_EPISODES = 30
 MARKUP = """</script><img src=x onerror=alert(1)><!-- {{ 7*7 }} "a" 'b' \\ &amp;"""
 PPO_HEALTH = (
     *("entropy", "approx_kl", "clip_fraction", "explained_variance"),
@@ -77,6 +79,28 @@ class Variant:
     resumed: bool = False
     summary: dict = field(default_factory=dict)
     """Figures that replace those of each seed's summary."""
+    baselines: dict = field(default_factory=dict)
+    """By name: a mean return, or a pair of them for validation and test. None is never scored."""
+    test_gap: float | None = None
+    """If given there is a test env, on which each trial scores this much below its final return."""
+    episode_spread: float = 0
+    """The standard deviation over final and test episodes. Half of its variance is shared."""
+    same_reward: bool = False
+
+    def episodes_of(self, mean, player, split, seed):
+        shared, own = (
+            np.random.default_rng(int(_hash(who, split, seed), 16)).normal(size=FINAL_EPISODES)
+            for who in ("", player)
+        )
+        returns = mean + self.episode_spread * (shared + own) / math.sqrt(2)
+        return [
+            {"episode_return": float(r), "episode_length": 100, "trajectory": seed * 1000 + n}
+            for n, r in enumerate(returns)
+        ]
+
+    @property
+    def is_compared(self):
+        return bool(self.baselines) or self.test_gap is not None
 
     @property
     def record(self):
@@ -94,6 +118,11 @@ class Variant:
                 "gamma": 0.99,
             },
         }
+        if self.is_compared:
+            settings["evaluation"] = {"final_episodes": FINAL_EPISODES}
+        if self.same_reward:
+            settings["same_reward"] = True
+        tested = self.test_gap is not None
         return VariantRecord(
             name=self.name,
             group=self.group,
@@ -110,6 +139,9 @@ class Variant:
             gradient_steps_per_round=UPDATES_PER_ROUND,
             target_return=self.target,
             phase=self.phase,
+            baselines={name: _hash(name, mean) for name, mean in self.baselines.items()},
+            test_key=_hash(self.env, "test") if tested else "",
+            test_episodes=FINAL_EPISODES if tested else 0,
         )
 
     def seconds_per_step(self):
@@ -153,7 +185,22 @@ def write_sweep(path, variants, *, name="made-up", search=None, records=True, ea
     )
     if search:
         write_search(store, search)
-    return StoredSweep.open(store)
+    stored = StoredSweep.open(store)
+    write_scores(stored, {variant.name: variant for variant in variants})
+    return stored
+
+
+def write_scores(stored, variants):
+    for trial in stored.sweep.trials:
+        variant, manifest = variants[trial.variant.name], stored.manifests[trial.id]
+        for score in scores_of(trial, manifest):
+            if score.baseline is None:
+                mean = manifest.summary.best_return - variant.test_gap
+            elif isinstance(mean := variant.baselines[score.baseline], tuple):
+                mean = mean[score.split == "test"]
+            if mean is not None:
+                rows = variant.episodes_of(mean, score.player, score.split, score.seed)
+                write_score(stored.store, score, rows)
 
 
 def trial_id(variant_name, seed):
@@ -212,6 +259,10 @@ def write_trial(store, variant, seed, *, records=True):
         variant.finals[variant.seeds.index(seed)] if variant.finals else level * skill(2 * steps)
     )
     scored = variant.evaluated and status in ("finished", "pruned")
+    played = []
+    if scored and variant.is_compared:
+        played = variant.episodes_of(final, fingerprint, "validation", seed)
+        final = float(np.mean([row["episode_return"] for row in played]))
     summary = Summary(
         env_steps=steps,
         gradient_steps=int(steps * updates),
@@ -237,7 +288,7 @@ def write_trial(store, variant, seed, *, records=True):
         "summary": summary.model_copy(update=variant.summary),
         "error": error,
     }
-    if not records:
+    if not records and not variant.is_compared:
         store.write_manifest(trial_id(variant.name, seed), Manifest(**fields))
         return
     writer = TrialWriter(store, trial_id(variant.name, seed))
@@ -252,8 +303,9 @@ def write_trial(store, variant, seed, *, records=True):
         }
         for mark in marks
         if variant.evaluated
-    ]
-    writer.commit(policies={"last": b"policy"}, **fields)
+    ] + [row | {"env_steps": steps, "kind": kind} for kind in ("final", "best") for row in played]
+    names = ("last", "best") if variant.is_compared else ("last",)
+    writer.commit(policies=dict.fromkeys(names, b"policy"), **fields)
 
 
 def puzzle():

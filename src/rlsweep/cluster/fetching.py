@@ -9,13 +9,14 @@ from rlsweep.results.fencing import FencedFile
 from rlsweep.results.folder import is_inside
 from rlsweep.results.lease import lease
 from rlsweep.results.outputs import copy_output
+from rlsweep.results.scores import SCORES
 from rlsweep.results.search import SEARCH_FILE
 from rlsweep.results.seeds import SEEDS_FILE
 from rlsweep.results.store import SWEEP_FILE, Store
 from rlsweep.results.writer import copy_trial
 
 # What only a run writes. Any other file of the copy may be the user's own, or edited.
-_RECORDS = {SEARCH_FILE, SEEDS_FILE, "source", "tensorboard", "logs", "tracking"}
+_RECORDS = {SEARCH_FILE, SEEDS_FILE, SCORES, "source", "tensorboard", "logs", "tracking"}
 
 
 def fetch(source: Store, target: Store) -> int:

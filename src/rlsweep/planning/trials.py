@@ -21,13 +21,14 @@ from rlsweep.planning.spaces import require_actions
 from rlsweep.planning.start import StartPolicies
 from rlsweep.spec.defaults import original_values
 from rlsweep.spec.experiment import Variant
-from rlsweep.spec.settings import Settings
+from rlsweep.spec.settings import AFTER_TRAINING, Settings
 from rlsweep.spec.trial import Trial, digest, possible_ids
 
 Phase = Literal["sweep", "search", "confirm"]
 _NOT_TRAINING = {
     *("steps", "seeds", "target_return", "evaluation", "record_info"),
     *("resources", "recovery", "track", "env_python"),
+    *AFTER_TRAINING,
     # These count as what they resolve to.
     *("env", "imports", "files", "engine", "start_from"),
 }

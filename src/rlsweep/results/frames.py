@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 from rlsweep.results.lease import in_use
 from rlsweep.results.migrations.trials import lifted_manifest
 from rlsweep.results.records import Kind, Manifest, Summary, SweepRecord, VariantRecord
+from rlsweep.results.scores import Rows, Score, read_scores, scores_of
 from rlsweep.results.search import SearchRecord, read_search
 from rlsweep.results.seeds import SeedsRecord, read_seeds
 from rlsweep.results.store import Store
@@ -36,6 +37,10 @@ COLUMNS: dict[Kind, list[str]] = {
     ],
     "evaluations": ["env_steps", "kind", "episode_return", "episode_length"],
 }
+SCORE_COLUMNS = [
+    *("baseline", "trial", "split", "env", "seed", "episode"),
+    *("episode_return", "episode_length", "trajectory"),
+]
 _NUMBERS = [
     name
     for name, info in Summary.model_fields.items()
@@ -112,7 +117,48 @@ class StoredSweep:
     @cached_property
     def trials(self) -> pd.DataFrame:
         frame = pd.DataFrame([self._row(trial) for trial in self.sweep.trials])
+        if any(trial.variant.test_key for trial in self.sweep.trials):
+            tested = self.scores.groupby("trial")["episode_return"].mean()
+            after = list(frame.columns).index("best_return") + 1
+            frame.insert(after, "test_return", frame["trial"].map(tested).astype(float))
         return frame.astype(dict.fromkeys(_NUMBERS, float)) if len(frame) else frame
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A row for each episode of a baseline, and of a trial's best policy on the test env.
+
+        A row has either ``baseline`` or ``trial``. Rows with the same ``split``, ``env``, ``seed``
+        and ``episode`` began alike, and on the validation split so did the trials' final episodes.
+        A baseline that lacks a seed is left out there, as its mean would be of other episodes.
+        """
+        partial = {(s.baseline, s.split, s.env) for s in self.unscored if s.baseline is not None}
+        episodes = {
+            (score.baseline, trial, score.split, score.env, score.seed, episode): row
+            for (trial, score), rows in self._scores.items()
+            if (score.baseline, score.split, score.env) not in partial
+            for episode, row in enumerate(rows or ())
+        }
+        rows = [row | dict(zip(SCORE_COLUMNS, key, strict=False)) for key, row in episodes.items()]
+        frame = pd.DataFrame(rows)
+        frame = frame.reindex(columns=list(dict.fromkeys([*SCORE_COLUMNS, *frame.columns])))
+        return frame.astype({"baseline": object, "trial": object, "episode_return": float})
+
+    @cached_property
+    def unscored(self) -> list[Score]:
+        """What finished trials call for and the folder lacks: it failed, or is yet to be played."""
+        return [score for (_, score), rows in self._scores.items() if rows is None]
+
+    @cached_property
+    def _scores(self) -> dict[tuple[str | None, Score], Rows | None]:
+        stores: dict[tuple[str | None, Score], Store] = {}
+        for trial in self.sweep.trials:
+            store, key = self.homes.get(trial.id, (self.store, trial.id))
+            for score in scores_of(replace(trial, id=key), self.manifests[trial.id]):
+                stores[trial.id if score.baseline is None else None, score] = store
+        # Folders may differ in what a name stands for. One row must not mix two players.
+        newest = {(s.baseline, s.split, s.env): s.player for _, s in stores}
+        keys = [(t, s) for t, s in stores if t or newest[s.baseline, s.split, s.env] == s.player]
+        return dict(zip(keys, read_scores((stores[key], key[1]) for key in keys), strict=True))
 
     def trial_rows(self, trial: str, kind: Kind, columns: list[str] | None = None) -> pd.DataFrame:
         store, key = self.homes.get(trial, (self.store, trial))

@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from rlsweep.spec.derived import Derivation
 from rlsweep.spec.trial import Trial
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 Status = Literal["pending", "running", "finished", "interrupted", "pruned", "failed"]
 Kind = Literal["episodes", "iterations", "evaluations"]
@@ -65,6 +65,21 @@ class VariantRecord(Record):
     """That env's entry in ``SweepRecord.envs``."""
     greedy: bool | Literal["auto"] = True
     """As the experiment says. Under auto, each trial's summary has what it found."""
+    baselines: dict[str, str] = {}
+    """The identity of each baseline, ``random`` among them, by its name."""
+    test_key: str = ""
+    """As ``scoring_key``, for the test env. Empty if there is none."""
+    test_env_key: str = ""
+    """That env's entry in ``SweepRecord.envs``."""
+    test_episodes: int = 0
+
+    @property
+    def final_episodes(self) -> int:
+        return int((self.settings.get("evaluation") or {}).get("final_episodes", 0))
+
+    @property
+    def same_reward(self) -> bool:
+        return bool(self.settings.get("same_reward"))
 
 
 class EnvRecord(Record):

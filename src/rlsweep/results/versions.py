@@ -9,6 +9,7 @@ from pathlib import PurePath
 from rlsweep.results.frames import Origin, StoredSweep, read_manifests
 from rlsweep.results.records import SweepRecord, VariantRecord
 from rlsweep.results.store import Store
+from rlsweep.spec.settings import AFTER_TRAINING
 from rlsweep.spec.trial import Trial
 
 
@@ -68,8 +69,9 @@ def _variants(
     """Each version of each variant, oldest first, with its age and its trials."""
 
     def content(variant: VariantRecord) -> str:
-        labels = dict.fromkeys(["env", "scoring_env", "identity"], True)
-        return variant.model_dump_json(exclude={**labels, "settings": {"seeds"}})
+        later = "baselines", "test_key", "test_env_key", "test_episodes"
+        labels = dict.fromkeys(["env", "scoring_env", "identity", *later], True)
+        return variant.model_dump_json(exclude={**labels, "settings": {"seeds", *AFTER_TRAINING}})
 
     current = {content(variant): variant for variant in sweep.variants}
     members: dict[str, list[Trial[VariantRecord]]] = {}

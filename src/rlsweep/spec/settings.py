@@ -14,6 +14,9 @@ from rlsweep.spec.layers import merged
 from rlsweep.values import Count, Listed, Model, Number, Positive, Seconds, Word
 
 MAX_TRIALS = MAX_EPISODES = 100_000
+RANDOM = "random"
+AFTER_TRAINING = ("test", "baselines", "same_reward")
+"""Settings that touch no trial."""
 _COLUMNS = {
     *("trial", "kind", "terminated", "env_steps", "env_index", "wall_time_s", "cut"),
     *("episode_return", "episode_length"),
@@ -111,6 +114,28 @@ def _path(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value or None
 
 
+def _baselines(value: Any) -> dict[str, str]:
+    """An object from Python goes by its name here. Planning takes it from the document."""
+    if not isinstance(value, Mapping | None):
+        raise ValueError(
+            "must give each baseline a name.\nWrite it like `baselines: {my-rule: rules.py:act}`."
+        )
+    found = {}
+    for name, source in (value or {}).items():
+        if str(name) == RANDOM and source != RANDOM:
+            raise ValueError(f"has {RANDOM}, the row of random actions.\nGive yours another name.")
+        if isinstance(source, str | os.PathLike):
+            found[str(name)] = os.fspath(source)
+        elif isinstance(source, Mapping | list | int | float):
+            raise ValueError(
+                f"cannot take {values.shown(source)} for {name}.\n"
+                "Name a function, such as rules.py:act, or the file of a saved policy."
+            )
+        elif source is not None:
+            found[str(name)] = getattr(source, "__name__", type(source).__name__)
+    return found
+
+
 def _whole_above_one(amount: float) -> float:
     if amount > 1 and amount != math.floor(amount):
         raise ValueError(f"is {amount:g}, but Ray takes no fractions above 1.\nRound it.")
@@ -141,6 +166,17 @@ class Evaluation(Model):
     max_episode_steps: Positive | None = None
     greedy: AutoSwitch = "auto"
     """With auto, a policy is sampled from if it plays better that way."""
+
+
+class FinalTest(Model):
+    """An env that is played once training is over, and chooses nothing."""
+
+    episodes: Episodes | None = None
+    """By default as many as ``evaluation.final_episodes``."""
+    env_config: Arguments = Field(default_factory=dict)
+    """Merged over the evaluation env's."""
+    wrappers: Wrappers | None = None
+    max_episode_steps: Positive | None = None
 
 
 class Resources(Model):
@@ -185,6 +221,10 @@ class Settings(Model):
     target_return: Number | None = None
     params: SerializeAsAny[Params]
     evaluation: Annotated[Evaluation | None, BeforeValidator(switch)] = Evaluation()
+    test: Annotated[FinalTest | None, BeforeValidator(switch)] = None
+    baselines: Annotated[dict[str, str], BeforeValidator(_baselines)] = Field(default_factory=dict)
+    same_reward: bool = False
+    """The user's word that the swept env settings leave the reward alone, so returns compare."""
     resources: Resources = Resources()
     recovery: Recovery = Recovery()
     rllib: Arguments = Field(default_factory=dict)
@@ -200,7 +240,19 @@ class Settings(Model):
 
     def for_evaluation(self) -> "Settings":
         """With the options of the env that scores policies in place of the training env's."""
-        given = self.evaluation or Evaluation()
+        return self._with_env(self.evaluation or Evaluation())
+
+    def for_test(self) -> "Settings":
+        """With the options of the test env, which are laid over those of the evaluation env."""
+        return self.for_evaluation()._with_env(self.test or FinalTest())
+
+    @property
+    def test_episodes(self) -> int:
+        if self.test is None:
+            return 0
+        return self.test.episodes or (self.evaluation or Evaluation()).final_episodes
+
+    def _with_env(self, given: Evaluation | FinalTest) -> "Settings":
         options = {
             "env_config": merged(self.env_config, given.env_config),
             "wrappers": self.wrappers if given.wrappers is None else given.wrappers,
@@ -214,4 +266,4 @@ class Settings(Model):
         if not self.info_reductions:
             data["record_info"] = list(self.record_info)
         data["evaluation"] = data["evaluation"] or False
-        return data
+        return {k: v for k, v in data.items() if v or k not in AFTER_TRAINING}
