@@ -2,10 +2,11 @@
 
 import zlib
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from rlsweep.envs.adapters.choice import vec_envs
 from rlsweep.envs.adapters.seeded import SeededEnv
-from rlsweep.envs.adapters.vec_env import Record, Sampler
+from rlsweep.envs.adapters.vec_env import Record, Sampler, TimeStep, VecEnv
 from rlsweep.envs.seeds import Stream, generator, global_random_state_kept, seed_global_random_state
 from rlsweep.networks.policy import Policy
 from rlsweep.sampling.transitions import Actor
@@ -20,18 +21,33 @@ def score(
     after_step: Callable[[], None] | None = None,
     sample: bool = False,
 ) -> list[Record]:
+    """``play`` for a policy, whose actions are greedy unless ``sample``."""
+
+    def actor(_rows: VecEnv, seed: int) -> Actor:
+        return Actor(policy, generator(seed, Stream.ACTIONS) if sample else None, {})
+
+    return play(actor, env, episodes, after_step)
+
+
+def play(
+    new_actor: Callable[[VecEnv, int], Callable[[TimeStep], Any]],
+    env: SeededEnv,
+    episodes: Iterable[int],
+    after_step: Callable[[], None] | None = None,
+) -> list[Record]:
     """A row for each episode index: its return, its length and the recorded info.
 
     An episode depends on its index alone, so the indexes may be split over processes in any way.
     In an endless env, episode n is the nth to begin, since the first to end would be short.
-    ``after_step`` is called after each reset and each step. Actions are greedy unless ``sample``.
+    ``new_actor`` makes the Sampler's policy for each reset, from that reset's seed.
+    ``after_step`` is called after each reset and each step.
     """
     [rows], indexes = vec_envs([env]), list(episodes)
 
-    def play(index: int, wanted: set[int]) -> dict[int, Record]:
+    def play_from(index: int, wanted: set[int]) -> dict[int, Record]:
         # This makes scores repeatable even for an env that draws from the global generators.
         seed_global_random_state(seed := env.seed(index))
-        actor = Actor(policy, generator(seed, Stream.ACTIONS) if sample else None, {})
+        actor = new_actor(rows, seed)
         found: dict[int, Record] = {}
         trajectory = 0  # Equal returns do not prove that two episodes were the same.
         for step in Sampler(rows, index).run(actor):
@@ -48,6 +64,6 @@ def score(
         return found
 
     with global_random_state_kept():
-        found = play(0, set(indexes)) if rows.endless else {}
+        found = play_from(0, set(indexes)) if rows.endless else {}
         # One that never began, because those before it were cut, gets a reset of its own too.
-        return [found.get(n) or play(n, {0})[0] for n in indexes]
+        return [found.get(n) or play_from(n, {0})[0] for n in indexes]

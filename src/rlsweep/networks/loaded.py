@@ -1,27 +1,34 @@
 """What ``load_policy`` returns: a policy that speaks the env's own observations and actions."""
 
+import os
 from collections.abc import Mapping
 from functools import reduce
 from operator import getitem
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rlsweep.envs.spaces import ActionCodec
 from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy_file import save_policy
 
 
 class LoadedPolicy:
     """Call it with an observation, or a batch of them, to get the env's action."""
 
     def __init__(self, policy: Policy) -> None:
-        self._policy, self._rng = policy, np.random.default_rng()
+        self.policy, self._rng = policy, np.random.default_rng()
         self._state: np.ndarray | None = None
 
     @property
     def greedy(self) -> bool:
         """Whether it takes its top action, as it did when it was scored. If not, it samples."""
-        return self._policy.greedy
+        return self.policy.greedy
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write one zip, which ``load_policy`` reads with no results folder, Ray or torch."""
+        return save_policy(self.policy, Path(path))
 
     def __call__(self, observation: Any, *, mask: Any = None, sample: bool | None = None) -> Any:
         """The action, chosen as when the policy was scored unless ``sample`` says otherwise.
@@ -50,7 +57,7 @@ class LoadedPolicy:
         return self._act(observation, state, episode_start, action_masks, not deterministic)
 
     def _act(self, raw: Any, state: Any, starts: Any, mask: Any, sample: bool) -> tuple[Any, Any]:
-        policy = self._policy
+        policy = self.policy
         try:
             rows, is_batch = self._encode(raw)
         except (ValueError, TypeError, LookupError) as error:
@@ -77,14 +84,14 @@ class LoadedPolicy:
 
     def _encode(self, raw: Any) -> tuple[np.ndarray, bool]:
         """A batch has one more axis in front of every part, as a vector env gives it."""
-        codec = self._policy.observations
+        codec = self.policy.observations
         first = codec.parts[0]
         if np.ndim(leaf := reduce(getitem, first.path, raw)) <= len(first.shape):
             return codec.encode(raw)[None], False
         return np.array([codec.encode(_item(raw, n, first.path)) for n in range(len(leaf))]), True
 
     def _write_masks(self, rows: np.ndarray, raw: Any, mask: Any) -> None:
-        codec = self._policy.observations
+        codec = self.policy.observations
         if not codec.mask_size:
             if mask is not None:
                 raise ValueError("This policy was trained without action masks.")
@@ -100,7 +107,7 @@ class LoadedPolicy:
         if flat.size != masks.size:
             raise ValueError(f"A mask has {codec.mask_size} values, one for each choice.")
         masks[...] = flat.reshape(masks.shape) != 0
-        for part in self._policy.actions.choices:  # As in training, none legal means any.
+        for part in self.policy.actions.choices:  # As in training, none legal means any.
             masks[~masks[:, part].any(axis=1), part] = 1
 
 

@@ -3,21 +3,31 @@
 import io
 import json
 import zipfile
+import zlib
 from collections.abc import Mapping
 from dataclasses import fields, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rlsweep.envs.spaces import ActionCodec, ObservationCodec
-from rlsweep.errors import StorageError
+from rlsweep.errors import InputError, StorageError
 from rlsweep.networks.description import LSTM, Conv, Dense, Network
 from rlsweep.networks.policy import HEADS, NumpyPolicy, Policy
 
 FORMAT_VERSION = 2
 
 _MANIFEST = "policy.json"
-_DAMAGE = (zipfile.BadZipFile, EOFError, LookupError, RuntimeError, TypeError, ValueError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    EOFError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+    zlib.error,
+)
 
 
 def write_policy(policy: Policy, training: Mapping[str, np.ndarray] | None = None) -> bytes:
@@ -55,6 +65,61 @@ def read_policy(data: bytes, place: str = "policy file") -> NumpyPolicy:
     except _DAMAGE as error:
         cause = f"the policy is damaged or cut off ({error})."
         raise StorageError(place, cause, "Copy it again, or use the other checkpoint.") from error
+
+
+def save_policy(policy: Policy, path: Path) -> Path:
+    """Returns where. As in Stable-Baselines3, ``.zip`` is added to a name that has no suffix."""
+    path = path.expanduser()
+    if path.suffix.lower() not in ("", ".zip") or path.is_dir():
+        raise InputError(str(path), "a policy is saved as one zip.", "End its name in .zip.")
+    path, data = path if path.suffix else path.with_suffix(".zip"), write_policy(policy)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+    except OSError as error:
+        cause = f"this could not be written: {error.strerror or error}."
+        raise InputError(str(path), cause, "Choose another place.") from error
+    return path
+
+
+def open_policy(path: Path) -> NumpyPolicy:
+    """Reads what ``save_policy`` wrote."""
+    try:
+        data = path.expanduser().read_bytes()
+    except OSError as error:
+        cause = f"this could not be read: {error.strerror or error}."
+        raise InputError(str(path), cause, "Name the file that policy.save wrote.") from error
+    return checked_policy(data, str(path))
+
+
+def checked_policy(data: bytes, place: str) -> NumpyPolicy:
+    """``read_policy`` for a file that the user named, which may be anything."""
+    if is_sb3_model(data):
+        remedy = "Load it with Stable-Baselines3. To compare with it, list it under baselines."
+        raise InputError(place, "this is a Stable-Baselines3 model, not a policy of ours.", remedy)
+    names = _names(data)
+    if not data.startswith(b"PK") or (names and _MANIFEST not in names):
+        remedy = "Name the file that policy.save or `rlsweep export` wrote."
+        raise InputError(
+            place, f"this is not a zip with a {_MANIFEST}, so it is no policy.", remedy
+        )
+    try:
+        return read_policy(data, place)
+    except StorageError as error:
+        remedy = error.remedy.replace("use the other checkpoint", "save it again")
+        raise InputError(place, error.cause, remedy) from error
+
+
+def is_sb3_model(data: bytes) -> bool:
+    return {"data", "policy.pth"} <= _names(data)
+
+
+def _names(data: bytes) -> set[str]:
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            return set(archive.namelist())
+    except _DAMAGE:
+        return set()
 
 
 def played(data: bytes, *, greedy: bool) -> bytes:

@@ -15,35 +15,56 @@ from rlsweep.results.store import Store
 from rlsweep.spec.trial import Trial
 
 
-def split_source(written: str, base_dir: Path) -> tuple[str, str | None]:
-    """``FOLDER`` or ``FOLDER:TRIAL`` as a location and a trial. A name may hold a colon."""
-    named = re.fullmatch(r"(..+):(\w+)", written)
-    folder, trial = (
-        named.groups() if named and not (base_dir / written).is_dir() else (written, None)
-    )
-    return folder if "://" in folder else str(base_dir / Path(folder).expanduser()), trial
+def split_source(written: str, base_dir: Path) -> tuple[str, str | None, str]:
+    """``FOLDER[:TRIAL][:last]`` as a location, a trial and a checkpoint. Names may hold colons."""
+
+    def without(pattern: str, text: str) -> tuple[str, str | None]:
+        named = re.fullmatch(rf"(..+):({pattern})", text)
+        return (named[1], named[2]) if named and not (base_dir / text).is_dir() else (text, None)
+
+    rest, checkpoint = without("best|last", written)
+    folder, trial = without(r"\w+", rest)
+    location = folder if "://" in folder else str(base_dir / Path(folder).expanduser())
+    return location, trial, checkpoint or "best"
 
 
 def load_start(written: str, base_dir: Path, place: str) -> StartPolicies:
-    """The best policies of the folder's top variant, or that of the one trial that is named."""
-    location, trial = split_source(written, base_dir)
+    """The policies of the folder's top variant, or that of the one trial that is named."""
     try:
-        store = Store(location)
-        if (sweep := store.find_sweep()) is None:
-            raise InputError(
-                location, f"there are no results in {location}.", _hint(written, base_dir)
-            )
-        trials = {stored.id: stored for stored in sweep.all_trials()}
-        if trial is not None and trial not in trials:
-            remedy = "`rlsweep table --trials` lists that folder's trials."
-            raise InputError(location, f"there is no trial {trial}.", remedy)
+        return _load(written, base_dir)
+    except InputError as error:
+        raise InputError(place, f"start_from {written}: {error.cause}", error.remedy) from error
+
+
+def top_policy(written: str, base_dir: Path) -> bytes | None:
+    """That of the top trial, or of the one that is named. None if it names no results folder."""
+    location = split_source(written, base_dir)[0]
+    if "://" not in location and not Path(location, "sweep.json").is_file():
+        return None
+    policies = _load(written, base_dir)
+    return policies.for_seed(policies.top_seed).data
+
+
+def _load(written: str, base_dir: Path) -> StartPolicies:
+    location, trial, checkpoint = split_source(written, base_dir)
+    if Path(location).is_file():
+        cause = "this is a file, but training needs the settings and critics in a results folder."
+        raise InputError(location, cause, "Name the folder that the policy came from.")
+    store = Store(location)
+    if (sweep := store.find_sweep()) is None:
+        raise InputError(location, f"there are no results in {location}.", _hint(written, base_dir))
+    trials = {stored.id: stored for stored in sweep.all_trials()}
+    if trial is not None and trial not in trials:
+        remedy = "`rlsweep table --trials` lists that folder's trials."
+        raise InputError(location, f"there is no trial {trial}.", remedy)
+    try:
         top = trials[trial or top_trial(StoredSweep.open(store))]
-        seeds = [t for t in sweep.trials if t.variant.name == top.variant.name]
-        used = [top] if trial else _finished(store, seeds)
-        by_seed = {stored.seed: _best_policy(store, stored.id) for stored in used}
     except InputError as error:
         remedy = error.remedy.replace("Name a trial;", "Name a trial, as in FOLDER:TRIAL;")
-        raise InputError(place, f"start_from {written}: {error.cause}", remedy) from error
+        raise InputError(location, error.cause, remedy) from error
+    seeds = [t for t in sweep.trials if t.variant.name == top.variant.name]
+    used = [top] if trial else _finished(store, seeds)
+    by_seed = {stored.seed: _policy(store, stored.id, checkpoint) for stored in used}
     label = written if trial or len(sweep.variants) == 1 else f"{written} ({top.variant.name})"
     return StartPolicies(
         label, None if trial else store.folder.location, top.variant.settings, by_seed, top.seed
@@ -70,14 +91,14 @@ def _finished(store: Store, trials: list[Trial[VariantRecord]]) -> list[Trial[Va
     return [t for t, status in zip(trials, statuses, strict=True) if status == "finished"]
 
 
-def _best_policy(store: Store, trial: str) -> StartPolicy:
+def _policy(store: Store, trial: str, checkpoint: str) -> StartPolicy:
     manifest = store.manifest(trial)
-    if "best" not in manifest.policies:
+    if checkpoint not in manifest.policies:
         cause = f"trial {trial} has saved no policy yet; it is {manifest.status}."
         raise InputError(store.folder.location, cause, "Choose another trial.")
-    best_at = manifest.summary.best_env_steps
+    best_at = manifest.summary.best_env_steps if checkpoint == "best" else None
     env_steps = manifest.summary.env_steps if best_at is None else best_at
-    return StartPolicy(store.policy(trial, "best")[1], env_steps)
+    return StartPolicy(store.policy(trial, checkpoint)[1], env_steps)
 
 
 def _hint(written: str, base_dir: Path) -> str:

@@ -1,6 +1,7 @@
 """From what a network chooses to what the env's action space holds."""
 
 import math
+from copy import deepcopy
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import accumulate, count, islice, pairwise
@@ -22,6 +23,13 @@ class BoxMap(NamedTuple):
     gain: np.ndarray
     low: np.ndarray
     high: np.ndarray
+
+
+@dataclass(frozen=True)
+class EnvAction:
+    """Stands for an internal action, and decodes to ``value``, with no rounding on the way."""
+
+    value: Any
 
 
 @dataclass(frozen=True)
@@ -120,6 +128,8 @@ class ActionCodec:
 
     def decode(self, internal: Any) -> Any:
         """The env's action. Arrays are always new, so an env may keep or change them."""
+        if type(internal) is EnvAction:
+            return deepcopy(internal.value)
         if self.kind == "discrete":
             return int(internal) + self.starts[0]
         if self.kind == "multi_discrete":

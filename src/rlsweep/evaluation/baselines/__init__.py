@@ -1,0 +1,76 @@
+"""Players that are scored and not trained. Each pickles plainly, with its code or its weights."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+
+from rlsweep.envs.adapters.seeded import SeededEnv
+from rlsweep.envs.adapters.vec_env import Record, TimeStep, VecEnv, random_actions
+from rlsweep.envs.seeds import Stream, generator
+from rlsweep.errors import InputError
+from rlsweep.evaluation.scoring import play, score
+from rlsweep.networks.policy_file import read_policy
+from rlsweep.planning.spaces import space_difference
+
+
+@dataclass(frozen=True)
+class Baseline(ABC):
+    name: str
+    source: str
+    """What the user named, as text."""
+    place: str
+    identity: str
+    """Changes with whatever decides its actions, but not with its name or where its files lie."""
+    kind: ClassVar[str]
+
+    @abstractmethod
+    def score(
+        self, env: SeededEnv, episodes: Iterable[int], timeout_s: float | None = None
+    ) -> list[Record]:
+        """The rows that an agent gets from ``score``. Its own faults are InputErrors.
+
+        ``timeout_s`` limits one call of the user's code.
+        """
+
+    def fault(self, cause: str, remedy: str) -> InputError:
+        return InputError(self.place, f"the baseline {self.name} {cause}", remedy)
+
+
+@dataclass(frozen=True)
+class RandomBaseline(Baseline):
+    kind = "random"
+
+    def score(
+        self, env: SeededEnv, episodes: Iterable[int], timeout_s: float | None = None
+    ) -> list[Record]:
+        def actor(_rows: VecEnv, seed: int) -> Callable[[TimeStep], np.ndarray]:
+            rng, spaces = generator(seed, Stream.ACTIONS), env.resolved
+            return lambda step: random_actions(spaces.observations, spaces.actions, rng, step.obs)
+
+        return play(actor, env, episodes)
+
+
+@dataclass(frozen=True)
+class PolicyBaseline(Baseline):
+    data: bytes = field(repr=False)
+    """A policy file of ours."""
+    kind = "policy"
+
+    def score(
+        self, env: SeededEnv, episodes: Iterable[int], timeout_s: float | None = None
+    ) -> list[Record]:
+        policy = read_policy(self.data, self.place)
+        found = space_difference(policy, env.resolved, "there", "here")
+        if not found and policy.observations.mask_size != env.resolved.observations.mask_size:
+            where = "there" if policy.observations.mask_size else "here"
+            found = f"there is an action mask only {where}"
+        if found:
+            remedy = "Name a policy that was trained with the same spaces and wrappers."
+            raise self.fault(f"({self.source}) does not fit this env: {found}.", remedy)
+        return score(policy, env, episodes, sample=not policy.greedy)
+
+
+RANDOM = RandomBaseline("random", "random", "baselines", "random")

@@ -1,0 +1,193 @@
+"""Plays a function from the env's own observation to its own action, through the Sampler."""
+
+import inspect
+import random
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rlsweep.envs.adapters.seeded import SeededEnv
+from rlsweep.envs.adapters.vec_env import Record, TimeStep, VecEnv
+from rlsweep.envs.faults import Hang, env_line, is_env_fault, one_line, return_line
+from rlsweep.envs.seeds import Stream, generator, global_random_state_kept, seed_global_random_state
+from rlsweep.envs.spaces.actions import ActionCodec, EnvAction
+from rlsweep.envs.user_code import UserCode
+from rlsweep.envs.watchdog import Watch
+from rlsweep.errors import InputError
+from rlsweep.evaluation.baselines import Baseline
+from rlsweep.evaluation.baselines.actions import IllegalActionError, legal_action
+from rlsweep.evaluation.baselines.copies import copier, reseed_attributes
+from rlsweep.evaluation.baselines.own_env import OwnEnv, beneath_wrappers
+from rlsweep.evaluation.scoring import play
+
+_MASKS = ("mask", "action_mask", "action_masks")
+_AT_START = ("agent", "rng", "observation_space", "action_space")
+_AT_STEP = ("info", *_MASKS, *_AT_START)
+
+
+@dataclass(frozen=True)
+class FunctionBaseline(Baseline):
+    code: UserCode
+    kind = "function"
+
+    def score(
+        self, env: SeededEnv, episodes: Iterable[int], timeout_s: float | None = None
+    ) -> list[Record]:
+        watch, working_dir = Watch(timeout_s), self.code.working_dir()
+
+        @contextmanager
+        def calling() -> Iterator[None]:
+            with working_dir, watch.call():
+                yield
+
+        try:
+            with global_random_state_kept():
+                seed_global_random_state(0)  # For what its module draws as it is imported.
+                with (
+                    self.code.imported(env.resolved.snapshot) as found,
+                    beneath_wrappers(env.env) as own,
+                ):
+                    actor = partial(RuleActor, self, copier(found), env, own, calling)
+                    return play(actor, env, episodes)
+        except InputError:
+            raise
+        except Exception as error:
+            if not (line := env_line(error)):
+                raise
+            raise self.fault(f"raised {one_line(error)}", f"Mend {line}.") from error
+        finally:
+            watch.stop()
+
+
+class RuleActor:
+    """One episode of a rule, as a policy for the Sampler. ``new`` makes each agent its own."""
+
+    def __init__(
+        self,
+        baseline: Baseline,
+        new: Callable[[], Any],
+        env: SeededEnv,
+        own: OwnEnv,
+        calling: Callable[[], AbstractContextManager[Any]],
+        rows: VecEnv,
+        seed: int,
+    ) -> None:
+        self._baseline, self._new, self._env, self._rows = baseline, new, env, rows
+        self._own, self._calling = own, calling
+        self._actions = ActionCodec.from_space(own.action_space)
+        self._rng = generator(seed, Stream.ACTIONS)
+        self._rules: dict[int, tuple[Any, list[str], dict[str, Any]]] = {}
+        with global_random_state_kept():
+            seed_global_random_state(int(self._rng.integers(2**31)))
+            self._random_state = random.getstate(), np.random.get_state()
+
+    def __call__(self, step: TimeStep) -> np.ndarray:
+        actions = np.empty(len(step.ids), object)
+        # The env may draw from the global generators too, and must get what it gets with an agent.
+        with global_random_state_kept():
+            random.setstate(self._random_state[0])
+            np.random.set_state(self._random_state[1])
+            for row in np.flatnonzero(step.acts).tolist():
+                actions[row] = EnvAction(self._act(step, row))
+            self._random_state = random.getstate(), np.random.get_state()
+        return actions
+
+    def _act(self, step: TimeStep, row: int) -> Any:
+        codec, actions = self._env.resolved.observations, self._actions
+        agent, obs, info = self._rows.raw(row)
+        obs = obs if self._own.obs is None else self._own.obs
+        mask = np.ones(sum(actions.sizes), bool)
+        if codec.mask_size and codec.mask_size == len(mask):
+            mask = codec.masks(step.obs[row]) != 0
+        if isinstance(obs, np.ndarray) and not obs.ndim:
+            obs = obs[()]  # As a vector env's Discrete comes, which could not be a dict's key.
+        try:
+            with self._calling():
+                if (key := int(step.ids[row])) not in self._rules:
+                    self._rules[key] = self._begin(agent)
+                rule, wanted, fixed = self._rules[key]
+                given = fixed | {name: mask.copy() for name in _MASKS if name in wanted}
+                if "info" in wanted:
+                    given["info"] = {name: _copied(value) for name, value in (info or {}).items()}
+                action = rule(_copied(obs), **given)
+        except BaseException as error:
+            if isinstance(error, InputError) or not is_env_fault(error):
+                raise
+            what = "outlasted the time limit" if isinstance(error, Hang) else "raised an error"
+            detail = "." if isinstance(error, Hang) else f": {one_line(error)}"
+            remedy = f"Mend {env_line(error) or self._baseline.source}. It was given {_brief(obs)}."
+            raise self._baseline.fault(f"{what} {self._when(agent)}{detail}", remedy) from error
+        try:
+            return legal_action(action, actions, mask)
+        except IllegalActionError as error:
+            cause = f"played {_brief(action)} {self._when(agent)}, but {error.cause}."
+            space = " ".join(str(self._own.action_space).split())
+            remedy = error.remedy or f"Return an action of {space}"
+            if line := return_line(_function_of(rule)):
+                remedy = f"{remedy}, at {line}"
+            raise self._baseline.fault(cause, f"{remedy}.") from None
+
+    def _begin(self, agent: Any) -> tuple[Any, list[str], dict[str, Any]]:
+        """The rule, what it asks for, and those of its arguments that stay the same."""
+        rule = self._new()
+        offered = {"agent": agent, "rng": self._rng.spawn(1)[0]}
+
+        def fixed(wanted: list[str]) -> dict[str, Any]:
+            for name in ("observation_space", "action_space"):
+                if name in wanted:
+                    offered[name] = space = deepcopy(getattr(self._own, name))
+                    space.seed(int(self._rng.integers(2**31)))
+            return {name: offered[name] for name in wanted if name in _AT_START}
+
+        if inspect.isclass(rule):
+            rule = rule(**fixed(self._wanted(rule, _AT_START, skip=0)))
+            reseed_attributes(rule)
+            if not callable(rule):
+                remedy = "Give it `def __call__(self, observation)`, which returns the action."
+                raise self._baseline.fault("is a class with no __call__.", remedy)
+        wanted = self._wanted(rule, _AT_STEP, skip=1)
+        return rule, wanted, fixed(wanted)
+
+    def _wanted(self, rule: Any, offered: tuple[str, ...], skip: int) -> list[str]:
+        try:
+            parameters = list(inspect.signature(rule).parameters.values())
+        except ValueError:  # Native code may have no signature.
+            return []
+        if len(parameters) < skip:
+            remedy = "Give it the observation as its first parameter."
+            raise self._baseline.fault("takes no arguments.", remedy)
+        named = [p for p in parameters[skip:] if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        for each in named:
+            if each.name not in offered and each.default is each.empty:
+                names = ", ".join(name for name in offered if name not in _MASKS[1:])
+                remedy = f"Give it a default. By name it can ask for {names}."
+                raise self._baseline.fault(f"needs an argument {each.name}.", remedy)
+        bound = rule.keywords if isinstance(rule, partial) else ()
+        return [p.name for p in named if p.name in offered and p.name not in bound]
+
+    def _when(self, agent: Any) -> str:
+        whose = "" if agent is None else f" for agent {agent!r}"
+        return f"in episode {self._env.episode_index}, step {self._env.episode_length + 1}{whose}"
+
+
+def _copied(value: Any) -> Any:
+    """An env may hand out its own state, which a rule must not be able to change."""
+    with suppress(Exception):
+        return value.copy() if type(value) is np.ndarray else deepcopy(value)
+    return value
+
+
+def _function_of(rule: Any) -> Any:
+    rule = getattr(rule, "func", rule)
+    return rule if inspect.isroutine(rule) else type(rule).__call__
+
+
+def _brief(value: Any) -> str:
+    plain = value.tolist() if isinstance(value, np.generic) else value
+    text = " ".join(repr(plain).split())
+    return text if len(text) <= 80 else f"{text[:77]}..."
