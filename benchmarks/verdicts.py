@@ -1,6 +1,6 @@
 """How often verdicts are wrong: ``python benchmarks/verdicts.py [NAME ...]``.
 
-``fixed``, ``power``, ``claims`` and ``waves`` simulate, from fixed seeds.
+``fixed``, ``power``, ``claims``, ``waves`` and ``baselines`` simulate, from fixed seeds.
 ``real`` and ``grid`` train.
 """
 
@@ -12,7 +12,7 @@ from harness import ROOT, measured, run_chosen, verdict
 from rlsweep.analysis.significance import beaten
 
 sys.path.insert(0, str(ROOT / "tests"))
-from simulations import SHAPES, claims_by_kind, false_claims, run_waves, two_humps
+from simulations import SHAPES, STUDIES, Study, claims_by_kind, false_claims, run_waves, two_humps
 
 VARIANTS, SEEDS, MOST_SEEDS = (2, 3, 6, 10, 20), (3, 5, 10), 30
 REAL_SEEDS = 60
@@ -88,6 +88,30 @@ def waves():
         )
 
 
+def baselines():
+    counts, runs = (1, 2, 3, 5, 10), 2000
+
+    def rates(**study):
+        return [Study(seeds, **study).claims(runs if seeds > 1 else 100) for seeds in counts]
+
+    def show(work, found):
+        print(
+            f"| {work}, {counts} seeds | {', '.join(f'{r:.1%}' for r in found)} | | |", flush=True
+        )
+
+    for name, study in STUDIES.items():
+        _rates(f"false verdicts on a baseline, {name}, {counts} seeds", rates(**study))
+    # No test can know of a failure that no seed showed.
+    for failing in (0.1, 0.5):
+        show(f"false if read as about retraining, {failing:.0%} fail", rates(failing=failing))
+    runs = 400
+    for gap in (2, 4, 8):
+        show(f"a gap of {gap} seed deviations is found", rates(gap=gap))
+    for gap in (8, -8):
+        study = {"gap": gap, "variants": 10, "tested": True}
+        show(f"a gap of {gap} is found for the best of 10, on a test env", rates(**study))
+
+
 def real():
     """One arm setting whose seeds sometimes stall, dealt at random into made-up variants."""
     experiment = {
@@ -129,4 +153,4 @@ def grid():
 
 
 if __name__ == "__main__":
-    run_chosen({f.__name__: f for f in (fixed, power, claims, waves, real, grid)})
+    run_chosen({f.__name__: f for f in (fixed, power, claims, waves, baselines, real, grid)})

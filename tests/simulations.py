@@ -1,11 +1,13 @@
 """Made-up scores, put through the real statistics. benchmarks/verdicts.py uses it too."""
 
 import itertools
+from dataclasses import dataclass
 
 import numpy as np
 from synthetic import Variant
 
 from rlsweep.analysis.effects import effects
+from rlsweep.analysis.paired import Gains, differences
 from rlsweep.analysis.scaling.families import families, wins
 from rlsweep.analysis.sequential import after_look
 from rlsweep.analysis.significance import beaten
@@ -43,6 +45,78 @@ SHAPES = {
 def false_claims(sweeps):
     """The share of sweeps [sweep, variant, seed] in which some variant is called worse."""
     return float(np.mean([beaten(sweep).any() for sweep in sweeps]))
+
+
+@dataclass(frozen=True)
+class Study:
+    """Variants that are all alike, against baselines that are ``gap`` below them on average."""
+
+    seeds: int = 3
+    gap: float = 0
+    seed_spread: float = 1
+    episode_spread: float = 3
+    failing: float = 0
+    """The share of seeds that score 20 less than the rest."""
+    episode_shape: str = "normal"
+    days: int | None = None
+    """If given, all episodes are drawn from this few, each of which suits RL or the baseline."""
+    variants: int = 1
+    baselines: int = 1
+    tested: bool = False
+    of_policies: bool = False
+    """Whether ``gap`` is that of the policies that were trained, not of all that might be."""
+
+    def signs(self, rng, episodes=30):
+        """What one made-up study says of each baseline."""
+        size = self.variants, self.seeds, 1
+        skill = rng.normal(0, self.seed_spread, size) - 20 * (rng.random(size) < self.failing)
+        skill += self.gap + (
+            -skill.mean(1, keepdims=True) if self.of_policies else 20 * self.failing
+        )
+        shape = {
+            "normal": lambda size: rng.normal(size=size),
+            "heavy-tailed": lambda size: rng.standard_t(2, size),
+            "skewed": lambda size: rng.lognormal(size=size) - np.exp(0.5),
+        }[self.episode_shape]
+        seeds, count = np.repeat(np.arange(self.seeds), episodes), self.seeds * episodes
+
+        def play():
+            days = rng.integers(self.days, size=count) if self.days else np.arange(count)
+            luck = shape((self.variants + self.baselines, self.days or count))[:, days]
+            luck *= self.episode_spread
+            return skill[:, seeds, 0] + luck[: self.variants], luck[self.variants :], days
+
+        ours, theirs, days = play()
+        best = ours.mean(axis=1).argmax()
+        if self.tested:
+            ours, theirs, days = play()
+        # Skew would cancel between two players who both had it.
+        theirs *= self.episode_shape != "skewed"
+        gains = [Gains.of(ours[best] - rule, seeds, days) for rule in theirs]
+        return [d.sign for d in differences(gains, picked_from=self.variants, fresh=self.tested)]
+
+    def claims(self, runs):
+        """The share of studies with any verdict. With a gap, of those with the right one."""
+        rng = np.random.default_rng(0)
+        signs = np.array([self.signs(rng) for _ in range(runs)])
+        right = signs == np.sign(self.gap)
+        return float((right if self.gap else ~right).any(axis=1).mean())
+
+
+STUDIES = {
+    "normal seeds and episodes": {},
+    "seeds all alike": {"seed_spread": 0},
+    "a deterministic env": {"episode_spread": 0},
+    "heavy-tailed episodes": {"episode_shape": "heavy-tailed", "seed_spread": 0.3},
+    "skewed episodes": {"episode_shape": "skewed", "seed_spread": 0},
+    "all seeds play the same 3 episodes": {"days": 3},
+    "all seeds play the same 12 episodes": {"days": 12},
+    "4 baselines": {"baselines": 4},
+    "the best of 10 variants": {"variants": 10},
+    "the best of 10 variants, on a test env": {"variants": 10, "tested": True},
+    "10% of seeds fail": {"failing": 0.1, "of_policies": True},
+    "half of the seeds fail": {"failing": 0.5, "of_policies": True},
+}
 
 
 def run_waves(scores, aucs=None, *, least=4, margin=0.0, solved_at=np.inf):

@@ -4,11 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from rlsweep.analysis.findings import Finding
+from rlsweep.analysis.significance import exceeds
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import VariantResults, distinct, grouped
-from rlsweep.analysis.wording import listing, score
+from rlsweep.analysis.wording import listing, quoted, score
 from rlsweep.redaction import masked_text
+from rlsweep.results.trends import Moments
 from rlsweep.spec.metrics import RETURNS, TIMINGS
+from rlsweep.spec.settings import RANDOM
 
 MOST_SPLITS = 2
 
@@ -16,6 +19,8 @@ MOST_SPLITS = 2
 def caveats(table: Table) -> list[Finding]:
     return [
         *episode_caveats(table),
+        *_not_the_same_reward(table),
+        *_unscored(table),
         *_split_seeds(table),
         *_unlearned_search(table),
         *_identical(table),
@@ -37,6 +42,45 @@ def env_warnings(table: Table) -> list[Finding]:
 
 def episode_caveats(table: Table) -> list[Finding]:
     return [*_cut_episodes(table.results), *_no_episodes(table.results)]
+
+
+def _unscored(table: Table) -> Iterator[Finding]:
+    if missing := {score.baseline for score in table.stored.unscored}:
+        names = sorted(quoted(name) if name else "the test env" for name in missing)
+        text = "Scores are missing for {names:list}."
+        yield Finding(
+            "unscored", text, "Run the experiment again; nothing is retrained.", names=names
+        )
+
+
+def _not_the_same_reward(table: Table) -> Iterator[Finding]:
+    """Random play heeds no observation, so only other rewards or dynamics can change its return."""
+    promised = [result for result in table.results if result.rewards]
+    for same in grouped(promised, lambda result: result.scope("final_return")).values():
+        envs = list({result.variant.scoring_env: result for result in same}.values())
+        plays = {r: play for r in envs if len(envs) > 1 and (play := _random_play(table, r))}
+        order = sorted(plays, key=lambda result: plays[result].mean)
+        if order and exceeds(plays[order[-1]], plays[order[0]], len(order) ** 2 // 2):
+            yield Finding(
+                "not_same_reward",
+                "`same_reward: true` looks wrong: random play scores {high:number} on the env of "
+                "{easy} and {low:number} on that of {hard}, so the ranking may only show which env "
+                "pays more.",
+                "Remove it, or score all on one env with evaluation.env_config.",
+                easy=order[-1],
+                hard=order[0],
+                high=plays[order[-1]].mean,
+                low=plays[order[0]].mean,
+            )
+
+
+def _random_play(table: Table, result: VariantResults) -> Moments | None:
+    """The baseline's episodes, which are more than those of the env's check."""
+    for baseline in table.baselines(result):
+        if baseline.name == RANDOM and baseline.by_seed("final_return"):
+            returns = baseline.episodes("final_return")["episode_return"]
+            return Moments(len(returns), returns.mean(), returns.var())
+    return result.random_play
 
 
 def _derived_otherwise(table: Table) -> Iterator[Finding]:
@@ -128,6 +172,8 @@ def _split_seeds(table: Table) -> Iterator[Finding]:
         random, what = result.random_return, "scored far lower on {metric:metric}"
         # No better than a random policy, give or take a tenth of the way to the other seeds.
         comparable = metric in RETURNS and random is not None and high.mean() > random
+        # On held-out data, a low seed may have learned its training env well.
+        comparable &= result.scored_as_trained
         if comparable and random is not None and low.max() <= 0.9 * random + 0.1 * high.mean():
             what = "never learned"
         seeds = {seed: v for seed, v in result.by_seed(metric).items() if v <= low.max()}

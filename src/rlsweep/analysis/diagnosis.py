@@ -11,6 +11,7 @@ from statistics import fmean
 from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.analysis import remedies
 from rlsweep.analysis.findings import Finding
+from rlsweep.analysis.overfitting import gaps_on_test, training_gap
 from rlsweep.analysis.symptoms import RULES, Case, Seed
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import VariantResults, distinct
@@ -25,14 +26,17 @@ LEAST_ENTROPY = 0.05
 """In nats. A policy can be down to this before its first report, so that no fall is seen."""
 EARLY = 3
 """The tenths of a run that count as early."""
+_OVERFITS = {"no_transfer", "overfitting"}
 EXPLAINED_BY = {
-    "no_better_than_random": {"no_reward", "exploited", "collapsed", "greedy_gap", "no_transfer"},
-    "still_improving": {"exploited", "no_better_than_random", "no_transfer"},
+    "no_better_than_random": {"no_reward", "exploited", "collapsed", "greedy_gap", *_OVERFITS},
+    "still_improving": {"exploited", "no_better_than_random", *_OVERFITS},
+    "overfitting": {"exploited", "collapsed", "no_transfer"},
+    "large_updates": _OVERFITS,
     "greedy_gap": {"exploited"},
-    "entropy_collapsed": {"exploited"},
+    "entropy_collapsed": {"exploited", *_OVERFITS},
     "identical_episodes": {"no_reward"},
 }
-NEVER_A_FAULT = {"still_improving", "identical_episodes"}
+NEVER_A_FAULT = {"still_improving", "identical_episodes", "harder_test"}
 
 
 def problems(table: Table) -> list[Finding]:
@@ -41,6 +45,7 @@ def problems(table: Table) -> list[Finding]:
     losers = {entry.result for entry in table.entries if entry.verdict == "worse"}
     found: dict[str, list[Finding]] = {}
     read = skipped = 0
+    compared = {result: each for each in table.comparisons for result in each.contenders}
     for result in ranked:
         summaries = [table.stored.manifests[t["trial"]].summary for t in result.finished]
         unread = sum(summary.trends is None for summary in summaries)
@@ -48,9 +53,10 @@ def problems(table: Table) -> list[Finding]:
             skipped += 1
         elif seeds := _seeds(table.stored, result):
             read += unread
-            for finding in _symptoms(Case(result, seeds), result in losers):
+            gap = training_gap(compared[result], result) if result in compared else None
+            for finding in _symptoms(Case(result, seeds), result in losers, gap):
                 found.setdefault(finding.kind, []).append(finding)
-    findings = []
+    findings = [finding for each in table.comparisons for finding in gaps_on_test(each)]
     for first, *rest in found.values():
         others = [result for finding in rest for result in finding.subjects]
         also = " The same holds for {others}." if others else ""
@@ -62,8 +68,8 @@ def problems(table: Table) -> list[Finding]:
     return sorted(findings, key=lambda finding: finding.kind in {*NEVER_A_FAULT, "unchecked"})
 
 
-def _symptoms(case: Case, beaten: bool) -> list[Finding]:
-    found = [finding for rule in RULES if (finding := rule(case))]
+def _symptoms(case: Case, beaten: bool, gap: Finding | None) -> list[Finding]:
+    found = [finding for finding in (*(rule(case) for rule in RULES), gap) if finding]
     result, success = case.result, case.result.mean("success_rate")
     # Low entropy is also how a finished policy looks, so it takes a poor result to blame it.
     poor = beaten or result.reached == 0 or (success is not None and success < 0.5)

@@ -9,7 +9,14 @@ import numpy as np
 
 from rlsweep.analysis.estimates import ALPHA
 from rlsweep.analysis.significance import beaten, more_seeds
-from rlsweep.analysis.variants import Row, VariantResults, distinct, grouped, trial_rows
+from rlsweep.analysis.variants import (
+    Row,
+    VariantResults,
+    distinct,
+    grouped,
+    trial_rows,
+    variant_results,
+)
 from rlsweep.analysis.wording import listing
 from rlsweep.errors import InputError
 from rlsweep.results.frames import StoredSweep
@@ -73,7 +80,7 @@ def rankings(
     ranked = [result for result in results if result.variant.phase != "search"]
     sets: list[tuple[list[VariantResults], str]] = []
     for family in grouped(ranked, lambda result: result.family).values():
-        by_env = list(grouped(family, lambda result: result.variant.scoring_env).values())
+        by_env = list(grouped(family, lambda result: result.scope("final_return")).values())
         if any((by or "", _names(same)) in tested for same in by_env):
             sets += [(same, by or "") for same in by_env]
         elif by is None and _only_success_compares(stored, by_env):
@@ -104,6 +111,9 @@ def default_metric(results: list[VariantResults]) -> str:
 
 def check_rankable(stored: StoredSweep, results: list[VariantResults], column: str) -> None:
     known = [*RANKABLE, *(c for c in stored.trials if c.startswith(RECORDED))]
+    if column == "test_return":
+        cause = "test_return cannot rank, since an env that chooses is no longer a test."
+        raise InputError("--rank-by", cause, "Rank by final_return; the table shows both.")
     if column not in known:
         raise InputError(
             "--rank-by", f"{column} is not a column to rank by.", closest(column, known)
@@ -145,7 +155,7 @@ def rank(
 ) -> Ranking:
     """``tests`` is the number of such rankings that share the error rate."""
     score, metric = scores(results, by), column_of(by)
-    one_reward = len({result.variant.env for result in results}) == 1
+    one_reward = len({result.scope("auc") for result in results}) == 1
     contenders = sorted(
         (result for result in contenders_of(results, by) if len(score[result.name])),
         key=lambda s: (_rounded(score[s.name].mean()), one_reward and _or_lowest(s.mean("auc"))),
@@ -166,7 +176,7 @@ def rank(
         for s in results
     ]
     entries.sort(key=lambda s: (s.rank or math.inf, s.result.same_as is not None))
-    envs = {result.variant.scoring_env for result in results}
+    envs = {result.scope("final_return") for result in results}
     alone = len(envs) == 1 and metric not in ON_TRAINING_REWARD
     return Ranking(
         envs.pop() if alone else results[0].scope(metric), by, entries, contenders, sequential
@@ -219,7 +229,8 @@ def _tied(a: np.ndarray, b: np.ndarray) -> bool:
 def top_trial(stored: StoredSweep) -> str:
     """The id of the top trial that has a policy. It is the winner's, where there is one."""
     place = stored.store.folder.location
-    envs = list(dict.fromkeys(variant.scoring_env for variant in stored.sweep.variants))
+    results = variant_results(stored)
+    envs = list(dict.fromkeys(result.scope("final_return") for result in results))
     if len(envs) > 1:
         raise InputError(
             place,
@@ -237,7 +248,7 @@ def top_trial(stored: StoredSweep) -> str:
     winner = next((test.left[0] for test in stored_tests if test.looks and test.left), None)
     winner = (stored.search.winner if stored.search else None) or winner
 
-    speed = ["auc"] * (len({variant.env for variant in stored.sweep.variants}) == 1)
+    speed = ["auc"] * (len({result.scope("auc") for result in results}) == 1)
 
     def order(trial: Row) -> tuple[float, ...]:
         figures = (_or_lowest(trial[column]) for column in ("final_return", *speed))

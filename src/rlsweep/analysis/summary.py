@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rlsweep.analysis.across_envs import Overall, across_envs, overall_findings
+from rlsweep.analysis.baseline_verdicts import baseline_verdicts
 from rlsweep.analysis.caveats import caveats
 from rlsweep.analysis.diagnosis import problems
 from rlsweep.analysis.effects import effect_findings, effects
@@ -22,6 +23,10 @@ class SweepFindings:
     """Each part is worked out once, when first asked for, so a finding is known by identity."""
 
     table: Table
+
+    @cached_property
+    def baselines(self) -> list[Finding]:
+        return baseline_verdicts(self.table)
 
     @cached_property
     def problems(self) -> list[Finding]:

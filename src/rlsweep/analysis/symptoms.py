@@ -187,7 +187,7 @@ def no_transfer(case: Case) -> Finding | None:
         return None
     return case.finding(
         "no_transfer",
-        "learned in training, but that does not carry over to the evaluation env ({among}, "
+        "is overfitting: what it learned does not carry over to the evaluation env ({among}, "
         "training return rose from {first:number} to {last:number}, while in evaluation it scores "
         "{final:number} and random play {random:number}).",
         "Train on more varied episodes, or on ones more like those of the evaluation env.",

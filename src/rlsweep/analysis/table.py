@@ -1,11 +1,13 @@
-"""The results table: a row per variant. docs/tables.md describes its columns."""
+"""The results table: a row per variant and baseline. docs/tables.md describes its columns."""
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
 
+from rlsweep.analysis.baselines import Comparison, baseline_results, comparisons
 from rlsweep.analysis.changes import Change, changes
 from rlsweep.analysis.masking import without_secrets
+from rlsweep.analysis.paired import Difference
 from rlsweep.analysis.ranking import RankedVariant, Ranking, rankings
 from rlsweep.analysis.scaling.families import Family, families
 from rlsweep.analysis.variants import Row, VariantResults, trial_rows, variant_results
@@ -14,7 +16,7 @@ from rlsweep.results.search import CandidateRecord
 from rlsweep.results.seeds import Drop
 from rlsweep.spec.metrics import RECORDED, RETURNS, WHOLE_RUN, lower_wins
 
-WITH_INTERVAL = (*RETURNS, "steps_per_s")
+WITH_INTERVAL = (*RETURNS[:2], "test_return", *RETURNS[2:], "steps_per_s")
 MEANS = (*WHOLE_RUN, "env_steps", "gradient_steps", "train_time_s", "startup_time_s")
 
 
@@ -63,6 +65,32 @@ class Table:
         return ranked + [RankedVariant(result) for result in self.searched]
 
     @cached_property
+    def comparisons(self) -> list[Comparison]:
+        return [found for ranking in self.rankings for found in comparisons(self.stored, ranking)]
+
+    @cached_property
+    def gains(self) -> dict[VariantResults, Difference]:
+        """For each baseline's row, how far the top variant on its env is ahead of it."""
+        return {b: gain for found in self.comparisons for b, gain in found.gains.items()}
+
+    def baselines(self, result: VariantResults) -> list[VariantResults]:
+        """Those on a variant's scoring env and seeds, best first."""
+        return baseline_results(self.stored, result)
+
+    def standings_of(self, ranking: Ranking) -> list[RankedVariant]:
+        """A ranking's entries and its baselines, with the verdicts that take in both."""
+        own = [found for found in self.comparisons if found.ranking is ranking]
+        if len(own) == 1:
+            return own[0].standings
+        return ranking.entries + [RankedVariant(b) for found in own for b in found.baselines]
+
+    @cached_property
+    def standings(self) -> list[RankedVariant]:
+        """What each of ``rows`` is about."""
+        ranked = [entry for ranking in self.rankings for entry in self.standings_of(ranking)]
+        return ranked + [RankedVariant(result) for result in self.searched]
+
+    @cached_property
     def dropped(self) -> dict[str, Drop]:
         """The variants that ``seeds: auto`` gave no more seeds."""
         return {
@@ -83,12 +111,34 @@ class Table:
 
     def rows(self) -> list[Row]:
         recorded = [c for c in self.stored.trials if c.startswith(RECORDED)]
-        return [self._row(entry, recorded) for entry in self.entries]
+        rows = [self._row(entry, recorded) for entry in self.standings]
+        if not any(entry.result.baseline for entry in self.standings):
+            return rows
+        return [
+            self._with_baselines(e.result, row) for e, row in zip(self.standings, rows, strict=True)
+        ]
 
     def trial_rows(self) -> list[Row]:
         """A row per trial, in the order of their variants."""
         place = {entry.result.name: n for n, entry in enumerate(self.entries)}
         return sorted(trial_rows(self.stored), key=lambda t: (place[t["variant"]], t["seed"]))
+
+    def _with_baselines(self, result: VariantResults, row: Row) -> Row:
+        if result.baseline:
+            # The rest is that of the variant whose envs it played.
+            kept = ("variant", "env", "scoring_env", "verdict", "seeds", "success_rate", "cut_rate")
+            counts = ("failed", "pruned", "unfinished", "oversubscribed", "resumed")
+            scores = ("final_return", "best_return", "test_return", *RECORDED)
+            row = {
+                k: v if k in kept + counts or k.startswith(scores) else None for k, v in row.items()
+            }
+            row["env"] = result.variant.scoring_env
+        gain = self.gains.get(result)
+        ends = (gain.low, gain.high) if gain and gain.bounded else (None, None)
+        figures = zip(
+            ("rl_gain", "rl_gain_low", "rl_gain_high"), (gain and gain.mean, *ends), strict=True
+        )
+        return row | {"baseline": result.baseline, **dict(figures)}
 
     def _search_steps(self, candidate: CandidateRecord) -> int:
         """Those that it was trained for. Its record has the stop, which a round may overrun."""
@@ -127,7 +177,8 @@ class Table:
             drop = self.dropped.get(result.original)
             row["dropped_by"] = drop and drop.by
         for column in WITH_INTERVAL:
-            row |= interval_columns(result, column)
+            if column != "test_return" or column in self.stored.trials:
+                row |= interval_columns(result, column)
         row |= {column: result.mean(column) for column in ("success_rate", "cut_rate", *recorded)}
         row["actions"], row["reached"] = result.actions, result.reached
         row |= {column: result.mean(column) for column in MEANS}

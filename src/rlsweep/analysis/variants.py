@@ -23,16 +23,41 @@ from rlsweep.spec.metrics import ON_TRAINING_REWARD, RETURNS, WHOLE_RUN, reward_
 Row = dict[str, Any]
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
+_EPISODE = ["seed", "episode", "episode_return", "trajectory"]
 
 
 @dataclass(frozen=True)
-class Extremes:
-    """The least and the most that a trial's episodes gave. Records are read only when asked for."""
+class Records:
+    """What the statistics need of trials' episodes. They are read only when asked for."""
 
     stored: StoredSweep
     _read: dict[tuple[str, Kind, str], list[float]] = field(default_factory=dict)
+    _episodes: dict[tuple["VariantResults", str], pd.DataFrame] = field(default_factory=dict)
 
-    def of(self, trial: str, kind: Kind, column: str) -> list[float]:
+    def episodes(self, result: "VariantResults", column: str) -> pd.DataFrame:
+        if (result, column) not in self._episodes:
+            if result.baseline:
+                rows = baseline_episodes(self.stored, result.variant, column)
+            elif column == "test_return":
+                rows = self.stored.scores
+                rows = rows[rows["trial"].isin([trial["trial"] for trial in result.finished])]
+            else:
+                parts = [self._final(t, column.removesuffix("_return")) for t in result.finished]
+                rows = pd.concat([part for part in parts if len(part)] or [pd.DataFrame()])
+            rows = rows.reindex(columns=_EPISODE).astype({"episode_return": float})
+            rows = rows[rows["seed"].isin(list(result.by_seed(column)))]
+            self._episodes[result, column] = rows.set_index(["seed", "episode"])
+        return self._episodes[result, column]
+
+    def _final(self, trial: Row, kind: str) -> pd.DataFrame:
+        with suppress(StorageError, KeyError):
+            rows = self.stored.trial_rows(trial["trial"], "evaluations", ["kind", *_EPISODE[2:]])
+            rows = rows[rows["kind"] == kind]
+            return rows.assign(seed=trial["seed"], episode=range(len(rows)))
+        return pd.DataFrame()
+
+    def extremes(self, trial: str, kind: Kind, column: str) -> list[float]:
+        """The least and the most that its episodes gave."""
         trends = self.stored.manifests[trial].summary.trends or {}
         if (kind, column) == ("episodes", "episode_return") and "lowest_return" in trends:
             return [trends["lowest_return"], trends["highest_return"]]
@@ -65,7 +90,11 @@ class VariantResults:
     """The env's name without its options: the same for all its reward designs and versions."""
     maximum: float = math.inf
     """The highest return that the env that scores can give, where its results show that."""
-    extremes: Extremes | None = None
+    records: Records | None = None
+    rewards: tuple[str, str] | None = None
+    """Under ``same_reward``, the labels that stand for its training and its scoring env."""
+    baseline: bool = False
+    """Whether it was only scored, on the seeds and envs of the variant that ``variant`` copies."""
 
     @property
     def name(self) -> str:
@@ -77,9 +106,10 @@ class VariantResults:
 
     def scope(self, column: str) -> str:
         """The env within which a figure can be compared. Returns need the same rewards."""
+        trained, scored = self.rewards or (self.variant.env, self.variant.scoring_env)
         if column in ON_TRAINING_REWARD:
-            return self.variant.env
-        return self.family if reward_free(column) else self.variant.scoring_env
+            return trained
+        return self.family if reward_free(column) else scored
 
     @property
     def original(self) -> str:
@@ -128,10 +158,19 @@ class VariantResults:
     def estimate(self, column: str) -> Estimate | None:
         return bounded_estimate(self.values(column), column, [self])
 
+    def episodes(self, column: str) -> pd.DataFrame:
+        """The return and the trajectory of those behind a score, indexed by seed and episode."""
+        assert self.records is not None
+        return self.records.episodes(self, column)
+
     def limits(self, column: str, by_episodes: bool = True) -> Limits:
         """The range that a seed's figure can take. The seeds alone suggest a narrower one."""
         if is_share(column):
             return 0.0, 1.0
+        if column == "test_return" or (self.baseline and column in RETURNS):
+            return limits_of(self.episodes(column)["episode_return"])
+        if self.baseline:
+            return -math.inf, math.inf
         if column not in RETURNS and not column.startswith("info."):
             return 0.0, math.inf
         seen = list(self.values(column))
@@ -139,8 +178,10 @@ class VariantResults:
         kind: Kind = "episodes" if trained else "evaluations"
         name = "episode_return" if column in RETURNS else column.removeprefix("info.")
         capped = column in RETURNS and max(seen, default=math.inf) <= self.maximum
-        if by_episodes and self.extremes:
-            seen += [v for t in self.finished for v in self.extremes.of(t["trial"], kind, name)]
+        if by_episodes and self.records:
+            seen += [
+                v for t in self.finished for v in self.records.extremes(t["trial"], kind, name)
+            ]
         low, high = limits_of(seen)
         if capped and (self.scored_as_trained or column not in ON_TRAINING_REWARD):
             high = min(high, self.maximum)
@@ -149,7 +190,7 @@ class VariantResults:
     def actions_of(self, trial: Row) -> Literal["greedy", "sampled"] | None:
         """How a trial's final episodes were played."""
         greedy = self.variant.greedy if trial.get("greedy") is None else trial["greedy"]
-        if trial["final_return"] is None or greedy == "auto":
+        if trial["final_return"] is None or greedy == "auto" or self.baseline:
             return None
         return "greedy" if greedy else "sampled"
 
@@ -163,7 +204,7 @@ class VariantResults:
 
     def groups(self, column: str) -> tuple[np.ndarray, np.ndarray] | None:
         """The high and the low seeds, if they fall into two groups."""
-        found = None if column in WHOLE_RUN else two_groups(self.values(column))
+        found = None if column in WHOLE_RUN or self.baseline else two_groups(self.values(column))
         # A share is measured against 100%: seeds at 0% and at 3% have all failed.
         close = found and is_share(column) and found[0].min() - found[1].max() <= 0.25
         return None if close else found
@@ -206,6 +247,15 @@ def bounded_estimate(
     return narrow if (narrow.low, narrow.high) == (found.low, found.high) else within(True)
 
 
+def baseline_episodes(stored: StoredSweep, baseline: VariantRecord, column: str) -> pd.DataFrame:
+    """Its rows of ``stored.scores`` on the env that gives this column."""
+    rows, tested = stored.scores, column == "test_return"
+    split, env = ("test", baseline.test_key) if tested else ("validation", baseline.scoring_key)
+    return rows[
+        (rows["baseline"] == baseline.name) & (rows["split"] == split) & (rows["env"] == env)
+    ]
+
+
 def with_zero_shares(trials: list[Row]) -> list[Row]:
     """One env's trials. An outcome or a success that a scored trial never saw has a share of 0."""
     shares = [c for c in trials[0] if c == "success_rate" or c.startswith("outcome.")]
@@ -235,7 +285,7 @@ def variant_results(stored: StoredSweep) -> list[VariantResults]:
     rows = [row for same in by_env for row in with_zero_shares(same)]
     trials = grouped(rows, lambda trial: trial["variant"])
     level = stored.auto_seeds.level if stored.auto_seeds else ALPHA
-    extremes = Extremes(stored)
+    records = Records(stored)
 
     def results(variant: VariantRecord) -> VariantResults:
         trained, scored = envs.get(variant.env_key), envs.get(variant.scoring_env_key)
@@ -250,13 +300,36 @@ def variant_results(stored: StoredSweep) -> list[VariantResults]:
             training_random_return=trained.random_return if trained else None,
             random_play=play,
             family=families[variant.name] or variant.env,
-            extremes=extremes,
+            records=records,
         )
 
     found = _mark_identical([results(variant) for variant in stored.sweep.variants])
+    found = _with_same_reward(stored, found)
     by_scoring = grouped(distinct(found), lambda result: result.variant.scoring_env)
     tops = {env: _maximum(same) for env, same in by_scoring.items()}
     return [replace(result, maximum=tops[result.variant.scoring_env]) for result in found]
+
+
+def _with_same_reward(stored: StoredSweep, results: list[VariantResults]) -> list[VariantResults]:
+    """The promise covers one experiment's settings of one env, not other folders or older code."""
+
+    def promise(result: VariantResults) -> tuple[Any, ...]:
+        version = stored.versions.get(result.name)
+        return result.family, *((version.folder, version.age) if version else ())
+
+    rewards = {}
+    promised = [result for result in results if result.variant.same_reward]
+    for (family, *origin), same in grouped(promised, promise).items():
+        label = f"{family} ({mark})" if (mark := ", ".join(filter(None, origin))) else family
+        trained = {result.variant.env for result in same}
+        for greedy, alike in grouped(same, lambda result: bool(result.variant.greedy)).items():
+            scored = {result.variant.scoring_env for result in alike}
+            labels = (
+                label if len(trained) > 1 else min(trained),
+                label + " (sampled)" * (not greedy) if len(scored) > 1 else min(scored),
+            )
+            rewards |= dict.fromkeys(alike, labels)
+    return [replace(r, rewards=rewards[r]) if r in rewards else r for r in results]
 
 
 def _maximum(results: list[VariantResults]) -> float:

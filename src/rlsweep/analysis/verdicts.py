@@ -20,16 +20,21 @@ def verdicts(table: Table) -> list[Finding]:
     where = "On {env}: " * (len(table.rankings) > 1)
     for ranking in table.rankings:
         said = [conclusion(ranking.sequential)] if ranking.sequential else _leader(table, ranking)
+        # Beside baselines, "wins" must not read as having beaten them.
+        among = "Among RL variants: " * any(e.result.baseline for e in table.standings_of(ranking))
+        said = [f if f.kind == "one_seed" else f.extended(among) for f in said]
         found += [f.extended(where, env=ranking.env, ranked=ranking.contenders) for f in said]
     return [*found, *_other_rewards(table)]
 
 
 def _other_rewards(table: Table) -> Iterator[Finding]:
     """Why some returns are not compared, and what can be."""
+    promise = " If the reward is the same in all, set `same_reward: true` to rank them by return."
+    promise *= not table.stored.versions and not any(r.variant.same_reward for r in table.results)
     for ranking in table.rankings:
         if not ranking.shares("final_return") and ranking.shares(ranking.metric):
             text = "Returns are not compared, as these versions of {env} may differ in their "
-            yield Finding("other_rewards", text + "rewards.", env=ranking.env)
+            yield Finding("other_rewards", text + "rewards.", promise.strip(), env=ranking.env)
     for name, apart in grouped(table.rankings, lambda r: r.entries[0].result.family).items():
         if len(apart) > 1:
             results = [entry.result for ranking in apart for entry in ranking.entries]
@@ -40,7 +45,7 @@ def _other_rewards(table: Table) -> Iterator[Finding]:
             yield Finding(
                 "other_rewards",
                 "The {versions} versions of {env} are ranked apart, as rewards may differ.",
-                f"`--rank-by {known[0]}` ranks them together." if known else advice,
+                (f"`--rank-by {known[0]}` ranks them together." if known else advice) + promise,
                 versions=len(apart),
                 env=name,
             )
@@ -141,6 +146,7 @@ def _search(table: Table) -> Iterator[Finding]:
         text += "; in the search it scored "
         text += "{search_score:percent}" if is_share(metric) else "{search_score:number}"
     text += ". Its settings are {settings}."
-    if not winner.result.scored_as_trained and metric not in ON_TRAINING_REWARD:
-        text += " The evaluation env chose them, so test them on data that the search never saw."
+    held_out = not winner.result.scored_as_trained and metric not in ON_TRAINING_REWARD
+    if held_out and not winner.result.variant.test_key:
+        text += " The evaluation env chose them, so add a `test:` env that the search never saw."
     yield Finding(kind, text, advice, **figures)

@@ -1,11 +1,12 @@
 """What the report opens with: who won, how sure that is, what went wrong and what to do next."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic_core import to_jsonable_python
 from ruamel.yaml import YAML
 
+from rlsweep.analysis.baselines import Comparison
 from rlsweep.analysis.caveats import env_warnings
 from rlsweep.analysis.diagnosis import NEVER_A_FAULT
 from rlsweep.analysis.findings import Finding
@@ -38,10 +39,16 @@ class Leader:
     troubled: bool
     alike: bool
     """Whether all variants learned the same, so that only the speed differs."""
+    baseline: VariantResults | None = None
+    """One that scores higher, and so takes the headline."""
+
+    @property
+    def top(self) -> VariantResults:
+        return self.baseline or self.result
 
     @property
     def score(self) -> str:
-        return score(self.result, self.metric)
+        return score(self.top, self.metric)
 
     @property
     def basis(self) -> str:
@@ -88,7 +95,7 @@ class Answer:
 
 
 def answer(found: SweepFindings) -> Answer:
-    table, said, workers = found.table, found.verdicts, found.headlines
+    table, said, workers = found.table, [*found.baselines, *found.verdicts], found.headlines
     faults = [finding for finding in found.problems if finding.kind not in NEVER_A_FAULT]
     faults += [finding for finding in found.caveats if finding.kind == "unlearned_winner"]
     leaders = [_leader(table, ranking, faults) for ranking in table.rankings if ranking.contenders]
@@ -133,11 +140,28 @@ def _leader(table: Table, ranking: Ranking, faults: list[Finding]) -> Leader:
         status = "Tied for first"
     troubled = any(best in f.subjects or f.kind == "unlearned_winner" for f in faults)
     env = ranking.env if len(table.rankings) > 1 else ""
-    return Leader(best, env, status, decided, metric, troubled, alike=bool(family and not rivals))
+    leader = Leader(best, env, status, decided, metric, troubled, alike=bool(family and not rivals))
+    against = next((c for c in table.comparisons if c.ranking is ranking and c.decides), None)
+    return _with_baselines(leader, against) if against else leader
+
+
+def _with_baselines(leader: Leader, comparison: Comparison) -> Leader:
+    top, gains = comparison.top, comparison.gains
+    deciding = [gains[top]] if top.baseline else list(gains.values())
+    status, decided = "Leads, but no clear winner", all(gain.sign for gain in deciding)
+    if decided:
+        status = "Winner: this baseline beats RL" if top.baseline else "RL beats every baseline"
+    elif all(gain.sign or gain.low == gain.high for gain in deciding):
+        status = "Tied with a baseline"
+    baseline = top if top.baseline else None
+    return replace(
+        leader, status=status, decided=decided, metric=comparison.column, baseline=baseline
+    )
 
 
 def _use(table: Table, leaders: list[Leader]) -> str:
     if len(leaders) > 1 or table.stored.versions:
         return "To go on with a top variant, copy its settings from the end of this page."
     trial = max(leaders[0].result.finished, key=lambda t: t["final_return"] or 0)["trial"]
-    return f"To try the policy of its best seed: `rlsweep evaluate DIR --trial {trial}`."
+    whose = "RL's" if leaders[0].baseline else "its"
+    return f"To try the policy of {whose} best seed: `rlsweep evaluate DIR --trial {trial}`."

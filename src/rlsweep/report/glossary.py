@@ -8,6 +8,7 @@ COLUMNS = {
     "gradient_steps": "Gradient steps",
     "final_return": "Final return",
     "best_return": "Best policy's return",
+    "test_return": "Test return",
     "train_return": "Train return",
     "auc": "Area under the training curve (auc)",
     "success_rate": "Success rate",

@@ -193,7 +193,7 @@ def _ranking(subject: Subject, index: int, block: tables.Block, said: list[Findi
     scope = subject.scope(ranking)
     figure = len(ranking.contenders) > 1 and score_charts.ranking_figure(subject, ranking)
     # Beside the name, these show without scrolling even on a phone.
-    first = ("variant", "verdict", tables.heading(ranking.metric))
+    first = ("variant", "verdict", tables.heading(ranking.metric), "test return", "RL's gain")
     rows = [{key: row[key] for key in first if key in row} | row for row in block.rows]
     return Section(
         f"Ranking on {scope}" if scope else "Ranking",

@@ -6,6 +6,7 @@ from itertools import zip_longest
 
 from rlsweep.analysis.across_envs import Overall
 from rlsweep.analysis.effects import Effect
+from rlsweep.analysis.paired import Difference
 from rlsweep.analysis.ranking import RankedVariant
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import Row, VariantResults, figure
@@ -34,6 +35,8 @@ KEY = {
 }
 TERMS = {
     "final return": "Final return is the mean evaluation return of each trial's {policy} policy.",
+    "test return": "Test return is that of each trial's best policy on the test env.",
+    "RL's gain": "RL's gain is the top variant's lead over a baseline, on the same episodes.",
     "train return": "Train return is that of the last tenth of training, exploration included.",
     "auc": "auc, the area under the training curve, is the return averaged over all of training.",
     "actions": "Evaluation's actions were greedy (always the top one) or sampled as in training.",
@@ -42,6 +45,7 @@ TERMS = {
 BEST_BY_DEFAULT = "`evaluate` and `export` take a trial's best policy by default, not its last."
 HEADINGS = {
     "final_return": "final return",
+    "test_return": "test return",
     "train_return": "train return",
     "steps_per_s": "steps/s",
     "train_time_s": "time",
@@ -109,9 +113,13 @@ def variant_blocks(table: Table, extra: tuple[str, ...] = ()) -> list[Block]:
     for ranking in table.rankings:
         title = "Finalists, trained again on other seeds" if table.stored.search else ""
         speed = ["auc"] if ranking.sequential and ranking.sequential.maximum is not None else []
-        rows = [_variant(table, s, (ranking.metric, *speed, *extra)) for s in ranking.entries]
+        entries = table.standings_of(ranking)
+        rows = [_variant(table, entry, (ranking.metric, *speed, *extra)) for entry in entries]
+        if not ranking.shares("final_return"):
+            for entry, row in zip(entries, rows, strict=True):
+                row["variant"] += f" on {entry.result.variant.scoring_env}" * entry.result.baseline
         # Returns under different rewards are not even shown side by side.
-        apart = {heading(c) for c in (*RETURNS, *WHOLE_RUN) if not ranking.shares(c)}
+        apart = {heading(c) for c in (*RETURNS, "test_return", *WHOLE_RUN) if not ranking.shares(c)}
         rows = [{key: cell for key, cell in row.items() if key not in apart} for row in rows]
         keep = ("train return",) * any(entry.result.finished for entry in ranking.entries)
         blocks.append(block(ranking.env if len(table.rankings) > 1 else title, rows, keep))
@@ -128,6 +136,7 @@ def trial_block(table: Table) -> Block:
             **{key: trial[key] for key in ("trial", "variant", "seed", "status")},
             "env steps": _show(number, trial["env_steps"]),
             "final return": _show(number, trial["final_return"]),
+            "test return": _show(number, trial.get("test_return")),
             "actions": results[trial["variant"]].actions_of(trial),
             "cut off": _show(percent, trial["cut_rate"] or None),
             "train return": _show(number, trial["train_return"]),
@@ -215,7 +224,7 @@ def heading(column: str) -> str:
 
 
 def _chosen(row: Row, result: VariantResults | None, column: str) -> object:
-    if result and (column in RANKABLE or column.startswith(RECORDED)):
+    if result and (column in (*RANKABLE, "test_return") or column.startswith(RECORDED)):
         return score(result, column)
     name, value = column.removesuffix("_low").removesuffix("_high"), row.get(column)
     if value is None:
@@ -226,13 +235,14 @@ def _chosen(row: Row, result: VariantResults | None, column: str) -> object:
         flags = marks(row) if MARKS.keys() <= row.keys() else ""
         unit = " s" * (name != "steps_per_s")
         return Cell(number(value) + unit + flags, value, *flags)
-    return _show(number, value) if name in RANKABLE or name.startswith(RECORDED) else value
+    measured = name in (*RANKABLE, "test_return", "rl_gain") or name.startswith(RECORDED)
+    return _show(number, value) if measured else value
 
 
 def _variant(table: Table, entry: RankedVariant, columns: tuple[str, ...]) -> Row:
     result = entry.result
     done, planned = len(result.finished), len(result.trials)
-    candidate = table.candidates.get(result.name)
+    candidate = None if result.baseline else table.candidates.get(result.name)
     speed, time = result.mean("steps_per_s"), result.mean("train_time_s")
     train = figure(result, "train_return") if "train_return" in columns else None
     info = [column for column in table.stored.trials if column.startswith("info.")]
@@ -243,6 +253,8 @@ def _variant(table: Table, entry: RankedVariant, columns: tuple[str, ...]) -> Ro
         "in the search": candidate and candidate.variant,
         "search score": search_score(table, candidate),
         "final return": figure(result, "final_return"),
+        "test return": figure(result, "test_return"),
+        "RL's gain": _gain(table.gains.get(result)),
         "actions": result.actions,
         "cut off": _show(percent, result.mean("cut_rate") or None),
         "train return": train or _show(number, result.mean("train_return")),
@@ -252,9 +264,17 @@ def _variant(table: Table, entry: RankedVariant, columns: tuple[str, ...]) -> Ro
         "steps/s": _show(number, speed, flags=variant_marks(result)),
         "time": _show(duration, time, flags=variant_marks(result)),
     }
-    drop = table.dropped.get(result.original)
+    drop = None if result.baseline else table.dropped.get(result.original)
     slower = drop is not None and drop.by == "auc" != columns[0]
     return row | {"verdict": "worse (auc)" if slower else entry.verdict}
+
+
+def _gain(found: Difference | None) -> Cell | None:
+    if found is None:
+        return None
+    spread = found.bounded and found.low < found.high
+    ends = f"{number(found.low)} to {number(found.high)}" if spread else ""
+    return Cell(number(found.mean), found.mean, remark=ends)
 
 
 def _endings(result: VariantResults, interval: bool) -> Row:
