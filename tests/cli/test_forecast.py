@@ -7,10 +7,10 @@ import ray
 from commands import write_experiment
 
 from rlsweep import api
-from rlsweep.cli.checking import workers_advice
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.sweep import forecast
 from rlsweep.sweep.forecast import Machine, sweep_s
+from rlsweep.text.checks import workers_advice
 from rlsweep.training import pace
 from rlsweep.training.pace import Pace, pace_of
 

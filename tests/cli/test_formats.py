@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from rich.cells import cell_len
 
-from rlsweep.cli.formats import Format, print_rows, render
+from rlsweep.text.formats import Format, Output, render
 
 WIDE = [
     {"variant": "ppo workers=2 lr=0.0003 名前 " + "x" * 50}
@@ -16,7 +16,7 @@ WIDE = [
 
 
 def test_json_has_plain_values_and_null_for_missing(capsys):
-    print_rows([{"a": np.int64(1), "b": np.nan}, {"c": [64, 64], "a": "=1"}], Format.json)
+    Output(Format.json).rows([{"a": np.int64(1), "b": np.nan}, {"c": [64, 64], "a": "=1"}])
     assert json.loads(capsys.readouterr().out) == [
         {"a": 1, "b": None, "c": None},
         {"a": "=1", "b": None, "c": [64, 64]},
@@ -57,7 +57,7 @@ def test_control_characters_never_reach_the_terminal(format):
 
 
 def test_piped_text_has_a_whole_line_a_row(capsys):
-    print_rows(WIDE, Format.text)
+    Output().rows(WIDE)
     *_, line = capsys.readouterr().out.splitlines()
     assert line.startswith(WIDE[0]["variant"])
     assert line.endswith("1,013")

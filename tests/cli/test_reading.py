@@ -10,10 +10,10 @@ from synthetic import Variant, grid, puzzle, trial_id, worker_study, write_sweep
 from typer.testing import CliRunner
 
 from rlsweep.cli import reading
-from rlsweep.cli.formats import Format
 from rlsweep.errors import InputError
 from rlsweep.report.page import render
 from rlsweep.spec.trial import Trial
+from rlsweep.text.formats import Format
 
 app = typer.Typer()
 for command in (reading.table, reading.scaling, reading.report, reading.plot):

@@ -11,12 +11,12 @@ from rlsweep.errors import InputError, RlsweepError
 
 
 def main(marker: str) -> int:
-    from rlsweep.cli.formats import say
     from rlsweep.cli.running import run_and_show
     from rlsweep.results.sharing import require_shared
     from rlsweep.results.store import Store
     from rlsweep.sweep.options import JOB_FILE
     from rlsweep.sweep.progress import Display
+    from rlsweep.text.formats import say
 
     plan, location, options = pickle.loads(Path(JOB_FILE).read_bytes())
     try:

@@ -10,7 +10,6 @@ import typer
 
 from rlsweep.cli import (
     checking,
-    planning,
     policies,
     reading,
     running,
@@ -18,11 +17,11 @@ from rlsweep.cli import (
     submitting,
     trusting,
 )
-from rlsweep.cli.formats import say
 from rlsweep.cli.streams import harden_streams, restart_if_needed
 from rlsweep.envs.watchdog import guard_exit
 from rlsweep.errors import InputError, RlsweepError
 from rlsweep.importing import own_process
+from rlsweep.text.formats import say
 
 # Typer's boxed help gives every flag a type, as if `--all <bool>` took a value.
 app = typer.Typer(
@@ -34,7 +33,7 @@ app = typer.Typer(
 )
 
 for command in (
-    *(starter.init, checking.check, planning.plan, running.run),
+    *(starter.init, checking.check, checking.plan, running.run),
     *(reading.table, reading.scaling, reading.report, reading.plot),
     *(policies.evaluate, policies.export, trusting.trust),
     *(submitting.submit, submitting.status, submitting.logs, submitting.stop, submitting.fetch),

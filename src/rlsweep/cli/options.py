@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from rlsweep.cli.formats import Format
 from rlsweep.errors import InputError
+from rlsweep.text.formats import Format
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="An experiment file.", readable=False)]
 Sets = Annotated[

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rlsweep.cli.formats import Format, print_rows, printable, say
 from rlsweep.cli.options import Formatted
 from rlsweep.cli.reading import Folder
 from rlsweep.errors import InputError
+from rlsweep.text.formats import Format, Output, printable, say
 
 if TYPE_CHECKING:
     from rlsweep.sweep.rescoring import Rescoring
@@ -84,15 +84,16 @@ def evaluate(
             frames = record_video(scoring, trial, checkpoint.value, video, video_episodes)
             print(printable(f"Wrote {frames:,} frames to {video}."))
         row, notes = evaluate_trial(scoring, trial, checkpoint.value)
-    print_rows([row if format in (Format.csv, Format.json) else _readable(row)], format)
+    to = Output(format)
+    to.rows([row if to.for_programs else _readable(row)])
     for note in notes:
         say(note)
 
 
 def _evaluate_all(scoring: "Rescoring", checkpoint: str, format: Format) -> None:
     from rlsweep.analysis.table import Table
-    from rlsweep.cli.summaries import show_variants
     from rlsweep.sweep.evaluate import evaluate_all
+    from rlsweep.text.summaries import show_variants
 
     with redirect_stdout(sys.stderr):
         stored, notes = evaluate_all(scoring, checkpoint)
@@ -101,7 +102,7 @@ def _evaluate_all(scoring: "Rescoring", checkpoint: str, format: Format) -> None
         f"The final scores below are of each trial's {checkpoint} policy, on "
         f"{scoring.episodes} episodes{how}. The folder is not changed."
     )
-    show_variants(Table.of(stored, "final_return"), format, [], policy=checkpoint)
+    show_variants(Table.of(stored, "final_return"), Output(format), [], policy=checkpoint)
     for note in notes:
         say(note)
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rlsweep.cli.formats import Format, say
 from rlsweep.errors import InputError
 from rlsweep.importing import uncollected
+from rlsweep.text.formats import Format, Output, say
 
 if TYPE_CHECKING:
     from rlsweep.results.frames import StoredSweep
@@ -54,7 +54,7 @@ def table(
     """Rank the variants (choices of settings), and say which are significantly worse."""
     with uncollected():
         from rlsweep.analysis.table import Table
-        from rlsweep.cli import summaries
+        from rlsweep.text import summaries
 
     views = {"--trials": trials, "--effects": effects, "--across-envs": across_envs}
     chosen = [flag for flag, wanted in views.items() if wanted]
@@ -63,13 +63,13 @@ def table(
     ranked = Table.of(_open(folders, where, earlier), rank_by)
     names = [name.strip() for text in columns or [] for name in text.split(",") if name.strip()]
     if trials:
-        summaries.show_trials(ranked, format, names)
+        summaries.show_trials(ranked, Output(format), names)
     elif effects:
-        summaries.show_effects(ranked, format, names)
+        summaries.show_effects(ranked, Output(format), names)
     elif across_envs:
-        summaries.show_across_envs(ranked, format, names)
+        summaries.show_across_envs(ranked, Output(format), names)
     else:
-        summaries.show_variants(ranked, format, names)
+        summaries.show_variants(ranked, Output(format), names)
 
 
 def scaling(
@@ -82,9 +82,9 @@ def scaling(
 ) -> None:
     """Show what more workers bought and cost, and why."""
     with uncollected():
-        from rlsweep.cli.summaries import show_scaling
+        from rlsweep.text.summaries import show_scaling
 
-    show_scaling(_open([folder], where), format, forecast or [])
+    show_scaling(_open([folder], where), Output(format), forecast or [])
 
 
 def report(folders: Folders, rank_by: RankBy = None, earlier: Earlier = False) -> None:
@@ -108,7 +108,8 @@ def plot(
         typer.Option(
             metavar="NAME",
             help="curves, evaluation, seeds, ranking, speedup, time-split, effects, heatmap, "
-            "outcomes, across-envs, search-progress, search-settings or importance.",
+            "outcomes, across-envs, profile, improvement, search-progress, search-settings or "
+            "importance.",
         ),
     ] = "curves",
     x: Annotated[
@@ -129,6 +130,11 @@ def plot(
     by: Annotated[
         str | None, typer.Option(metavar="KEY", help="A curve per value of this setting.")
     ] = None,
+    panels: Annotated[
+        str | None,
+        typer.Option(metavar="KEY", help="A panel per value of this setting. Each env has one."),
+    ] = None,
+    columns: Annotated[int | None, typer.Option(metavar="N", help="Panels in a row.")] = None,
     smoothing: Annotated[
         str | None,
         typer.Option(
@@ -171,12 +177,15 @@ def plot(
 ) -> None:
     """Save a figure as PNG, SVG or PDF, for a paper or a slide."""
     with uncollected():
-        from rlsweep.report.plot import PlotOptions, save_figure
+        from rlsweep.report.plot import PlotOptions
+        from rlsweep.report.plot import plot as draw
 
     options = PlotOptions(
         x=x,
         y=y,
         by=by,
+        panels=panels,
+        columns=columns,
         rank_by=rank_by,
         smoothing=smoothing,
         band=band,
@@ -189,18 +198,19 @@ def plot(
         label=label,
         caption=caption,
     )
-    text = save_figure(_open(folders, where, earlier), figure, output, options)
+    drawn = draw(_open(folders, where, earlier), figure, vars(options), flags=True)
+    drawn.save(output)
     if not caption:
-        say(f"For its caption: {text}")
+        say(f"For its caption: {drawn.caption}")
     print(output)
 
 
 def show_summary(stored: "StoredSweep", format: Format) -> None:
     """The table on standard output; its verdicts and the main scaling findings as notes."""
     from rlsweep.analysis.table import Table
-    from rlsweep.cli import summaries
+    from rlsweep.text import summaries
 
-    summaries.show_variants(Table.of(stored), format, [], scaling=True)
+    summaries.show_variants(Table.of(stored), Output(format), [], scaling=True)
 
 
 def _open(

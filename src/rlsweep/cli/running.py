@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rlsweep.cli.formats import Format
 from rlsweep.cli.options import File, Formatted, MaxConcurrent, Out, Sets, TimeLimit, time_limit_s
+from rlsweep.text.formats import Format
 
 if TYPE_CHECKING:
     from rlsweep.results.store import Store

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from rlsweep.cli.formats import printable
 from rlsweep.errors import InputError
+from rlsweep.text.formats import printable
 
 _STARTER = ("experiments", "envs", "cluster.yaml")
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
-from rlsweep.cli.formats import Format, printable, say
 from rlsweep.cli.options import File, Formatted, MaxConcurrent, Sets, TimeLimit, time_limit_s
 from rlsweep.errors import InputError
+from rlsweep.text.formats import Format, printable, say
 
 if TYPE_CHECKING:
     from rlsweep.cluster.client import Jobs

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rlsweep.cli.formats import say
+from rlsweep.text.formats import say
 
 
 def trust(folder: Annotated[str, typer.Argument(metavar="DIR", help="A results folder.")]) -> None:

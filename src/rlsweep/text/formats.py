@@ -9,6 +9,7 @@ import re
 import shutil
 import sys
 import unicodedata
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, TextIO
 
@@ -49,14 +50,26 @@ class Format(StrEnum):
     latex = "latex"
 
 
-def print_rows(rows: Rows, format: Format) -> None:
-    """Print to standard output. On a terminal, text is fitted to its width; nothing is cut."""
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-    try:
-        print(render(rows, format, width), end="", flush=True)
-    except BrokenPipeError:
-        # A reader such as `head` has had enough, which must not change a sweep's exit status.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+@dataclass(frozen=True)
+class Output:
+    """Results go to ``out`` in a format, and the notes on them to ``err``."""
+
+    format: Format = Format.text
+    out: TextIO = field(default_factory=lambda: sys.stdout)
+    err: TextIO = field(default_factory=lambda: sys.stderr)
+
+    @property
+    def for_programs(self) -> bool:
+        return self.format in (Format.csv, Format.json)
+
+    def rows(self, rows: Rows) -> None:
+        """On a terminal, text is fitted to its width; nothing is cut."""
+        width = shutil.get_terminal_size().columns if self.out.isatty() else None
+        try:
+            print(render(rows, self.format, width), end="", file=self.out, flush=True)
+        except BrokenPipeError:
+            # A reader such as `head` has had enough, which must not change a sweep's exit status.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.out.fileno())
 
 
 def render(rows: Rows, format: Format, width: int | None = None) -> str:

@@ -1,14 +1,13 @@
-"""``rlsweep plan``."""
+"""What ``plan`` shows."""
 
 from collections import Counter
-from typing import Annotated, Any
 
-import typer
+from rlsweep.planning.memory import size_text
+from rlsweep.results.store import Store
+from rlsweep.sweep.plan import Plan
+from rlsweep.sweep.preview import Row, plan_notes, trial_rows, variant_row
+from rlsweep.text.formats import Format, Output, say
 
-from rlsweep.cli.formats import Format, print_rows, say
-from rlsweep.cli.options import File, Formatted, Sets
-
-Row = dict[str, Any]
 _HEADINGS = {
     "num_envs": "envs",
     "steps_per_round": "steps per round",
@@ -22,38 +21,26 @@ _HEADINGS = {
 }
 
 
-def plan(
-    file: File,
-    out: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Say which trials this folder still needs.")
-    ] = None,
-    sets: Sets = None,
-    format: Formatted = Format.text,
-) -> None:
-    """List each variant's batch size, gradient steps, CPUs and memory. Trains nothing."""
-    from rlsweep import api
-    from rlsweep.sweep.preview import plan_notes, trial_rows, variant_row
-
-    planned, store = api.prepare(file, sets, out)
-    notes = plan_notes(planned)
-    if out is not None and planned.experiment.search is None:
-        rows = trial_rows(planned, store)
+def show_plan(plan: Plan, store: Store | None, to: Output) -> list[Row]:
+    """Returns a row per variant or, given the store, per trial."""
+    notes = plan_notes(plan)
+    if store is not None and plan.experiment.search is None:
+        rows = shown = trial_rows(plan, store)
         states = Counter(row["state"] for row in rows)
         notes.append(f"Trials: {', '.join(f'{n} {state}' for state, n in states.items())}.")
     else:
-        rows = [variant_row(planned, variant) for variant in planned.variants]
-        if format == Format.text:
-            rows = [_readable(row) for row in rows]
+        rows = shown = [variant_row(plan, variant) for variant in plan.variants]
+        if to.format == Format.text:
+            shown = [_readable(row) for row in rows]
             notes.append("A round samples one batch of env steps, and then learns.")
             notes.append("Memory is for one trial, without the env's own, which `check` measures.")
-    print_rows(rows, format)
+    to.rows(shown)
     for note in notes:
-        say(note)
+        say(note, to.err)
+    return rows
 
 
 def _readable(row: Row) -> Row:
-    from rlsweep.planning.memory import size_text
-
     if "most_seeds" in row:
         row = row | {"seeds": f"{row['seeds']} to {row['most_seeds']}"}
     return {

@@ -1,0 +1,1 @@
+"""Tables and findings as text, for the commands and for Python alike."""

@@ -1,0 +1,144 @@
+"""What ``check`` finds out about an experiment's envs, and how long the sweep should take."""
+
+from typing import Any
+
+from rlsweep.analysis.wording import counted, duration, number
+from rlsweep.envs.checks.check import CheckReport
+from rlsweep.planning.trials import PlannedVariant
+from rlsweep.sweep.fit import memory_findings
+from rlsweep.sweep.forecast import Machine, best_workers, sweep_s, this_machine
+from rlsweep.sweep.plan import Plan, env_key
+from rlsweep.text.formats import Format, Output, Rows, say
+
+
+def show_check(plan: Plan, to: Output) -> Rows:
+    """Of a checked plan. Returns a row per env."""
+    first_users: dict[str, PlannedVariant] = {}
+    for planned in plan.variants:
+        first_users.setdefault(env_key(planned), planned)
+    checked = [(planned, plan.checks[key]) for key, planned in first_users.items()]
+    memory = {planned.name: memory_findings(plan, planned) for planned, _ in checked}
+    warnings = {p.name: [*report.warnings, *memory[p.name][2]] for p, report in checked}
+    for planned, report in checked:
+        if (other := plan.evaluation_check(planned)) and other is not report:
+            warnings[planned.name] += other.warnings
+    for warning in dict.fromkeys(warning for found in warnings.values() for warning in found):
+        say(f"Warning: {warning}", to.err)
+    machine = this_machine(plan)
+    trials = sum(len(planned.settings.seeds) for planned in plan.variants)
+    rows = [
+        _row(p, report, machine) | {"warnings": len(warnings[p.name]), **memory[p.name][1]}
+        for p, report in checked
+    ]
+    if to.format != Format.text:
+        to.rows(rows)
+        say(_sweep_time(plan, trials, machine), to.err)
+        return rows
+    for planned, report in checked:
+        which = f" ({planned.name})" if len(checked) > 1 else ""
+        verdict = (
+            "it can be trained, despite the warnings"
+            if warnings[planned.name]
+            else "no faults found"
+        )
+        say(f"{planned.facts.name}{which}: {verdict}.", to.out)
+        for label, text in [
+            *_findings(planned, report, trials, machine),
+            ("memory", memory[planned.name][0]),
+        ]:
+            say(f"  {label:<15}{text}", to.out)
+        if (other := plan.evaluation_check(planned)) and other is not report:
+            say(f"  {'evaluation env':<15}random policy: {_random_play(other)}", to.out)
+        print(file=to.out)
+    say(_sweep_time(plan, trials, machine), to.out)
+    return rows
+
+
+def _row(planned: PlannedVariant, report: CheckReport, machine: Machine) -> dict[str, Any]:
+    workers, speedup = best_workers(planned, report, machine)
+    return {
+        "env": planned.facts.name,
+        "variant": planned.name,
+        "step_cost_s": report.step_cost_s,
+        "step_waits": report.step_waits,
+        "random_return": report.random_return,
+        "mean_episode_length": report.mean_episode_length,
+        "obeys_seed": report.obeys_seed,
+        "warnings": len(report.warnings),
+        "best_workers": workers,
+        "forecast_speedup": speedup,
+    }
+
+
+def _findings(
+    planned: PlannedVariant, report: CheckReport, trials: int, machine: Machine
+) -> list[tuple[str, str]]:
+    codec, cost_s = report.resolved.observations, report.step_cost_s
+    seen = [counted(codec.vector_size, "value")] if codec.vector_size else []
+    seen += [f"a camera of {h} by {w} with {counted(c, 'channel')}" for c, h, w in codec.images]
+    cost = f"{number(cost_s * 1e6)} µs" if cost_s < 1e-3 else f"{number(cost_s * 1e3)} ms"
+    return [
+        ("observations", ", ".join(seen)),
+        ("actions", planned.facts.action_space),
+        *(("adapted", fix) for fix in (*report.resolved.notes, *report.fixes)),
+        *_kind(planned),
+        ("time per step", f"{cost}, {'mostly waiting' if report.step_waits else 'using the CPU'}"),
+        ("random policy", _random_play(report)),
+        ("workers", workers_advice(planned, report, trials, machine)),
+    ]
+
+
+def _random_play(report: CheckReport) -> str:
+    if report.mean_episode_length is None:
+        return f"no episode ended in {counted(report.steps, 'step')}"
+    length, episodes = number(report.mean_episode_length), counted(report.episodes, "episode")
+    if report.random_return is None:
+        return f"episode length {length}, over {episodes}; steps are too slow to measure its return"
+    mean = number(report.random_return)
+    return f"mean return {mean} and episode length {length}, over {episodes}"
+
+
+def _kind(planned: PlannedVariant) -> list[tuple[str, str]]:
+    facts = planned.facts
+    if facts.kind == "many_agents":
+        return [("agents", "they share one policy, and each one's step counts as an env step")]
+    if facts.kind == "vector":
+        return [("vector env", f"in use, in blocks of {min(facts.block, planned.batch.num_envs)}")]
+    offer = "available: `vectorize: true` steps many copies in one call"
+    return [("vector env", offer)] if facts.offers_vector else []
+
+
+def workers_advice(
+    planned: PlannedVariant, report: CheckReport, trials: int, machine: Machine
+) -> str:
+    workers, speedup = best_workers(planned, report, machine)
+    gain = f"{workers} should make a trial about {speedup:.1f} times as fast"
+    if workers and not report.step_waits and trials >= machine.cores:
+        return f"{gain}, but not the sweep: its {trials} trials already keep every core busy"
+    if workers:
+        return f"worth adding: {gain}"
+    if planned.batch.num_envs == 1:
+        return "no speed-up with num_envs: 1, since each worker needs an env of its own"
+    if planned.batch.num_envs <= planned.facts.block:
+        return "no speed-up, since all of num_envs are in one vector env"
+    if machine.cores == 1 and not report.step_waits:
+        return "no speed-up on this machine's one core"
+    return "not needed: workers only step envs, which is a small part of this trial's time"
+
+
+def _sweep_time(plan: Plan, trials: int, machine: Machine) -> str:
+    most = plan.at_most()
+    low, high = sweep_s(plan, machine)
+    high = high if most is plan else sweep_s(most, machine)[1]
+    span = duration(high) if high < 1.2 * low else f"{duration(low)} to {duration(high)}"
+    what = counted(trials, "trial")
+    if most is not plan:
+        what = f"{trials} to {sum(len(v.settings.seeds) for v in most.variants)} trials"
+    if plan.experiment.search is not None:
+        what = f"One candidate of the search, trained in full ({what}),"
+    return (
+        f"{what} should take roughly {span} on this machine's {counted(machine.cores, 'core')}, "
+        "start-up and evaluation included."
+        + " The stock engine takes longer, as its sampling is not timed."
+        * any(planned.engine == "stock" for planned in plan.variants)
+    )
