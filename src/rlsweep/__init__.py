@@ -11,27 +11,36 @@ from typing import TYPE_CHECKING, Any
 from rlsweep.errors import InputError, RlsweepError
 
 if TYPE_CHECKING:
-    from rlsweep.api import load, load_policy, run
+    from rlsweep.api import check, fetch, load, load_policy, plan, run
     from rlsweep.envs.instances import instance_index
+    from rlsweep.starter_files import init
+    from rlsweep.submitting import ClusterJob, find_job, submit
     from rlsweep.trusting import trust
     from rlsweep.view import Results
 
 __all__ = [
+    "ClusterJob",
     "InputError",
     "Results",
     "RlsweepError",
+    "check",
+    "fetch",
+    "find_job",
+    "init",
     "instance_index",
     "load",
     "load_policy",
+    "plan",
     "run",
+    "submit",
     "trust",
 ]
 
 # Imported on first use, so that the command line and Ray's workers start quickly.
 _HOMES = {
-    "run": "api",
-    "load": "api",
-    "load_policy": "api",
+    **dict.fromkeys(["check", "plan", "run", "load", "load_policy", "fetch"], "api"),
+    **dict.fromkeys(["submit", "find_job", "ClusterJob"], "submitting"),
+    "init": "starter_files",
     "trust": "trusting",
     "Results": "view",
     "instance_index": "envs.instances",

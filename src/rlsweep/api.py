@@ -1,22 +1,26 @@
-"""rlsweep from Python: ``run``, ``load``, ``load_policy``, and the steps that commands share.
+"""rlsweep from Python: the twins of the commands, and the steps that the two share.
 
 Each function imports what only it needs, so that a mistake in a file is reported at once.
 """
 
+import io
 import os
+import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, Literal
 
 from rlsweep.errors import InputError
+from rlsweep.keywords import public, whole
 from rlsweep.results.store import Store
 from rlsweep.spec.experiment import Overrides, Source, read_experiment
 
 if TYPE_CHECKING:
-    from rlsweep.cluster.client import Jobs
+    import pandas as pd
+
     from rlsweep.networks.loaded import LoadedPolicy
     from rlsweep.networks.policy import Policy
     from rlsweep.results.frames import StoredSweep
@@ -29,6 +33,36 @@ if TYPE_CHECKING:
 Location = str | os.PathLike[str]
 
 
+@public
+def check(experiment: Source, *, overrides: Mapping[str, Any] | None = None) -> "pd.DataFrame":
+    """Test the envs with random actions, and print what is found. Returns a row per env."""
+    import pandas as pd
+
+    from rlsweep.text.checks import show_check
+    from rlsweep.text.formats import Output
+
+    with unloading():
+        planned = prepare(experiment, overrides, None)[0].checked()
+        return pd.DataFrame(show_check(planned, Output(out=sys.stderr)))
+
+
+@public
+def plan(
+    experiment: Source, *, out: Location | None = None, overrides: Mapping[str, Any] | None = None
+) -> "pd.DataFrame":
+    """A row per variant or, given ``out``, per trial with its state. Prints the notes on them."""
+    import pandas as pd
+
+    from rlsweep.text.formats import Format, Output
+    from rlsweep.text.plans import show_plan
+
+    with unloading():
+        planned, store = prepare(experiment, overrides, out)
+        notes_only = Output(Format.json, out=io.StringIO())
+        return pd.DataFrame(show_plan(planned, None if out is None else store, notes_only))
+
+
+@public
 def run(
     experiment: Source,
     *,
@@ -37,27 +71,22 @@ def run(
     address: str | None = None,
     in_process: bool = False,
     max_concurrent: int | None = None,
+    time_limit: float | str | None = None,
 ) -> "Results":
     """Train whatever ``out`` is missing of an experiment, given as a file or a dict.
 
     ``overrides`` maps dotted keys to values, and ``address`` names a Ray cluster to join. With
     ``in_process`` no Ray is started: trials run here, one after another, where ``print`` and
-    ``breakpoint()`` work. Failed trials are in the results; bad input raises InputError before
-    anything is trained.
+    ``breakpoint()`` work. After ``time_limit``, in seconds or like ``"2h"``, they save and stop.
+    Failed trials are in the results; bad input raises InputError before anything is trained.
     """
-    from rlsweep.envs.loading.importer import unload
     from rlsweep.sweep.options import RunOptions
     from rlsweep.sweep.progress import Display
 
-    if max_concurrent is not None and (type(max_concurrent) is not int or max_concurrent < 1):
-        cause = f"max_concurrent cannot be {max_concurrent!r}."
-        raise InputError("rlsweep.run", cause, "Give a whole number of trials, 1 or more.")
-    display, options = Display(), RunOptions(address, max_concurrent, in_process=in_process)
-    try:
-        plan, store = prepare(experiment, overrides, out, in_process=in_process)
-        outcome = execute(checked(plan, display), store, options, display)
-    finally:
-        unload()
+    options = RunOptions(address, *limits(max_concurrent, time_limit), in_process=in_process)
+    with unloading():
+        planned, store = prepare(experiment, overrides, out, in_process=in_process)
+        outcome = execute(checked(planned, display := Display()), store, options, display)
     if outcome.signalled:
         raise KeyboardInterrupt("The trials are saved. Run the same experiment again to go on.")
     return load(store.folder.location)
@@ -75,16 +104,74 @@ def load(folder: Location, *more: Location, earlier: bool = False) -> "Results":
     return Results(open_sweeps([folder, *more], earlier))
 
 
+@public
 def load_policy(
     folder: Location, trial: str | None = None, checkpoint: Literal["best", "last"] = "best"
 ) -> "LoadedPolicy":
     """A function from the env's raw observation to its action. It also takes batches.
 
-    ``trial`` is an id from the trials table, by default the top one.
+    ``folder`` is a results folder, ``Results`` or a policy's ``.zip``. ``trial`` is an id from the
+    trials table, by default the top one.
     """
     from rlsweep.networks.loaded import LoadedPolicy
 
-    return LoadedPolicy(stored_policy(Store(folder), trial, checkpoint)[1])
+    if not isinstance(folder, str | PurePath):
+        from rlsweep.view import Results
+
+        if isinstance(folder, Results):
+            folder, trial = folder._home(trial)
+    path = Path(folder).expanduser()
+    if not (path.is_file() or (path.suffix.lower() == ".zip" and not path.is_dir())):
+        return LoadedPolicy(stored_policy(Store(folder), trial, checkpoint)[1])
+    if trial is not None or checkpoint != "best":
+        cause = "this file is one policy, so there is no trial or checkpoint to choose."
+        raise InputError(str(path), cause, "Leave them out, or give the results folder.")
+    from rlsweep.networks.policy_file import open_policy
+
+    return LoadedPolicy(open_policy(path))
+
+
+@public
+def fetch(folder: Location, *, out: Location | None = None) -> "Results":
+    """Copy a cluster's results to ``out``, by default results/NAME, also while their job runs."""
+    return load(copy_here(folder, out)[0])
+
+
+def copy_here(folder: Location, out: Location | None) -> tuple[str, int]:
+    """Where the copy is, and how many files were new to it."""
+    from rlsweep.cluster import fetching
+    from rlsweep.sweep.plan import default_folder
+
+    source = Store(folder)
+    target = Store(out or default_folder(source.sweep().name))
+    return target.folder.location, fetching.fetch(source, target)
+
+
+def limits(
+    max_concurrent: int | None, time_limit: float | str | None
+) -> tuple[int | None, float | None]:
+    """Both checked, and the time in seconds."""
+    from rlsweep.values import seconds
+
+    try:
+        limit = None if time_limit is None else seconds(time_limit)
+    except ValueError as error:
+        cause, _, remedy = str(error).partition("\n")
+        raise InputError("--time-limit", f"this {cause}", remedy) from None
+    if limit == 0:
+        raise InputError("--time-limit", "this leaves no time to train.", "Give more than 0.")
+    return None if max_concurrent is None else whole("max_concurrent", max_concurrent), limit
+
+
+@contextmanager
+def unloading() -> Iterator[None]:
+    """Afterwards the user's process holds none of the envs' modules."""
+    from rlsweep.envs.loading.importer import unload
+
+    try:
+        yield
+    finally:
+        unload()
 
 
 def stored_policy(store: Store, trial: str | None, checkpoint: str) -> tuple[str, "Policy"]:
@@ -155,33 +242,6 @@ def execute(
             except InputError as error:
                 display.note(f"The report was not written. {error}")
     return outcome
-
-
-def submit(
-    source: Source,
-    overrides: Overrides | None,
-    out: Location,
-    jobs: "Jobs",
-    max_concurrent: int | None = None,
-    time_limit_s: float | None = None,
-) -> tuple[str, Store]:
-    """Check the envs here, and send the experiment to a cluster. Returns the job and its folder."""
-    from rlsweep.cluster import submission
-    from rlsweep.cluster.package import Package
-    from rlsweep.sweep.index import commit_of
-    from rlsweep.sweep.options import RunOptions, job_files
-    from rlsweep.sweep.progress import Display
-
-    jobs.require_same_versions()
-    plan, store = prepare(source, overrides, out)
-    submission.require_free(jobs, store.folder)
-    plan = checked(plan, Display())
-    with tempfile.TemporaryDirectory() as scratch:
-        package = Package.gather(plan.envs.values(), plan.experiment.pip, Path(scratch))
-        commit, homes = commit_of(plan.experiment.base_dir), package.env_homes
-        options = RunOptions(None, max_concurrent, time_limit_s, commit=commit, env_homes=homes)
-        files = job_files(plan, store.folder.location, options)
-        return submission.submit(jobs, store.folder, package.runtime_env(files)), store
 
 
 def _warm_report() -> None:

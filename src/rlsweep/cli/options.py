@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from rlsweep.errors import InputError
 from rlsweep.text.formats import Format
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="An experiment file.", readable=False)]
@@ -26,16 +25,3 @@ MaxConcurrent = Annotated[
 TimeLimit = Annotated[
     str | None, typer.Option(metavar="T", help="Save and stop after this long, such as 90s or 2h.")
 ]
-
-
-def time_limit_s(text: str | None) -> float | None:
-    from rlsweep.values import seconds
-
-    try:
-        limit = None if text is None else seconds(text)
-    except ValueError as error:
-        cause, _, remedy = str(error).partition("\n")
-        raise InputError("--time-limit", f"this {cause}", remedy) from None
-    if limit == 0:
-        raise InputError("--time-limit", "this leaves no time to train.", "Give more than 0.")
-    return limit

@@ -67,7 +67,6 @@ def evaluate(
     format: Formatted = Format.text,
 ) -> None:
     """Score a saved policy on new episodes."""
-    from rlsweep.evaluation.video import check_video_path
     from rlsweep.results.store import Store
     from rlsweep.sweep.evaluate import evaluate_trial, record_video
     from rlsweep.sweep.rescoring import Rescoring
@@ -80,7 +79,6 @@ def evaluate(
         return _evaluate_all(scoring, checkpoint.value, format)
     with redirect_stdout(sys.stderr):
         if video:
-            check_video_path(video)
             frames = record_video(scoring, trial, checkpoint.value, video, video_episodes)
             print(printable(f"Wrote {frames:,} frames to {video}."))
         row, notes = evaluate_trial(scoring, trial, checkpoint.value)
@@ -97,11 +95,6 @@ def _evaluate_all(scoring: "Rescoring", checkpoint: str, format: Format) -> None
 
     with redirect_stdout(sys.stderr):
         stored, notes = evaluate_all(scoring, checkpoint)
-    how = "".join([", sampling" * scoring.sample, *(f", {flag}" for flag in scoring.sets)])
-    say(
-        f"The final scores below are of each trial's {checkpoint} policy, on "
-        f"{scoring.episodes} episodes{how}. The folder is not changed."
-    )
     show_variants(Table.of(stored, "final_return"), Output(format), [], policy=checkpoint)
     for note in notes:
         say(note)
@@ -109,11 +102,13 @@ def _evaluate_all(scoring: "Rescoring", checkpoint: str, format: Format) -> None
 
 def export(
     folder: Folder,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="An .onnx file.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="An .onnx or .zip file.")
+    ],
     trial: Trial = None,
     checkpoint: Which = Checkpoint.best,
 ) -> None:
-    """Save a policy as an ONNX model that maps the env's observations to its actions."""
+    """Save a policy as one file: an ONNX model, or a .zip for rlsweep.load_policy."""
     from rlsweep.results.store import Store
     from rlsweep.sweep.stored_policies import export_policy
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rlsweep.cli.options import File, Formatted, MaxConcurrent, Out, Sets, TimeLimit, time_limit_s
+from rlsweep.cli.options import File, Formatted, MaxConcurrent, Out, Sets, TimeLimit
 from rlsweep.text.formats import Format
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def run(
     """Train the trials that the results folder lacks, print the table and write the report."""
     from rlsweep import api
 
-    limit = time_limit_s(time_limit)
+    limits = api.limits(max_concurrent, time_limit)
     plan, store = api.prepare(file, sets, out, in_process=in_process)
 
     from rlsweep.cli.live import display_for_stderr
@@ -45,7 +45,7 @@ def run(
 
     # A display that redraws itself would write over the env's prints and a debugger's prompt.
     display = Display() if in_process else display_for_stderr()
-    options = RunOptions(address, max_concurrent, limit, in_process=in_process)
+    options = RunOptions(address, *limits, in_process=in_process)
     raise typer.Exit(run_and_show(api.checked(plan, display), store, options, display, format))
 
 

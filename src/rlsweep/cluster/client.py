@@ -46,10 +46,13 @@ class Jobs:
         self.url = _checked(url)
         logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.WARNING)
         # Ray would prefer these to the address that it is given.
-        for name in "RAY_ADDRESS", "RAY_API_SERVER_ADDRESS":
-            os.environ.pop(name, None)
-        with self._explained():
-            self._client = _Client(self.url)
+        names = {"RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"} & set(os.environ)
+        hidden = {name: os.environ.pop(name) for name in names}
+        try:
+            with self._explained():
+                self._client = _Client(self.url)
+        finally:
+            os.environ.update(hidden)
 
     def require_same_versions(self) -> None:
         """A job is sent as a pickle, and leans on the inside of one Ray release."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlsweep.evaluation.video import film
+from rlsweep.evaluation.video import check_video_path, film
 from rlsweep.redaction import masked_text
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.outputs import writing
@@ -24,7 +24,7 @@ def evaluate_trial(
     scoring: Rescoring, trial_id: str | None, checkpoint: str
 ) -> tuple[dict[str, Any], list[str]]:
     """One row of figures, by default for the top trial, and its notes."""
-    store, sets = scoring.store, scoring.sets
+    store, sets = scoring.store, scoring.changes
     trial = find_trial(store, trial_id, checkpoint)
     variant, policy = trial.variant, scoring.policy(trial, checkpoint)
     rows, summary = scoring.play(trial, policy), store.manifest(trial.id).summary
@@ -56,7 +56,14 @@ def evaluate_trial(
 def evaluate_all(scoring: Rescoring, checkpoint: str) -> tuple[StoredSweep, list[str]]:
     """The results with every finished trial's new scores, and their notes."""
     stored, played = scoring.play_all(checkpoint)
-    trials, notes = (trial for trial in scoring.store.sweep().trials if trial.id in played), []
+    trials = (trial for trial in scoring.store.sweep().trials if trial.id in played)
+    how = ", ".join(
+        [f"{scoring.episodes} episodes", *["sampling"] * scoring.sample, *scoring.changes]
+    )
+    notes = [
+        f"These final scores are of each trial's {checkpoint} policy, on {how}. "
+        "The folder is not changed."
+    ]
     if chosen := sum(scoring.chose(trial, checkpoint) for trial in trials):
         notes.append(f"In {chosen} of {len(played)} trials the policy {_CHOSEN} {_USE_LAST}")
     if same := sum(map(are_identical, played.values())):
@@ -70,6 +77,7 @@ def record_video(
     scoring: Rescoring, trial_id: str | None, checkpoint: str, path: Path, episodes: int
 ) -> int:
     """Of the first episodes that ``evaluate_trial`` plays. Returns the number of frames."""
+    check_video_path(path)
     trial = find_trial(scoring.store, trial_id, checkpoint)
     policy, first = scoring.policy(trial, checkpoint), range(min(episodes, scoring.episodes))
     with scoring.opened(trial, "rgb_array") as env, writing(path):

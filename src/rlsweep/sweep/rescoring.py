@@ -1,6 +1,6 @@
 """Scoring stored policies afterwards, on their own evaluation env or on a changed one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +17,7 @@ from rlsweep.evaluation.scoring import score
 from rlsweep.networks.policy import NumpyPolicy
 from rlsweep.networks.policy_file import read_policy
 from rlsweep.planning.spaces import space_difference
-from rlsweep.redaction import remember_secrets
+from rlsweep.redaction import masked, remember_secrets
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.migrations.policy import lifted_policy
 from rlsweep.results.records import (
@@ -31,11 +31,12 @@ from rlsweep.results.store import Store
 from rlsweep.results.summary import score_figures
 from rlsweep.results.trust import trusted_env
 from rlsweep.spec.document import Document
-from rlsweep.spec.experiment import override_layers
+from rlsweep.spec.experiment import Overrides, override_layers, text_of
 from rlsweep.spec.layers import merged, stack
 from rlsweep.spec.settings import Evaluation
 from rlsweep.spec.trial import Trial
 from rlsweep.spec.validation import validated
+from rlsweep.sweep.stored_policies import require_checkpoint
 
 _ENV_OPTIONS = ("env_config", "wrappers", "max_episode_steps")
 Rows = list[dict[str, Any]]
@@ -43,13 +44,20 @@ Rows = list[dict[str, Any]]
 
 @dataclass(frozen=True)
 class Rescoring:
-    """``sets`` are ``KEY=VALUE``, laid over the env that scored each variant."""
+    """``sets`` are overrides, laid over the env that scored each variant."""
 
     store: Store
-    sets: Sequence[str]
+    sets: Overrides
     sample: bool
     episodes: int
     seed: int
+
+    @property
+    def changes(self) -> list[str]:
+        """The overrides as ``KEY=VALUE``."""
+        if isinstance(self.sets, Mapping):
+            return [f"{key}={text_of(masked(value, key))}" for key, value in self.sets.items()]
+        return list(self.sets)
 
     def env(self, variant: VariantRecord) -> ResolvedEnv:
         if (key := variant.scoring_env_key) not in self._envs:
@@ -93,6 +101,7 @@ class Rescoring:
 
     def play_all(self, checkpoint: str) -> tuple[StoredSweep, dict[str, Rows]]:
         """The results as if these had been the finished trials' final episodes."""
+        require_checkpoint(self.store, checkpoint)
         stored = StoredSweep.open(self.store)
         sweep, manifests, played = stored.sweep, dict(stored.manifests), {}
         variants = {v.name: self._as_scored(v) for v in sweep.variants if v.phase != "search"}
@@ -128,7 +137,9 @@ class Rescoring:
             label += f" ({twins.index(scoring) + 1})" if twins.index(scoring) else ""
         label += "" if greedy else " (sampled)"
         changes = {"scoring_key": scoring, "scoring_env": label, "scoring_env_key": key}
-        return variant.model_copy(update={**changes, "greedy": greedy})
+        # The stored scores of baselines and on the test env are of other episodes.
+        unplayed = {"baselines": {}, "test_key": ""}
+        return variant.model_copy(update={**changes, **unplayed, "greedy": greedy})
 
     @cached_property
     def _sweep(self) -> SweepRecord:
@@ -143,8 +154,11 @@ class Rescoring:
         return {}
 
     def _changed(self, env: ResolvedEnv) -> ResolvedEnv:
-        flags = [flag.strip().removeprefix("evaluation.") for flag in self.sets]
-        document = stack(Document({}, "--set"), *override_layers(flags))
+        keys = [key.strip().removeprefix("evaluation.") for key in self.sets]
+        sets: Overrides = keys
+        if isinstance(self.sets, Mapping):
+            sets = dict(zip(keys, self.sets.values(), strict=True))
+        document = stack(Document({}, "--set"), *override_layers(sets))
         remember_secrets(document.data)
         for key in document.data:
             if key not in _ENV_OPTIONS:

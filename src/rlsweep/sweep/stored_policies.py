@@ -6,7 +6,7 @@ from pathlib import Path
 from rlsweep.analysis.ranking import top_trial
 from rlsweep.errors import InputError
 from rlsweep.networks.policy import NumpyPolicy
-from rlsweep.networks.policy_file import read_policy
+from rlsweep.networks.policy_file import read_policy, save_policy
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.outputs import writing
 from rlsweep.results.records import VariantRecord
@@ -20,11 +20,16 @@ WHICH = {
 }
 
 
+def require_checkpoint(store: Store, checkpoint: str) -> None:
+    if checkpoint not in WHICH:
+        cause = f"there is no {checkpoint!r} checkpoint."
+        raise InputError(store.folder.location, cause, "Choose best or last.")
+
+
 def find_trial(store: Store, trial_id: str | None, checkpoint: str) -> Trial[VariantRecord]:
     """By default the top one. Raises InputError unless it has saved that policy."""
     place, trials = store.folder.location, {t.id: t for t in store.sweep().all_trials()}
-    if checkpoint not in WHICH:
-        raise InputError(place, f"there is no {checkpoint!r} checkpoint.", "Choose best or last.")
+    require_checkpoint(store, checkpoint)
     if trial_id is None:
         trial_id = top_trial(StoredSweep.open(store))
     elif trial_id not in trials:
@@ -43,20 +48,25 @@ def policy_of(store: Store, trial_id: str, checkpoint: str) -> NumpyPolicy:
 
 
 def export_policy(store: Store, trial_id: str | None, checkpoint: str, output: Path) -> list[str]:
-    """Write an ONNX model. Returns the lines that describe it."""
-    if output.suffix.lower() != ".onnx":
-        raise InputError(str(output), "export writes ONNX.", "End the file's name in .onnx.")
-    if find_spec("onnx") is None:
+    """Write an ONNX model or a policy file. Returns the lines that describe it."""
+    if (kind := output.suffix.lower()) not in (".onnx", ".zip"):
+        cause, remedy = "export writes ONNX or a policy file.", "End its name in .onnx or .zip."
+        raise InputError(str(output), cause, remedy)
+    if kind == ".onnx" and find_spec("onnx") is None:
         raise InputError("export", "this needs onnx.", "Install it: pip install onnx")
-    from rlsweep.networks.onnx_graph import signature, to_onnx
-
     trial = find_trial(store, trial_id, checkpoint)
     policy = policy_of(store, trial.id, checkpoint)
-    with writing(output):
-        output.parent.mkdir(parents=True, exist_ok=True)
-        output.write_bytes(model := to_onnx(policy))
     lines = [f"The {checkpoint} policy of trial {trial.id}:"]
-    lines += [f"  {line}" for line in signature(model)]
+    if kind == ".zip":
+        save_policy(policy, output)
+        lines.append("  `rlsweep.load_policy` reads it, with no results folder.")
+    else:
+        from rlsweep.networks.onnx_graph import signature, to_onnx
+
+        with writing(output):
+            output.parent.mkdir(parents=True, exist_ok=True)
+            output.write_bytes(model := to_onnx(policy))
+        lines += [f"  {line}" for line in signature(model)]
     if not policy.greedy:
         lines.append("It samples its actions, as it did when it was scored.")
     return [*lines, WHICH[checkpoint]]
