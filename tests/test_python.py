@@ -15,7 +15,7 @@ import pytest
 import typer
 from commands import command_here, write_experiment
 from markets import BASE, trained
-from synthetic import Variant, grid, write_sweep
+from synthetic import Variant, grid, puzzle, write_sweep
 
 import rlsweep
 from rlsweep import ClusterJob, InputError, Results
@@ -99,12 +99,16 @@ def test_printing_gives_the_terminals_table_and_answer(swept):
         ({"format": "latex", "columns": ["variant", "auc"]}, "table --columns variant,auc"),
         ({"format": "markdown", "of": "effects"}, "table --effects"),
         ({"format": "csv", "of": "trials", "rank_by": "auc"}, "table --trials --rank-by auc"),
-        ({"format": "markdown", "of": "scaling"}, "scaling"),
     ],
 )
 def test_a_table_for_a_paper_is_the_commands_output(swept, keywords, flags):
     done = command_here(*flags.split(), swept.path, "--format", keywords["format"])
     assert swept.summary(**keywords) == done.stdout
+
+
+def test_the_scaling_table_is_the_commands_output(tmp_path):
+    text = Results(write_sweep(tmp_path, puzzle(), records=False)).summary("scaling")
+    assert text == command_here("scaling", tmp_path).stdout and "Worker counts" in text
 
 
 def test_where_takes_numpys_values_and_alternatives(swept):
@@ -175,7 +179,7 @@ def test_evaluate_plays_the_commands_episodes(market):
     flags = "--episodes=4", "--seed=3", "--sample", "--set=env_config.price=2"
     same = ["trial", "episodes", "mean_return", "std_return"]
     pd.testing.assert_frame_equal(frame[same], as_frame("evaluate", market.path, *flags)[same])
-    free = {"evaluation.env_config.price": np.int64(0), "env_config.bonus": 7}
+    free = {"evaluation.env_config.price": 0, "env_config.bonus": 7}
     every = market.evaluate(episodes=2, overrides=free, all_trials=True)
     assert every[["final_return", "seeds"]].to_numpy().tolist() == [[35, 2]]
 

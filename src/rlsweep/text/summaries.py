@@ -39,9 +39,9 @@ def show_variants(
     blocks = [replace(block, policy=policy) for block in tables.variant_blocks(table)]
     if len(found.overall) > 1:
         blocks.append(tables.overall_block(found.overall))
-    notes(to, found.problems)
-    print(end="\n" * bool(found.problems), file=to.err, flush=True)
-    _show(table.rows(), blocks, to, columns, [entry.result for entry in table.entries])
+    notes(to, opening := [*found.baselines, *found.problems])
+    print(end="\n" * bool(opening), file=to.err, flush=True)
+    _show(table.rows(), blocks, to, columns, [entry.result for entry in table.standings])
     _show_changes(table, to)
     said = [*found.verdicts, *found.caveats, *found.effects, *found.across_envs]
     said += [*(found.headlines if scaling else ()), *earlier_trials(table)]
