@@ -131,8 +131,7 @@ def test_a_class_from_a_script_travels_by_value_with_a_stable_hash(project, tmp_
     third = run("PAY = {'a', 'b', 'c', 'd'}")
     for a, b, c in zip(first, second, third, strict=True):
         assert a.facts.source_hash == b.facts.source_hash != c.facts.source_hash
-        with pytest.raises(InputError, match="defined in a script"):
-            ResolvedEnv.from_json(a.to_json(), a.sources)
+        assert first_reward(ResolvedEnv.from_json(a.to_json(), a.sources).make()) == 6
     assert [first_reward(resolved.make()) for resolved in third] == [8, 8]
 
 

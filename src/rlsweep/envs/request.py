@@ -3,7 +3,10 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from rlsweep.envs.loading.objects import PythonObject
 
 
 @dataclass(frozen=True)
@@ -32,15 +35,19 @@ class EnvRequest:
     """The absolute path of the interpreter that runs the env, if it is not this one."""
     files: tuple[str, ...] = ()
     """Files and folders to count, store and send, besides those that the env is seen to read."""
+    objects: Mapping[str, "PythonObject"] = field(default_factory=dict, compare=False)
+    """What texts in ``env``, ``config`` and ``wrappers`` stand for."""
 
     @property
     def name(self) -> str:
+        if isinstance(self.env, str) and self.env in self.objects:
+            return self.objects[self.env].label
         name = self.env if isinstance(self.env, str) else getattr(self.env, "__name__", "the env")
         return name.rpartition(":")[2]
 
     def portable(self) -> "EnvRequest":
         """Enough for messages in another process, to which a script's class cannot be pickled."""
-        return replace(self, env=self.name)
+        return replace(self, env=self.name, objects={})
 
     def place(self, key: str) -> str:
         """``file:line`` of a top-level experiment key, or of ``env`` where the key is unset."""

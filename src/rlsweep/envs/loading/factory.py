@@ -1,13 +1,16 @@
 """How to build an env once its code can be imported."""
 
 import copy
+import gzip
 import inspect
+import json
 import pickle
 import re
 import sys
 import textwrap
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
@@ -20,26 +23,15 @@ from rlsweep.envs.adapters.single import adapt, layers
 from rlsweep.envs.adapters.vector import BatchedEnv, FirstOfBatch, is_vector_env
 from rlsweep.envs.faults import BuildError, env_line, env_traceback, one_line
 from rlsweep.envs.loading.importer import entry_module
+from rlsweep.envs.loading.instance import InstanceFactory
+from rlsweep.envs.loading.objects import label_of, restored, unpickled
 from rlsweep.envs.subprocess_env.building import call_with_context, is_rllib_style, load_entry_point
 from rlsweep.envs.watchdog import close_env
+from rlsweep.errors import InputError
 from rlsweep.spelling import misspelling_of
 
-# Unpickling a class in the process that defined it would overwrite the user's own class.
-_originals: dict[bytes, Any] = {}
 # An annotation that allows a function or a space, and nothing else but None.
 _OBJECT = re.compile(r"'?([\w.]+\.)?(Callable|Space)(\[.*\])?( \| None)?'?( = |$)")
-
-
-def pickle_by_value(thing: Any) -> bytes:
-    import cloudpickle
-
-    pickled = cloudpickle.dumps(thing)
-    _originals[pickled] = thing
-    return pickled
-
-
-def _unpickled(pickled: bytes) -> Any:
-    return _originals.get(pickled) or pickle.loads(pickled)
 
 
 class OtherId(NamedTuple):
@@ -54,7 +46,7 @@ class OtherId(NamedTuple):
         return replace(pickle.loads(self.bare_spec), entry_point=self._enter)
 
     def _enter(self, **arguments: Any) -> Any:
-        return load_entry_point(_unpickled(self.entry))(**arguments)
+        return load_entry_point(unpickled(self.entry)[0])(**arguments)
 
 
 @dataclass(frozen=True)
@@ -64,10 +56,11 @@ class EnvFactory:
     What the user's script defined or registered cannot be imported elsewhere. It travels as
     ``registration`` (an EnvSpec's JSON) or, failing that, as ``pickled``, described by
     ``fingerprint``. ``other_ids`` are those that it may ask ``gym.make`` for. One ``in_subprocess``
-    is looked up and built by ``python``.
+    is looked up and built by ``python``. ``objects`` are the pickles that texts in ``config`` and
+    ``wrappers`` stand for.
     """
 
-    kind: Literal["id", "callable", "tune", "guest"]
+    kind: Literal["id", "callable", "instance", "tune", "guest"]
     target: str
     imports: tuple[str, ...] = ()
     config: Mapping[str, Any] = field(default_factory=dict)
@@ -80,6 +73,37 @@ class EnvFactory:
     other_ids: Mapping[str, OtherId] = field(default_factory=dict, repr=False, compare=False)
     python: str | None = None
     vectorize: bool = False
+    objects: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        """All but the pickles."""
+        data = asdict(replace(self, pickled=None, fingerprint="", other_ids={}, objects={}))
+        del data["objects"]
+        return data
+
+    def pickles(self) -> bytes | None:
+        """The rest, as JSON, so that reading it back runs nothing."""
+        if not self.from_script:
+            return None
+        parts = [sys.version_info[:2], self.pickled, self.objects, self.other_ids]
+        text = json.dumps(parts, default=lambda data: b64encode(data).decode())
+        return gzip.compress(text.encode(), compresslevel=1, mtime=0)
+
+    def with_pickles(self, stored: bytes) -> "EnvFactory":
+        python, pickled, objects, others = json.loads(gzip.decompress(stored))
+        if tuple(python) != sys.version_info[:2]:
+            version = ".".join(map(str, python))
+            cause = f"this env holds objects from Python {version}, which no other can rebuild."
+            raise InputError(self.target, cause, f"Use Python {version}.")
+        return replace(
+            self,
+            pickled=pickled and b64decode(pickled),
+            objects={text: b64decode(data) for text, data in objects.items()},
+            other_ids={
+                name: OtherId(b64decode(spec), b64decode(entry), text, tuple(modules))
+                for name, (spec, entry, text, modules) in others.items()
+            },
+        )
 
     @property
     def in_subprocess(self) -> bool:
@@ -96,7 +120,8 @@ class EnvFactory:
         for module in self.imports:
             import_module(module)
         if self.pickled:
-            return _unpickled(self.pickled)
+            is_instance = self.kind == "instance"
+            return InstanceFactory(self.pickled) if is_instance else unpickled(self.pickled)[0]
         if self.registration:
             return EnvSpec.from_json(self.registration)
         if self.kind == "callable":
@@ -112,7 +137,7 @@ class EnvFactory:
             # One that an earlier env brought to this process may mean something else.
             if name not in registry or entry_module(registry[name]) == __name__:
                 registry[name] = other.spec()
-        config = copy.deepcopy(dict(self.config))
+        config = restored(self.config, self.objects)
         if render_mode:
             config["render_mode"] = render_mode
         limit = self.max_episode_steps
@@ -139,7 +164,7 @@ class EnvFactory:
             if self.wrappers:
                 env = _OwnObservations(env)
             for name, arguments in self.wrappers:
-                env = _wrapped(env, name, copy.deepcopy(dict(arguments)))
+                env = _wrapped(env, *restored((name, arguments), self.objects))
         except BaseException:
             close_env(env)
             raise
@@ -181,9 +206,10 @@ class EnvFactory:
         return gym.make(adapted)
 
 
-def _wrapped(env: gym.Env, name: str, arguments: dict[str, Any]) -> gym.Env:
+def _wrapped(env: gym.Env, entry: Any, arguments: dict[str, Any]) -> gym.Env:
     """YAML has no tuple and no dtype, so a list or a name stands for one where it is asked for."""
-    wrapper, short = load_entry_point(name), name.partition(":")[2]
+    wrapper, name = load_entry_point(entry), entry if isinstance(entry, str) else label_of(entry)
+    short = name.rpartition(":")[2]
     check_arguments(wrapper, arguments, "wrappers", skip=1)
     try:
         for key, parameter in inspect.signature(wrapper).parameters.items():

@@ -15,11 +15,14 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id, registry
 
+from rlsweep import values
 from rlsweep.envs.adapters.env_adapter import old_gym_spec
 from rlsweep.envs.faults import BuildError, shown
-from rlsweep.envs.loading.factory import EnvFactory, OtherId, pickle_by_value, tune_creator
+from rlsweep.envs.loading.factory import EnvFactory, OtherId, tune_creator
 from rlsweep.envs.loading.fingerprint import Fingerprint, import_name
 from rlsweep.envs.loading.importer import entry_module
+from rlsweep.envs.loading.instance import InstanceFactory
+from rlsweep.envs.loading.objects import CopyError, PythonObject, pack, pickle_by_value
 from rlsweep.envs.loading.ownership import is_user_file, is_user_module
 from rlsweep.envs.request import EnvRequest
 from rlsweep.envs.subprocess_env.building import load_entry_point
@@ -99,22 +102,38 @@ def _is_library(name: str) -> bool:
 def draft(request: EnvRequest, locator: Locator) -> EnvFactory:
     """The factory as far as it is known before any of the named files is imported."""
     in_subprocess = bool(request.env_python) or request.env == "unity"
-    if in_subprocess and not isinstance(request.env, str):
+    used = values.texts_in([request.config, request.wrappers])
+    objects = {text: request.objects[text] for text in used if text in request.objects}
+    given = request.objects.get(request.env) if isinstance(request.env, str) else pack(request.env)
+    if in_subprocess and given:
         remedy = "Move it to a file of its own, and write `env: FILE.py:Name`."
         raise BuildError("env_python", "another interpreter cannot be sent a class.", remedy)
+    if in_subprocess and (sent := objects.keys() & values.texts_in(request.config)):
+        cause = f"another interpreter cannot be sent a {objects[min(sent)].label}."
+        raise BuildError("env_config", cause, "Give plain values, or a file's path as text.")
+    modules = [name for each in objects.values() for name in each.modules]
+    wrappers = [
+        (n if n in objects else _wrapper(n, locator), dict(kw)) for n, kw in request.wrappers
+    ]
     factory = EnvFactory(
         kind="guest" if in_subprocess else "id",
         target="",
-        imports=tuple(locator.module(name, "imports") for name in request.imports),
+        imports=(
+            *(locator.module(name, "imports") for name in request.imports),
+            *filter(locator.loaded_module, modules),
+        ),
         config=dict(request.config),
-        wrappers=tuple((_wrapper(name, locator), dict(kw)) for name, kw in request.wrappers),
+        wrappers=tuple(wrappers),
         max_episode_steps=request.max_episode_steps,
         other_ids={} if in_subprocess or is_built_in(request) else dict(_other_ids()),
         python=request.env_python,
         vectorize=request.vectorize,
+        from_script=bool(objects),
+        objects={text: each.pickled for text, each in objects.items()},
     )
-    if not isinstance(request.env, str):
-        return _for_callable(replace(factory, kind="callable"), request.env, locator)
+    if given:
+        return _for_object(factory, given, locator)
+    assert isinstance(request.env, str)
     source, _, name = request.env.rpartition(":")
     if name.endswith(".py"):
         remedy = f"Write {request.env}:ClassName, or list the file under imports and name its id."
@@ -143,8 +162,9 @@ def complete(factory: EnvFactory, known: EnvFactory | None, locator: Locator) ->
     for module in () if factory.in_subprocess else factory.imports:
         _import(module, "imports")
     for wrapper, _arguments in factory.wrappers:
-        module, _, name = wrapper.partition(":")
-        _attribute(module, name, key="wrappers")
+        if wrapper not in factory.objects:
+            module, _, name = wrapper.partition(":")
+            _attribute(module, name, key="wrappers")
     if factory.kind != "id":
         return factory
     module, _, name = factory.target.rpartition(":")
@@ -209,11 +229,23 @@ def _registered(name: str) -> EnvSpec | None:
     return registry.get(name) or old_gym_spec(name)
 
 
-def _for_callable(factory: EnvFactory, creator: Any, locator: Locator) -> EnvFactory:
-    if name := _importable(creator, locator):
-        return replace(factory, target=name)
-    name = getattr(creator, "__name__", type(creator).__name__)
-    return _by_value(replace(factory, target=name), creator, locator)
+def _for_object(factory: EnvFactory, given: PythonObject, locator: Locator) -> EnvFactory:
+    modules = tuple(filter(locator.loaded_module, given.modules))
+    if given.import_name and modules == given.modules:
+        return replace(factory, kind="callable", target=given.import_name)
+    if factory.config and not given.is_callable:
+        cause = f"env_config cannot reach {given.label}, which is already built."
+        remedy = "Give its class, or a function that builds it, as the env."
+        raise BuildError("env_config", cause, remedy)
+    return replace(
+        factory,
+        kind="callable" if given.is_callable else "instance",
+        target=given.label,
+        imports=(*factory.imports, *modules),
+        pickled=given.pickled,
+        fingerprint=given.description if given.is_callable else "",
+        from_script=True,
+    )
 
 
 def _for_spec(factory: EnvFactory, spec: EnvSpec, locator: Locator) -> EnvFactory:
@@ -226,7 +258,7 @@ def _for_spec(factory: EnvFactory, spec: EnvSpec, locator: Locator) -> EnvFactor
             if EnvSpec.from_json(portable.to_json()) == portable:
                 return replace(factory, registration=portable.to_json())
     by_value = _by_value(factory, replace(spec, entry_point=entry), locator)
-    return replace(by_value, from_script=not (name and factory.imports))
+    return replace(by_value, from_script=factory.from_script or not (name and factory.imports))
 
 
 def _importable(creator: Any, locator: Locator) -> str | None:
@@ -239,7 +271,7 @@ def _importable(creator: Any, locator: Locator) -> str | None:
 def _by_value(factory: EnvFactory, thing: Any, locator: Locator) -> EnvFactory:
     try:
         pickled = pickle_by_value(thing)
-    except Exception as error:
+    except CopyError as error:
         raise BuildError(
             "env",
             f"{factory.target} cannot be sent to other processes: {error}.",
@@ -255,6 +287,8 @@ def _by_value(factory: EnvFactory, thing: Any, locator: Locator) -> EnvFactory:
 
 def identity(found: Any) -> Any:
     """The part of an EnvSpec or a creator that decides how the env behaves."""
+    if isinstance(found, InstanceFactory):
+        return found.identity()
     if not isinstance(found, EnvSpec):
         return found
     wrappers = [(wrapper.entry_point, wrapper.kwargs) for wrapper in found.additional_wrappers]

@@ -19,6 +19,8 @@ from rlsweep.envs.spaces.actions import ActionCodec
 from rlsweep.envs.spaces.observations import ObservationCodec
 from rlsweep.errors import InputError
 
+_PICKLES = "python-objects.json.gz"
+
 
 @dataclass(frozen=True)
 class ResolvedEnv:
@@ -57,7 +59,8 @@ class ResolvedEnv:
     @property
     def sources(self) -> Mapping[str, bytes]:
         """The user's code and data files behind the env, by relative path."""
-        return self.snapshot.sources
+        pickles = self.factory.pickles()
+        return {**self.snapshot.sources, **({_PICKLES: pickles} if pickles else {})}
 
     def recording(self, late: LateFiles) -> Self:
         """One whose copies note in ``late`` the files that loading did not see them read."""
@@ -78,14 +81,14 @@ class ResolvedEnv:
             return build_hosted(self.factory, folder, render_mode, block)
 
     def to_json(self) -> dict[str, Any]:
-        """All but ``sources``, which are stored as files, and anything pickled."""
+        """All but ``sources``, which are stored as files."""
         return {
             "facts": asdict(self.facts),
             "observations": self.observations.to_json(),
             "actions": self.actions.to_json(),
             "record_info": list(self.record_info),
             "info_reductions": dict(self.info_reductions),
-            "blueprint": asdict(replace(self.factory, pickled=None, fingerprint="", other_ids={})),
+            "blueprint": self.factory.to_json(),
             "snapshot": self.snapshot.to_json(),
             "time_limit": self.time_limit,
             "patience": self.patience,
@@ -99,13 +102,14 @@ class ResolvedEnv:
     @classmethod
     def from_json(cls, data: Mapping[str, Any], sources: Mapping[str, bytes]) -> Self:
         facts, factory = EnvFacts(**data["facts"]), EnvFactory(**data["blueprint"])
-        snapshot = Snapshot.from_json(data["snapshot"], sources)
-        if factory.from_script:
-            raise InputError(
-                facts.name,
-                "this env was defined in a script or notebook, so the results cannot rebuild it.",
-                "Play it there with rlsweep.load_policy, or move it to a file of its own.",
-            )
+        files = {name: content for name, content in sources.items() if name != _PICKLES}
+        snapshot = Snapshot.from_json(data["snapshot"], files)
+        # Only by the recipe's word, since one of Gymnasium's own envs is built with no trust.
+        if factory.from_script and _PICKLES in sources:
+            factory = factory.with_pickles(sources[_PICKLES])
+        elif factory.from_script:
+            cause = "this env was defined in a script or notebook, and the results hold no copy."
+            raise InputError(facts.name, cause, "Run the experiment again, which stores one.")
         for path in snapshot.modules.values():
             if path not in sources:
                 cause = f"the stored copy of the env's file {path} is missing."
