@@ -37,6 +37,8 @@ class Figure:
     """What must be known to read it."""
     params: dict[str, Any] = field(default_factory=dict)
     """The values of the parameters that its panels read."""
+    columns: int | None = None
+    """How many panels stand in a row, if they share their axes' titles."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Subject:
     table: Table
     axes: tuple[Axis, ...] = ("env_steps",)
     by: str | None = None
+    panels: str | None = None
+    columns: int | None = None
     y: str = RETURN
     smoothing: float = SMOOTHING
     band: BandKind | None = None
@@ -146,8 +150,13 @@ def config(font_size: float = FONT_SIZE) -> Spec:
     }
 
 
+def panel_title(text: str, font_size: float, remarks: list[str] | None = None) -> Spec:
+    style = {"anchor": "middle", "frame": "group", "fontSize": font_size, "subtitleColor": SOFT}
+    return {"text": text, "subtitle": remarks or "", "subtitleFontSize": font_size - 1, **style}
+
+
 def side_by_side(figure: Figure) -> Spec:
-    return {"concat": figure.panels, "columns": 3, "spacing": 24}
+    return {"concat": figure.panels, "columns": figure.columns or 3, "spacing": 24}
 
 
 def specification(figure: Figure) -> Spec:

@@ -7,6 +7,7 @@ from rlsweep.analysis.estimates import t_quantile
 from rlsweep.analysis.traces import AXES, POINTS, RETURN, SOURCES, Source, of_episodes
 from rlsweep.analysis.variants import Row, VariantResults, distinct
 from rlsweep.analysis.wording import is_share
+from rlsweep.report.baseline_charts import flat_lines
 from rlsweep.report.canvas import PALETTE, Spec, Subject, compact, layer
 from rlsweep.report.curve_charts import (
     BANDS,
@@ -14,7 +15,6 @@ from rlsweep.report.curve_charts import (
     curve_chart,
     line_style,
     scopes,
-    shared_target,
 )
 from rlsweep.report.glossary import HEALTH, column_title, curve_meaning, curve_title
 from rlsweep.report.tables import flag_key, heading
@@ -40,9 +40,13 @@ def explorer_data(subject: Subject) -> Row | None:
             for result in members
             if (traces := subject.curves.seed_traces(result, source, y))
         ]
-        return {"name": name, "target": shared_target(members, source, y), "curves": curves}
+        return {
+            "name": name,
+            "lines": flat_lines(subject.table, members, source, y),
+            "curves": curves,
+        }
 
-    figures = [
+    figures: list[Row] = [
         {
             "key": f"{source} {y}",
             "group": source.title() if of_episodes(y) else "Training health",
@@ -61,9 +65,12 @@ def explorer_data(subject: Subject) -> Row | None:
     figures.sort(key=lambda figure: figure["group"] == "Training health")
     most = max(len(subject.curves.trials(result)) for result in results)
     identical = len(results) > 1 == len(distinct(results))
+    lines = max(
+        (len(scope["lines"]) for figure in figures for scope in figure["scopes"]), default=0
+    )
     return {
-        "chart": _with_cursor(curve_chart("points", "view", None)),
-        "saved": curve_chart("points", "view", 2) | {"width": 640, "height": 340},
+        "chart": _with_cursor(curve_chart("points", "view", None, lines)),
+        "saved": curve_chart("points", "view", 2, lines) | {"width": 640, "height": 340},
         "dashes": DASHES,
         "figures": figures,
         "clocks": [_clocks(subject, result, merge) for result in results],

@@ -18,7 +18,15 @@ from rlsweep.analysis.table import Table
 from rlsweep.analysis.traces import AXES, Axis, Source
 from rlsweep.analysis.wording import listing
 from rlsweep.errors import InputError
-from rlsweep.report import curve_charts, panel_charts, scaling_charts, score_charts, search_charts
+from rlsweep.report import (
+    aggregate_charts,
+    curve_charts,
+    overlay_charts,
+    panel_charts,
+    scaling_charts,
+    score_charts,
+    search_charts,
+)
 from rlsweep.report.canvas import (
     FONT_SIZE,
     SOFT,
@@ -34,10 +42,11 @@ from rlsweep.results.frames import StoredSweep
 from rlsweep.spelling import closest
 
 _WORKERS = "finished trials at two worker counts"
+_ENVS = "two choices of settings, each run on several envs"
 _SEARCH = "a search with scored candidates"
 FIGURES: dict[str, tuple[Callable[[Subject], list[Figure]], str]] = {
-    "curves": (curve_charts.curves, "a trial with training episodes"),
-    "evaluation": (curve_charts.evaluation, "a trial with periodic evaluation"),
+    "curves": (overlay_charts.curves, "a trial with training episodes"),
+    "evaluation": (overlay_charts.evaluation, "a trial with periodic evaluation"),
     "seeds": (panel_charts.seeds, "a trial with training episodes"),
     "ranking": (score_charts.ranking, "a finished trial"),
     "speedup": (scaling_charts.speedup, _WORKERS),
@@ -45,18 +54,22 @@ FIGURES: dict[str, tuple[Callable[[Subject], list[Figure]], str]] = {
     "effects": (score_charts.effects, "a swept setting that changes what is learned"),
     "heatmap": (score_charts.heatmap, "two swept settings that change what is learned"),
     "outcomes": (panel_charts.outcomes, "an env that reports is_success or outcome"),
-    "across-envs": (score_charts.across_envs, "two choices of settings, each run on several envs"),
+    "across-envs": (aggregate_charts.aggregates, _ENVS),
+    "profile": (aggregate_charts.profiles, _ENVS),
+    "improvement": (aggregate_charts.improvements, _ENVS),
     "search-progress": (search_charts.progress, _SEARCH),
     "search-settings": (search_charts.settings, _SEARCH),
     "importance": (search_charts.importance, "a search with enough finished candidates"),
 }
 """Each figure's name, with what draws it and what it needs."""
 _CURVES = ("curves", "evaluation")
+_ACROSS = ("across-envs", "profile", "improvement")
 TAKEN_BY = {
+    "columns": (*_CURVES, "across-envs"),
     **dict.fromkeys(["x", "y"], (*_CURVES, "seeds")),
     **dict.fromkeys(["by", "panels", "band", "no_seeds"], _CURVES),
     "smoothing": ("curves", "seeds"),
-    "label": (*_CURVES, "seeds", "ranking", "time-split", "outcomes", "across-envs"),
+    "label": (*_CURVES, "seeds", "ranking", "time-split", "outcomes", *_ACROSS),
 }
 """The options that only some figures have."""
 PAPER_DPI = 300
@@ -161,16 +174,21 @@ def _subject(stored: StoredSweep, name: str, options: PlotOptions) -> Subject:
     if options.band:
         band = _chosen("--band", options.band, list(curve_charts.BANDS))
         subject = replace(subject, band=cast(BandKind, band))
+    source: Source = "evaluation" if name == "evaluation" else "training"
     if options.y:
-        source: Source = "evaluation" if name == "evaluation" else "training"
         subject = replace(
             subject, y=subject.curves.resolve(table.results, source, options.y, "--y")
         )
-    names = [result.name for result in table.results]
+    if columns := _within("--columns", options.columns, 1, 20):
+        subject = replace(subject, columns=int(columns))
     if options.by:
-        subject = replace(subject, by=(key := resolve_key(options.by, table.results, "--by")))
-        names = list(dict.fromkeys(curve_charts.by_name(s, key) for s in table.results))
-    elif name == "across-envs":
+        subject = replace(subject, by=resolve_key(options.by, table.results, "--by"))
+    if options.panels:
+        subject = replace(subject, panels=resolve_key(options.panels, table.results, "--panels"))
+    names = [result.name for result in table.results]
+    if name in _CURVES:
+        names = overlay_charts.curve_names(subject, source)
+    elif name in _ACROSS:
         names = [overall.name for overall in across_envs(table)]
     return replace(subject, labels=_parse_labels(options.label or [], names))
 
@@ -179,9 +197,13 @@ def _document(figures: list[Figure], subject: Subject, options: PlotOptions, cap
     """A size is that of the whole figure if it has one panel, and otherwise that of each panel."""
     panels = [panel for figure in figures for panel in figure.panels]
     for panel in panels:
-        _label_axes(panel, {"x": options.x_label, "y": options.y_label})
+        for channel, title in (("x", options.x_label), ("y", options.y_label)):
+            for axis in _axes(panel, channel) if title is not None else []:
+                axis["title"] = title
         if subject.size and "facet" not in panel:
             panel["width"], panel["height"] = subject.size
+    for figure in figures:
+        _share_titles(figure)
     heading = options.title
     if len(panels) == 1 and "facet" not in panels[0]:
         document = panels[0]
@@ -204,12 +226,24 @@ def _document(figures: list[Figure], subject: Subject, options: PlotOptions, cap
     return standalone(document, params) | {"config": config(subject.font_size)}
 
 
-def _label_axes(panel: Spec, titles: dict[str, str | None]) -> None:
-    for channel, encoding in panel.get("encoding", {}).items():
-        if titles.get(channel) is not None and "title" in encoding:
-            encoding["title"] = titles[channel]
-    for part in [*panel.get("layer", []), *([panel["spec"]] if "spec" in panel else [])]:
-        _label_axes(part, titles)
+def _axes(panel: Spec, channel: str) -> list[Spec]:
+    """The encodings that give this axis its title."""
+    own = panel.get("encoding", {}).get(channel, {})
+    parts = [*panel.get("layer", []), *([panel["spec"]] if "spec" in panel else [])]
+    return [own] * ("title" in own) + [axis for part in parts for axis in _axes(part, channel)]
+
+
+def _share_titles(figure: Figure) -> None:
+    """Only the left panels name the y axis and its rows, and only the lowest an x axis."""
+    if not (columns := figure.columns):
+        return
+    for n, panel in enumerate(figure.panels):
+        for y in _axes(panel, "y") if n % columns else []:
+            y["title"], y["axis"] = None, y["axis"] | {"labels": y.get("type") == "quantitative"}
+        if below := figure.panels[n + columns : n + columns + 1]:
+            title = _axes(below[0], "x")[0]["title"]
+            for x in _axes(panel, "x"):
+                x["title"] = None if x["title"] == title else x["title"]
 
 
 def _converted(document: Spec, kind: str, on_paper: bool) -> bytes:

@@ -1,15 +1,15 @@
-"""Scores by variant, by setting and across envs."""
+"""Scores by variant and by setting."""
 
 from typing import Any
 
 import numpy as np
 
 from rlsweep.analysis import effects as analysis
-from rlsweep.analysis.across_envs import across_envs as overall
 from rlsweep.analysis.estimates import Estimate
 from rlsweep.analysis.ranking import Ranking
 from rlsweep.analysis.variants import Row, VariantResults, distinct, figure, grouped
 from rlsweep.analysis.wording import is_share, number, percent, setting
+from rlsweep.report.baseline_charts import baseline_lines
 from rlsweep.report.canvas import (
     GREY,
     INK,
@@ -29,6 +29,7 @@ from rlsweep.report.glossary import column_title
 from rlsweep.report.tables import flag_key, variant_marks
 from rlsweep.spec.metrics import TIMINGS, WHOLE_RUN, column_of, lower_wins
 
+RANDOM = "random"
 MOST_ROWS = 60
 VERDICTS = {
     "best": PALETTE[0],
@@ -62,18 +63,13 @@ def ranking_figure(subject: Subject, found: Ranking, scope: str = "") -> Figure 
     if len(found.contenders) > len(shown):
         note += f" These are the top {len(shown)} of {len(found.contenders)}."
     note += f" {flag_key(shown)}" if timed else ""
-    return Figure(scope, [_dots(subject, rows, metric)], note.strip()) if rows else None
-
-
-def across_envs(subject: Subject) -> list[Figure]:
-    rows = [
-        _point(subject.label(found.name), found.iqm, None)
-        for found in overall(subject.table)[:MOST_ROWS]
-    ]
-    if len(rows) < 2:
-        return []
-    note = "0 is a random policy and 1 the env's target; failing those, its worst and best seed."
-    return [Figure("", [_dots(subject, rows, "Normalised score (interquartile mean)")], note)]
+    if not rows:
+        return None
+    chart = _dots(subject, rows, metric)
+    if lines := baseline_lines(subject.table, shown, metric):
+        chart["layer"] += _baselines(subject, lines, rows, chart["layer"][-1]["encoding"]["x"])
+        note += " Dashed lines are the baselines' means."
+    return Figure(scope, [chart], note.strip())
 
 
 def effects(subject: Subject) -> list[Figure]:
@@ -156,17 +152,42 @@ def _dots(subject: Subject, rows: list[Row], metric: str) -> Spec:
     x = quantity("mean", column_title(metric), axis, zero=False, nice=False, padding=12)
     step = 26 if len(rows) <= 12 else 18
     color = _verdict_colour([row["verdict"] for row in rows])
+    tick = {"type": "tick", "size": subject.font_size, "thickness": 1, "color": INK}
     layers = [
+        picked(rows, {"type": "rule", "strokeWidth": step - 3, "opacity": 0.13}, y=y),
+        layer(rows, tick | {"opacity": 0.45}, {"flatten": ["seeds"], "as": ["mean"]}, x=x, y=y),
         interval(rows, "x", 2.5, x=x, y=y, color=color),
         _means(rows, 0.7 * subject.font_size**2, x=x, y=y, color=color),
     ]
-    if "seeds" in rows[0]:
-        tick = {"type": "tick", "size": subject.font_size, "thickness": 1, "color": INK}
-        layers[:0] = [
-            picked(rows, {"type": "rule", "strokeWidth": step - 3, "opacity": 0.13}, y=y),
-            layer(rows, tick | {"opacity": 0.45}, {"flatten": ["seeds"], "as": ["mean"]}, x=x, y=y),
-        ]
     return {"layer": layers, "width": 560, "height": {"step": step}}
+
+
+def _baselines(subject: Subject, lines: list[Row], rows: list[Row], x: Spec) -> list[Spec]:
+    """Upright lines, each with its label on a row of its own above the chart.
+
+    Random play lies far from agents that learned, and would squeeze their intervals to dots.
+    """
+    ends = [v for row in rows for v in (row["low"], row["high"], *row["seeds"]) if v is not None]
+    ends += [line["y"] for line in lines if line["name"] != RANDOM]
+    low, high = min(ends), max(ends)
+    marks = []
+    for n, line in enumerate(sorted(lines, key=lambda line: -abs(2 * line["y"] - low - high))):
+        shown, at = 2 * low - high <= line["y"] <= 2 * high - low, line["y"]
+        text = (
+            line["label"] if shown else f"← {line['label']}" if at < low else f"{line['label']} →"
+        )
+        at, left = at if shown else min(max(at, low), high), at < (low + high) / 2
+        top = -1.25 * subject.font_size * (len(lines) - n)
+        marks.append({"mean": at, "shown": shown, "text": text, "left": left, "top": top})
+    rule = {"type": "rule", "color": INK, "strokeDash": [6, 3], "strokeWidth": 0.9}
+    label = {"type": "text", "color": INK, "baseline": "top", "y": {"expr": "datum.top"}}
+    label |= {"align": {"expr": "datum.left ? 'left' : 'right'"}}
+    label |= {"dx": {"expr": "datum.left ? 4 : -4"}}
+    upright = {"y": {"value": {"expr": "datum.top"}}, "y2": {"value": "height"}}
+    return [
+        layer(marks, rule, {"filter": "datum.shown"}, x=x, **upright),
+        layer(marks, label, x=x, text={"field": "text"}),
+    ]
 
 
 def _cells(

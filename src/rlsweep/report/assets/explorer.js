@@ -35,7 +35,7 @@ function filled(chart, { figure, scope, axis, curves, picked, zoom, stops, visib
   const value = {
     series: picked.map(({ label, place }) => ({ label, style: picks.get(place) })),
     extent: extent(visible.flatMap(({ low, high, values }) => [low, high, ...(seeds ? values : [])])),
-    zoom, target: scope.target, share: figure.share, seeds, numbered: true, dots: 11,
+    zoom, lines: scope.lines, fontSize: look.config.text.fontSize, share: figure.share, seeds, numbered: true, dots: 11,
   };
   const { x, y } = chart.encoding;
   return {
@@ -48,7 +48,7 @@ function filled(chart, { figure, scope, axis, curves, picked, zoom, stops, visib
 
 const dashOf = (place) => explorer.dashes[Math.floor(picks.get(place) / look.palette.length) % explorer.dashes.length];
 
-function caption({ figure, axis, curves, picked }, controls) {
+function caption({ figure, scope, axis, curves, picked }, controls) {
   const smoothing = controls.smoothing.disabled ? 0 : +controls.smoothing.value;
   const atTable = figure.ends && (controls.smoothing.disabled || smoothing === explorer.start.smoothing);
   return [
@@ -58,6 +58,7 @@ function caption({ figure, axis, curves, picked }, controls) {
     ["ci", "se", "sd"].includes(controls.band.value) && "It is cut at the extremes of all seeds.",
     smoothing && `Each point averages the steps before it, at most ${smoothing}% of the run.`,
     atTable && `A curve ends at the table's ${figure.ends}.`,
+    scope.lines.some(({ baseline }) => baseline) && "Dashed lines are the baselines' means.",
     picked.length < curves.length && "Grey variants are not picked.",
     picked.some(({ place }) => variants[place].sameAs) && axis !== "wall_time_s" && "Variants that learned identically hide each other.",
     axis === "wall_time_s" && explorer.flags,
