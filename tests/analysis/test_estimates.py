@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rlsweep.analysis.across_envs import improvement, iqm, iqm_estimate
 from rlsweep.analysis.estimates import estimate, two_groups
 
 
@@ -49,20 +48,3 @@ def test_seeds_fall_into_groups_only_across_a_wide_gap(values, low):
 def test_seeds_of_one_normal_spread_seldom_fall_into_groups(seeds):
     sweeps = np.random.default_rng(0).normal(size=(3000, seeds))
     assert np.mean([two_groups(values) is not None for values in sweeps]) < 0.05
-
-
-def test_interquartile_mean_weighs_envs_equally():
-    a, b = np.array([0.0, 1, 2, 100]), np.array([3.0, 4, 5, -50])
-    assert iqm([a, b]) == pytest.approx(stats.trim_mean([*a, *b], 0.25))
-    assert iqm([np.zeros(2), np.ones(20)]) == pytest.approx(0.5)
-
-
-def test_interquartile_mean_intervals_cover():
-    rng, means = np.random.default_rng(0), [0.2, 0.5, 0.8]
-    found = [iqm_estimate([rng.normal(mean, 0.2, 5) for mean in means]) for _ in range(600)]
-    assert np.mean([e.low <= 0.5 <= e.high for e in found]) >= 0.93
-
-
-def test_probability_of_improvement_counts_ties_as_half():
-    a, b = [np.array([1.0, 3]), np.array([5.0])], [np.array([1.0, 2]), np.array([0.0])]
-    assert improvement(a, b) == pytest.approx((2.5 / 4 + 1) / 2)

@@ -79,7 +79,7 @@ def profiles(subject: Subject) -> list[Figure]:
     x["title"], y["title"] = "Normalised score τ", "Runs with a score above τ"
     x["scale"]["domain"] = thresholds[[0, -1]].tolist()
     note = f"{_scale(found)} Bands are pointwise 95% confidence intervals."
-    view = view_of(key, (0, 1), subject) | {"share": True}
+    view = view_of(key, (0, 1)) | {"share": True}
     return [Figure("", [chart | {"width": 420, "height": 260}], note, {"view": view})]
 
 

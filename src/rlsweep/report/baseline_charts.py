@@ -3,22 +3,35 @@
 from typing import Any
 
 from rlsweep.analysis.table import Table
-from rlsweep.analysis.traces import RETURN, Source
+from rlsweep.analysis.traces import RETURN, Source, of_episodes
 from rlsweep.analysis.variants import Row, VariantResults
+from rlsweep.analysis.wording import score
 from rlsweep.report.canvas import INK, SOFT, Spec, layer
 
 
-def baseline_lines(table: Table, results: list[VariantResults], column: str) -> list[Row]:
-    """The baselines that have this figure on the one env on which all these variants have it."""
-    return []
+def shared_baselines(
+    table: Table, results: list[VariantResults], column: str
+) -> list[VariantResults]:
+    """The baselines that have this figure, if all these variants are held against the same ones.
+
+    Variants with fewer seeds played only some of the episodes, so the one with most stands for all.
+    """
+    if len({result.scope("final_return") for result in results}) != 1:
+        return []
+    fullest = max(results, key=lambda result: (bool(table.baselines(result)), len(result.finished)))
+    return [baseline for baseline in table.baselines(fullest) if baseline.by_seed(column)]
 
 
 def flat_lines(table: Table, results: list[VariantResults], source: Source, y: str) -> list[Row]:
     """Baselines play the env that scores, and the target is one of the env that trains."""
     same_env = all(result.scored_as_trained for result in results)
-    lines = []
-    if source == "evaluation" or same_env:
-        lines += baseline_lines(table, results, "final_return" if y == RETURN else y)
+    column, lines = "final_return" if y == RETURN else y, []
+    if of_episodes(y) and (source == "evaluation" or same_env):
+        lines += [
+            {"label": b.name, "y": mean, "text": score(column, mean), "baseline": True}
+            for b in shared_baselines(table, results, column)
+            if (mean := b.mean(column)) is not None
+        ]
     target, *others = {result.variant.target_return for result in results}
     if y == RETURN and (source == "training" or same_env) and target is not None and not others:
         lines.append({"label": "target", "y": target, "baseline": False})
@@ -34,55 +47,36 @@ def in_frame(view: str, line: str) -> str:
     return f"({line} && ({near} || ({line}.baseline && {line}.y > {high} && {whole})))"
 
 
-def line_layers(view: str) -> tuple[list[Spec], list[Spec]]:
-    """The rules of ``view.lines``, and their labels. A baseline out of frame keeps its label."""
+def line_layers(view: str) -> list[Spec]:
+    """``view.lines``, named in the right margin. A baseline out of frame has its value there."""
     each: list[Any] = [
         {"calculate": f"{view}.lines", "as": "line"},
         {"flatten": ["line"]},
         {"calculate": f"!!{in_frame(view, 'datum.line')}", "as": "shown"},
         {"calculate": "datum.line.y", "as": "y"},
     ]
-    dash = {"expr": "datum.line.baseline ? [6, 3] : [1.5, 3]"}
-    ink = {"expr": f"datum.line.baseline ? '{INK}' : '{SOFT}'"}
-    rule = {"type": "rule", "color": ink, "strokeDash": dash, "strokeWidth": 0.9}
-    rules = layer(
-        [{}], rule, *each, {"filter": "datum.shown"}, x={"value": 0}, x2={"value": "width"}
-    )
-
-    extent, upwards = f"{view}.extent", [{"field": "y"}]
-    arrow = f"(datum.y < {extent}[0] ? ' ↓' : ' ↑')"
-    # Curves tend to rise, which leaves room at the top left and at the bottom right.
-    low = f"datum.y < {extent}[0] + span({extent}) / 3"
-    placed: list[Any] = [
-        *each,
+    low, high = f"{view}.extent[0]", f"{view}.extent[1]"
+    beyond = f"(datum.y < {low} ? ' ↓ ' : ' ↑ ') + datum.line.text"
+    downwards = {"sort": [{"field": "y", "order": "descending"}], "ignorePeers": True}
+    frame = f"max(datum.max, {high}) - min(datum.min, {low})"
+    labelled: list[Any] = [
         {"filter": "datum.shown || datum.line.baseline"},
-        {"calculate": f"datum.line.label + (datum.shown ? '' : {arrow})", "as": "text"},
-        {
-            "calculate": f"datum.shown ? datum.y : clamp(datum.y, {extent}[0], {extent}[1])",
-            "as": "y",
-        },
-        {"calculate": low, "as": "right"},
-        # The labels of lines that lie close together stand in a row.
-        {"window": [{"op": "lag", "field": "y", "as": "under"}], "sort": upwards},
+        {"calculate": f"datum.line.label + (datum.shown ? '' : {beyond})", "as": "text"},
+        {"window": [{"op": "row_number", "as": "place"}], **downwards},
+        {"calculate": f"datum.shown ? datum.y : clamp(datum.y, {low}, {high})", "as": "y"},
+        # Each label is at its line, or else just below the label above it.
         {"joinaggregate": [{"op": op, "field": "y", "as": op} for op in ("min", "max")]},
-        {
-            "calculate": f"+(datum.y - datum.under > max(span({extent}), datum.max - datum.min) / 8)",
-            "as": "apart",
-        },
-        {"calculate": "0.55 * length(datum.text) + 1", "as": "ems"},
-        {"window": [{"op": "sum", "field": "apart", "as": "row"}], "ignorePeers": True},
-        {"window": [{"op": "sum", "field": "ems", "as": "end"}], "groupby": ["row", "right"]},
+        {"calculate": f"datum.place * {view}.labelHeight * ({frame})", "as": "stack"},
+        {"calculate": "datum.y + datum.stack", "as": "top"},
+        {"window": [{"op": "min", "field": "top", "as": "lowest"}], "sort": [{"field": "place"}]},
+        {"calculate": "datum.lowest - datum.stack", "as": "y"},
     ]
-    label = {
-        "type": "text",
-        "align": {"expr": "datum.right ? 'right' : 'left'"},
-        "baseline": "bottom",
-        "dx": {"expr": f"(datum.right ? -1 : 1) * (4 + (datum.end - datum.ems) * {view}.fontSize)"},
-        "dy": -2,
-    }
-    where = {"condition": {"test": "datum.right", "value": "width"}, "value": 0}
-    labels = [
-        layer([{}], label | look, *placed, x=where, text={"field": "text"})
-        for look in ({"stroke": "white", "strokeWidth": 2.5, "opacity": 0.8}, {"color": ink})
+    ink = {"expr": f"datum.line.baseline ? '{INK}' : '{SOFT}'"}
+    dash = {"expr": "datum.line.baseline ? [6, 3] : [1.5, 3]"}
+    rule = {"type": "rule", "color": ink, "strokeDash": dash, "strokeWidth": 0.9}
+    label = {"type": "text", "color": ink, "align": "left", "dx": 4, "limit": 160}
+    right = {"value": "width"}
+    return [
+        layer([{}], rule, *each, {"filter": "datum.shown"}, x={"value": 0}, x2=right),
+        layer([{}], label, *each, *labelled, x=right, text={"field": "text"}),
     ]
-    return [rules], labels

@@ -12,7 +12,6 @@ from rlsweep.report.canvas import (
     NUMBER_LABEL,
     PALETTE,
     Spec,
-    Subject,
     layer,
     number_axis,
     quantity,
@@ -42,7 +41,8 @@ def curve_chart(
 
     - ``series``: the ``label`` and ``style`` of each curve in colour. The others are grey.
     - ``extent``, ``zoom``: the ranges of y and of x. With no zoom, the caller sets x's domain.
-    - ``lines``: the ``flat_lines``, at most so many. ``fontSize``: that of their labels.
+    - ``lines``: the ``flat_lines``, at most so many. ``labelHeight``: that of a label of one,
+      as a share of the chart's.
     - ``share``: whether y is one.
     - ``seeds``, ``numbered``: whether single seeds are drawn, and with their numbers.
     - ``dots``: a curve with at most so many points gets a dot at each.
@@ -78,7 +78,6 @@ def curve_chart(
         each_seed,
         {"filter": f"datum.point == 1 + floor(datum.points * (0.3 + 0.68 * {along}))"},
     ]
-    rules, rule_labels = line_layers(view)
     label, seed = {"field": "label"}, {"field": "seed"}
 
     def curve(mark: Spec, *transforms: Spec, **encoding: Any) -> Spec:
@@ -98,7 +97,7 @@ def curve_chart(
             y2={"field": "high"},
             color=color,
         ),
-        *rules,
+        *line_layers(view),
         curve(
             {"type": "line", "strokeWidth": 0.7, "opacity": seed_opacity},
             in_colour,
@@ -115,7 +114,6 @@ def curve_chart(
             {"filter": f"datum.points <= {view}.dots"},
             color=color,
         ),
-        *rule_labels,
         curve({"type": "text", "stroke": "white", "strokeWidth": 4}, *numbered, text=seed),
         curve({"type": "text", "fontWeight": "bold"}, *numbered, text=seed, color=color),
     ]
@@ -138,14 +136,14 @@ def line_style(view: str, looks: list[Any], columns: int | None = None) -> Spec:
     return {"field": "style", "title": None, "scale": scale, "legend": columns and legend}
 
 
-def view_of(styles: dict[str, int], extent: tuple[float, float], subject: Subject) -> Row:
+def view_of(styles: dict[str, int], extent: tuple[float, float]) -> Row:
     """The ``view`` of a chart that nobody zooms, with no lines or seeds."""
     return {
         "series": [{"label": name, "style": style} for name, style in styles.items()],
         "extent": extent,
         "zoom": None,
         "lines": [],
-        "fontSize": subject.font_size,
+        "labelHeight": 0,
         "share": False,
         "seeds": False,
         "numbered": False,

@@ -153,7 +153,10 @@ def _figures(subject: Subject, source: Source) -> list[Figure]:
     band = subject.band or default_band([len(curve.seeds) for _, curve in drawn])
     columns = _columns(subject, [panel for panel, _, _ in found])
     width, height = (min(560, 900 // columns), 300) if len(found) == 1 else (260, 180)
-    room = (subject.size or (width, height))[0] * columns
+    wide, tall = subject.size or (width, height)
+    if subject.size and len(found) * len(subject.axes) == 1:
+        # The size is then the whole figure's, with its key and its x axis.
+        tall = max(tall / 2, tall - 6 * subject.font_size)
     charts, views = [], {}
     for panel, series, by_axis in found:
         heights = np.concatenate([c.heights.ravel() for env, c in drawn if env == panel.env])
@@ -166,14 +169,14 @@ def _figures(subject: Subject, source: Source) -> list[Figure]:
         said = [n + remarks[n] for n in styles if remarks.get(n) and len(found) > 1]
         lines = flat_lines(subject.table, panel.results, source, subject.y)
         shown = {"lines": lines, "share": is_share(subject.y), "seeds": subject.seeds}
-        views[view] = view_of(key, seen, subject) | shown
+        views[view] = view_of(key, seen) | shown | {"labelHeight": 1.25 * subject.font_size / tall}
         for axis, own in by_axis.items():
             points = [
                 point | {"label": name, "style": styles.get(name)}
                 for name, curve in own.items()
                 for point in _points(curve, band, seen)
             ]
-            in_row = legend_columns(key, room, subject.font_size)
+            in_row = legend_columns(key, wide * columns, subject.font_size)
             chart = curve_chart(points, view, in_row, len(lines), key="view_0")
             x, y = chart["encoding"].values()
             x["title"], y["title"] = column_title(axis), curve_title(source, subject.y)

@@ -1,5 +1,6 @@
 """Any of the report's figures for a PNG, SVG or PDF file or a notebook."""
 
+import difflib
 import os
 import re
 import textwrap
@@ -265,7 +266,9 @@ def _converted(document: Spec, kind: str, on_paper: bool) -> bytes:
 def _chosen(flag: str, name: str, choices: Sequence[str]) -> str:
     if name in choices:
         return name
-    raise InputError(flag, f"{name} is not one of its choices.", closest(str(name), choices))
+    close = difflib.get_close_matches(str(name), choices, 1)
+    remedy = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(choices)}."
+    raise InputError(flag, f"{name} is not one of its choices.", remedy)
 
 
 def _within(flag: str, value: Any, least: int, most: int) -> float | None:

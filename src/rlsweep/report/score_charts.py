@@ -162,34 +162,6 @@ def _dots(subject: Subject, rows: list[Row], metric: str) -> Spec:
     return {"layer": layers, "width": 560, "height": {"step": step}}
 
 
-def _baselines(subject: Subject, lines: list[Row], rows: list[Row], x: Spec) -> list[Spec]:
-    """Upright lines, each with its label on a row of its own above the chart.
-
-    Random play lies far from agents that learned, and would squeeze their intervals to dots.
-    """
-    ends = [v for row in rows for v in (row["low"], row["high"], *row["seeds"]) if v is not None]
-    ends += [line["y"] for line in lines if line["name"] != RANDOM]
-    low, high = min(ends), max(ends)
-    marks = []
-    for n, line in enumerate(sorted(lines, key=lambda line: -abs(2 * line["y"] - low - high))):
-        shown, at = 2 * low - high <= line["y"] <= 2 * high - low, line["y"]
-        text = (
-            line["label"] if shown else f"← {line['label']}" if at < low else f"{line['label']} →"
-        )
-        at, left = at if shown else min(max(at, low), high), at < (low + high) / 2
-        top = -1.25 * subject.font_size * (len(lines) - n)
-        marks.append({"mean": at, "shown": shown, "text": text, "left": left, "top": top})
-    rule = {"type": "rule", "color": INK, "strokeDash": [6, 3], "strokeWidth": 0.9}
-    label = {"type": "text", "color": INK, "baseline": "top", "y": {"expr": "datum.top"}}
-    label |= {"align": {"expr": "datum.left ? 'left' : 'right'"}}
-    label |= {"dx": {"expr": "datum.left ? 4 : -4"}}
-    upright = {"y": {"value": {"expr": "datum.top"}}, "y2": {"value": "height"}}
-    return [
-        layer(marks, rule, {"filter": "datum.shown"}, x=x, **upright),
-        layer(marks, label, x=x, text={"field": "text"}),
-    ]
-
-
 def _cells(
     subject: Subject, grid: list[VariantResults], across: analysis.Effect, down: analysis.Effect
 ) -> Spec:

@@ -35,7 +35,7 @@ function filled(chart, { figure, scope, axis, curves, picked, zoom, stops, visib
   const value = {
     series: picked.map(({ label, place }) => ({ label, style: picks.get(place) })),
     extent: extent(visible.flatMap(({ low, high, values }) => [low, high, ...(seeds ? values : [])])),
-    zoom, lines: scope.lines, fontSize: look.config.text.fontSize, share: figure.share, seeds, numbered: true, dots: 11,
+    zoom, lines: scope.lines, labelHeight: 0.055, share: figure.share, seeds, numbered: true, dots: 11,
   };
   const { x, y } = chart.encoding;
   return {
