@@ -13,6 +13,7 @@ from rlsweep.analysis.across_envs import (
 from rlsweep.analysis.variants import Row
 from rlsweep.report.canvas import (
     GREY,
+    MOST_ROWS,
     PALETTE,
     SOFT,
     Figure,
@@ -26,7 +27,6 @@ from rlsweep.report.canvas import (
     quantity,
 )
 from rlsweep.report.curve_charts import curve_chart, legend_columns, view_of
-from rlsweep.report.score_charts import MOST_ROWS
 
 TITLES = {
     "iqm": "Interquartile mean",

@@ -21,6 +21,7 @@ PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5
 GREY, INK = "#b4b9c0", "#1f2328"
 SOFT = "#59636e"
 FONT_SIZE = 12
+MOST_ROWS = 60
 Spec = dict[str, Any]
 """Vega-Lite, or a part of it. Only the tests check it against the schema, which is slow."""
 PICKS = "picks"

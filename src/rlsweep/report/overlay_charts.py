@@ -51,7 +51,8 @@ def curve_names(subject: Subject, source: Source) -> list[str]:
     """What can be given another label."""
     names = _names(subject, _panels(subject, source))
     variants = [] if subject.by else [result.name for result in subject.table.results]
-    return list(dict.fromkeys([*names.values(), *variants]))
+    baselines = [name for result in names for name in result.variant.baselines]
+    return list(dict.fromkeys([*names.values(), *variants, *baselines]))
 
 
 def _panels(subject: Subject, source: Source) -> list[Panel]:
@@ -167,7 +168,10 @@ def _figures(subject: Subject, source: Source) -> list[Figure]:
             n + remarks[n] * (len(found) == 1) if n in remarks else n: s for n, s in styles.items()
         }
         said = [n + remarks[n] for n in styles if remarks.get(n) and len(found) > 1]
-        lines = flat_lines(subject.table, panel.results, source, subject.y)
+        lines = [
+            line | {"label": subject.label(line["label"])}
+            for line in flat_lines(subject.table, panel.results, source, subject.y)
+        ]
         shown = {"lines": lines, "share": is_share(subject.y), "seeds": subject.seeds}
         views[view] = view_of(key, seen) | shown | {"labelHeight": 1.25 * subject.font_size / tall}
         for axis, own in by_axis.items():

@@ -187,7 +187,9 @@ def _subject(stored: StoredSweep, name: str, options: PlotOptions) -> Subject:
     if options.panels:
         subject = replace(subject, panels=resolve_key(options.panels, table.results, "--panels"))
     names = [result.name for result in table.results]
-    if name in _CURVES:
+    if name == "ranking":
+        names = list(dict.fromkeys(entry.result.name for entry in table.standings))
+    elif name in _CURVES:
         names = overlay_charts.curve_names(subject, source)
     elif name in _ACROSS:
         names = [overall.name for overall in across_envs(table)]

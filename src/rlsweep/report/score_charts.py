@@ -8,11 +8,14 @@ from rlsweep.analysis import effects as analysis
 from rlsweep.analysis.estimates import Estimate
 from rlsweep.analysis.ranking import Ranking
 from rlsweep.analysis.variants import Row, VariantResults, distinct, figure, grouped
-from rlsweep.analysis.wording import is_share, number, percent, setting
-from rlsweep.report.baseline_charts import baseline_lines
+from rlsweep.analysis.wording import is_share, number, percent, score, setting
+from rlsweep.report.baseline_charts import shared_baselines
+from rlsweep.report.aggregate_charts import aggregates
+from rlsweep.analysis.baselines import RANDOM
 from rlsweep.report.canvas import (
     GREY,
     INK,
+    MOST_ROWS,
     PALETTE,
     Figure,
     Spec,
@@ -29,8 +32,7 @@ from rlsweep.report.glossary import column_title
 from rlsweep.report.tables import flag_key, variant_marks
 from rlsweep.spec.metrics import TIMINGS, WHOLE_RUN, column_of, lower_wins
 
-RANDOM = "random"
-MOST_ROWS = 60
+across_envs = aggregates
 VERDICTS = {
     "best": PALETTE[0],
     "tied": PALETTE[2],
@@ -47,13 +49,16 @@ def ranking(subject: Subject) -> list[Figure]:
 
 
 def ranking_figure(subject: Subject, found: Ranking, scope: str = "") -> Figure | None:
-    metric, verdicts = found.metric, {entry.result: entry.verdict for entry in found.entries}
+    metric, standings = found.metric, subject.table.standings_of(found)
     timed, shown = metric in TIMINGS, found.contenders[:MOST_ROWS]
+    compared = bool(shared_baselines(subject.table, shown, metric))
     rows = [
-        _point(subject.label(s.name) + variant_marks(s) * timed, estimate, verdicts[s])
+        _point(subject.label(s.name) + variant_marks(s) * timed, estimate, entry.verdict)
         | {"variant": s.name, "text": figure(s, metric), "seeds": s.values(metric).tolist()}
+        | {"baseline": s.baseline}
         | ({"low": None, "high": None} if s.groups(metric) else {})
-        for s in shown
+        for entry in standings
+        if (s := entry.result) in shown or (s.baseline and compared)
         if (estimate := s.estimate(metric))
     ]
     note = "Dots are means, bars 95% confidence intervals and ticks single seeds."
@@ -63,13 +68,14 @@ def ranking_figure(subject: Subject, found: Ranking, scope: str = "") -> Figure 
     if len(found.contenders) > len(shown):
         note += f" These are the top {len(shown)} of {len(found.contenders)}."
     note += f" {flag_key(shown)}" if timed else ""
-    if not rows:
-        return None
-    chart = _dots(subject, rows, metric)
-    if lines := baseline_lines(subject.table, shown, metric):
-        chart["layer"] += _baselines(subject, lines, rows, chart["layer"][-1]["encoding"]["x"])
-        note += " Dashed lines are the baselines' means."
-    return Figure(scope, [chart], note.strip())
+    note = note.strip() + " Dashed lines are the baselines' means." * compared
+    # Far below all else, random play would squeeze the intervals to dots.
+    random = [row for row in rows if row["baseline"] and row["variant"] == RANDOM]
+    others = [v for row in rows if row not in random for v in row["seeds"]]
+    if random and others and random[0]["mean"] < min(others) - 2 * np.ptp(others):
+        rows.remove(random[0])
+        note += f" Random play is off the scale, at {score(metric, random[0]['mean'])}."
+    return Figure(scope, [_dots(subject, rows, metric)], note) if rows else None
 
 
 def effects(subject: Subject) -> list[Figure]:
@@ -152,10 +158,12 @@ def _dots(subject: Subject, rows: list[Row], metric: str) -> Spec:
     x = quantity("mean", column_title(metric), axis, zero=False, nice=False, padding=12)
     step = 26 if len(rows) <= 12 else 18
     color = _verdict_colour([row["verdict"] for row in rows])
+    dashed = {"type": "rule", "color": INK, "strokeDash": [6, 3], "strokeWidth": 0.9}
     tick = {"type": "tick", "size": subject.font_size, "thickness": 1, "color": INK}
     layers = [
         picked(rows, {"type": "rule", "strokeWidth": step - 3, "opacity": 0.13}, y=y),
         layer(rows, tick | {"opacity": 0.45}, {"flatten": ["seeds"], "as": ["mean"]}, x=x, y=y),
+        layer(rows, dashed, {"filter": "datum.baseline"}, x=x),
         interval(rows, "x", 2.5, x=x, y=y, color=color),
         _means(rows, 0.7 * subject.font_size**2, x=x, y=y, color=color),
     ]
