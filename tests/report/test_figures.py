@@ -92,8 +92,12 @@ def test_each_env_has_a_panel_and_settings_keep_their_colour(tmp_path):
     svg = drawn(stored, tmp_path, label={"dqn": "DQN"})
     words = ("A", "B", "ppo", "DQN", "Training return")
     assert [texts(svg).count(word) for word in words] == [1] * len(words)
-    means = [e for e in svg.iterfind(".//{*}path") if e.get("stroke-dasharray") and "," in e.get("d")]
-    ends = [(e.get("stroke"), float(e.get("d").split(",")[-1])) for e in means if len(e.get("d")) > 99]
+    means = [
+        e for e in svg.iterfind(".//{*}path") if e.get("stroke-dasharray") and "," in e.get("d")
+    ]
+    ends = [
+        (e.get("stroke"), float(e.get("d").split(",")[-1])) for e in means if len(e.get("d")) > 99
+    ]
     highest = [min(panel, key=lambda end: end[1])[0] for panel in (ends[:2], ends[2:])]
     assert highest == PALETTE[:2]
     bars = plot(stored, "across-envs", {}).spec["datasets"].values()
@@ -124,7 +128,12 @@ def test_baselines_are_lines_at_their_scores_with_labels_apart(with_rules, tmp_p
     at = {e.text: place(e)[1] for e in svg.iterfind(".//{*}text")}
     assert at["far ahead"] < at["(s, S)"] < at["twin"] - 12 < at["random ↓ -5,000"] - 24
     explorer = explorer_data(Subject(Table.of(with_rules)))
-    assert [line["y"] for line in explorer["figures"][0]["scopes"][0]["lines"]] == [900, 150, 149, -5000]
+    assert [line["y"] for line in explorer["figures"][0]["scopes"][0]["lines"]] == [
+        900,
+        150,
+        149,
+        -5000,
+    ]
 
 
 def test_baselines_are_in_the_ranking_chart(with_rules, tmp_path):

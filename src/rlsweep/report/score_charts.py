@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from rlsweep.analysis import effects as analysis
+from rlsweep.analysis.baselines import RANDOM
 from rlsweep.analysis.estimates import Estimate
 from rlsweep.analysis.ranking import Ranking
 from rlsweep.analysis.variants import Row, VariantResults, distinct, figure, grouped
 from rlsweep.analysis.wording import is_share, number, percent, score, setting
-from rlsweep.report.baseline_charts import shared_baselines
 from rlsweep.report.aggregate_charts import aggregates
-from rlsweep.analysis.baselines import RANDOM
+from rlsweep.report.baseline_charts import shared_baselines
 from rlsweep.report.canvas import (
     GREY,
     INK,
