@@ -112,6 +112,8 @@ def shared_names(
     }
     # A group may stand for an env, or for settings; only then does it belong in the name.
     ways: list[Callable[[VariantResults], str]] = [
+        lambda result: short(result, set()),
+        lambda result: f"{result.variant.group}: {short(result, set())}",
         lambda result: short(result, compared),
         lambda result: f"{result.variant.group}: {short(result, compared)}",
         lambda result: result.name,

@@ -60,7 +60,7 @@ def line_layers(view: str) -> list[Spec]:
     downwards = {"sort": [{"field": "y", "order": "descending"}], "ignorePeers": True}
     frame = f"max(datum.max, {high}) - min(datum.min, {low})"
     labelled: list[Any] = [
-        {"filter": "datum.shown || datum.line.baseline"},
+        {"filter": f"{view}.labelHeight && (datum.shown || datum.line.baseline)"},
         {"calculate": f"datum.line.label + (datum.shown ? '' : {beyond})", "as": "text"},
         {"window": [{"op": "row_number", "as": "place"}], **downwards},
         {"calculate": f"datum.shown ? datum.y : clamp(datum.y, {low}, {high})", "as": "y"},

@@ -42,7 +42,7 @@ def curve_chart(
     - ``series``: the ``label`` and ``style`` of each curve in colour. The others are grey.
     - ``extent``, ``zoom``: the ranges of y and of x. With no zoom, the caller sets x's domain.
     - ``lines``: the ``flat_lines``, at most so many. ``labelHeight``: that of a label of one,
-      as a share of the chart's.
+      as a share of the chart's, or 0 for no labels.
     - ``share``: whether y is one.
     - ``seeds``, ``numbered``: whether single seeds are drawn, and with their numbers.
     - ``dots``: a curve with at most so many points gets a dot at each.

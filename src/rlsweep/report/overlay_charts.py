@@ -159,7 +159,7 @@ def _figures(subject: Subject, source: Source) -> list[Figure]:
         # The size is then the whole figure's, with its key and its x axis.
         tall = max(tall / 2, tall - 6 * subject.font_size)
     charts, views = [], {}
-    for panel, series, by_axis in found:
+    for place, (panel, series, by_axis) in enumerate(found, 1):
         heights = np.concatenate([c.heights.ravel() for env, c in drawn if env == panel.env])
         seen, view = (heights.min(), heights.max()), f"view_{len(views)}"
         remarks = {name: _remark(subject, pool) for name, pool in series.items()}
@@ -172,15 +172,20 @@ def _figures(subject: Subject, source: Source) -> list[Figure]:
             line | {"label": subject.label(line["label"])}
             for line in flat_lines(subject.table, panel.results, source, subject.y)
         ]
-        shown = {"lines": lines, "share": is_share(subject.y), "seeds": subject.seeds}
-        views[view] = view_of(key, seen) | shown | {"labelHeight": 1.25 * subject.font_size / tall}
+        shown: Row = {"lines": lines, "share": is_share(subject.y), "seeds": subject.seeds}
+        # The panels of one env have the same lines, so the last in a row names them.
+        last = place == len(found) or found[place][0].env != panel.env
+        named = last or not place * len(subject.axes) % columns
+        shown["labelHeight"] = named * 1.25 * subject.font_size / tall
+        views[view] = view_of(key, seen) | shown
+        margin = 0.5 * subject.font_size * max((len(line["label"]) for line in lines), default=0)
         for axis, own in by_axis.items():
             points = [
                 point | {"label": name, "style": styles.get(name)}
                 for name, curve in own.items()
                 for point in _points(curve, band, seen)
             ]
-            in_row = legend_columns(key, wide * columns, subject.font_size)
+            in_row = legend_columns(key, wide * columns - margin, subject.font_size)
             chart = curve_chart(points, view, in_row, len(lines), key="view_0")
             x, y = chart["encoding"].values()
             x["title"], y["title"] = column_title(axis), curve_title(source, subject.y)

@@ -322,9 +322,3 @@ def _parse_labels(given: Mapping[str, str] | Sequence[str], names: Sequence[str]
     if twice := [text for text in labels.values() if shown.count(text) > 1]:
         raise InputError("--label", f"two would be called {twice[0]}.", "Give each its own label.")
     return labels
-
-
-def save_figure(stored: StoredSweep, name: str, output: Path, options: PlotOptions) -> str:
-    drawn = plot(stored, name, vars(options), flags=True)
-    drawn.save(output)
-    return drawn.caption

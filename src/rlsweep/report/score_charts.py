@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from rlsweep.analysis import effects as analysis
-from rlsweep.analysis.baselines import RANDOM
 from rlsweep.analysis.estimates import Estimate
 from rlsweep.analysis.ranking import Ranking
 from rlsweep.analysis.variants import Row, VariantResults, distinct, figure, grouped
@@ -31,6 +30,7 @@ from rlsweep.report.canvas import (
 from rlsweep.report.glossary import column_title
 from rlsweep.report.tables import flag_key, variant_marks
 from rlsweep.spec.metrics import TIMINGS, WHOLE_RUN, column_of, lower_wins
+from rlsweep.spec.settings import RANDOM
 
 across_envs = aggregates
 VERDICTS = {
