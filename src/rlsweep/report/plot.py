@@ -178,7 +178,7 @@ def _subject(stored: StoredSweep, name: str, options: PlotOptions) -> Subject:
     source: Source = "evaluation" if name == "evaluation" else "training"
     if options.y:
         subject = replace(
-            subject, y=subject.curves.resolve(table.results, source, options.y, "--y")
+            subject, y=subject.curves.resolve(table.results, source, str(options.y), "--y")
         )
     if columns := _within("--columns", options.columns, 1, 20):
         subject = replace(subject, columns=int(columns))
