@@ -23,7 +23,7 @@ from rlsweep.networks.loaded import LoadedPolicy
 from rlsweep.networks.policy import NumpyPolicy, Stochastic
 
 ENVS = """
-import gymnasium as gym, numpy as np
+import random, gymnasium as gym, numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
@@ -43,7 +43,7 @@ class Shop(gym.Env):
         import late
         assert type(action) is int and self.info["prices"] == [late.PRICE]
         self.state["day"] += 1
-        self.state["stock"] += np.random.randint(100)
+        self.state["stock"] += int(abs(np.random.normal(0, 30))) + random.randrange(30)
         return self.state, float(action), self.state["day"] == 4, False, self.info
 
 class Valve(gym.Env):
@@ -151,12 +151,15 @@ def test_a_rule_that_draws_repeats_itself_and_leaves_the_episodes_alone(rule, en
 def test_a_saved_policy_scores_as_the_agent_did(envs, tmp_path):
     env = envs("Shop")
     layer = Dense(np.zeros((4, env.observations.size), np.float32), np.zeros(4, np.float32))
-    policy = NumpyPolicy(Network(env.observations, (layer,), "tanh"), Stochastic(env.actions), False)
+    policy = NumpyPolicy(
+        Network(env.observations, (layer,), "tanh"), Stochastic(env.actions), False
+    )
     LoadedPolicy(policy).save(tmp_path / "policy.zip")
     with closing(SeededEnv(env, 0, Stream.FINAL, 0)) as seeded:
         rows = score(policy, seeded, range(3), sample=True)
     for source in ("policy.zip", LoadedPolicy(policy)):
-        assert played(old := load_baseline("old", source, tmp_path, ""), env) == rows
+        old = load_baseline("old", source, tmp_path, "")
+        assert played(old, env) == rows
     with pytest.raises(InputError, match=r"old .* does not fit this env"):
         played(old, envs("Valve"))
 
@@ -165,7 +168,7 @@ def test_a_rule_acts_beneath_the_wrappers_but_their_rewards_count(rule, envs):
     wrapped = envs(
         "Valve",
         ("FrameStackObservation", {"stack_size": 3}),
-        ("RescaleAction", {"min_action": 10.0, "max_action": 20.0}),
+        ("RescaleAction", {"min_action": np.float32(10), "max_action": np.float32(20)}),
         ("ClipReward", {"min_reward": 0.0, "max_reward": 0.25}),
     )
     assert returns(rule("def rule(obs): return obs.sum() / 8"), wrapped) == [0.125] * 3
@@ -208,7 +211,7 @@ def test_callables_from_python_are_left_as_they_were(envs, tmp_path):
     ],
 )
 def test_a_faulty_rule_is_named_with_its_line(rule, envs, code, words):
-    with pytest.raises(InputError, match=f"^exp.yaml:3: the baseline mine.*(?s:.*){words}"):
+    with pytest.raises(InputError, match=f"(?s)^exp.yaml:3: the baseline mine.*{words}"):
         played(rule(code), envs("Shop"), timeout_s=0.2 if "while" in code else None)
 
 
@@ -264,7 +267,7 @@ def test_identity_follows_code_modules_and_data_and_they_all_travel(rule, envs, 
     first = rule(code, project)
     (project / "notes.txt").write_text("not read")
     moved = shutil.copytree(project, tmp_path / "moved")
-    identities = [rule(code, moved).identity, rule(code + "# edited", moved).identity]
+    identities = [rule(code, moved).identity, rule(code + "    # edited", moved).identity]
     assert identities[0] == first.identity
     for name, text in files.items():
         (moved / name).write_text(text[:-1] + "2")

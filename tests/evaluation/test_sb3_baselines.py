@@ -28,7 +28,9 @@ class Task(gym.Env):
     observation_space = gym.spaces.Box(-50, 50, (3,))
 
     def __init__(self, actions="discrete"):
-        self.action_space = gym.spaces.Box(-2, 2, (1,)) if actions == "box" else gym.spaces.Discrete(4)
+        self.action_space = (
+            gym.spaces.Box(-2, 2, (1,)) if actions == "box" else gym.spaces.Discrete(4)
+        )
 
     def reset(self, seed=None, options=None):
         super().reset(seed=seed)
@@ -89,15 +91,13 @@ def test_each_algorithm_is_found_by_itself(envs, tmp_path, algorithm, kind, opti
     assert returns == pytest.approx([by_hand(model, env, seed) for seed in seeds])
 
 
-@pytest.mark.parametrize(
-    ("algorithm", "options"), [(sb3.A2C, {}), (sb3.SAC, {"buffer_size": 99})]
-)
+@pytest.mark.parametrize(("algorithm", "options"), [(sb3.A2C, {}), (sb3.SAC, {"buffer_size": 99})])
 def test_normalizer_statistics_are_asked_for_and_used(envs, tmp_path, algorithm, options):
     normalized = VecNormalize(DummyVecEnv([lambda: Task("box")]))
     model = algorithm("MlpPolicy", normalized, seed=0, policy_kwargs={"net_arch": [8]}, **options)
     model.learn(10).save(tmp_path / "model")
     normalized.save(tmp_path / "stats.pkl")
-    with pytest.raises(InputError, match="under VecNormalize.*\n.*vec_normalize: FILE"):
+    with pytest.raises(InputError, match=r"under VecNormalize.*\n.*vec_normalize: FILE"):
         played("model.zip", tmp_path, envs["box"])
     returns, seeds = played({"model": "model", "vec_normalize": "stats.pkl"}, tmp_path, envs["box"])
     expected = [by_hand(model, Task("box"), seed, normalized.normalize_obs) for seed in seeds]

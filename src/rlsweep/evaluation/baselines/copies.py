@@ -8,10 +8,10 @@ import io
 import pickle
 import random
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
@@ -47,6 +47,28 @@ def copier(rule: Any) -> Callable[[], Any]:
             return self._restored(key)
 
     return lambda: Unpickler().load()
+
+
+class OwnRandomState:
+    """Global generators for a rule alone. The env must draw from them what it does with agents."""
+
+    def __init__(self, seed: int) -> None:
+        self._python, self._numpy = random.Random(seed).getstate(), np.random.MT19937(seed)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        python, numpy = random.getstate(), np.random.get_bit_generator()
+        state = np.random.get_state(legacy=False)
+        random.setstate(self._python)
+        np.random.set_bit_generator(self._numpy)  # Far quicker than set_state.
+        try:
+            yield
+        finally:
+            self._python = random.getstate()
+            random.setstate(python)
+            np.random.set_bit_generator(numpy)
+            if state["has_gauss"]:  # A normal number in store, which the swap has dropped.
+                np.random.set_state(state)
 
 
 def reseed_attributes(instance: Any) -> None:
@@ -85,6 +107,8 @@ class _Pickler(cloudpickle.Pickler):
         return None
 
     def _can_copy(self, obj: Any) -> bool:
+        if isinstance(obj, CodeType):
+            return False  # Cloudpickle's copy would not know its file, which errors name.
         if type(obj) in self.dispatch_table or isinstance(obj, pickle.PickleBuffer):
             return True
         try:

@@ -1,9 +1,8 @@
 """Plays a function from the env's own observation to its own action, through the Sampler."""
 
 import inspect
-import random
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -21,7 +20,7 @@ from rlsweep.envs.watchdog import Watch
 from rlsweep.errors import InputError
 from rlsweep.evaluation.baselines import Baseline
 from rlsweep.evaluation.baselines.actions import IllegalActionError, legal_action
-from rlsweep.evaluation.baselines.copies import copier, reseed_attributes
+from rlsweep.evaluation.baselines.copies import OwnRandomState, copier, reseed_attributes
 from rlsweep.evaluation.baselines.own_env import OwnEnv, beneath_wrappers
 from rlsweep.evaluation.scoring import play
 
@@ -45,23 +44,17 @@ class FunctionBaseline(Baseline):
             with working_dir, watch.call():
                 yield
 
-        try:
-            with global_random_state_kept():
-                seed_global_random_state(0)  # For what its module draws as it is imported.
-                with (
-                    self.code.imported(env.resolved.snapshot) as found,
-                    beneath_wrappers(env.env) as own,
-                ):
-                    actor = partial(RuleActor, self, copier(found), env, own, calling)
-                    return play(actor, env, episodes)
-        except InputError:
-            raise
-        except Exception as error:
-            if not (line := env_line(error)):
-                raise
-            raise self.fault(f"raised {one_line(error)}", f"Mend {line}.") from error
-        finally:
-            watch.stop()
+        with ExitStack() as stack:
+            stack.callback(watch.stop)
+            stack.enter_context(global_random_state_kept())
+            seed_global_random_state(0)  # For what its module draws as it is imported.
+            try:
+                new = copier(stack.enter_context(self.code.imported(env.resolved.snapshot)))
+            except Exception as error:
+                remedy = f"Mend {env_line(error) or self.source}."
+                raise self.fault(f"could not be loaded: {one_line(error)}", remedy) from error
+            own = stack.enter_context(beneath_wrappers(env.env))
+            return play(partial(RuleActor, self, new, env, own, calling), env, episodes)
 
 
 class RuleActor:
@@ -82,19 +75,13 @@ class RuleActor:
         self._actions = ActionCodec.from_space(own.action_space)
         self._rng = generator(seed, Stream.ACTIONS)
         self._rules: dict[int, tuple[Any, list[str], dict[str, Any]]] = {}
-        with global_random_state_kept():
-            seed_global_random_state(int(self._rng.integers(2**31)))
-            self._random_state = random.getstate(), np.random.get_state()
+        self._random_state = OwnRandomState(int(self._rng.integers(2**31)))
 
     def __call__(self, step: TimeStep) -> np.ndarray:
         actions = np.empty(len(step.ids), object)
-        # The env may draw from the global generators too, and must get what it gets with an agent.
-        with global_random_state_kept():
-            random.setstate(self._random_state[0])
-            np.random.set_state(self._random_state[1])
+        with self._random_state.in_use():
             for row in np.flatnonzero(step.acts).tolist():
                 actions[row] = EnvAction(self._act(step, row))
-            self._random_state = random.getstate(), np.random.get_state()
         return actions
 
     def _act(self, step: TimeStep, row: int) -> Any:
