@@ -1,31 +1,36 @@
 """An experiment, and the variants that it expands to."""
 
 import itertools
-import json
 import math
 import os
-from collections import Counter
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rlsweep import values
 from rlsweep.algorithms.base import Derived
 from rlsweep.algorithms.registry import AUTO
 from rlsweep.envs.request import EnvRequest
 from rlsweep.errors import InputError
-from rlsweep.redaction import masked, remember_secrets
+from rlsweep.redaction import remember_secrets
 from rlsweep.spec.defaults import DEFAULTS
 from rlsweep.spec.document import Document, parse, read_text
 from rlsweep.spec.grid import Group, read_groups
 from rlsweep.spec.layers import leaves, lookup, nest, stack, undotted
 from rlsweep.spec.metrics import require_recorded
+from rlsweep.spec.names import labelled, variant_name
+from rlsweep.spec.names import text_of as text_of
+from rlsweep.spec.python_values import Converter, readable
 from rlsweep.spec.search import Search, read_search
 from rlsweep.spec.seeds import AutoSeeds, is_auto, read_auto_seeds
 from rlsweep.spec.settings import MAX_TRIALS, Settings, seed_list
 from rlsweep.spec.suggestions import FILE_KEYS
 from rlsweep.spec.validation import algorithm_options, settings_from
+
+if TYPE_CHECKING:
+    from rlsweep.envs.loading.objects import PythonObject
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 Overrides = Mapping[str, Any] | list[str]
@@ -104,6 +109,8 @@ class Experiment:
     search: Search | None
     auto_seeds: AutoSeeds | None
     """With it, each variant's ``seeds`` are those of the first wave."""
+    objects: Mapping[str, "PythonObject"]
+    """What texts in the settings stand for, if the experiment was written in Python."""
 
     def variants(self, defaults: Mapping[str, Any] = DEFAULTS) -> list[Variant]:
         """Each group crossed with its grid."""
@@ -137,10 +144,6 @@ class Experiment:
         document = stack(self.base, group.layer, *layers, self.overrides)
         if self.auto_seeds:
             document = stack(document, Document({"seeds": self.auto_seeds.min}, document.origin))
-        env = document.data.get("env")
-        if callable(env):
-            label = getattr(env, "__name__", type(env).__name__)
-            document = stack(document, Document({"env": label}, document.origin))
         remember_secrets(document.data)
         searched = [dimension.key for dimension in self.search.space] if self.search else []
         options, derived = algorithm_options(document.data, searched), derived or {}
@@ -148,8 +151,10 @@ class Experiment:
         settings = settings_from(document, defaults, {**stand_in, **derived})
         written = settings.as_written() | ({"algorithm": AUTO} if options else {})
         swept = {key: lookup(written, key) for key in chosen}
+        if self.objects:
+            swept = labelled(group, chosen, swept, self.objects)
         request = EnvRequest(
-            env if callable(env) else settings.env,
+            settings.env,
             self.base_dir,
             settings.imports,
             settings.env_config,
@@ -163,11 +168,10 @@ class Experiment:
             settings.vectorize,
             settings.env_python and _interpreter(self.base_dir, settings.env_python),
             files=settings.files,
+            objects={t: self.objects[t] for t in values.texts_in(written) if t in self.objects},
         )
-        name = (
-            " ".join(filter(None, [group.name, _describe(_shown(group, chosen, swept))]))
-            or settings.algorithm
-        )
+        _require_objects(request, written)
+        name = variant_name(group, chosen, swept) or settings.algorithm
         return Variant(
             name, group.name, swept, settings, request, document, chosen, options, derived
         )
@@ -208,9 +212,12 @@ class Experiment:
 
 def read_experiment(source: Source, overrides: Overrides | None = None) -> Experiment:
     """Read a file or a dict. ``overrides`` maps dotted keys to values, or lists ``KEY=VALUE``."""
+    python = Converter("the experiment")
+    if isinstance(overrides, Mapping):
+        overrides = python.plain(overrides)
     if isinstance(source, Mapping):
-        text, base_dir, name = "", Path.cwd(), "experiment"
-        file = Document(dict(source), "the experiment")
+        file = Document(python.plain(source), python.origin)
+        text, base_dir, name = "", Path.cwd(), _after_envs(file.data, python.objects)
     else:
         path = Path(source)
         text, base_dir, name = read_text(path), path.absolute().parent, path.stem
@@ -244,7 +251,26 @@ def read_experiment(source: Source, overrides: Overrides | None = None) -> Exper
         overrides=flags,
         search=read_search(file.child("search"), groups, fixed) if searched else None,
         auto_seeds=_auto_seeds(base, groups, flags, searched),
+        objects=python.objects,
     )
+
+
+def _after_envs(data: Mapping[str, Any], objects: Mapping[str, "PythonObject"]) -> str:
+    """A dict has no file to be named after, and studies of different envs need a folder each."""
+    owners = [data, *(data["groups"].values() if isinstance(data.get("groups"), Mapping) else ())]
+    envs = [lookup(owner, key) for owner in owners for key in ("env", "sweep.env")]
+    labels = values.texts_in(readable(envs, objects))
+    names = (label.rpartition(":")[2].partition("(")[0] for label in labels)
+    return "+".join(dict.fromkeys(names)) or "experiment"
+
+
+def _require_objects(request: EnvRequest, written: Mapping[str, Any]) -> None:
+    """Stored settings, such as a search's best.yaml, name objects that only Python can give."""
+    for text in values.texts_in(written):
+        if re.fullmatch(r"<[^<>]+ [0-9a-f]{12}>", text) and text not in request.objects:
+            cause = f"{text} stands for an object from a script or notebook."
+            remedy = "Give the object itself in its place, as in rlsweep.run(file, overrides=...)."
+            raise InputError(request.place("env"), cause, remedy)
 
 
 def _interpreter(base_dir: Path, written: str) -> str:
@@ -301,37 +327,6 @@ def _name(file: Document, default: str) -> str:
     if isinstance(name, Mapping | list):
         raise InputError(file.place("name"), "name must be text.", "Put it in quotes.")
     return default if name is None else str(name).strip() or default
-
-
-def _shown(
-    group: Group, chosen: Mapping[str, Document], swept: Mapping[str, Any]
-) -> dict[str, Any]:
-    """A secret goes by its position among the swept values."""
-    shown = {}
-    for key, value in swept.items():
-        shown[key] = masked(value, key)
-        if shown[key] != value and chosen[key] in (options := group.axes.get(key, [])):
-            shown[key] = f"{text_of(shown[key])}({options.index(chosen[key]) + 1})"
-    return shown
-
-
-def _describe(swept: Mapping[str, Any]) -> str:
-    short = Counter(key.rpartition(".")[2] for key in swept)
-    return " ".join(
-        f"{key if short[key.rpartition('.')[2]] > 1 else key.rpartition('.')[2]}={text_of(value)}"
-        for key, value in swept.items()
-    )
-
-
-def text_of(value: Any) -> str:
-    """A setting's value, as short as it can be without losing anything."""
-    if isinstance(value, float):
-        return repr(value).removesuffix(".0")
-    return (
-        value
-        if isinstance(value, str)
-        else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
-    )
 
 
 def _repeated(group: Group, chosen: Mapping[str, Document], name: str) -> InputError:
