@@ -48,10 +48,18 @@ def test_a_lookalike_gets_the_choices_and_no_guess(settings):
 
 
 @pytest.mark.parametrize(
-    "key", ["evaluation.env_kwargs", "test_env_config", "env_config_eval", "val_env_kwargs"]
+    "key",
+    [
+        "evaluation.env_kwargs",
+        "test.env_kwargs",
+        "test_env_config",
+        "env_config_eval",
+        "val_env_kwargs",
+    ],
 )
 def test_held_out_data_is_never_sent_to_training(key):
-    assert remedy({key: {"split": "test"}}) == "Did you mean evaluation.env_config?"
+    section = "test" if key.startswith("test") else "evaluation"
+    assert remedy({key: {"split": "test"}}) == f"Did you mean {section}.env_config?"
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,14 +22,24 @@ from rlsweep.envs.request import EnvRequest
 from rlsweep.errors import InputError, RlsweepError
 
 _EXIT_PATIENCE_S = 5.0
+_POLL_S = 0.05
 
 
 def run_apart(
     calls: Sequence[tuple[EnvRequest, Callable[[], Any]]], hash_seed: int = 0
 ) -> list[Any]:
     """The calls' results, from one child process that has this one's terminal."""
+    return list(results_apart(calls, hash_seed))
+
+
+def results_apart(
+    calls: Sequence[tuple[EnvRequest, Callable[[], Any]]],
+    hash_seed: int = 0,
+    stopped: threading.Event | None = None,
+) -> Iterator[Any]:
+    """Each of them as it comes. The child is ended once ``stopped`` is set."""
     if not calls:
-        return []
+        return
     with tempfile.TemporaryDirectory(prefix="rlsweep-") as name:
         folder = Path(name)
         (folder / "calls").write_bytes(pickle.dumps(sys.path) + pickle.dumps([c for _, c in calls]))
@@ -36,17 +47,22 @@ def run_apart(
         with subprocess.Popen(command, stdout=2, env=child_environment(hash_seed)) as child:
             end_with_this_process(child.pid)
             try:
-                status = child.wait()
+                for number, (request, _) in enumerate(calls):
+                    path = folder / str(number)
+                    while child.poll() is None and not path.exists():
+                        if stopped and stopped.is_set():
+                            return
+                        with suppress(subprocess.TimeoutExpired):
+                            child.wait(_POLL_S)
+                    if not path.exists():
+                        raise _crash(request, child.wait(), folder / "stack")
+                    if isinstance(result := pickle.loads(path.read_bytes()), BaseException):
+                        child.wait()
+                        raise result
+                    yield result
+                child.wait()
             finally:
                 child.kill()
-        results = []
-        for number, (request, _) in enumerate(calls):
-            if not (path := folder / str(number)).exists():
-                raise _crash(request, status, folder / "stack")
-            if isinstance(result := pickle.loads(path.read_bytes()), BaseException):
-                raise result
-            results.append(result)
-        return results
 
 
 def _crash(request: EnvRequest, status: int, dump: Path) -> InputError:
@@ -74,7 +90,8 @@ def _serve(folder: Path) -> None:
             result = call()
         except (RlsweepError, KeyboardInterrupt) as error:
             result = error
-        (folder / str(number)).write_bytes(pickle.dumps(result))
+        (draft := folder / "draft").write_bytes(pickle.dumps(result))
+        draft.rename(folder / str(number))
         if isinstance(result, BaseException):
             break
     # A thread that the env left running would keep the user waiting.

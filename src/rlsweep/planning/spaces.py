@@ -34,17 +34,19 @@ def require_actions(variant: Variant, facts: EnvFacts) -> None:
         )
 
 
-def require_same_spaces(variant: Variant, trains: ResolvedEnv, scores: ResolvedEnv) -> None:
-    found = space_difference(trains, scores, "in training", "in evaluation")
+def require_same_spaces(
+    variant: Variant, trains: ResolvedEnv, scores: ResolvedEnv, section: str = "evaluation"
+) -> None:
+    found = space_difference(trains, scores, "in training", f"in {section}")
     if not found and trains.observations.mask_size != scores.observations.mask_size:
-        where = "training" if trains.observations.mask_size else "evaluation"
+        where = "training" if trains.observations.mask_size else section
         found = f"there is an action mask only in {where}"
     if found:
         keys = ("env_config", "wrappers", "max_episode_steps")
         raise InputError(
-            variant.place(*(f"evaluation.{key}" for key in keys)),
+            variant.place(*(f"{section}.{key}" for key in keys)),
             f"one policy cannot act in both envs: {found}.",
-            "Give both the same spaces. evaluation.wrappers replaces wrappers, so repeat there "
+            f"Give both the same spaces. {section}.wrappers replaces wrappers, so repeat there "
             "those that change observations or actions.",
         )
 

@@ -22,6 +22,7 @@ from rlsweep.results.records import (
     Record,
     Status,
     SweepRecord,
+    scoring_key,
 )
 
 if TYPE_CHECKING:
@@ -71,7 +72,9 @@ class Store:
         if sweep := self.find_sweep():
             late = all_late_files(self.folder)
             for recipe in (env.recipe for env in sweep.envs.values() if "facts" in env.recipe):
-                recipe["late_files"] = late.get(recipe["facts"].get("source_hash"), {})
+                # Baselines and tests note theirs under the scoring key.
+                keys = recipe["facts"].get("source_hash"), scoring_key(recipe, greedy=True)
+                recipe["late_files"] = late.get(keys[1], {}) | late.get(keys[0], {})
         return sweep
 
     def find_sweep(self) -> SweepRecord | None:

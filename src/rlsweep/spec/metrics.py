@@ -61,6 +61,8 @@ def _metric(value: Any) -> str:
         return text
     column = values.word(column_of(text))
     column = _OTHER_NAMES.get(column, column)
+    if column == "test_return":
+        raise ValueError("cannot be test_return: the test env chooses nothing.\nUse final_return.")
     if column not in RANKABLE:
         remedy = closest(column, [*RANKABLE, "outcome.NAME", "info.KEY"])
         raise ValueError(f"cannot be {values.shown(value)}.\n{remedy}")

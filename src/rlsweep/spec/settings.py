@@ -114,26 +114,33 @@ def _path(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value or None
 
 
-def _baselines(value: Any) -> dict[str, str]:
-    """An object from Python goes by its name here. Planning takes it from the document."""
+def _baselines(value: Any) -> dict[str, Any]:
+    """One that is set to null is left out, so a group or ``--set`` can take it off.
+
+    An object from Python goes by its name here. Planning takes it from the document.
+    """
     if not isinstance(value, Mapping | None):
         raise ValueError(
             "must give each baseline a name.\nWrite it like `baselines: {my-rule: rules.py:act}`."
         )
-    found = {}
-    for name, source in (value or {}).items():
-        if str(name) == RANDOM and source != RANDOM:
+    found = {str(name): source for name, source in (value or {}).items() if source is not None}
+    for name, source in found.items():
+        if name == RANDOM and source != RANDOM:
             raise ValueError(f"has {RANDOM}, the row of random actions.\nGive yours another name.")
-        if isinstance(source, str | os.PathLike):
-            found[str(name)] = os.fspath(source)
-        elif isinstance(source, Mapping | list | int | float):
+        if isinstance(source, list | int | float):
             raise ValueError(
                 f"cannot take {values.shown(source)} for {name}.\n"
                 "Name a function, such as rules.py:act, or the file of a saved policy."
             )
-        elif source is not None:
-            found[str(name)] = getattr(source, "__name__", type(source).__name__)
-    return found
+    return {name: _named(source) for name, source in found.items()}
+
+
+def _named(source: Any) -> Any:
+    if isinstance(source, Mapping):
+        return {key: _named(part) for key, part in source.items()}
+    if isinstance(source, str | bool | None):
+        return source
+    return getattr(source, "__name__", type(source).__name__)
 
 
 def _whole_above_one(amount: float) -> float:
@@ -222,7 +229,7 @@ class Settings(Model):
     params: SerializeAsAny[Params]
     evaluation: Annotated[Evaluation | None, BeforeValidator(switch)] = Evaluation()
     test: Annotated[FinalTest | None, BeforeValidator(switch)] = None
-    baselines: Annotated[dict[str, str], BeforeValidator(_baselines)] = Field(default_factory=dict)
+    baselines: Annotated[Arguments, BeforeValidator(_baselines)] = Field(default_factory=dict)
     same_reward: bool = False
     """The user's word that the swept env settings leave the reward alone, so returns compare."""
     resources: Resources = Resources()

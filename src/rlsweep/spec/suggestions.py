@@ -1,7 +1,7 @@
 """What a user probably meant by a key that does not exist."""
 
 from rlsweep.algorithms.registry import ALGORITHMS
-from rlsweep.spec.settings import Evaluation, Recovery, Resources, Settings
+from rlsweep.spec.settings import Evaluation, FinalTest, Recovery, Resources, Settings
 from rlsweep.spelling import misspelling_of
 from rlsweep.values import Model
 
@@ -19,7 +19,9 @@ _OTHER_NAMES = {
     "sweep": "grid grid_search",
     "start_from": "restore pretrained trained_agent load_path init_from warm_start resume_from",
     "track": "tracker trackers logger mlflow wandb",
-    "evaluation": "eval",
+    "evaluation": "eval validation",
+    "test": "testing holdout",
+    "baselines": "baseline heuristics rules",
     "evaluation.every": "eval_freq evaluation_interval",
     "evaluation.episodes": "n_eval_episodes evaluation_duration evaluation_num_episodes",
     "evaluation.greedy": "deterministic deterministic_eval explore sample stochastic",
@@ -88,7 +90,8 @@ _DIFFERENCES = {
     "use_sde ou_theta": "It is the share of the noise that lasts into the next step, such as 0.9.",
 }
 _DIFFERS = {name: text for names, text in _DIFFERENCES.items() for name in names.split()}
-_HELD_OUT = {"eval", "evaluation", "test", "testing", "val", "valid", "validation", "holdout"}
+_TEST = {"test", "testing", "holdout"}
+_HELD_OUT = {"eval", "evaluation", "val", "valid", "validation", *_TEST}
 _SECTIONS: dict[str, type[Model]] = {
     "evaluation": Evaluation,
     "resources": Resources,
@@ -115,10 +118,16 @@ def for_unknown_key(section: str, name: str, algorithm: str) -> str:
     if not section and name in FILE_KEYS:
         return f"Put {name} at the top level of the file."
     rest = "_".join(word for word in name.split("_") if word not in _HELD_OUT)
-    if section == "evaluation" or rest not in (name, ""):
-        return _for_evaluation(name, rest)
+    if section in ("evaluation", "test"):
+        return _for_held_out(section, name, rest)
+    if rest not in (name, ""):
+        return _for_held_out(
+            "evaluation" if _TEST.isdisjoint(name.split("_")) else "test", name, rest
+        )
     names = [key.rpartition(".")[2] for other in ALGORITHMS for key in _keys(other)]
     meant = misspelling_of(name, [*names, *_OURS, "train_batch_size"]) or name
+    if meant == "ent_coef" and our_name("alpha", algorithm):
+        meant = "alpha"  # Stable-Baselines3 gives SAC's temperature the name of PPO's bonus.
     if ours := our_name(meant, algorithm):
         return _did_you_mean(ours, meant)
     if owners := {other.upper(): key for other in ALGORITHMS if (key := our_name(meant, other))}:
@@ -135,9 +144,10 @@ def _did_you_mean(ours: str, theirs: str) -> str:
     return f"Did you mean {ours}? {differs}".strip()
 
 
-def _for_evaluation(*spellings: str) -> str:
+def _for_held_out(section: str, *spellings: str) -> str:
     """Never a training key: following that would train on what was meant to be held out."""
-    ours = {key: key for key in Evaluation.model_fields}
+    model = FinalTest if section == "test" else Evaluation
+    ours = {key: key for key in model.model_fields}
     names = {
         theirs: own
         for theirs, key in _OURS.items()
@@ -146,10 +156,10 @@ def _for_evaluation(*spellings: str) -> str:
     names |= ours | dict.fromkeys(("config", "kwargs", "env_params"), "env_config")
     for spelling in spellings:
         if meant := misspelling_of(spelling, names):
-            return _did_you_mean(f"evaluation.{names[meant]}", meant)
+            return _did_you_mean(f"{section}.{names[meant]}", meant)
     return (
-        f"The keys here are {', '.join(ours)}, under evaluation. It uses the same env class as "
-        "training, and its own arguments go under evaluation.env_config."
+        f"The keys here are {', '.join(ours)}, under {section}. It uses the same env class as "
+        f"training, and its own arguments go under {section}.env_config."
     )
 
 

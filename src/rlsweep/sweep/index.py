@@ -43,6 +43,8 @@ class Index:
         before = store.find_sweep() or SweepRecord(name="", engine="")
         self._earlier = stored_trials(store, before)
         self._envs = dict(before.envs)
+        self.variants: dict[str, PlannedVariant] = {}
+        """Those that it lists, by name."""
         self._written: set[str] = set()
         self._runs = [*before.runs, _this_run(plan, commit)]
 
@@ -78,7 +80,8 @@ class Index:
 
     def write(self, trials: Sequence[Trial[PlannedVariant]]) -> SweepRecord:
         plan, current = self._plan, {trial.id for trial in trials}
-        variants = list({trial.variant.name: trial.variant for trial in trials}.values())
+        self.variants = {trial.variant.name: trial.variant for trial in trials}
+        variants = list(self.variants.values())
         labels = _env_labels([*(v.task for v in variants), *map(self._scoring_task, variants)])
         records = {variant.name: self._variant(variant, labels) for variant in variants}
         sweep = SweepRecord(
@@ -159,7 +162,21 @@ class Index:
             scoring_env=scoring_label if settings.greedy else f"{scoring_label} (sampled)",
             scoring_env_key=scorer,
             greedy=settings.evaluation.greedy if settings.evaluation else True,
+            **({} if planned.phase == "search" else self._after_training(planned)),
         )
+
+    def _after_training(self, planned: PlannedVariant) -> dict[str, Any]:
+        plan, settings = self._plan, planned.settings
+        baselines = {name: each.identity for name, each in plan.baselines_of(planned).items()}
+        if settings.test is None:
+            return {"baselines": baselines}
+        env = plan.test_env(planned)
+        return {
+            "baselines": baselines,
+            "test_key": scoring_key(env.to_json(), settings.greedy),
+            "test_env_key": self._add_env(settings.for_test(), env, plan.test_check(planned)),
+            "test_episodes": settings.test_episodes,
+        }
 
 
 def stored_trials(store: Store, sweep: SweepRecord) -> list[Trial[VariantRecord]]:

@@ -61,7 +61,10 @@ def require_local_fit(plan: Plan) -> None:
 
 def run_notes(plan: Plan, options: RunOptions) -> list[str]:
     """What a user should hear before a run."""
-    changes = dict.fromkeys(env.change for env in plan.envs.values() if env.change)
+    used = (env(v) for v in plan.variants for env in (plan.resolved, plan.evaluation_env))
+    changes = dict.fromkeys(env.change for env in used if env.change)
+    if not changes and any(env.change for env in plan.envs.values()):
+        changes = {"The test env has changed, so it is scored again.": None}
     notes = [*changes, *defaults_notes(plan)]
     if options.address is not None:
         return [*notes, *gpu_notes(plan)]

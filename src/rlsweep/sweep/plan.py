@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -16,6 +16,7 @@ from rlsweep.envs.loading.resolve import resolver
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.request import EnvRequest, RandomPlay
 from rlsweep.errors import InputError
+from rlsweep.evaluation.baselines import Baseline
 from rlsweep.planning.derived import Deriver
 from rlsweep.planning.engines import choose_engine
 from rlsweep.planning.search import check_search
@@ -27,6 +28,7 @@ from rlsweep.results.records import SweepRecord, scoring_key
 from rlsweep.spec.defaults import DEFAULTS
 from rlsweep.spec.experiment import Experiment, Variant
 from rlsweep.spec.layers import merged
+from rlsweep.sweep.baselines import Loaded, baselines_of, load_baselines
 
 Calls = dict[str, tuple[EnvRequest, Callable[[], Any]]]
 
@@ -48,6 +50,7 @@ class Plan:
     """Whether envs are loaded and checked in this process, where a debugger reaches them."""
     starts: Mapping[str, StartPolicies] = field(default_factory=dict)
     """By ``start_from`` as it is written."""
+    baselines: Loaded = field(default_factory=dict)
 
     def resolved(self, planned: PlannedVariant) -> ResolvedEnv:
         return self.envs[env_key(planned)]
@@ -60,6 +63,15 @@ class Plan:
 
     def evaluation_check(self, planned: PlannedVariant) -> CheckReport | None:
         return self.checks.get(request_key(planned.evaluation_request))
+
+    def test_env(self, planned: PlannedVariant) -> ResolvedEnv:
+        return self.envs[request_key(request_for_test(planned))]
+
+    def test_check(self, planned: PlannedVariant) -> CheckReport | None:
+        return self.checks.get(request_key(request_for_test(planned)))
+
+    def baselines_of(self, planned: PlannedVariant) -> dict[str, Baseline]:
+        return baselines_of(planned, self.baselines)
 
     def candidate(self, name: str, proposed: Mapping[str, Any]) -> PlannedVariant:
         """A search's variant. It has what was derived for the baseline."""
@@ -75,6 +87,10 @@ class Plan:
         planned = plan_variant(variant, env.facts, self.engine, phase, masked)
         if scorer is not env:
             require_same_spaces(variant, env, scorer)
+        if variant.settings.test and phase != "search":
+            require_same_spaces(
+                variant, env, self.envs[request_key(request_for_test(variant))], "test"
+            )
         if scorer is not env or not variant.settings.greedy:
             key = scoring_key(scorer.to_json(), variant.settings.greedy)
             planned = replace(planned, scoring=key)
@@ -106,9 +122,8 @@ class Plan:
 
     def for_folder(self, stored: SweepRecord | None) -> "Plan":
         """Planned again, with the engine and the defaults that a folder began with."""
-        plan = make_plan(
-            self.experiment, stored, self.envs, self.in_process, self.starts, self.deriver
-        )
+        loaded = self.starts, self.deriver, self.baselines
+        plan = make_plan(self.experiment, stored, self.envs, self.in_process, *loaded)
         return replace(plan, checks=self.checks)
 
 
@@ -119,6 +134,7 @@ def make_plan(
     in_process: bool = False,
     starts: Mapping[str, StartPolicies] | None = None,
     deriver: Deriver | None = None,
+    baselines: Loaded | None = None,
 ) -> Plan:
     defaults = merged(DEFAULTS, stored.defaults if stored else {})
     variants, envs = experiment.variants(defaults), dict(envs or {})
@@ -129,6 +145,7 @@ def make_plan(
         if key not in envs
     }
     envs |= _call_all(calls, in_process)
+    baselines = load_baselines(experiment, variants) if baselines is None else baselines
     if stored:
         envs |= _matched(envs, _distinct(variants), stored)
     deriver = (deriver or Deriver(partial(_random_play, in_process))).for_folder(
@@ -147,7 +164,7 @@ def make_plan(
         replace(plan._planned(variant), derived_today=today)
         for variant, today in zip(variants, todays, strict=True)
     )
-    plan = replace(plan, variants=tuple(planned))
+    plan = replace(plan, variants=tuple(planned), baselines=baselines)
     if experiment.search is not None:
         check_search(experiment, defaults, plan.variants[0])
     return plan
@@ -155,6 +172,20 @@ def make_plan(
 
 def env_key(variant: Variant) -> str:
     return request_key(variant.request)
+
+
+def request_for_test(variant: Variant) -> EnvRequest:
+    """The test env. It is the evaluation env, unless ``test`` changes that."""
+    request, settings = variant.evaluation_request, variant.settings.for_test()
+    written = variant.document.places.items()
+    places = {path[1]: place for path, place in written if len(path) == 2 and path[0] == "test"}
+    return replace(
+        request,
+        config=settings.env_config,
+        wrappers=settings.wrappers,
+        max_episode_steps=settings.max_episode_steps,
+        places={**request.places, **places},
+    )
 
 
 def request_key(request: EnvRequest) -> str:
@@ -176,7 +207,11 @@ def _matched(
     stored: SweepRecord,
 ) -> dict[str, ResolvedEnv]:
     users = [*stored.variants, *(trial.variant for trial in reversed(stored.earlier))]
-    cameras = {k: v.settings.get("cameras") for v in users for k in (v.env_key, v.scoring_env_key)}
+    cameras = {
+        key: v.settings.get("cameras")
+        for v in users
+        for key in (v.env_key, v.scoring_env_key, v.test_env_key)
+    }
     recipes = {
         key: stored.envs[key].recipe for key in (*cameras, *stored.envs) if key in stored.envs
     }
@@ -206,12 +241,16 @@ def _requests(variant: Variant) -> tuple[EnvRequest, EnvRequest]:
     return variant.request, variant.evaluation_request
 
 
-def _distinct(variants: Iterable[Variant]) -> dict[str, tuple[EnvRequest, float | None]]:
+def _distinct(variants: Sequence[Variant]) -> dict[str, tuple[EnvRequest, float | None]]:
     """Each env as it was first asked for, with the time that one call of it may take."""
     found: dict[str, tuple[EnvRequest, float | None]] = {}
     for variant in variants:
         for request in _requests(variant):
             found.setdefault(request_key(request), (request, _timeout(variant)))
+    # Last, so that nothing which they import, read or set can bear on the others.
+    for variant in (variant for variant in variants if variant.settings.test):
+        request = request_for_test(variant)
+        found.setdefault(request_key(request), (request, _timeout(variant)))
     return found
 
 

@@ -27,7 +27,7 @@ Row = dict[str, Any]
 def plan_notes(plan: Plan) -> list[str]:
     on_envs = dict.fromkeys(note for env in plan.envs.values() for note in env.notes)
     notes = [headline(plan), *_derived_notes(plan), *defaults_notes(plan), *_rounding_notes(plan)]
-    return [*notes, *on_envs, *local_notes(plan, None)]
+    return [*notes, *_after_training(plan), *on_envs, *local_notes(plan, None)]
 
 
 def headline(plan: Plan) -> str:
@@ -73,6 +73,17 @@ def variant_row(plan: Plan, planned: PlannedVariant) -> Row:
         "memory_bytes": memory.total,
         "checkpoint_bytes": memory.checkpoint,
     }
+
+
+def _after_training(plan: Plan) -> list[str]:
+    notes = []
+    if names := dict.fromkeys(name for v in plan.variants for name in plan.baselines_of(v)):
+        notes.append(f"Baselines, played on the agents' episodes: {', '.join(names)}.")
+    for episodes in dict.fromkeys(v.settings.test_episodes for v in plan.variants):
+        if episodes:
+            played = f"each best policy plays {counted(episodes, 'episode')} of the test env"
+            notes.append(f"At the end {played}, which chooses nothing.")
+    return notes
 
 
 def _derived_notes(plan: Plan) -> list[str]:

@@ -11,6 +11,7 @@ from rlsweep.results.lease import lease
 from rlsweep.results.seeds import clear_seeds
 from rlsweep.results.store import Store
 from rlsweep.sweep.driver.launch import scratch_folder
+from rlsweep.sweep.final_scores import play_missing
 from rlsweep.sweep.index import Index, commit_of
 from rlsweep.sweep.options import RunOptions, launch_for, run_notes
 from rlsweep.sweep.plan import Plan
@@ -25,6 +26,8 @@ class Outcome:
     failed: int
     stopped: bool
     signalled: bool
+    unscored: int = 0
+    """How many baselines, and trials on the test env, could not be played."""
 
 
 def run_sweep(
@@ -50,17 +53,19 @@ def run_sweep(
             launch = launch_for(plan, options, store.folder.location, Path(scratch), token)
             session = RaySession(store, display, options.time_limit_s, launch, meanwhile)
         run = TrialRunner(store, plan, options, index, session, display)
-        judged, stopped = None, False
+        judged, stopped, unscored = None, False, 0
         try:
             with session:
                 judged = _train(run)
+                display.close()
+                unscored = play_missing(run)
         except StoppedError:
             stopped = True
         finally:
             display.close()
         _record_failures(store, session.errors)
     failed = [trial for trial in session.errors if judged is None or trial in judged]
-    return Outcome(len(failed), stopped, session.signals > 0)
+    return Outcome(len(failed), stopped, session.signals > 0, unscored)
 
 
 def _train(run: TrialRunner) -> set[str] | None:

@@ -40,9 +40,9 @@ def run_waves(
     # Stores the worker count of older trials, which the index is about to forget.
     run.find(trials_of([variant.with_seeds(seeds) for variant in variants]))
     sweep = run.index.write([*alongside, *wanted()])
-    own = [variant for variant in sweep.variants if variant.name in counts]
+    own = [result for result in _results(run, sweep, []) if result.name in counts]
     in_training = column_of(by) in ("train_return", "auc", *WHOLE_RUN)
-    by_env = grouped(own, lambda v: v.env if in_training else v.scoring_env)
+    by_env = grouped(own, lambda result: result.scope("auc" if in_training else "final_return"))
     tests = [
         SequentialTest(by=by, variants=(names := [v.name for v in env]), left=names)
         for env in by_env.values()
@@ -101,7 +101,7 @@ def _look(
     own = [result for result in results if result.name in test.variants]
     distinct = {result.name for result in contenders_of(own, test.by)}
     aucs = scores(own, "auc")
-    if len({result.variant.env for result in own}) > 1:
+    if len({result.scope("auc") for result in own}) > 1:
         # Training returns under different rewards must decide nothing.
         aucs = {name: values[:0] for name, values in aucs.items()}
     return after_look(

@@ -1,6 +1,7 @@
 """All that a process needs to train one trial. Importing this does not import RLlib."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rlsweep.algorithms.base import Batch, Task
@@ -58,3 +59,9 @@ class Job:
     def __deepcopy__(self, memo: dict[int, Any]) -> "Job":
         # Tune copies its configs many times over.
         return self
+
+
+def as_shipped(env: ResolvedEnv, homes: Mapping[str, str]) -> ResolvedEnv:
+    """The results keep the user's own path to an env's files. Nodes get the path to their copy."""
+    root = homes.get(env.snapshot.root, env.snapshot.root)
+    return replace(env, snapshot=replace(env.snapshot, root=root))

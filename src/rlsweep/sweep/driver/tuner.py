@@ -14,14 +14,13 @@ from typing import Any
 from ray import tune
 from ray.tune.search import Searcher
 
-from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.errors import InputError, RlsweepError
 from rlsweep.results.store import Store
 from rlsweep.sweep.driver.admission import ClusterAdmission, LocalAdmission
 from rlsweep.sweep.driver.workarounds import drop_tunes_runtime_env
 from rlsweep.sweep.messages import Aborted, Channel, Ended, Launch, Progress, Restarting, Work
 from rlsweep.sweep.session import Restarts, next_attempt
-from rlsweep.training.job import Job
+from rlsweep.training.job import Job, as_shipped
 from rlsweep.training.trainable import TrialTrainable
 
 # Enough waiting trials for an autoscaler to see demand, without one Ray request for each of many.
@@ -128,14 +127,9 @@ class JobQueue(Searcher):
 
 
 def _as_shipped(job: Job, launch: Launch) -> Job:
-    """The results keep the user's own path to an env's files. Nodes get the path to their copy."""
-
-    def shipped(env: ResolvedEnv) -> ResolvedEnv:
-        root = launch.env_homes.get(env.snapshot.root, env.snapshot.root)
-        return replace(env, snapshot=replace(env.snapshot, root=root))
-
-    evaluation_env = job.evaluation_env and shipped(job.evaluation_env)
-    return replace(job, resolved=shipped(job.resolved), evaluation_env=evaluation_env)
+    homes = launch.env_homes
+    evaluation_env = job.evaluation_env and as_shipped(job.evaluation_env, homes)
+    return replace(job, resolved=as_shipped(job.resolved, homes), evaluation_env=evaluation_env)
 
 
 class _StopOnRequest(tune.Stopper):

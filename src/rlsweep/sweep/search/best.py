@@ -35,7 +35,8 @@ def write_best(
     }
     # A cluster's results are read on another machine, where only the user's own paths make sense.
     start = folder.path if run.options.address is None else None
-    snapshots = [env(winner).snapshot for env in (run.plan.resolved, run.plan.evaluation_env)]
+    envs = run.plan.resolved, run.plan.evaluation_env, run.plan.test_env
+    snapshots = [env(winner).snapshot for env in envs]
     modules = {n: Path(s.root, path) for s in snapshots for n, path in s.modules.items()}
 
     def as_file(settings: dict[str, Any]) -> dict[str, Any]:
@@ -103,6 +104,13 @@ def _repointed(
             return reference
         return f"{from_start(path)}{colon}{attribute}"
 
+    def with_sources_moved(source: Any) -> Any:
+        if isinstance(source, dict):
+            return {key: with_sources_moved(inner) for key, inner in source.items()}
+        name, colon, rest = str(source).partition(":")
+        path = base_dir / Path(name).expanduser()
+        return f"{from_start(path.resolve())}{colon}{rest}" if path.exists() else source
+
     def with_options_moved(section: dict[str, Any]) -> dict[str, Any]:
         changed = {}
         if section.get("env_config"):
@@ -119,8 +127,11 @@ def _repointed(
     changed: dict[str, Any] = {"env": moved(written["env"])} if ":" in written["env"] else {}
     if "imports" in written:
         changed["imports"] = [moved(entry) for entry in written["imports"]]
-    if written.get("evaluation"):
-        changed["evaluation"] = with_options_moved(written["evaluation"])
+    for key in ("evaluation", "test"):
+        if written.get(key):
+            changed[key] = with_options_moved(written[key])
+    if "baselines" in written:
+        changed["baselines"] = with_sources_moved(written["baselines"])
     for key in ("start_from", "env_python"):
         if written.get(key) and "://" not in written[key]:
             path = base_dir / Path(written[key]).expanduser()

@@ -15,6 +15,7 @@ from rlsweep.results.events import Point, read_events, run_folder
 from rlsweep.results.frames import summary_columns
 from rlsweep.results.records import Manifest, Record, VariantRecord
 from rlsweep.results.store import Store
+from rlsweep.spec.settings import AFTER_TRAINING
 from rlsweep.spec.trial import Trial, digest
 from rlsweep.sweep.tracking import FAILED, SENT
 
@@ -75,7 +76,8 @@ class Follower:
         self, tracker: Tracker, trial: Trial[VariantRecord], manifest: Manifest, last: bool
     ) -> None:
         folder, variant = self._store.folder, trial.variant
-        settings = {k: v for k, v in variant.settings.items() if k not in ("seeds", "track")}
+        left_out = "seeds", "track", *AFTER_TRAINING
+        settings = {k: v for k, v in variant.settings.items() if k not in left_out}
         own = {"seed": trial.seed, "trial": trial.id}
         # MLflow lets no setting of a run change, so other settings are another run.
         key = digest([tracker.destination, flatten(settings) | own, variant.scoring_key])

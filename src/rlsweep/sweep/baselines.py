@@ -1,0 +1,56 @@
+"""The baselines that an experiment's variants name, each loaded once."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from rlsweep.errors import InputError
+from rlsweep.evaluation.baselines import RANDOM, Baseline
+from rlsweep.evaluation.baselines.sources import load_baseline
+from rlsweep.spec.experiment import Experiment, Variant
+
+Loaded = Mapping[str, Baseline]
+"""By the name and the source, as they are written."""
+
+
+def load_baselines(experiment: Experiment, variants: Iterable[Variant]) -> Loaded:
+    loaded: dict[str, Baseline] = {}
+    named: dict[tuple[str, str], str] = {}
+    for variant in (variant for variant in variants if variant.settings.baselines):
+        from rlsweep.sweep.start_from import top_policy  # It ranks trials, so it imports pandas.
+
+        settings = variant.settings.for_evaluation()
+        if settings.evaluation is None and settings.test is None:
+            cause = "with `evaluation: false` there are no episodes for a baseline to play."
+            remedy = "Turn evaluation on, or add `test: true`."
+            raise InputError(variant.place("baselines"), cause, remedy)
+        env = repr(
+            (settings.env, settings.env_config, settings.wrappers, settings.max_episode_steps)
+        )
+        for name, key, source in _written(variant):
+            place = variant.place(f"baselines.{name}", "baselines")
+            if named.setdefault((name, env), key) != key:
+                cause = f"two baselines on one env are called {name}, and would share a row."
+                raise InputError(place, cause, "List both under baselines, each by its own name.")
+            if key not in loaded:
+                loaded[key] = load_baseline(
+                    name,
+                    source,
+                    experiment.base_dir,
+                    place,
+                    settings.files,
+                    stored_policy=top_policy,
+                )
+    return loaded
+
+
+def baselines_of(variant: Variant, loaded: Loaded) -> dict[str, Baseline]:
+    """By name, and ``random`` comes with them."""
+    found = {name: loaded[key] for name, key, _ in _written(variant)}
+    return found | {RANDOM.name: RANDOM} if found else {}
+
+
+def _written(variant: Variant) -> Iterator[tuple[str, str, Any]]:
+    for name, source in (variant.document.data.get("baselines") or {}).items():
+        if source is not None:
+            is_plain = isinstance(source, str | Mapping)
+            yield str(name), repr((name, source if is_plain else id(source))), source
