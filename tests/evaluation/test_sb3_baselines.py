@@ -25,7 +25,7 @@ pytestmark = pytest.mark.slow
 class Task(gym.Env):
     """Its return tells every action apart."""
 
-    observation_space = gym.spaces.Box(-50, 50, (3,))
+    observation_space = gym.spaces.Box(3, 50, (3,))
 
     def __init__(self, actions="discrete"):
         self.action_space = (
@@ -35,11 +35,11 @@ class Task(gym.Env):
     def reset(self, seed=None, options=None):
         super().reset(seed=seed)
         self.t = 0
-        return self.np_random.normal(9, 3, 3).astype(np.float32), {}
+        return self.np_random.uniform(3, 15, 3).astype(np.float32), {}
 
     def step(self, action):
         self.t += 1
-        obs = self.np_random.normal(9, 3, 3).astype(np.float32)
+        obs = self.np_random.uniform(3, 15, 3).astype(np.float32)
         return obs, float(np.sum(action)) * 4**self.t, self.t == 8, False, {}
 
 
@@ -104,6 +104,9 @@ def test_normalizer_statistics_are_asked_for_and_used(envs, tmp_path, algorithm,
     assert returns == pytest.approx(expected)
     assert played(model, tmp_path, envs["box"])[0] == returns
     assert played({"model": "model", "vec_normalize": False}, tmp_path, envs["box"])[0] != returns
+    (tmp_path / "stats.pkl").unlink()
+    with pytest.raises(InputError, match="under VecNormalize"):
+        played("model.zip", tmp_path, envs["box"])
 
 
 def test_what_cannot_be_played_says_why(envs, tmp_path, monkeypatch):

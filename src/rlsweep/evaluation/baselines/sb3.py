@@ -9,8 +9,9 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
 from importlib.util import find_spec
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,7 @@ class SB3Baseline(Baseline):
 
     data: bytes = field(repr=False)
     vec_normalize: bytes | None = field(repr=False)
+    """Empty if the user has said that there are no statistics, and None if nothing was said."""
     kind = "sb3"
 
     def require_packages(self) -> None:
@@ -53,8 +55,11 @@ class SB3Baseline(Baseline):
     ) -> list[Record]:
         self.require_packages()
         with self._loading():
-            policy = _policy(self.data)
+            policy, last_obs = _policy(self.data)
             normalizer = pickle.loads(self.vec_normalize) if self.vec_normalize else None
+        if self.vec_normalize is None and _is_outside(last_obs, policy.observation_space):
+            cause = "last saw an observation outside its space, as it would under VecNormalize."
+            raise self.fault(cause, normalizer_remedy(self.source))
         for name, same in (("observation_space", _sizes), ("action_space", ActionCodec.from_space)):
             there, here = getattr(policy, name), getattr(env.env, name)
             if same(there) != same(here):
@@ -109,6 +114,13 @@ def normalizer_sign(data: bytes, path: Path | None) -> str | None:
     return None
 
 
+def normalizer_remedy(source: str) -> str:
+    return (
+        f"Write {{model: {source}, vec_normalize: FILE.pkl}}, with the file that "
+        "VecNormalize.save wrote. If observations were not normalised, write false for it."
+    )
+
+
 def is_normalizer(data: bytes) -> bool:
     return _VEC_NORMALIZE in data[:200]
 
@@ -126,8 +138,8 @@ def _described(data: bytes) -> dict[str, Any]:
         return json.loads(archive.read("data"))
 
 
-def _policy(model: bytes) -> Any:
-    """The file names its policy's class, so no algorithm has to be known, nor its buffer built."""
+def _policy(model: bytes) -> tuple[Any, Any]:
+    """With its last observations. The file names the class, so no algorithm has to be known."""
     from stable_baselines3.common.save_util import load_from_zip_file
 
     data: Any
@@ -141,7 +153,13 @@ def _policy(model: bytes) -> Any:
     arguments |= data["policy_kwargs"]
     policy = data["policy_class"](data["observation_space"], data["action_space"], **arguments)
     policy.load_state_dict(weights["policy"])
-    return policy
+    return policy, data.get("_last_obs")
+
+
+def _is_outside(batch: Any, space: Any) -> bool:
+    boxes = [(path, leaf) for path, leaf in leaves(space) if hasattr(leaf, "low")]
+    seen = [(reduce(getitem, path, batch), box) for path, box in boxes if batch is not None]
+    return any(((obs < box.low) | (obs > box.high)).any() for obs, box in seen)
 
 
 def _sizes(space: Any) -> dict[Any, Any]:

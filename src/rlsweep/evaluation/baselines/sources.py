@@ -14,7 +14,12 @@ from rlsweep.envs.user_code import load_code, name_of
 from rlsweep.errors import InputError
 from rlsweep.evaluation.baselines import RANDOM, Baseline, PolicyBaseline
 from rlsweep.evaluation.baselines.rules import FunctionBaseline
-from rlsweep.evaluation.baselines.sb3 import SB3Baseline, is_normalizer, normalizer_sign
+from rlsweep.evaluation.baselines.sb3 import (
+    SB3Baseline,
+    is_normalizer,
+    normalizer_remedy,
+    normalizer_sign,
+)
 from rlsweep.networks.loaded import LoadedPolicy
 from rlsweep.networks.policy_file import checked_policy, is_sb3_model, write_policy
 
@@ -96,7 +101,7 @@ def _sb3(name: str, model: Any, stats: Any, base_dir: Path, place: str) -> SB3Ba
     if hasattr(model, "get_vec_normalize_env"):
         model.save(buffer := io.BytesIO())
         source, data = type(model).__name__, buffer.getvalue()
-        stats = (model.get_vec_normalize_env() if stats is None else stats) or stats
+        stats = (model.get_vec_normalize_env() or False) if stats is None else stats
     else:
         source = os.fspath(model) if isinstance(model, os.PathLike) else str(model)
         data = _read(path := _zip_path(source, base_dir))
@@ -104,12 +109,9 @@ def _sb3(name: str, model: Any, stats: Any, base_dir: Path, place: str) -> SB3Ba
         remedy = "Name the file that model.save wrote."
         raise InputError(place, f"{source} is not a Stable-Baselines3 model.", remedy)
     if stats is None and (sign := normalizer_sign(data, path)):
-        remedy = (
-            f"Write {{model: {source}, vec_normalize: FILE.pkl}}, with the file that "
-            "VecNormalize.save wrote. If observations were not normalised, write false for it."
-        )
+        remedy = normalizer_remedy(source)
         raise InputError(place, f"{source} {sign}, but no statistics are named.", remedy)
-    normalizer = None
+    normalizer = None if stats is None else b""
     if stats:
         is_path = isinstance(stats, str | os.PathLike)
         normalizer = _read(base_dir / Path(stats).expanduser()) if is_path else pickle.dumps(stats)
