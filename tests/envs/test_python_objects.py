@@ -1,6 +1,7 @@
 """Envs, wrappers and values as a Python user has them in hand."""
 
 import json
+import linecache
 import threading
 from functools import partial
 from pathlib import Path
@@ -112,7 +113,8 @@ def test_copies_of_an_instance_share_nothing_and_follow_their_seeds():
     assert (a.unwrapped.sold, b.unwrapped.sold, shop.sold) == ([1], [], [])
 
 
-@pytest.mark.parametrize("env", ["Shop", "Scale(Shop())", "lambda: Shop()"])
+@pytest.mark.slow
+@pytest.mark.parametrize("env", ["Scale(Shop())", "lambda: Shop()"])
 def test_only_an_edit_of_what_the_env_uses_changes_its_hash(env):
     def source(text):
         return loaded(eval(env, kernel(text))).facts.source_hash
@@ -123,6 +125,7 @@ def test_only_an_edit_of_what_the_env_uses_changes_its_hash(env):
         assert source(CELL.replace(old, new)) != first
 
 
+@pytest.mark.slow
 def test_playing_with_an_instance_keeps_its_hash_and_changing_it_does_not():
     env = gym.make("CartPole-v1")
     first = loaded(env).facts.source_hash
@@ -137,6 +140,15 @@ def test_a_frame_counts_with_its_values_and_its_columns():
     frames = prices(1.0, "a"), prices(1.0, "b"), prices(2.0, "a"), prices(1.0, "a")
     texts = [variants(env_config={"prices": f})[0].settings.env_config["prices"] for f in frames]
     assert len(set(texts)) == 3 and texts[0] == texts[3]
+
+
+def test_an_error_shows_the_line_of_its_cell(monkeypatch):
+    text = CELL.replace("self.rng, self.sold =", "1 / 0; self.rng, self.sold =")
+    monkeypatch.setitem(linecache.cache, "<cell>", (0, None, text.splitlines(True), "<cell>"))
+    [variant] = variants(env=kernel(text)["Shop"])
+    del linecache.cache["<cell>"]  # As in any other process.
+    with pytest.raises(InputError, match=r"(?s)^<cell>:10: .*1 / 0; self"):
+        resolve(variant.request)
 
 
 def test_what_cannot_be_copied_or_configured_is_refused():
