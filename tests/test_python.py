@@ -5,6 +5,7 @@ import inspect
 import io
 import os
 import re
+import shutil
 import subprocess
 import sys
 from dataclasses import fields
@@ -182,6 +183,25 @@ def test_evaluate_plays_the_commands_episodes(market):
     free = {"evaluation.env_config.price": 0, "env_config.bonus": 7}
     every = market.evaluate(episodes=2, overrides=free, all_trials=True)
     assert every[["final_return", "seeds"]].to_numpy().tolist() == [[35, 2]]
+
+
+@pytest.mark.slow
+def test_baselines_play_the_episodes_of_evaluate(market, tmp_path, monkeypatch, capsys):
+    shutil.copytree(market, tmp_path / "out")
+    (tmp_path / "rules.py").write_text("def sell(observation):\n    return 1\n")
+    baselines = {"sell": f"{tmp_path}/rules.py:sell", "twin": market}
+    experiment = BASE | {"seeds": 2, "baselines": baselines}
+    results = rlsweep.run(experiment, out=tmp_path / "out", in_process=True)
+    assert set(results.scores["baseline"]) == {"sell", "twin", "random"}
+    frame = results.evaluate(episodes=3, overrides={"env_config.price": np.int64(4)})
+    means = dict(zip(frame["variant"], frame["mean_return"], strict=True))
+    assert means["sell"] == 20 > means["random"] and means["twin"] == means["ppo"]
+    results.evaluate(episodes=1, all_trials=True)
+    assert "sell 5" in capsys.readouterr().err
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "another account"))
+    rlsweep.trust(results)
+    assert len(results.evaluate(episodes=1)) == 1
+    assert "sell is left out" in capsys.readouterr().err
 
 
 @pytest.mark.slow

@@ -222,7 +222,7 @@ class Results:
         sample: bool = False,
         all_trials: bool = False,
     ) -> pd.DataFrame:
-        """Score a policy, by default the top trial's, on new episodes. The folder is not changed.
+        """Score a policy, by default the top trial's, on new episodes. Baselines play them too.
 
         ``overrides`` may change ``env_config.NAME``, ``wrappers`` and ``max_episode_steps``. With
         ``all_trials`` every finished trial plays, and the frame is like that of ``table()``.
@@ -239,8 +239,7 @@ class Results:
                 stored, notes = evaluate_all(scoring, checkpoint)
                 rows = Table.of(stored, "final_return").rows()
             else:
-                row, notes = evaluate_trial(scoring, trial, checkpoint)
-                rows = [row]
+                rows, notes = evaluate_trial(scoring, trial, checkpoint)
         say(in_python("\n".join(notes)))
         return _frame(rows)
 

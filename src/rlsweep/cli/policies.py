@@ -81,9 +81,9 @@ def evaluate(
         if video:
             frames = record_video(scoring, trial, checkpoint.value, video, video_episodes)
             print(printable(f"Wrote {frames:,} frames to {video}."))
-        row, notes = evaluate_trial(scoring, trial, checkpoint.value)
+        rows, notes = evaluate_trial(scoring, trial, checkpoint.value)
     to = Output(format)
-    to.rows([row if to.for_programs else _readable(row)])
+    to.rows(rows if to.for_programs else list(map(_readable, rows)))
     for note in notes:
         say(note)
 

@@ -72,4 +72,6 @@ def run_and_show(
     if outcome.failed:
         trials = "1 trial" if outcome.failed == 1 else f"{outcome.failed} trials"
         display.note(f"{trials} failed. Fix the cause and run the same command again to retry.")
-    return 1 if outcome.failed else 0
+    if outcome.unscored:
+        display.note("Some scores are missing. Fix the error above and run again: nothing retrains.")
+    return 1 if outcome.failed or outcome.unscored else 0

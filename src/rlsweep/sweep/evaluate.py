@@ -1,16 +1,19 @@
 """What scoring stored policies again finds: the figures, and the notes to read them with."""
 
+from collections.abc import Collection
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
+from rlsweep.analysis.wording import number
 from rlsweep.evaluation.video import check_video_path, film
 from rlsweep.redaction import masked_text
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.outputs import writing
 from rlsweep.results.summary import score_figures
-from rlsweep.sweep.rescoring import Rescoring, are_identical
+from rlsweep.sweep.rescoring import Rescoring, Rows, are_identical
 from rlsweep.sweep.stored_policies import WHICH, find_trial, policy_of
 
 _CHOSEN = (
@@ -22,8 +25,8 @@ _ONE_EPISODE = "so they count as one. Randomise the env's reset, or try --sample
 
 def evaluate_trial(
     scoring: Rescoring, trial_id: str | None, checkpoint: str
-) -> tuple[dict[str, Any], list[str]]:
-    """One row of figures, by default for the top trial, and its notes."""
+) -> tuple[Rows, list[str]]:
+    """A row of figures for a trial, by default the top one, then one per baseline; and the notes."""
     store, sets = scoring.store, scoring.changes
     trial = find_trial(store, trial_id, checkpoint)
     variant, policy = trial.variant, scoring.policy(trial, checkpoint)
@@ -50,7 +53,15 @@ def evaluate_trial(
         notes.append(f"This trial {_CHOSEN} `--all` scores every trial.")
     if are_identical(rows):
         notes.append(f"All {scoring.episodes} episodes are identical, {_ONE_EPISODE}")
-    return row, notes
+    baselines, left_out = scoring.play_baselines(trial)
+    others = [
+        {**dict.fromkeys(row), "variant": name, "seed": trial.seed}
+        | _figures(played, None, scoring.env(variant).record_info)
+        for name, played in baselines.items()
+    ]
+    if others:
+        notes.append("The rows without a trial are baselines, which played the same episodes.")
+    return [row, *others], [*notes, *left_out]
 
 
 def evaluate_all(scoring: Rescoring, checkpoint: str) -> tuple[StoredSweep, list[str]]:
@@ -70,7 +81,29 @@ def evaluate_all(scoring: Rescoring, checkpoint: str) -> tuple[StoredSweep, list
         notes.append(
             f"In {same} of {len(played)} trials all episodes are identical, {_ONE_EPISODE}"
         )
-    return stored, notes
+    return stored, [*notes, *_baseline_notes(scoring, stored, played)]
+
+
+def _baseline_notes(scoring: Rescoring, stored: StoredSweep, played: Collection[str]) -> list[str]:
+    """Their mean returns on each env, over the episodes of every seed that played there."""
+    envs = {trial.id: trial.variant.scoring_env for trial in stored.sweep.trials}
+    distinct = {
+        (envs[trial.id].removesuffix(" (sampled)"), trial.seed, *trial.variant.baselines): trial
+        for trial in scoring.store.sweep().trials
+        if trial.id in played
+    }
+    returns: dict[str, dict[str, dict[int, float]]] = {}
+    notes = []
+    for (env, *_), trial in distinct.items():
+        baselines, left_out = scoring.play_baselines(trial)
+        notes += left_out
+        for name, rows in baselines.items():
+            mean = float(np.mean([row["episode_return"] for row in rows]))
+            returns.setdefault(str(env), {}).setdefault(name, {})[trial.seed] = mean
+    for env, found in returns.items():
+        means = (f"{name} {number(fmean(seeds.values()))}" for name, seeds in found.items())
+        notes.append(f"On the same episodes of {env}, the baselines get: {', '.join(means)}.")
+    return list(dict.fromkeys(notes))
 
 
 def record_video(

@@ -12,7 +12,8 @@ from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.seeds import Stream
 from rlsweep.envs.spaces import ActionCodec, ObservationCodec
 from rlsweep.envs.spaces.observations import CamerasError, dotted
-from rlsweep.errors import InputError, TrialError
+from rlsweep.errors import InputError, RlsweepError, TrialError
+from rlsweep.evaluation.kept_baselines import kept
 from rlsweep.evaluation.scoring import score
 from rlsweep.networks.policy import NumpyPolicy
 from rlsweep.networks.policy_file import read_policy
@@ -87,6 +88,25 @@ class Rescoring:
     def play(self, trial: Trial[VariantRecord], policy: NumpyPolicy) -> Rows:
         with self.opened(trial) as env:
             return score(policy, env, range(self.episodes), sample=not policy.greedy)
+
+    def play_baselines(self, trial: Trial[VariantRecord]) -> tuple[dict[str, Rows], list[str]]:
+        """Each one's play of the trial's episodes, and a note on each that could not play."""
+        played, notes = {}, []
+        for name, identity in trial.variant.baselines.items():
+            if (baseline := kept(identity)) is None:
+                notes.append(
+                    f"The baseline {name} is left out, as a results folder does not hold its code. "
+                    "Run the experiment from this account, which trains only what is missing."
+                )
+                continue
+            try:
+                with self.opened(trial) as env:
+                    played[name] = replace(baseline, name=name).score(
+                        env, range(self.episodes), _timeout_s(trial.variant)
+                    )
+            except RlsweepError as error:
+                notes.append(f"The baseline {name} is left out. {error}")
+        return played, notes
 
     def is_held_out(self, variant: VariantRecord) -> bool:
         """Whether it is scored on its own evaluation env, and that is not the training env."""
@@ -196,7 +216,7 @@ class Rescoring:
     def _open(
         self, env: ResolvedEnv, trial_seed: int, variant: VariantRecord, render_mode: str | None
     ) -> SeededEnv:
-        timeout_s = variant.settings.get("recovery", {}).get("env_timeout")
+        timeout_s = _timeout_s(variant)
         try:
             return SeededEnv(env, trial_seed, Stream.FRESH, self.seed, timeout_s, render_mode)
         except TrialError as error:
@@ -211,6 +231,11 @@ def are_identical(rows: Rows) -> bool:
     """Equal returns alone prove nothing: a solved CartPole always gets 500."""
     episodes = {(row.get("trajectory", n), row["episode_return"]) for n, row in enumerate(rows)}
     return len(rows) > 1 and len(episodes) == 1
+
+
+def _timeout_s(variant: VariantRecord) -> float | None:
+    timeout_s: float | None = variant.settings.get("recovery", {}).get("env_timeout")
+    return timeout_s
 
 
 def _wrapper(name: str) -> str:
