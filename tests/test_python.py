@@ -132,6 +132,7 @@ def test_where_takes_numpys_values_and_alternatives(swept):
         (lambda r: r.where(lr=7), "^where: no trial is left"),
         (lambda r: r.plot(font_size=1), "^font_size: "),
         (lambda r: r.evaluate(episodes=0), "^episodes: this cannot be 0"),
+        (lambda r: r.evaluate(overrides={"env_config.f": len}), "only by numbers"),
         (lambda r: r.evaluate(trial="x"), "`results.trials` lists them"),
         (lambda r: r.evaluate(all_trials=True, checkpoint="top"), "Choose best or last"),
         (lambda r: r.where(seed=0).report(), "without where"),

@@ -27,6 +27,7 @@ from rlsweep.keywords import in_python, public, whole
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.store import Store
 from rlsweep.spec.experiment import text_of
+from rlsweep.spec.python_values import Converter
 from rlsweep.text.formats import Format, Output, say
 
 if TYPE_CHECKING:
@@ -300,8 +301,13 @@ def _rescoring(
     from rlsweep.sweep.rescoring import Rescoring
 
     counts = whole("episodes", episodes), whole("seed", seed, least=0)
+    sets = (converter := Converter("overrides")).plain(overrides or {})
+    if converter.objects:
+        cause = "a stored env can be changed only by numbers, text, lists and dicts."
+        remedy = "Give those, or put the change under `test` and run the experiment again."
+        raise InputError("overrides", cause, remedy)
     try:
-        yield Rescoring(Store(folder), overrides or {}, sample, *counts)
+        yield Rescoring(Store(folder), sets, sample, *counts)
     finally:
         unload()
 
