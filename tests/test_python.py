@@ -8,7 +8,9 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import fields
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -23,6 +25,7 @@ from rlsweep import ClusterJob, InputError, Results
 from rlsweep.cli.main import app
 from rlsweep.keywords import in_python
 from rlsweep.report.plot import Plot, PlotOptions
+from rlsweep.results.store import Store
 
 READING = [rlsweep.load, Results.where]
 TWINS = {
@@ -240,6 +243,22 @@ def test_plan_and_check_give_the_commands_rows(market, tmp_path, capsys):
     assert len(rlsweep.plan(BASE, out=market, overrides={"seeds": 3})) == 3
     assert list(rlsweep.check(BASE)["mean_episode_length"]) == [5]
     assert "should take roughly" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("code", "state", "error"),
+    [(1, "failed", None), (130, "stopped", None), (2, "failed", "log says"), (-9, "failed", "cut")],
+)
+def test_waiting_gives_results_unless_the_job_itself_failed(swept, capsys, code, state, error):
+    from ray.job_submission import JobDetails
+
+    details = JobDetails(type="SUBMISSION", status="FAILED", entrypoint="", driver_exit_code=code)
+    jobs = SimpleNamespace(url="there", details=lambda job: details, logs=lambda job: "a line\n")
+    job = ClusterJob("ours", jobs, Store(swept))
+    assert job.status().startswith(f"Job ours on there: {state}.\nTrials: 12 finished.")
+    with pytest.raises(rlsweep.RlsweepError, match=error) if error else nullcontext():
+        assert job.wait().path == swept.path
+    assert capsys.readouterr().err == job.logs() == "a line\n"
 
 
 def test_init_keeps_what_is_there(tmp_path):
