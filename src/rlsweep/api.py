@@ -226,9 +226,11 @@ def execute(
     """Train a checked plan. Unless the user asked for a stop, ``show`` it and write the report."""
     from rlsweep.results.frames import StoredSweep
     from rlsweep.sweep.options import require_local_fit
+    from rlsweep.sweep.preview import headline
     from rlsweep.sweep.run import run_sweep
     from rlsweep.sweep.tracking.launch import tracking
 
+    display.note(f"{headline(plan)} Results go to {store.folder.location}.")
     if options.in_process:
         _require_runs_in_process(plan, options)
     if options.address is None:

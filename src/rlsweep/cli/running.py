@@ -56,9 +56,6 @@ def run_and_show(
     from rlsweep import api
     from rlsweep.cli.reading import show_summary
     from rlsweep.results.frames import StoredSweep
-    from rlsweep.sweep.preview import headline
-
-    display.note(f"{headline(plan)} Results go to {store.folder.location}.")
 
     def show(stored: StoredSweep) -> None:
         if format:
@@ -73,5 +70,7 @@ def run_and_show(
         trials = "1 trial" if outcome.failed == 1 else f"{outcome.failed} trials"
         display.note(f"{trials} failed. Fix the cause and run the same command again to retry.")
     if outcome.unscored:
-        display.note("Some scores are missing. Fix the error above and run again: nothing retrains.")
+        display.note(
+            "Some scores are missing. Fix the error above and run again: nothing retrains."
+        )
     return 1 if outcome.failed or outcome.unscored else 0

@@ -5,6 +5,7 @@ from typing import Any
 from rlsweep.analysis.wording import counted, duration, number
 from rlsweep.envs.checks.check import CheckReport
 from rlsweep.planning.trials import PlannedVariant
+from rlsweep.sweep.final_scores import try_baselines
 from rlsweep.sweep.fit import memory_findings
 from rlsweep.sweep.forecast import Machine, best_workers, sweep_s, this_machine
 from rlsweep.sweep.plan import Plan, env_key
@@ -19,9 +20,10 @@ def show_check(plan: Plan, to: Output) -> Rows:
     checked = [(planned, plan.checks[key]) for key, planned in first_users.items()]
     memory = {planned.name: memory_findings(plan, planned) for planned, _ in checked}
     warnings = {p.name: [*report.warnings, *memory[p.name][2]] for p, report in checked}
-    for planned, report in checked:
-        if (other := plan.evaluation_check(planned)) and other is not report:
+    for planned, _ in checked:
+        for other in _other_envs(plan, planned).values():
             warnings[planned.name] += other.warnings
+    baselines = try_baselines(plan)
     for warning in dict.fromkeys(warning for found in warnings.values() for warning in found):
         say(f"Warning: {warning}", to.err)
     machine = this_machine(plan)
@@ -47,11 +49,24 @@ def show_check(plan: Plan, to: Output) -> Rows:
             ("memory", memory[planned.name][0]),
         ]:
             say(f"  {label:<15}{text}", to.out)
-        if (other := plan.evaluation_check(planned)) and other is not report:
-            say(f"  {'evaluation env':<15}random policy: {_random_play(other)}", to.out)
+        for label, other in _other_envs(plan, planned).items():
+            say(f"  {label:<15}random policy: {_random_play(other)}", to.out)
+        if returns := baselines.get(planned.name):
+            played = ", ".join(f"{name} {number(value)}" for name, value in returns.items())
+            say(f"  {'baselines':<15}return in one episode: {played}", to.out)
         print(file=to.out)
     say(_sweep_time(plan, trials, machine), to.out)
     return rows
+
+
+def _other_envs(plan: Plan, planned: PlannedVariant) -> dict[str, CheckReport]:
+    """Each of these is laid over the one before it, and is left out if it is the same."""
+    own, evaluation = plan.check(planned), plan.evaluation_check(planned)
+    pairs = {
+        "evaluation env": (evaluation, own),
+        "test env": (plan.test_check(planned), evaluation),
+    }
+    return {label: env for label, (env, below) in pairs.items() if env and env is not below}
 
 
 def _row(planned: PlannedVariant, report: CheckReport, machine: Machine) -> dict[str, Any]:
