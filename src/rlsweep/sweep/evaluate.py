@@ -26,7 +26,7 @@ _ONE_EPISODE = "so they count as one. Randomise the env's reset, or try --sample
 def evaluate_trial(
     scoring: Rescoring, trial_id: str | None, checkpoint: str
 ) -> tuple[Rows, list[str]]:
-    """A row of figures for a trial, by default the top one, then one per baseline; and the notes."""
+    """A row for a trial, by default the top one, then one per baseline; and the notes."""
     store, sets = scoring.store, scoring.changes
     trial = find_trial(store, trial_id, checkpoint)
     variant, policy = trial.variant, scoring.policy(trial, checkpoint)
