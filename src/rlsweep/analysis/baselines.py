@@ -147,7 +147,8 @@ class Comparison:
         if not top.baseline:
             behind = self.gains.get(result)
         elif result.original == self.leader.original and not result.baseline:
-            behind = self.gains[top].reversed()
+            beaten = (gain for gain in self.gains.values() if gain.sign < 0)
+            behind = next(beaten, self.gains[top]).reversed()
         elif found := self._gains(top, result):
             pairs = len(self.gains) * (len(self.contenders) + len(self.gains))
             behind = found.difference(self.leader.level / pairs)
