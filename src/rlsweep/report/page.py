@@ -14,7 +14,14 @@ from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import Row
 from rlsweep.analysis.wording import Cell, cell_text, quoted
 from rlsweep.errors import StorageError
-from rlsweep.report import provenance, scaling_charts, score_charts, search_charts, tables
+from rlsweep.report import (
+    aggregate_charts,
+    provenance,
+    scaling_charts,
+    score_charts,
+    search_charts,
+    tables,
+)
 from rlsweep.report.answer import Answer, answer
 from rlsweep.report.canvas import (
     PALETTE,
@@ -167,7 +174,7 @@ def _evidence(subject: Subject, found: SweepFindings, opening: Answer) -> list[S
         Section(
             "Across envs",
             found.across_envs,
-            score_charts.across_envs(subject),
+            [*aggregate_charts.aggregates(subject), *aggregate_charts.profiles(subject)],
             [replace(tables.overall_block(overall), title="")] * (len(overall) > 1),
         ),
         Section("Batch size and overlap", found.batches),
@@ -191,7 +198,10 @@ def _evidence(subject: Subject, found: SweepFindings, opening: Answer) -> list[S
 def _ranking(subject: Subject, index: int, block: tables.Block, said: list[Finding]) -> Section:
     ranking = subject.table.rankings[index]
     scope = subject.scope(ranking)
-    figure = len(ranking.contenders) > 1 and score_charts.ranking_figure(subject, ranking)
+    baselines = any(entry.result.baseline for entry in subject.table.standings_of(ranking))
+    figure = (len(ranking.contenders) > 1 or baselines) and score_charts.ranking_figure(
+        subject, ranking
+    )
     # Beside the name, these show without scrolling even on a phone.
     first = ("variant", "verdict", tables.heading(ranking.metric), "test return", "RL's gain")
     rows = [{key: row[key] for key in first if key in row} | row for row in block.rows]

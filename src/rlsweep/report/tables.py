@@ -172,6 +172,9 @@ def overall_block(found: list[Overall]) -> Block:
             "settings": overall.name,
             "envs": overall.envs,
             "interquartile mean": overall.iqm.cell,
+            **{
+                heading(n): overall.aggregates[n].cell for n in ("mean", "median", "optimality_gap")
+            },
             "leader beats it": _show(percent, overall.improvement),
         }
         for overall in found
