@@ -9,7 +9,6 @@ from rlsweep.analysis.estimates import Estimate
 from rlsweep.analysis.ranking import Ranking
 from rlsweep.analysis.variants import Row, VariantResults, distinct, figure, grouped
 from rlsweep.analysis.wording import is_share, number, percent, score, setting
-from rlsweep.report.aggregate_charts import aggregates
 from rlsweep.report.baseline_charts import shared_baselines
 from rlsweep.report.canvas import (
     GREY,
@@ -32,7 +31,6 @@ from rlsweep.report.tables import flag_key, variant_marks
 from rlsweep.spec.metrics import TIMINGS, WHOLE_RUN, column_of, lower_wins
 from rlsweep.spec.settings import RANDOM
 
-across_envs = aggregates
 VERDICTS = {
     "best": PALETTE[0],
     "tied": PALETTE[2],
