@@ -52,7 +52,7 @@ class Coin(gym.Env):
         self.t += 1
         right = action == (self.sign > 0)
         reward = self.pay * right + (self.luck + self.tip) * (self.t == 4)
-        return self.see(), float(reward), self.t == 4, False, {}
+        return self.see(), float(reward), self.t == 4, False, {"one": 1}
 '''
 RULES = """
 import ctypes, time
@@ -172,6 +172,12 @@ def test_only_what_is_missing_is_played_and_nothing_is_stale():
     assert StoredSweep.open(stored.store).scores.empty
     assert not ran(**settings)[0].unscored
     assert files("out/trials") == before
+
+
+def test_a_baselines_metrics_follow_record_info():
+    for how, expected in (("last", 1), ("sum", 4)):
+        stored = ran(baselines=RULE, seeds=1, record_info={"one": how})[0]
+        assert set(stored.scores["one"]) == {expected}
 
 
 def test_a_file_that_only_a_late_test_episode_reads_is_tested_again_and_retrains_nothing():

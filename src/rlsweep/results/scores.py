@@ -33,10 +33,12 @@ class Score:
     """The variant's ``scoring_key`` or ``test_key``."""
     seed: int
     episodes: int
+    env_key: str = ""
+    """The env's entry in the index, which also covers its mask and ``record_info``."""
 
     @property
     def file(self) -> str:
-        key = digest([self.player, self.split, self.env, self.seed, self.episodes])
+        key = digest([self.player, self.split, self.env, self.env_key, self.seed, self.episodes])
         return f"{SCORES}/{key}.json"
 
 
@@ -45,12 +47,13 @@ def scores_of(trial: Trial[VariantRecord], manifest: Manifest) -> Iterator[Score
     variant, seed = trial.variant, trial.seed
     if manifest.status != "finished" or manifest.summary.env_steps < variant.steps:
         return
-    test = variant.test_key, seed, variant.test_episodes
+    test = variant.test_key, seed, variant.test_episodes, variant.test_env_key
+    validation = variant.scoring_key, seed, variant.final_episodes, variant.scoring_env_key
     if variant.test_key and (policy := manifest.policies.get("best")):
         yield Score(None, f"trials/{trial.id}/{policy}", "test", *test)
     for name, identity in variant.baselines.items():
-        if episodes := variant.final_episodes:
-            yield Score(name, identity, "validation", variant.scoring_key, seed, episodes)
+        if variant.final_episodes:
+            yield Score(name, identity, "validation", *validation)
         if variant.test_key:
             yield Score(name, identity, "test", *test)
 

@@ -15,6 +15,7 @@ from rlsweep.sweep.messages import Ended, Progress, Restarting
 from rlsweep.training.job import Job
 
 _QUIET_SECONDS = 15.0
+_LISTED_TRIALS = 20
 
 
 @dataclass
@@ -99,7 +100,10 @@ class Display:
             self._line(trial, f"{trial.env_steps:,} of {trial.stop_at:,} steps")
 
     def _show_ended(self, trial: TrialProgress) -> None:
-        self._line(trial, f"done at {trial.env_steps:,} steps")
+        """A large sweep gets a line now and then, and not one for each trial."""
+        is_due = time.monotonic() - self._said_at >= _QUIET_SECONDS
+        if is_due or self.ended == len(self.trials) or len(self.trials) <= _LISTED_TRIALS:
+            self._line(trial, f"done at {trial.env_steps:,} steps")
 
     def _show_failed(self, trial: TrialProgress, error: str) -> None:
         """A traceback is shown once, however many trials it fails."""
