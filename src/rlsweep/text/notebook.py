@@ -4,6 +4,7 @@ import base64
 from contextlib import suppress
 
 import jinja2
+from markupsafe import Markup
 
 from rlsweep.analysis.summary import SweepFindings
 from rlsweep.analysis.table import Table
@@ -21,7 +22,7 @@ MOST_TRIALS_READ = 100
 _TEMPLATE = """
 <div class="tex2jax_ignore mathjax_ignore" style="max-width: 60em">
 <h3>{{ name }}</h3>
-{% for finding in verdicts %}<p>{{ finding }}</p>{% endfor %}
+{% for finding in verdicts %}<p>{{ finding | prose }}</p>{% endfor %}
 {% for block in blocks if block.rows %}
 {% if block.title %}<h4>{{ block.title }}</h4>{% endif %}
 {% set figures = block.figure_columns %}
@@ -37,8 +38,8 @@ _TEMPLATE = """
 {% if block.rows[most:] %}<p><code>table()</code> has all {{ block.rows | length }} rows.</p>
 {% endif %}
 {% endfor %}
-<p><small>{{ legend }}</small></p>
-{% if problems %}<ul>{% for finding in problems %}<li>{{ finding }}</li>{% endfor %}</ul>{% endif %}
+<p><small>{{ legend | prose }}</small></p>
+<ul>{% for finding in problems %}<li>{{ finding | prose }}</li>{% endfor %}</ul>
 {% if png %}
 <img src="data:image/png;base64,{{ png }}" width="{{ width }}" alt="{{ caption }}"
 style="max-width: 100%; height: auto">
@@ -52,7 +53,7 @@ def notebook_html(stored: StoredSweep) -> str:
     table = Table.of(stored)
     found, blocks = answer(SweepFindings(table)), tables.variant_blocks(table)
     environment = jinja2.Environment(autoescape=True, trim_blocks=True)
-    environment.filters["cell"] = cell_text
+    environment.filters.update(cell=cell_text, prose=_prose)
     return environment.from_string(_TEMPLATE).render(
         name=table.stored.sweep.name,
         verdicts=[*found.verdicts, *found.workers],
@@ -62,6 +63,12 @@ def notebook_html(stored: StoredSweep) -> str:
         legend=tables.legend(blocks),
         **_figure(table),
     )
+
+
+def _prose(text: object) -> Markup:
+    parts = str(text).split("`")
+    code = Markup("<code>{}</code>")
+    return Markup().join(code.format(part) if n % 2 else part for n, part in enumerate(parts))
 
 
 def _figure(table: Table) -> dict[str, object]:
