@@ -99,8 +99,15 @@ def test_one_seed_gets_no_verdict(found):
     assert "one seed is too few" in said.baselines[0].text
 
 
-def test_no_percentage_across_zero(found):
-    assert found(ppo(rule=-50)).baselines[-1].figures["share"] is None
+def test_sentences_quote_the_random_row(found):
+    said = found(ppo(baselines={"random": 300}))
+    random = said.table.rows()[0]
+    assert said.problems[0].figures["random"] == pytest.approx(random["final_return"])
+
+
+@pytest.mark.parametrize("rule", [-50, 20])
+def test_no_percentage_across_zero_or_near_it(found, rule):
+    assert found(ppo(rule=rule)).baselines[-1].figures["share"] is None
 
 
 def test_one_test_episode_played_again_and_again_decides_nothing(found):

@@ -5,7 +5,7 @@ from synthetic import Variant, write_sweep
 
 import rlsweep
 from rlsweep.analysis.table import Table
-from rlsweep.report import curve_charts, tables
+from rlsweep.report import overlay_charts, tables
 from rlsweep.report.canvas import Subject
 from rlsweep.results.versions import open_sweeps
 
@@ -28,7 +28,7 @@ def test_designs_scored_on_one_env_are_ranked_together_but_not_on_training(tmp_p
     [block] = tables.variant_blocks(table, extra=("auc",))
     assert "final return" in block.rows[0] and not {"train return", "auc"} & set(block.rows[0])
     assert len(Table.of(stored, "auc").rankings) == 2
-    assert len(curve_charts.curves(Subject(table, ("env_steps",)))) == 2
+    assert len(overlay_charts.curves(Subject(table, ("env_steps",)))[0].panels) == 2
 
 
 @pytest.mark.slow

@@ -59,7 +59,11 @@ def _verdict(
         else:
             text += ", which may be luck."
             episodes = "test.episodes" if tested else "evaluation.final_episodes"
-            advice = f"Raise `{seeds_key}` or `{episodes}` to narrow the interval." * first
+            repeats = 2 * gain.episodes <= len(leader.episodes(column))
+            more = (
+                ", or give the env more episodes to draw from," if repeats else f" or `{episodes}`"
+            )
+            advice = f"Raise `{seeds_key}`{more} to narrow the interval." * first
     if first:
         text += " Over {gain.episodes:#" + "test " * tested + "episode}, "
         text += (
@@ -83,7 +87,11 @@ def _verdict(
 
 
 def _share(winner: VariantResults, loser: VariantResults, column: str) -> float | None:
-    """The gap as a share of the loser's return. It means nothing near zero or across it."""
+    """The gap as a share of the loser's return. It means nothing near zero or across it.
+
+    Past 100% it says more of how small that return is, so the two returns speak for themselves.
+    """
     high, low = winner.mean(column) or 0, loser.mean(column) or 0
     spread = loser.episodes(column)["episode_return"].std()
-    return (high - low) / abs(low) if high * low > 0 and abs(low) > spread else None
+    meaningful = high * low > 0 and abs(low) > spread and high - low <= abs(low)
+    return (high - low) / abs(low) if meaningful else None

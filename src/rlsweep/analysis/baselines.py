@@ -10,8 +10,9 @@ from rlsweep.analysis.paired import Difference, Gains, differences
 from rlsweep.analysis.ranking import RankedVariant, Ranking, Verdict
 from rlsweep.analysis.variants import Row, VariantResults, baseline_episodes, grouped
 from rlsweep.results.frames import StoredSweep
-from rlsweep.results.trends import successes
+from rlsweep.results.trends import Moments, successes
 from rlsweep.spec.metrics import TIMINGS
+from rlsweep.spec.settings import RANDOM
 
 _KEY = ["trajectory", "episode_return"]
 
@@ -35,6 +36,21 @@ def baseline_results(stored: StoredSweep, beside: VariantResults) -> list[Varian
                 replace(beside, variant=variant, trials=trials, same_as=None, baseline=True)
             )
     return sorted(found, key=lambda result: -_mean(result, "final_return"))
+
+
+def with_random_row(stored: StoredSweep, result: VariantResults) -> VariantResults:
+    """Sentences quote the table's figure for random play, not the env check's, where it has one."""
+    if RANDOM not in result.variant.baselines:
+        return result
+    random = result.variant.model_copy(update={"name": RANDOM})
+    returns = baseline_episodes(stored, random, "final_return")["episode_return"]
+    if len(returns) < 2 or not np.isfinite(returns).all():
+        return result
+    play = Moments(len(returns), float(returns.mean()), float(returns.var()))
+    trained = play.mean if result.scored_as_trained else result.training_random_return
+    return replace(
+        result, random_return=play.mean, random_play=play, training_random_return=trained
+    )
 
 
 def _as_trial(like: Row, final: pd.DataFrame | None, test: pd.DataFrame | None) -> Row:

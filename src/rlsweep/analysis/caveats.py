@@ -9,9 +9,7 @@ from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import VariantResults, distinct, grouped
 from rlsweep.analysis.wording import listing, quoted, score
 from rlsweep.redaction import masked_text
-from rlsweep.results.trends import Moments
 from rlsweep.spec.metrics import RETURNS, TIMINGS
-from rlsweep.spec.settings import RANDOM
 
 MOST_SPLITS = 2
 
@@ -58,7 +56,7 @@ def _not_the_same_reward(table: Table) -> Iterator[Finding]:
     promised = [result for result in table.results if result.rewards]
     for same in grouped(promised, lambda result: result.scope("final_return")).values():
         envs = list({result.variant.scoring_env: result for result in same}.values())
-        plays = {r: play for r in envs if len(envs) > 1 and (play := _random_play(table, r))}
+        plays = {r: play for r in envs if len(envs) > 1 and (play := r.random_play)}
         order = sorted(plays, key=lambda result: plays[result].mean)
         if order and exceeds(plays[order[-1]], plays[order[0]], len(order) ** 2 // 2):
             yield Finding(
@@ -72,15 +70,6 @@ def _not_the_same_reward(table: Table) -> Iterator[Finding]:
                 high=plays[order[-1]].mean,
                 low=plays[order[0]].mean,
             )
-
-
-def _random_play(table: Table, result: VariantResults) -> Moments | None:
-    """The baseline's episodes, which are more than those of the env's check."""
-    for baseline in table.baselines(result):
-        if baseline.name == RANDOM and baseline.by_seed("final_return"):
-            returns = baseline.episodes("final_return")["episode_return"]
-            return Moments(len(returns), returns.mean(), returns.var())
-    return result.random_play
 
 
 def _derived_otherwise(table: Table) -> Iterator[Finding]:

@@ -32,7 +32,7 @@ def training_gap(comparison: Comparison, result: VariantResults) -> Finding | No
     returns = result.episodes("final_return")["episode_return"]
     expected = returns.index.get_level_values("seed").map(trained).to_numpy(float) - harder
     lost = _gains(comparison, result, "final_return", expected - returns)
-    if not lost or lost.difference(result.level / len(comparison.contenders)).sign <= 0:
+    if not lost or not _significant(lost, result.level / len(comparison.contenders)):
         return None
     return Finding(
         "overfitting",
@@ -113,7 +113,12 @@ def _fell(comparison: Comparison, rule: VariantResults | None, scale: float, lea
         by_episode=a.by_episode + b.by_episode,
         shared=a.shared + b.shared,
     )
-    return fall.mean > least and fall.difference(leader.level).sign > 0
+    return fall.mean > least and _significant(fall, leader.level)
+
+
+def _significant(fall: Gains, level: float) -> bool:
+    """Only a fall is ever named, so the test is one-sided."""
+    return fall.difference(2 * level).sign > 0
 
 
 def _gains(

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from rlsweep.analysis.baselines import Comparison, baseline_results, comparisons
+from rlsweep.analysis.baselines import Comparison, baseline_results, comparisons, with_random_row
 from rlsweep.analysis.changes import Change, changes
 from rlsweep.analysis.masking import without_secrets
 from rlsweep.analysis.paired import Difference
@@ -31,7 +31,7 @@ class Table:
     @classmethod
     def of(cls, stored: StoredSweep, rank_by: str | None = None) -> "Table":
         stored = without_secrets(stored)
-        results = variant_results(stored)
+        results = [with_random_row(stored, result) for result in variant_results(stored)]
         return cls(stored, results, rankings(stored, results, rank_by))
 
     @cached_property
