@@ -73,7 +73,8 @@ def profiles(subject: Subject) -> list[Figure]:
             for x, y, low, high in np.round(columns, 4).T.tolist()
         ]
     key = {subject.label(name): style for name, style in styles.items()}
-    room = subject.size[0] if subject.size else 420
+    # On the page, the key has to fit a phone.
+    room = subject.size[0] if subject.size else 280
     chart = curve_chart(points, "view", legend_columns(key, room, subject.font_size))
     x, y = chart["encoding"].values()
     x["title"], y["title"] = "Normalised score τ", "Runs with a score above τ"

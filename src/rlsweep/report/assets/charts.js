@@ -44,6 +44,7 @@ function chart(element, specify, listen) {
       specification.height.step = Math.max(32, specification.height.step);
     }
     config.legend.columns = Math.floor(width / 76);
+    config.legend.labelLimit = Math.min(340, width - 110);
     element.style.minHeight = `${element.clientHeight}px`;
     drawn?.finalize();
     const autosize = { type: "fit-x", contains: "padding" };
