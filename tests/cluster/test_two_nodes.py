@@ -13,6 +13,7 @@ from ruamel.yaml import YAML
 import rlsweep
 from rlsweep.results.lease import in_use
 from rlsweep.results.store import Store
+from rlsweep.results.versions import open_sweeps
 
 pytestmark = pytest.mark.ray
 
@@ -132,6 +133,7 @@ def test_a_search_is_submitted_and_its_winner_fetched(cluster, experiment, tmp_p
     space = "{candidates: 2, method: random, early_stopping: false, confirm: {top: 1, seeds: 1}, "
     space += "space: {params.lr: {log_uniform: [1e-4, 1e-2]}}}"
     sets = [f"--set={each}" for each in (f"search={space}", "steps=256", "workers=0")]
+    sets += ["--set=baselines.lean=rules.py:lean", "--set=test.max_episode_steps=4"]
     # The user's config folder, which the head does not share.
     out, own = tmp_path / "out", {"XDG_CONFIG_HOME": str(tmp_path / "config")}
     submit = "submit", experiment, "--jobs-url", cluster.url, "--out", out
@@ -141,6 +143,9 @@ def test_a_search_is_submitted_and_its_winner_fetched(cluster, experiment, tmp_p
     assert cluster.rlsweep("fetch", out, cwd=tmp_path).returncode == 0
     best = YAML(typ="safe").load(tmp_path / "results/pole/best.yaml")
     assert best["env"] == f"{experiment.parent.resolve()}/pole.py:Pole"
+    assert best["baselines"] == {"lean": f"{experiment.parent.resolve()}/rules.py:lean"}
+    tested = open_sweeps([tmp_path / "results/pole"]).scores.query("split == 'test'")
+    assert list(tested["episode_return"]) == [2] * 8 and tested["shipped"].all()
     assert_frame_equal(rlsweep.load(tmp_path / "results/pole").trials, rlsweep.load(out).trials)
     played = cluster.rlsweep("evaluate", tmp_path / "results/pole", "--episodes=1", **own)
     assert played.returncode == 0, played.stderr
