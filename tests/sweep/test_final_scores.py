@@ -1,5 +1,6 @@
 """Baselines and the test env, from the experiment file to the store."""
 
+import pickle
 import shutil
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from rlsweep.results.frames import StoredSweep
 from rlsweep.results.store import Store
 from rlsweep.results.versions import open_sweeps
 from rlsweep.sweep.final_scores import try_baselines
-from rlsweep.sweep.options import RunOptions
+from rlsweep.sweep.options import JOB_FILE, RunOptions, job_files
 from rlsweep.sweep.progress import Display
 from rlsweep.sweep.ray_session import RaySession
 from rlsweep.sweep.run import run_sweep
@@ -204,6 +205,13 @@ def test_a_faulty_baseline_costs_only_its_own_row(names, in_process):
     assert set(means(stored, "validation")) == {"rule", "random"}
     assert {score.baseline for score in stored.unscored} == set(names)
     assert set(stored.trials["status"]) == {"finished"}
+
+
+def test_a_function_from_python_travels_in_a_submitted_job():
+    plan, _ = planned(baselines={"mine": lambda observation: 1})
+    sent = pickle.loads(job_files(plan, "out", RunOptions())[JOB_FILE])[0].for_folder(None)
+    there, here = (each.baselines_of(each.variants[0])["mine"] for each in (sent, plan))
+    assert there.identity == here.identity
 
 
 def test_check_plays_each_baseline():

@@ -49,8 +49,20 @@ def baselines_of(variant: Variant, loaded: Loaded) -> dict[str, Baseline]:
     return found | {RANDOM.name: RANDOM} if found else {}
 
 
+def stand_ins(variants: Iterable[Variant]) -> dict[int, str]:
+    """By its id, the text that finds a loaded baseline where its Python object cannot go."""
+    sources = [source for variant in variants for _, _, source in _written(variant)]
+    parts = (p for s in sources for p in (s.values() if isinstance(s, Mapping) else [s]))
+    return {id(part): text for part in parts if (text := _as_text(part)) is not part}
+
+
 def _written(variant: Variant) -> Iterator[tuple[str, str, Any]]:
     for name, source in (variant.document.data.get("baselines") or {}).items():
         if source is not None:
-            is_plain = isinstance(source, str | Mapping)
-            yield str(name), repr((name, source if is_plain else id(source))), source
+            yield str(name), repr((name, _as_text(source))), source
+
+
+def _as_text(source: Any) -> Any:
+    if isinstance(source, Mapping):
+        return {key: _as_text(part) for key, part in source.items()}
+    return source if isinstance(source, str | bool | None) else f"<object {id(source)}>"

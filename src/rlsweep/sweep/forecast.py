@@ -36,14 +36,17 @@ class Machine:
 
 
 def this_machine(plan: Plan) -> Machine:
-    logging.disable(logging.WARNING)  # RLlib's remarks on its own configuration
-    started = time.perf_counter()
-    with uncollected():
-        pkgutil.resolve_name(ALGORITHMS[plan.variants[0].settings.algorithm].agent)
-    start_s = time.perf_counter() - started
-    return Machine(
-        local_cores(), start_s, {v.name: pace_of(v, plan.resolved(v)) for v in plan.variants}
-    )
+    disabled = logging.root.manager.disable
+    logging.disable(max(disabled, logging.WARNING))  # RLlib's remarks on its own configuration
+    try:
+        started = time.perf_counter()
+        with uncollected():
+            pkgutil.resolve_name(ALGORITHMS[plan.variants[0].settings.algorithm].agent)
+        start_s = time.perf_counter() - started
+        paces = {v.name: pace_of(v, plan.resolved(v)) for v in plan.variants}
+    finally:
+        logging.disable(disabled)
+    return Machine(local_cores(), start_s, paces)
 
 
 def best_workers(

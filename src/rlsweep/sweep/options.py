@@ -14,6 +14,7 @@ from rlsweep.spec.derived import as_layer
 from rlsweep.spec.document import Document
 from rlsweep.spec.experiment import text_of
 from rlsweep.spec.layers import leaves, lookup, merged
+from rlsweep.sweep.baselines import stand_ins
 from rlsweep.sweep.fit import gpu_notes, memory_notes, require_fit
 from rlsweep.sweep.messages import Launch
 from rlsweep.sweep.plan import Plan
@@ -115,7 +116,11 @@ def local_notes(plan: Plan, max_concurrent: int | None) -> list[str]:
 
 
 class _PortablePickler(pickle.Pickler):
+    texts: Mapping[int, str]
+
     def reducer_override(self, value: Any) -> Any:
+        if id(value) in self.texts:
+            return str, (self.texts[id(value)],)
         # A WindowsPath cannot be unpickled on Linux, nor the other way round.
         return (Path, (value.as_posix(),)) if isinstance(value, PurePath) else NotImplemented
 
@@ -123,5 +128,7 @@ class _PortablePickler(pickle.Pickler):
 def job_files(plan: Plan, location: str, options: RunOptions) -> dict[str, bytes]:
     """What a cluster's job needs in its upload."""
     data = io.BytesIO()
-    _PortablePickler(data).dump((plan, location, options))
+    pickler = _PortablePickler(data)
+    pickler.texts = stand_ins(plan.variants)
+    pickler.dump((plan, location, options))
     return {JOB_FILE: data.getvalue()}
