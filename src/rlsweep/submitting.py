@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlsweep import api
-from rlsweep.cluster import submission
-from rlsweep.cluster.client import Jobs
+from rlsweep.cluster import client, submission
 from rlsweep.cluster.submitted import read_submitted
 from rlsweep.errors import RlsweepError
 from rlsweep.keywords import public
@@ -27,7 +26,7 @@ class ClusterJob:
     """A submitted experiment. It is path-like, so ``rlsweep.load(job)`` reads its results."""
 
     id: str
-    _jobs: Jobs
+    _jobs: "client.Jobs"
     _store: Store
 
     def __repr__(self) -> str:
@@ -106,7 +105,7 @@ def find_job(folder: api.Location, *, jobs_url: str | None = None) -> ClusterJob
 def job_of(folder: str | os.PathLike[str], jobs_url: str | None) -> ClusterJob:
     store = Store(folder)
     submitted = read_submitted(store.folder, jobs_url)
-    return ClusterJob(submitted.job, Jobs(submitted.jobs_url), store)
+    return ClusterJob(submitted.job, client.Jobs(submitted.jobs_url), store)
 
 
 def send(
@@ -122,7 +121,7 @@ def send(
     from rlsweep.sweep.options import RunOptions, job_files
     from rlsweep.sweep.progress import Display
 
-    limits, jobs = api.limits(max_concurrent, time_limit), Jobs(jobs_url)
+    limits, jobs = api.limits(max_concurrent, time_limit), client.Jobs(jobs_url)
     jobs.require_same_versions()
     with api.unloading(), tempfile.TemporaryDirectory() as scratch:
         plan, store = api.prepare(source, overrides, out)
