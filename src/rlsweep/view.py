@@ -199,7 +199,7 @@ class Results:
         """A figure to show or to ``save``. The options are the flags of ``rlsweep plot``."""
         from rlsweep.report.plot import plot
 
-        return plot(self._stored, figure, options, flags=True)
+        return plot(self._stored, figure, options)
 
     @public
     def report(self, *, rank_by: str | None = None) -> str:

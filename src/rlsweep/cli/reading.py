@@ -198,7 +198,7 @@ def plot(
         label=label,
         caption=caption,
     )
-    drawn = draw(_open(folders, where, earlier), figure, vars(options), flags=True)
+    drawn = draw(_open(folders, where, earlier), figure, vars(options))
     drawn.save(output)
     if not caption:
         say(f"For its caption: {drawn.caption}")

@@ -130,21 +130,12 @@ class Plot:
         return png, {"width": int.from_bytes(png[16:20], "big") // 2}
 
 
-def plot(stored: StoredSweep, figure: str, options: Mapping[str, Any], flags: bool = False) -> Plot:
-    """``options`` are those of ``PlotOptions``. Errors name them as ``flags``, or as keywords."""
+def plot(stored: StoredSweep, name: str, given: Mapping[str, Any]) -> Plot:
+    """The figure of this name. ``given`` has any of the ``PlotOptions``."""
     known = [option.name for option in fields(PlotOptions)]
-    if unknown := [name for name in options if name not in known]:
+    if unknown := [option for option in given if option not in known]:
         raise InputError("plot()", f"it has no option {unknown[0]}.", closest(unknown[0], known))
-    try:
-        return _plot(stored, figure, PlotOptions(**options))
-    except InputError as error:
-        if flags or not error.place.startswith("--"):
-            raise
-        keyword = error.place.removeprefix("--").replace("-", "_")
-        raise InputError(f"plot({keyword}=...)", error.cause, error.remedy) from None
-
-
-def _plot(stored: StoredSweep, name: str, options: PlotOptions) -> Plot:
+    options = PlotOptions(**given)
     draw, needs = FIGURES[_chosen("--figure", name, list(FIGURES))]
     for option, takers in TAKEN_BY.items():
         value = getattr(options, option)
