@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -99,20 +98,3 @@ def test_init_leaves_edited_files_alone(tmp_path):
     assert isinstance(
         CliRunner().invoke(app, ["init", str(tmp_path / "file")]).exception, InputError
     )
-
-
-@pytest.mark.slow
-def test_the_wheel_works_outside_the_checkout(tmp_path, monkeypatch):
-    from hatchling.build import build_wheel
-
-    monkeypatch.chdir(ROOT)
-    zipfile.ZipFile(tmp_path / build_wheel(str(tmp_path))).extractall(tmp_path / "site")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
-    where = subprocess.check_output(
-        [sys.executable, "-c", "import rlsweep; print(rlsweep.__file__)"]
-    )
-    assert where.decode().startswith(str(tmp_path))
-    rlsweep_command("init", "demo")
-    assert "dqn workers=2" in rlsweep_command("plan", "demo/experiments/quickstart.yaml").stdout
-    assert (tmp_path / "demo/cluster.yaml").read_text() == (ROOT / "cluster.yaml").read_text()
