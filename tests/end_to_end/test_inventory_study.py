@@ -80,7 +80,8 @@ def test_the_notebook_runs_in_a_kernel(tmp_path):
     notebook = nbformat.read(folder / "inventory.ipynb", as_version=4)
     assert not any(cell.get("outputs") for cell in notebook.cells)
     [study] = [cell for cell in notebook.cells if cell.source.startswith("study = ")]
-    study.source += "\nstudy.update(algorithm='ppo', steps=2000, seeds=2)\nstudy['evaluation']['final_episodes'] = 10"
+    study.source += "\nstudy.update(algorithm='ppo', steps=2000, seeds=2)"
+    study.source += "\nstudy['evaluation']['final_episodes'] = 10"
     # A socket's path has to be short, which tmp_path is not.
     with tempfile.TemporaryDirectory(prefix="rl") as sockets:
         kernel = AsyncKernelManager(transport="ipc", ip=f"{sockets}/kernel")
