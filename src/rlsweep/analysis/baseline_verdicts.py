@@ -65,7 +65,8 @@ def _verdict(
             )
             advice = f"Raise `{seeds_key}`{more} to narrow the interval." * first
     if first:
-        text += " Over {gain.episodes:#" + "test " * tested + "episode}, "
+        distinct = "distinct " * (gain.episodes < len(leader.episodes(column)))
+        text += " Over {gain.episodes:#" + distinct + "test " * tested + "episode}, "
         text += (
             "the policy of {best} averages"
             if gain.seeds < 2
