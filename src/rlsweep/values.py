@@ -99,19 +99,24 @@ def schedule(value: Any, info: ValidationInfo) -> float | Points:
             f"must be a number or a schedule, not {shown(value)}.\n"
             "A schedule is [[step, value], ...]. To try several values, list them under sweep."
         )
+    steps = schedule_steps(value, info.context)
+    return tuple(zip(steps, (_not_negative(number(level)) for _, level in value), strict=True))
+
+
+def schedule_steps(value: Any, total: int | None) -> list[int]:
+    """The env step of each ``[step, value]``."""
     if len(value) > 1 and all(_is_real(step) and 0 <= step <= 1 for step, _ in value):
         meant = ", ".join(f"[{step * 100:g}%, {level}]" for step, level in value)
         raise ValueError(
             f"is a schedule over env steps, so this one would end after the first step.\n"
             f"For shares of the whole run, write [{meant}]."
         )
-    points = tuple((_step(step, info.context), _not_negative(number(v))) for step, v in value)
-    steps = [step for step, _ in points]
+    steps = [_step(step, total) for step, _ in value]
     if steps[0] < 0 or steps != sorted(set(steps)):
         raise ValueError(
             "has steps that do not rise.\nA schedule is [[step, value], ...], in order."
         )
-    return points
+    return steps
 
 
 def _step(value: Any, total: int | None) -> int:

@@ -37,6 +37,8 @@ class EnvRequest:
     """Files and folders to count, store and send, besides those that the env is seen to read."""
     objects: Mapping[str, "PythonObject"] = field(default_factory=dict, compare=False)
     """What texts in ``env``, ``config`` and ``wrappers`` stand for."""
+    lessons: tuple[Mapping[str, Any], ...] = ()
+    """The attributes that a curriculum sets, in order. Every copy is built with the last."""
 
     @property
     def name(self) -> str:
@@ -75,6 +77,8 @@ class EnvFacts:
     """How many of ``num_envs`` one vector env holds. Unless fixed, the last may hold fewer."""
     fixed_block: bool = False
     offers_vector: bool = False
+    final_lesson: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """Where a curriculum ends on other values than the env is built with."""
 
 
 @dataclass(frozen=True)
