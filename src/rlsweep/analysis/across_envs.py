@@ -76,7 +76,7 @@ def across_envs(table: Table) -> list[Overall]:
         if len(found) == len(by_env):
             scores = [e.normalised(s.values(metric)) for s, e in zip(found, scales, strict=True)]
             runs.setdefault(tuple(result.original for result in found), (name, scores))
-    ranked = []
+    ranked: list[Overall] = []
     for name, scores in sorted(runs.values(), key=lambda run: -iqm(run[1])):
         chance, ends = None, None
         if ranked:

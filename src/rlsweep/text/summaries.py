@@ -131,7 +131,7 @@ def _show(
     if to.for_programs:
         to.rows([{key: row.get(key) for key in columns or known} for row in rows])
     else:
-        chosen = tables.chosen_block(rows, columns, results, for_paper=to.format == Format.latex)
+        chosen = tables.chosen_block(rows, [*columns], results, for_paper=to.format == Format.latex)
         _blocks([chosen], to, to.err)
 
 

@@ -134,8 +134,8 @@ def _table_parts(table: Any) -> Iterator[Any]:
         yield from ((name, column.to_numpy()) for name, column in table.items())
     else:
         yield from (list(table.columns), table.to_numpy())
-    if hasattr(index := getattr(table, "index", None), "to_numpy"):
-        yield index.to_numpy()
+    if hasattr(getattr(table, "index", None), "to_numpy"):
+        yield table.index.to_numpy()
 
 
 def _state(value: Any) -> Iterator[Any]:
