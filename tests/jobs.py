@@ -1,6 +1,7 @@
 """Jobs for training in the test's own process."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +10,7 @@ from rlsweep.envs.loading.random_play import random_play
 from rlsweep.envs.loading.resolve import resolve
 from rlsweep.planning.derived import Deriver
 from rlsweep.planning.trials import plan_variant
+from rlsweep.planning.user_parts import load_parts, parts_of
 from rlsweep.results.store import Store
 from rlsweep.spec.defaults import DEFAULTS
 from rlsweep.spec.experiment import read_experiment
@@ -53,6 +55,8 @@ def make_job(folder, settings, *, seed=0, trial="trial", stop_at=None, derive=Fa
         variant = experiment.with_derived(variant, DEFAULTS, derived)
     masked = resolved.observations.mask_size > 0
     planned = plan_variant(variant, resolved.facts, "fast", masked=masked)
+    planned = replace(planned, **parts_of(planned, load_parts(experiment, [variant])))
+    fields = {"network": planned.network, "demonstrations": planned.demonstrations, **fields}
     stop_at = stop_at or variant.settings.steps
     parts = (planned.settings, planned.batch, planned.engine, resolved, stop_at)
     return Job(str(folder), trial, variant.name, seed, *parts, planned.target_return, **fields)

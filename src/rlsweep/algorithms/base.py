@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field
 
 from rlsweep.envs.request import RandomPlay
 from rlsweep.envs.spaces import ActionCodec, ObservationCodec
+from rlsweep.envs.user_code import UserNetwork
 from rlsweep.values import Count, Listed, Model, Number, Positive, Schedule, Word, levels
 
 Share = Annotated[Number, Field(ge=0, le=1)]
@@ -219,11 +220,13 @@ class Task:
     force_autograd: bool = False
     rllib: dict[str, Any] = field(default_factory=dict)
     is_stock: bool = False
+    network: UserNetwork | None = None
+    """The user's own, which gives the features that the heads read."""
 
     @property
     def autograd(self) -> bool:
         """Whether the gradient step is torch's. Plain MLPs on a CPU take the NumPy one."""
-        is_plain = not (self.observations.cameras or self.params.memory_size)
+        is_plain = not (self.network or self.observations.cameras or self.params.memory_size)
         return bool(self.force_autograd or self.is_stock or self.gpus or not is_plain)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Task":

@@ -27,7 +27,7 @@ RLLIB_SETTINGS: dict[str, dict[str, Any]] = {
     for name, algorithm in ALGORITHMS.items()
     if algorithm.stock
 }
-_FAST_ONLY = ("env_python", "overlap", "vectorize")
+_FAST_ONLY = ("env_python", "overlap", "vectorize", "network", "demonstrations", "curriculum")
 
 
 def choose_engine(

@@ -14,6 +14,7 @@ from typing import Any, Literal
 
 from rlsweep.algorithms.base import Batch, BatchError, Derived
 from rlsweep.envs.request import EnvFacts
+from rlsweep.envs.user_code import RecordedEpisodes, UserCode, UserNetwork
 from rlsweep.errors import InputError
 from rlsweep.planning.engines import as_stock, engine_for
 from rlsweep.planning.env_kinds import require_blocks
@@ -31,6 +32,7 @@ _NOT_TRAINING = {
     *AFTER_TRAINING,
     # These count as what they resolve to.
     *("env", "imports", "files", "engine", "start_from"),
+    *("network", "network_config", "demonstrations"),
 }
 
 
@@ -45,6 +47,8 @@ class PlannedVariant(Variant):
     scoring: str | None = None
     """Its scoring key, unless it is scored greedily on the env that it trains on."""
     start: StartPolicies | None = None
+    network: UserNetwork | None = None
+    demonstrations: UserCode | RecordedEpisodes | None = None
     derived_today: Mapping[str, Derived] = field(default_factory=dict)
     """What ``derived`` would be in a new folder."""
 
@@ -57,6 +61,12 @@ class PlannedVariant(Variant):
     def task(self) -> dict[str, Any]:
         """What makes one env differ from another."""
         return task_of(self.settings, self.facts)
+
+    @property
+    def parts(self) -> dict[str, str]:
+        """The digest of its network and of its demonstrations, if it has them."""
+        parts = {"network": self.network, "demonstrations": self.demonstrations}
+        return {key: part.digest for key, part in parts.items() if part}
 
     @cached_property
     def evaluation(self) -> dict[str, Any]:
@@ -94,7 +104,7 @@ class PlannedVariant(Variant):
 
     @cached_property
     def _training(self) -> dict[str, Any]:
-        return {**self.task, **training_record(self.settings), "engine": self.engine}
+        return {**self.task, **training_record(self.settings), **self.parts, "engine": self.engine}
 
 
 def task_of(settings: Settings, facts: EnvFacts) -> dict[str, Any]:

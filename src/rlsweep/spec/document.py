@@ -162,11 +162,13 @@ class _Reader:
             return self.yaml.constructor.construct_object(node)
         # rlsweep knows the types of its own settings, but not those of the env's arguments.
         dotted = ".".join(map(str, (self._under, *(path or ()))))
-        untyped = path is not None and re.search(r"\b(env_config|wrappers)\b", dotted)
+        untyped = path is not None and re.search(
+            r"\b(env_config|wrappers|network_config)\b", dotted
+        )
         if untyped and not getattr(node, "style", None) and text.lower() in _LOOKALIKES:
             raise self._error(
                 node,
-                f"{text} would reach the env as text, which Python takes as true.",
+                f"{text} would reach your code as text, which Python takes as true.",
                 f'Write {_LOOKALIKES[text.lower()]}, or "{text}" in quotes if you mean the text.',
             )
         return text

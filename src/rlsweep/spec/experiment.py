@@ -153,6 +153,7 @@ class Experiment:
         swept = {key: lookup(written, key) for key in chosen}
         if self.objects:
             swept = labelled(group, chosen, swept, self.objects)
+        of_env = {k: v for k, v in written.items() if k not in ("network", "demonstrations")}
         request = EnvRequest(
             settings.env,
             self.base_dir,
@@ -168,9 +169,9 @@ class Experiment:
             settings.vectorize,
             settings.env_python and _interpreter(self.base_dir, settings.env_python),
             files=settings.files,
-            objects={t: self.objects[t] for t in values.texts_in(written) if t in self.objects},
+            objects={t: self.objects[t] for t in values.texts_in(of_env) if t in self.objects},
         )
-        _require_objects(request, written)
+        _require_objects(request, written, self.objects)
         name = variant_name(group, chosen, swept) or settings.algorithm
         return Variant(
             name, group.name, swept, settings, request, document, chosen, options, derived
@@ -264,10 +265,12 @@ def _after_envs(data: Mapping[str, Any], objects: Mapping[str, "PythonObject"]) 
     return "+".join(dict.fromkeys(names)) or "experiment"
 
 
-def _require_objects(request: EnvRequest, written: Mapping[str, Any]) -> None:
+def _require_objects(
+    request: EnvRequest, written: Mapping[str, Any], objects: Mapping[str, "PythonObject"]
+) -> None:
     """Stored settings, such as a search's best.yaml, name objects that only Python can give."""
     for text in values.texts_in(written):
-        if re.fullmatch(r"<[^<>]+ [0-9a-f]{12}>", text) and text not in request.objects:
+        if re.fullmatch(r"<[^<>]+ [0-9a-f]{12}>", text) and text not in objects:
             cause = f"{text} stands for an object from a script or notebook."
             remedy = "Give the object itself in its place, as in rlsweep.run(file, overrides=...)."
             raise InputError(request.place("env"), cause, remedy)

@@ -6,7 +6,15 @@ from typing import Any
 from rlsweep.errors import InputError
 from rlsweep.spec.document import Document, KeyPath
 
-SECTIONS = ("params", "env_config", "evaluation", "resources", "recovery", "rllib")
+SECTIONS = (
+    "params",
+    "env_config",
+    "network_config",
+    "evaluation",
+    "resources",
+    "recovery",
+    "rllib",
+)
 
 
 def merged(below: Any, above: Any) -> Any:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 # Its values reach the user's own code, so an array stays an array.
 _ARGUMENTS = "env_config"
+_CODE = ("network", "demonstrations")
 _SCALARS = (str, int, float, bool, type(None))
 
 
@@ -64,7 +65,7 @@ class Converter:
             if under == "wrappers":
                 under = _ARGUMENTS
             elif not under and parts[-1:] not in (["groups"], ["baselines"]):
-                under = part if part in ("env", "wrappers", _ARGUMENTS) else ""
+                under = part if part in ("env", "wrappers", _ARGUMENTS, *_CODE) else ""
                 is_axis = is_axis or part in ("sweep", "space")
             parts.append(part)
         return name, self.plain(value, ".".join(parts), under, is_axis)
@@ -77,10 +78,14 @@ class Converter:
         if is_instance and not (hasattr(value, "reset") and hasattr(value, "step")):
             remedy = "Give a registered id, a class, a function that returns an env, or an env."
             raise InputError(self.origin, f"{key} cannot be a {label_of(value)}.", remedy)
+        if under == "network" and (hasattr(type(value), "forward") or not callable(value)):
+            cause = f"{key} is an instance of {label_of(value)}, but each seed builds its own."
+            remedy = "Give the class itself, and its arguments under network_config."
+            raise InputError(self.origin, cause, remedy)
         try:
             if is_instance:
                 require_faithful_copy(value)
-            return pack(value)
+            return pack(value, with_modules=under in _CODE)
         except CopyError as error:
             cause = f"{label_of(value)}, under {key}, cannot be copied: {error}."
             remedy = (

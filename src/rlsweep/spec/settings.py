@@ -17,6 +17,7 @@ MAX_TRIALS = MAX_EPISODES = 100_000
 RANDOM = "random"
 AFTER_TRAINING = ("test", "baselines", "same_reward")
 """Settings that touch no trial."""
+_ONLY_IF_SET = (*AFTER_TRAINING, "network", "network_config", "demonstrations", "curriculum")
 _COLUMNS = {
     *("trial", "kind", "terminated", "env_steps", "env_index", "wall_time_s", "cut"),
     *("episode_return", "episode_length"),
@@ -224,6 +225,10 @@ class Settings(Model):
     vectorize: bool = False
     env_python: Annotated[str | None, BeforeValidator(_path)] = None
     start_from: Annotated[str | None, BeforeValidator(_path)] = None
+    network: Annotated[str | None, BeforeValidator(_path)] = None
+    network_config: Arguments = Field(default_factory=dict)
+    demonstrations: Annotated[str | None, BeforeValidator(_path)] = None
+    curriculum: Arguments | None = None
     track: Annotated[tuple[Annotated[Literal["mlflow", "wandb"], Word], ...], Listed] = ()
     target_return: Number | None = None
     params: SerializeAsAny[Params]
@@ -273,4 +278,4 @@ class Settings(Model):
         if not self.info_reductions:
             data["record_info"] = list(self.record_info)
         data["evaluation"] = data["evaluation"] or False
-        return {k: v for k, v in data.items() if v or k not in AFTER_TRAINING}
+        return {k: v for k, v in data.items() if v or k not in _ONLY_IF_SET}

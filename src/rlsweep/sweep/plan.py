@@ -23,6 +23,7 @@ from rlsweep.planning.search import check_search
 from rlsweep.planning.spaces import require_same_spaces
 from rlsweep.planning.start import StartPolicies
 from rlsweep.planning.trials import Phase, PlannedVariant, plan_variant
+from rlsweep.planning.user_parts import Parts, load_parts, parts_of
 from rlsweep.results.migrations.recipes import matches_hash
 from rlsweep.results.records import SweepRecord, scoring_key
 from rlsweep.spec.defaults import DEFAULTS
@@ -51,6 +52,7 @@ class Plan:
     starts: Mapping[str, StartPolicies] = field(default_factory=dict)
     """By ``start_from`` as it is written."""
     baselines: Loaded = field(default_factory=dict)
+    parts: Parts = field(default_factory=dict)
 
     def resolved(self, planned: PlannedVariant) -> ResolvedEnv:
         return self.envs[env_key(planned)]
@@ -85,6 +87,7 @@ class Plan:
         if source := variant.settings.start_from:
             variant = self.starts[source].inherited(variant, env)
         planned = plan_variant(variant, env.facts, self.engine, phase, masked)
+        planned = replace(planned, **parts_of(planned, self.parts))
         if scorer is not env:
             require_same_spaces(variant, env, scorer)
         if variant.settings.test and phase != "search":
@@ -122,7 +125,7 @@ class Plan:
 
     def for_folder(self, stored: SweepRecord | None) -> "Plan":
         """Planned again, with the engine and the defaults that a folder began with."""
-        loaded = self.starts, self.deriver, self.baselines
+        loaded = self.starts, self.deriver, self.baselines, self.parts
         plan = make_plan(self.experiment, stored, self.envs, self.in_process, *loaded)
         return replace(plan, checks=self.checks)
 
@@ -135,6 +138,7 @@ def make_plan(
     starts: Mapping[str, StartPolicies] | None = None,
     deriver: Deriver | None = None,
     baselines: Loaded | None = None,
+    parts: Parts | None = None,
 ) -> Plan:
     defaults = merged(DEFAULTS, stored.defaults if stored else {})
     variants, envs = experiment.variants(defaults), dict(envs or {})
@@ -146,6 +150,7 @@ def make_plan(
     }
     envs |= _call_all(calls, in_process)
     baselines = load_baselines(experiment, variants) if baselines is None else baselines
+    parts = load_parts(experiment, variants) if parts is None else parts
     if stored:
         envs |= _matched(envs, _distinct(variants), stored)
     deriver = (deriver or Deriver(partial(_random_play, in_process))).for_folder(
@@ -160,11 +165,12 @@ def make_plan(
     pairs = [(variant, envs[env_key(variant)].facts) for variant in variants]
     engine, reason = choose_engine(pairs, stored.engine if stored else None)
     plan = Plan(experiment, defaults, deriver, engine, reason, (), envs, {}, in_process, starts)
+    plan = replace(plan, baselines=baselines, parts=parts)
     planned = (
         replace(plan._planned(variant), derived_today=today)
         for variant, today in zip(variants, todays, strict=True)
     )
-    plan = replace(plan, variants=tuple(planned), baselines=baselines)
+    plan = replace(plan, variants=tuple(planned))
     if experiment.search is not None:
         check_search(experiment, defaults, plan.variants[0])
     return plan
@@ -178,7 +184,9 @@ def request_for_test(variant: Variant) -> EnvRequest:
     """The test env. It is the evaluation env, unless ``test`` changes that."""
     request, settings = variant.evaluation_request, variant.settings.for_test()
     written = variant.document.places.items()
-    places = {path[1]: place for path, place in written if len(path) == 2 and path[0] == "test"}
+    places = {
+        str(path[1]): place for path, place in written if len(path) == 2 and path[0] == "test"
+    }
     return replace(
         request,
         config=settings.env_config,

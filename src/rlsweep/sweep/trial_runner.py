@@ -114,6 +114,8 @@ class TrialRunner:
             else None,
             scoring=planned.scoring,
             start=planned.start.for_seed(trial.seed) if planned.start else None,
+            network=planned.network,
+            demonstrations=planned.demonstrations,
         )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from rlsweep.algorithms.base import Batch, Task
 from rlsweep.envs.loading.resolved import ResolvedEnv
+from rlsweep.envs.user_code import RecordedEpisodes, UserCode, UserNetwork
 from rlsweep.planning.cpus import Bundles, gpus_used
 from rlsweep.planning.memory import TrialMemory
 from rlsweep.planning.start import StartPolicy
@@ -38,6 +39,8 @@ class Job:
     scoring: str | None = None
     """The scoring key, unless policies are scored greedily on the env that trains them."""
     start: StartPolicy | None = None
+    network: UserNetwork | None = None
+    demonstrations: UserCode | RecordedEpisodes | None = None
 
     @property
     def task(self) -> Task:
@@ -51,6 +54,7 @@ class Job:
             force_autograd=self.autograd,
             rllib=settings.rllib,
             is_stock=self.engine == "stock",
+            network=self.network,
         )
 
     def __repr__(self) -> str:

@@ -68,6 +68,18 @@ def importing(folders: Sequence[Path], files: Files) -> Iterator[None]:
             registry.update(specs)
 
 
+@contextmanager
+def set_aside() -> Iterator[None]:
+    """Code that is imported inside is then forgotten, and a live env keeps its own."""
+    global _loaded
+    before, _loaded = _loaded, None
+    try:
+        yield
+    finally:
+        unload()
+        _loaded = before
+
+
 def loaded_code() -> tuple[list[str], dict[str, tuple[str, bytes]]]:
     """The folders and files of the env now being imported, for another interpreter."""
     assert _loaded is not None

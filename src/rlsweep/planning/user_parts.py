@@ -1,0 +1,49 @@
+"""What ``network`` and ``demonstrations`` name, each loaded once for all variants."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rlsweep.envs.user_code import RecordedEpisodes, UserCode, UserNetwork, load_code
+from rlsweep.errors import InputError
+from rlsweep.spec.experiment import Experiment, Variant
+
+Parts = Mapping[tuple[str, tuple[str, ...]], UserCode | RecordedEpisodes]
+"""By the setting as it is written, and by ``files``."""
+
+
+def load_parts(experiment: Experiment, variants: Sequence[Variant]) -> Parts:
+    parts: dict[tuple[str, tuple[str, ...]], UserCode | RecordedEpisodes] = {}
+    for variant in variants:
+        settings = variant.settings
+        if settings.network_config and not any(other.settings.network for other in variants):
+            cause = "network_config has the arguments of a network of yours, but none is named."
+            remedy = "Add `network: nets.py:Class`. The built-in network's size is params.hiddens."
+            raise InputError(variant.place("network_config"), cause, remedy)
+        for key in ("network", "demonstrations"):
+            if (source := getattr(settings, key)) and (source, settings.files) not in parts:
+                parts[source, settings.files] = _load(experiment, variant, key, source)
+    return parts
+
+
+def parts_of(variant: Variant, parts: Parts) -> dict[str, Any]:
+    """As fields of a PlannedVariant."""
+    settings, found = variant.settings, dict[str, Any]()
+    if settings.network:
+        code = parts[settings.network, settings.files]
+        assert isinstance(code, UserCode)
+        found["network"] = UserNetwork(code, settings.network_config)
+    elif settings.network_config:  # It is for the other variants of a sweep.
+        found["settings"] = settings.model_copy(update={"network_config": {}})
+    if settings.demonstrations:
+        found["demonstrations"] = parts[settings.demonstrations, settings.files]
+    return found
+
+
+def _load(
+    experiment: Experiment, variant: Variant, key: str, source: str
+) -> UserCode | RecordedEpisodes:
+    place, files = variant.place(key), variant.settings.files
+    is_named = ":" in source and source.rpartition(":")[2].isidentifier()
+    if key == "network" or is_named or source in experiment.objects:
+        return load_code(experiment.objects.get(source, source), experiment.base_dir, place, files)
+    return RecordedEpisodes.find(source, experiment.base_dir, place)
