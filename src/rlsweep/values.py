@@ -6,7 +6,6 @@ A parser's ``ValueError`` reads on from the setting's name, and may add a remedy
 import bisect
 import math
 import re
-from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from numbers import Real
 from typing import Annotated, Any
@@ -147,15 +146,6 @@ def listed(value: Any) -> list[Any]:
     if isinstance(value, list | tuple | range):
         return list(value)
     return [] if value is None else [value]
-
-
-def texts_in(data: Any) -> Iterator[str]:
-    """Each key and value that is a text, at any depth."""
-    if isinstance(data, str):
-        yield data
-    elif isinstance(data, Mapping | list | tuple):
-        for item in data.items() if isinstance(data, Mapping) else data:
-            yield from texts_in(item)
 
 
 def word(value: Any) -> Any:

@@ -1,6 +1,6 @@
 """What an experiment says about its env, and what loading that env reveals."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -96,3 +96,12 @@ class RandomPlay:
     reward_std: float = 0.0
     reward_density: float = 0.0
     """The share of steps whose reward is not the commonest one. Near 0, rewards are sparse."""
+
+
+def texts_in(data: Any) -> Iterator[str]:
+    """Each key and value that is a text, at any depth."""
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, Mapping | list | tuple):
+        for item in data.items() if isinstance(data, Mapping) else data:
+            yield from texts_in(item)

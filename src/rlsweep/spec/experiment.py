@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from rlsweep import values
 from rlsweep.algorithms.base import Derived
 from rlsweep.algorithms.registry import AUTO
-from rlsweep.envs.request import EnvRequest
+from rlsweep.envs.request import EnvRequest, texts_in
 from rlsweep.errors import InputError
 from rlsweep.redaction import remember_secrets
 from rlsweep.spec.defaults import DEFAULTS
@@ -169,7 +169,7 @@ class Experiment:
             settings.vectorize,
             settings.env_python and _interpreter(self.base_dir, settings.env_python),
             files=settings.files,
-            objects={t: self.objects[t] for t in values.texts_in(of_env) if t in self.objects},
+            objects={t: self.objects[t] for t in texts_in(of_env) if t in self.objects},
         )
         _require_objects(request, written, self.objects)
         name = variant_name(group, chosen, swept) or settings.algorithm
@@ -260,7 +260,7 @@ def _after_envs(data: Mapping[str, Any], objects: Mapping[str, "PythonObject"]) 
     """A dict has no file to be named after, and studies of different envs need a folder each."""
     owners = [data, *(data["groups"].values() if isinstance(data.get("groups"), Mapping) else ())]
     envs = [lookup(owner, key) for owner in owners for key in ("env", "sweep.env")]
-    labels = values.texts_in(readable(envs, objects))
+    labels = texts_in(readable(envs, objects))
     names = (label.rpartition(":")[2].partition("(")[0] for label in labels)
     return "+".join(dict.fromkeys(names)) or "experiment"
 
@@ -269,7 +269,7 @@ def _require_objects(
     request: EnvRequest, written: Mapping[str, Any], objects: Mapping[str, "PythonObject"]
 ) -> None:
     """Stored settings, such as a search's best.yaml, name objects that only Python can give."""
-    for text in values.texts_in(written):
+    for text in texts_in(written):
         if re.fullmatch(r"<[^<>]+ [0-9a-f]{12}>", text) and text not in objects:
             cause = f"{text} stands for an object from a script or notebook."
             remedy = "Give the object itself in its place, as in rlsweep.run(file, overrides=...)."

@@ -15,7 +15,6 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id, registry
 
-from rlsweep import values
 from rlsweep.envs.adapters.env_adapter import old_gym_spec
 from rlsweep.envs.faults import BuildError, shown
 from rlsweep.envs.loading.factory import EnvFactory, OtherId, tune_creator
@@ -24,7 +23,7 @@ from rlsweep.envs.loading.importer import entry_module
 from rlsweep.envs.loading.instance import InstanceFactory
 from rlsweep.envs.loading.objects import CopyError, PythonObject, pack, pickle_by_value
 from rlsweep.envs.loading.ownership import is_user_file, is_user_module
-from rlsweep.envs.request import EnvRequest
+from rlsweep.envs.request import EnvRequest, texts_in
 from rlsweep.envs.subprocess_env.building import load_entry_point
 
 
@@ -102,13 +101,13 @@ def _is_library(name: str) -> bool:
 def draft(request: EnvRequest, locator: Locator) -> EnvFactory:
     """The factory as far as it is known before any of the named files is imported."""
     in_subprocess = bool(request.env_python) or request.env == "unity"
-    used = values.texts_in([request.config, request.wrappers])
+    used = texts_in([request.config, request.wrappers])
     objects = {text: request.objects[text] for text in used if text in request.objects}
     given = request.objects.get(request.env) if isinstance(request.env, str) else pack(request.env)
     if in_subprocess and given:
         remedy = "Move it to a file of its own, and write `env: FILE.py:Name`."
         raise BuildError("env_python", "another interpreter cannot be sent a class.", remedy)
-    if in_subprocess and (sent := objects.keys() & values.texts_in(request.config)):
+    if in_subprocess and (sent := objects.keys() & texts_in(request.config)):
         cause = f"another interpreter cannot be sent a {objects[min(sent)].label}."
         raise BuildError("env_config", cause, "Give plain values, or a file's path as text.")
     modules = [name for each in objects.values() for name in each.modules]
