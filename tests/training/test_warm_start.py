@@ -9,6 +9,7 @@ from markets import planned, trained
 
 from rlsweep import api
 from rlsweep.errors import InputError
+from rlsweep.networks.loaded import LoadedPolicy
 from rlsweep.networks.policy_file import read_policy, read_training_arrays
 from rlsweep.planning.start import StartPolicy
 from rlsweep.planning.trials import trials_of
@@ -56,6 +57,23 @@ def test_all_that_was_learned_is_there_at_the_start(tmp_path, trainer, algorithm
     assert not getattr(policy.head, "warming_up", False)
     assert run.advance(60)
     assert agent.normalizer.count == seen + run.engine.env_steps
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "dqn", "sac", "td3"])
+def test_a_saved_policy_gives_its_algorithm_and_all_that_acts(tmp_path, trainer, algorithm):
+    env = toy() if algorithm == "dqn" else toy(actions="box")
+    trainer.train(source := job_for(tmp_path, algorithm, env))
+    saved = LoadedPolicy(read_policy(policy_of(source))).save(tmp_path / "policy.zip")
+    settings = env | {"steps": 60, "params": {"hiddens": [8]}, "start_from": str(saved)}
+    settings |= {"algorithm": "auto", "seeds": 1}
+    [trial] = trials_of(api.prepare(settings, None, tmp_path / "next")[0].variants)
+    assert trial.variant.settings.algorithm == algorithm
+    begun = trainer.open(replace(source, trial="next", seed=1, start=start_of(trial))).engine
+    policy, stored = begun.policy(), read_policy(policy_of(source))
+    rows = np.random.default_rng(0).normal(size=stored.observations.empty(3).shape).astype("f")
+    np.testing.assert_array_equal(policy.network(rows)[0], stored.network(rows)[0])
+    if algorithm == "ppo":
+        np.testing.assert_array_equal(policy.head.log_std, stored.head.log_std)
 
 
 def test_a_resume_does_not_start_again(tmp_path, trainer):

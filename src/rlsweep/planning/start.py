@@ -10,9 +10,13 @@ from typing import Any
 from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.errors import InputError
-from rlsweep.networks.policy_file import read_policy
+from rlsweep.networks.policy import NumpyPolicy, Squashed, SquashedGaussian, Stochastic
+from rlsweep.networks.policy_file import read_policy, write_policy
 from rlsweep.planning.spaces import space_difference
 from rlsweep.spec.experiment import Variant
+
+# A saved policy does not say how long it trained. Its normaliser must still shift only gradually.
+_SAVED_ENV_STEPS = 100_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,7 +68,7 @@ class StartPolicies:
             weight
             for key, weight in ALGORITHMS[variant.settings.algorithm].initial_weights.items()
             if key in variant.document.data.get("params", {})
-            and getattr(params, key) != stored[key]
+            and getattr(params, key) != stored.get(key)
         )
         by_seed = {seed: replace(start, afresh=afresh) for seed, start in self.by_seed.items()}
         return replace(self, by_seed=by_seed)
@@ -99,3 +103,18 @@ class StartPolicies:
             raise InputError(
                 place, f"{misfit}: {'; '.join(causes)}.", f"Set {' and '.join(lines)}."
             )
+
+
+def saved_start(label: str, policy: NumpyPolicy) -> StartPolicies:
+    """For what ``policy.save`` wrote. It has no settings, but its head tells the algorithm."""
+    if not policy.can_sample:
+        cause = "it was saved without its exploration, so its algorithm is not known."
+        raise InputError(label, cause, "Name the results folder that it came from.")
+    head = policy.head
+    traits = isinstance(head, Stochastic | SquashedGaussian), isinstance(head, Squashed)
+    algorithm = next(n for n, a in ALGORITHMS.items() if (a.stochastic, a.needs_bounds) == traits)
+    params = {"normalize_observations": policy.network.mean is not None}
+    log_std = head.log_std if isinstance(head, Stochastic) else None
+    data = write_policy(policy, {} if log_std is None else {"log_std": log_std})
+    by_seed = {0: StartPolicy(data, _SAVED_ENV_STEPS)}
+    return StartPolicies(label, None, {"algorithm": algorithm, "params": params}, by_seed, 0)

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from rlsweep.analysis.ranking import top_trial
 from rlsweep.errors import InputError
-from rlsweep.planning.start import StartPolicies, StartPolicy
+from rlsweep.networks.policy_file import open_policy
+from rlsweep.planning.start import StartPolicies, StartPolicy, saved_start
 from rlsweep.planning.trials import PlannedVariant
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.records import VariantRecord
@@ -29,8 +30,10 @@ def split_source(written: str, base_dir: Path) -> tuple[str, str | None, str]:
 
 
 def load_start(written: str, base_dir: Path, place: str) -> StartPolicies:
-    """The policies of the folder's top variant, or that of the one trial that is named."""
+    """The policies of the folder's top variant, or the one trial's or file's that is named."""
     try:
+        if (path := base_dir / Path(written).expanduser()).is_file() or _is_zip(path):
+            return saved_start(written, open_policy(path))
         return _load(written, base_dir)
     except InputError as error:
         raise InputError(place, f"start_from {written}: {error.cause}", error.remedy) from error
@@ -45,11 +48,15 @@ def top_policy(written: str, base_dir: Path) -> bytes | None:
     return policies.for_seed(policies.top_seed).data
 
 
+def _is_zip(path: Path) -> bool:
+    return path.suffix.lower() == ".zip" and not path.is_dir()
+
+
 def _load(written: str, base_dir: Path) -> StartPolicies:
     location, trial, checkpoint = split_source(written, base_dir)
     if Path(location).is_file():
-        cause = "this is a file, but training needs the settings and critics in a results folder."
-        raise InputError(location, cause, "Name the folder that the policy came from.")
+        cause = "this file is one policy, so there is no trial or checkpoint to choose."
+        raise InputError(location, cause, "Name the file alone, or its results folder.")
     store = Store(location)
     if (sweep := store.find_sweep()) is None:
         raise InputError(location, f"there are no results in {location}.", _hint(written, base_dir))
