@@ -24,6 +24,7 @@ class Stream(IntEnum):
     PROCESS = 9
     VALIDATE = 10  # whether to sample actions, and whether the best policy beats the last
     TEST = 11  # the test env's score
+    DEMONSTRATE = 12
 
 
 def episode_seed(trial_seed: int, stream: Stream, env_index: int, episode_index: int) -> int:

@@ -175,6 +175,14 @@ class Summary(Record):
     final_return: float | None = None
     best_return: float | None = None
     best_env_steps: int | None = None
+    clone_return: float | None = None
+    """With demonstrations: the score, on the final episodes, of the policy that cloned them."""
+    recorded_return: float | None = None
+    """The mean return of a dataset of demonstrations."""
+    lessons: list[tuple[int, str]] = []
+    """With a curriculum: the env step at which each lesson began, and its values."""
+    last_lesson_at: int | None = None
+    """None if training never reached it."""
     train_return: float | None = None
     auc: float | None = None
     target_return: float | None = None
