@@ -15,6 +15,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rlsweep.envs.spaces import ObservationCodec
+from rlsweep.networks.user_network import UserEncoder
 
 OBSERVATION_CLIP = 10.0
 _CHANNELS, _SMALLEST_MAP = (16, 32, 64), 6
@@ -92,7 +93,8 @@ class LSTM:
 class Network:
     """The normalised vector and each camera's convolutions, joined, and then dense layers.
 
-    With memory, the dense layers get its output after those features.
+    A user's ``encoder`` gives those features instead. With memory, the dense layers get its output
+    after the features.
     """
 
     observations: ObservationCodec
@@ -102,6 +104,7 @@ class Network:
     mean: np.ndarray | None = None  # [vector_size]
     scale: np.ndarray | None = None  # [vector_size]
     memory: LSTM | None = None
+    encoder: UserEncoder | None = None
 
     def __call__(self, rows: np.ndarray, state: Any = None) -> tuple[np.ndarray, Any]:
         """Encoded observations to ``[rows, outputs]``, and the memory's next state."""
@@ -115,6 +118,8 @@ class Network:
 
     def _features(self, rows: np.ndarray) -> np.ndarray:
         codec = self.observations
+        if self.encoder:
+            return self.encoder(codec, rows)
         vector = normalize_obs(codec.vector(rows), self.mean, self.scale)
         if not self.cameras:
             return vector
@@ -137,14 +142,16 @@ def new_network(
     lstm_size: int | None = None,
     extra_inputs: int = 0,
     coarse_start: bool = True,
+    user_features: int | None = None,
 ) -> Network:
     """The network for these spaces, with weights of zero. Each camera is halved down to 6 by 6.
 
     ``extra_inputs`` reach the dense layers after the features, as an action does in a critic. With
     ``coarse_start``, a large image is first quartered, which saves over half the arithmetic.
+    ``user_features`` is the width of a user's encoder, which reads the cameras too.
     """
-    cameras, features = [], observations.vector_size
-    for channels, *sides in observations.images:
+    cameras, features = [], user_features or observations.vector_size
+    for channels, *sides in () if user_features else observations.images:
         convs: list[Conv] = []
         while not convs or max(sides) > _SMALLEST_MAP:
             wider = _CHANNELS[min(len(convs), len(_CHANNELS) - 1)]

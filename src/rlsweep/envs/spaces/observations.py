@@ -246,6 +246,20 @@ class ObservationCodec:
             if part.kind == "image"
         ]
 
+    def leaves(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each part as ``[rows, *shape]``, for a user's network. They may be views.
+
+        Choices are int64 and count from 0. All else is float32, and as the env gave it, but that a
+        camera's bytes of 0 to 255 become 0 to 1.
+        """
+        found = []
+        for part, stored in self._stored(rows):
+            leaf = stored.astype(np.int64 if part.kind == "one_hot" else np.float32, copy=False)
+            if part.is_bytes and (part.low, part.scale) == (0, 1 / 255):
+                leaf /= 255
+            found.append(leaf.reshape(len(rows), *part.shape))
+        return tuple(found)
+
     def chunks(self, count: int) -> list[slice]:
         """Slices of ``count`` rows, each small enough to be turned into network inputs."""
         step = max(1, _CHUNK_INPUTS // self.size)

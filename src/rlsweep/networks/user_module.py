@@ -1,0 +1,160 @@
+"""A user's torch Module: how it is built, what its ``forward`` is given, and how it is called."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import nn
+
+from rlsweep.envs.seeds import global_random_state_kept, seed_global_random_state
+from rlsweep.envs.spaces import ObservationCodec
+from rlsweep.envs.spaces.observations import KeyPath
+from rlsweep.networks.user_network import UserEncoder, UserNetwork
+
+Arrange = Callable[[Sequence[torch.Tensor]], Any]
+
+
+def build(network: UserNetwork, codec: ObservationCodec, seed: int = 0) -> nn.Module:
+    """The Module in eval mode, with its own initial weights. Raises what the user's code does.
+
+    Only its ``state_dict`` follows the seed. Whatever else its constructor draws is not sent to
+    workers nor saved, so that has to be the same everywhere.
+    """
+    with network.code.imported() as module_class, network.code.working_dir():
+
+        def new(seed: int) -> nn.Module:
+            with global_random_state_kept(), _seeded(seed, torch.device("cpu")):
+                seed_global_random_state(seed % 2**32)
+                module: nn.Module = module_class(
+                    deepcopy(network.space), **deepcopy(network.config)
+                )
+                module.eval()
+                _example_features(module, network, codec)  # Lazy layers make their weights now.
+            return module
+
+        module = new(0)
+        if seed:
+            module.load_state_dict(new(seed).state_dict())
+    return module
+
+
+def arranger(space: spaces.Space, codec: ObservationCodec) -> Arrange:
+    """From a tensor for each of ``codec.parts``, as ``codec.leaves`` has them, to the batch."""
+    index = {part.path: n for n, part in enumerate(codec.parts)}
+
+    def plan(space: spaces.Space, path: KeyPath) -> Arrange:
+        if isinstance(space, spaces.Dict):
+            named = {key: plan(child, (*path, key)) for key, child in space.spaces.items()}
+            return lambda leaves: {key: child(leaves) for key, child in named.items()}
+        if isinstance(space, spaces.Tuple):
+            listed = [plan(child, (*path, n)) for n, child in enumerate(space.spaces)]
+            return lambda leaves: tuple(child(leaves) for child in listed)
+        return lambda leaves: leaves[index[path]]
+
+    return plan(space, ())
+
+
+def batch_of(network: UserNetwork, codec: ObservationCodec, rows: np.ndarray) -> Any:
+    """What ``forward`` is given for encoded observations."""
+    return arranger(network.space, codec)([torch.tensor(leaf) for leaf in codec.leaves(rows)])
+
+
+def load_weights(module: nn.Module, weights: Mapping[str, np.ndarray]) -> None:
+    module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+
+
+class RowByRow:
+    """Acts with a forward pass for each row, from memory of its own.
+
+    torch rounds differently with a batch's size, a row's place in it and its address.
+    """
+
+    def __init__(self, network: UserNetwork, codec: ObservationCodec) -> None:
+        self._module, self._codec = build(network, codec), codec
+        self._arrange = arranger(network.space, codec)
+        self._inputs = [torch.tensor(leaf) for leaf in codec.leaves(codec.empty(1))]
+        self._views = [tensor.numpy() for tensor in self._inputs]
+        self._loaded: Mapping[str, np.ndarray] | None = None
+
+    def __call__(self, weights: Mapping[str, np.ndarray], rows: np.ndarray) -> np.ndarray:
+        if weights is not self._loaded:
+            load_weights(self._module, weights)
+            self._loaded = weights
+        features = []
+        with torch.no_grad(), _as_in_training():
+            for row in zip(*self._codec.leaves(rows), strict=True):
+                for view, values in zip(self._views, row, strict=True):
+                    view[0] = values
+                # It may be a view of the input.
+                features.append(self._module(self._arrange(self._inputs)).numpy().copy())
+        return np.concatenate(features, dtype=np.float32)
+
+
+class UserModule(nn.Module):
+    """The trainable twin of a UserEncoder. It is in train mode only while gradients are taken."""
+
+    draws: torch.Tensor
+
+    def __init__(self, network: UserNetwork, codec: ObservationCodec, seed: int) -> None:
+        super().__init__()
+        self._network, self._arrange = network, arranger(network.space, codec)
+        self.module = build(network, codec, seed)
+        with _seeded(0, torch.device("cpu")):
+            self.features: int = _example_features(self.module, network, codec).shape[1]
+        # The seed of the next pass's dropout. As a buffer it is in every checkpoint.
+        self.register_buffer("draws", torch.tensor(seed))
+
+    def train(self, mode: bool = True) -> "UserModule":
+        """RLlib sets the mode before each update, even of target nets. ``forward`` decides."""
+        return self
+
+    def forward(self, leaves: Sequence[torch.Tensor]) -> torch.Tensor:
+        # Copies, since the Module may write to its input, and a minibatch is read more than once.
+        batch = self._arrange([leaf.clone() for leaf in leaves])
+        if self.module.training != (is_learning := torch.is_grad_enabled()):
+            self.module.train(is_learning)
+        self.draws += 1
+        with _seeded(int(self.draws), self.draws.device), _as_in_training():
+            features: torch.Tensor = self.module(batch)
+        return features.float()
+
+    def describe(self) -> UserEncoder:
+        state = self.module.state_dict()
+        return UserEncoder(self._network, {k: v.cpu().numpy().copy() for k, v in state.items()})
+
+
+@torch.no_grad()
+def _example_features(module: nn.Module, network: UserNetwork, codec: ObservationCodec) -> Any:
+    space = deepcopy(network.space)
+    space.seed(0)
+    with _as_in_training():
+        return module(batch_of(network, codec, codec.encode(space.sample())[None]))
+
+
+@contextmanager
+def _seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """torch's generator is the env's too, where one process both steps and learns."""
+    generator = torch.default_generator
+    if device.type == "cuda":
+        generator = torch.cuda.default_generators[device.index]
+    state = generator.get_state()
+    generator.manual_seed(seed)
+    try:
+        yield
+    finally:
+        generator.set_state(state)
+
+
+@contextmanager
+def _as_in_training() -> Iterator[None]:
+    """Without gradients, attention has a fast path that treats padding and empty sets otherwise."""
+    was_enabled = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(was_enabled)
