@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -24,7 +25,8 @@ from rlsweep.envs.spaces import ActionCodec
 from rlsweep.envs.spaces.observations import Part
 from rlsweep.networks.description import OBSERVATION_CLIP, Network, new_network
 from rlsweep.networks.policy import ILLEGAL, Head, NumpyPolicy
-from rlsweep.networks.torch_network import acting_parameters, load_network, to_numpy
+from rlsweep.networks.torch_network import Encoder, acting_parameters, load_network, to_numpy
+from rlsweep.networks.user_module import UserModule
 from rlsweep.sampling.normalizers import ObservationNormalizer
 from rlsweep.values import value_at
 
@@ -42,6 +44,10 @@ class Module(TorchRLModule):
         self.task: Task = self.model_config["task"]
         self.params = self.task.params
         seed = int(generator(self.task.seed, Stream.WEIGHTS).integers(2**62))
+        user = self.task.network and UserModule(self.task.network, self.task.observations, seed)
+        # In a partial, so that it is registered only inside the encoder.
+        self.new_encoder = partial(Encoder, user=user)
+        self._user_features = user.features if user else None
         self.build(torch.Generator().manual_seed(seed))
         self.register_buffer("mean", torch.zeros(self.task.observations.vector_size))
         self.register_buffer("scale", torch.ones(self.task.observations.vector_size))
@@ -63,9 +69,14 @@ class Module(TorchRLModule):
     def describe(self, outputs: int, **more: Any) -> Network:
         # The stock engine keeps the convolutions that its stored checkpoints have.
         params, more = self.params, more | {"coarse_start": not self.task.is_stock}
+        more["user_features"] = self._user_features
         return new_network(
             self.task.observations, params.hiddens, params.activation, outputs, **more
         )
+
+    def target_pairs(self) -> list[tuple[nn.Module, nn.Module]]:
+        """Each online net that has a target net, with it."""
+        return getattr(self, "get_target_network_pairs", list)()
 
     def set_normalizer(self, mean: np.ndarray, scale: np.ndarray) -> None:
         """For the stock engine, whose env runners act with the module itself."""
@@ -79,6 +90,8 @@ class Module(TorchRLModule):
     def inputs(self, observations: Any) -> Sequence[torch.Tensor]:
         """What an Encoder takes, from the fast engine's arrays or the stock one's flat tensor."""
         codec = self.task.observations
+        if self.task.network:
+            return tuple(observations)
         if not torch.is_tensor(observations):
             vector, *pixels = observations
             return vector, *map(_scaled, pixels, codec.cameras)
@@ -198,6 +211,16 @@ class ArrayLearner:
             episodes["batch"] = MultiAgentBatch({DEFAULT_MODULE_ID: batch}, len(batch))
         timesteps = {NUM_ENV_STEPS_SAMPLED_LIFETIME: self.env_steps}
         self._results = self.update(**episodes, timesteps=timesteps)[DEFAULT_MODULE_ID]
+        if self.task.network:
+            # RLlib averages a target's buffers too, which ruins indexes and masks of -inf.
+            for online, target in self.network.target_pairs():
+                for source, buffer in zip(online.buffers(), target.buffers(), strict=True):
+                    buffer.copy_(source.detach())
+
+    def postprocess_gradients(self, gradients_dict: dict[Any, Any]) -> Any:
+        """RLlib expects a gradient for every weight, but some may be frozen or not due."""
+        given = {key: gradient for key, gradient in gradients_dict.items() if gradient is not None}
+        return super().postprocess_gradients(given)  # type: ignore[misc]
 
     def logged(self, **keys: str) -> dict[str, float]:
         """Figures of RLlib's last update, under our names."""
@@ -265,7 +288,7 @@ class ArrayLearner:
         for name, parameter in module.named_parameters():
             if name in weights:
                 parameter.copy_(torch.tensor(weights[name]))
-        for online, target in getattr(module, "get_target_network_pairs", list)():
+        for online, target in module.target_pairs():
             target.load_state_dict(online.state_dict())
         if network.mean is not None:
             module.set_normalizer(network.mean, network.scale)

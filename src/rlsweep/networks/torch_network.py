@@ -10,16 +10,22 @@ import torch
 from torch import nn
 
 from rlsweep.networks.description import LSTM, Conv, Dense, Network
+from rlsweep.networks.user_module import UserModule, load_weights
 
 _ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "elu": nn.ELU, "silu": nn.SiLU}
 
 
 class Encoder(nn.Module):
-    """Takes the normalised vector and then each camera's scaled image, and joins their features."""
+    """Takes the normalised vector and then each camera's scaled image, and joins their features.
 
-    def __init__(self, network: Network, generator: torch.Generator) -> None:
+    With a ``user``'s Module, that takes each part of the observation instead.
+    """
+
+    def __init__(
+        self, network: Network, generator: torch.Generator, user: UserModule | None = None
+    ) -> None:
         super().__init__()
-        self._network = network
+        self._network, self.user = network, user
         self.cameras = nn.ModuleList()
         for convs in network.cameras:
             layers: list[nn.Module] = []
@@ -30,6 +36,8 @@ class Encoder(nn.Module):
             self.cameras.append(nn.Sequential(*layers))
 
     def forward(self, inputs: Sequence[torch.Tensor]) -> torch.Tensor:
+        if self.user is not None:
+            return self.user.forward(inputs)
         vector, *images = inputs
         features = [
             vector,
@@ -46,7 +54,8 @@ class Encoder(nn.Module):
             )
             for camera, convs in zip(self.cameras, self._network.cameras, strict=True)
         )
-        return replace(self._network, cameras=cameras, layers=tuple(layers))
+        encoder = None if self.user is None else self.user.describe()
+        return replace(self._network, cameras=cameras, layers=tuple(layers), encoder=encoder)
 
 
 class Memory(nn.LSTM):
@@ -119,7 +128,12 @@ def _arrays(layer: Any) -> tuple[np.ndarray, np.ndarray]:
 def load_network(module: nn.Module, network: Network) -> None:
     """Copy a description's weights into the part of ``module`` that acts."""
     arrays = _acting_arrays(network, len(_first(module, MLP)[-1].bias))
-    for parameter, array in zip(acting_parameters(module), arrays, strict=True):
+    parameters = list(acting_parameters(module))
+    if network.encoder:
+        user = _first(module, UserModule)
+        load_weights(user.module, network.encoder.weights)
+        del parameters[: len(list(user.parameters()))]
+    for parameter, array in zip(parameters, arrays, strict=True):
         parameter.copy_(torch.tensor(array))
 
 
@@ -135,7 +149,7 @@ def acting_parameters(module: nn.Module) -> Iterator[nn.Parameter]:
 
 
 def _acting_arrays(network: Network, outputs: int) -> Iterator[np.ndarray]:
-    """In the order of ``acting_parameters``."""
+    """In the order of ``acting_parameters``, but for a user's."""
     for conv in (conv for camera in network.cameras for conv in camera):
         yield from (conv.weight, conv.bias)
     if memory := network.memory:

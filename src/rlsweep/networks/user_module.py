@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from copy import deepcopy
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,14 @@ from torch import nn
 from rlsweep.envs.seeds import global_random_state_kept, seed_global_random_state
 from rlsweep.envs.spaces import ObservationCodec
 from rlsweep.envs.spaces.observations import KeyPath
-from rlsweep.networks.user_network import UserEncoder, UserNetwork
+from rlsweep.envs.user_code import UserNetwork
+from rlsweep.networks.user_network import UserEncoder
 
 Arrange = Callable[[Sequence[torch.Tensor]], Any]
+
+_CPU = torch.device("cpu")
+_MOST_KEPT = 4
+_acting: dict[tuple[Any, ...], "RowByRow"] = {}
 
 
 def build(network: UserNetwork, codec: ObservationCodec, seed: int = 0) -> nn.Module:
@@ -24,25 +29,22 @@ def build(network: UserNetwork, codec: ObservationCodec, seed: int = 0) -> nn.Mo
     Only its ``state_dict`` follows the seed. Whatever else its constructor draws is not sent to
     workers nor saved, so that has to be the same everywhere.
     """
-    with network.code.imported() as module_class, network.code.working_dir():
 
-        def new(seed: int) -> nn.Module:
-            with global_random_state_kept(), _seeded(seed, torch.device("cpu")):
-                seed_global_random_state(seed % 2**32)
-                module: nn.Module = module_class(
-                    deepcopy(network.space), **deepcopy(network.config)
-                )
-                module.eval()
-                _example_features(module, network, codec)  # Lazy layers make their weights now.
-            return module
+    def new(seed: int) -> nn.Module:
+        with global_random_state_kept(), _seeded(seed, _CPU):
+            seed_global_random_state(seed % 2**32)
+            module: nn.Module = network.build(codec.space())
+            module.eval()
+            _example_features(module, codec)  # Lazy layers make their weights now.
+        return module
 
-        module = new(0)
-        if seed:
-            module.load_state_dict(new(seed).state_dict())
+    module = new(0)
+    if seed:
+        module.load_state_dict(new(seed).state_dict())
     return module
 
 
-def arranger(space: spaces.Space, codec: ObservationCodec) -> Arrange:
+def arranger(codec: ObservationCodec) -> Arrange:
     """From a tensor for each of ``codec.parts``, as ``codec.leaves`` has them, to the batch."""
     index = {part.path: n for n, part in enumerate(codec.parts)}
 
@@ -55,16 +57,26 @@ def arranger(space: spaces.Space, codec: ObservationCodec) -> Arrange:
             return lambda leaves: tuple(child(leaves) for child in listed)
         return lambda leaves: leaves[index[path]]
 
-    return plan(space, ())
+    return plan(codec.space(), ())
 
 
-def batch_of(network: UserNetwork, codec: ObservationCodec, rows: np.ndarray) -> Any:
+def batch_of(codec: ObservationCodec, rows: np.ndarray) -> Any:
     """What ``forward`` is given for encoded observations."""
-    return arranger(network.space, codec)([torch.tensor(leaf) for leaf in codec.leaves(rows)])
+    return arranger(codec)([torch.tensor(leaf) for leaf in codec.leaves(rows)])
 
 
 def load_weights(module: nn.Module, weights: Mapping[str, np.ndarray]) -> None:
     module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+
+
+def acting(network: UserNetwork, codec: ObservationCodec) -> "RowByRow":
+    """One for each process. A worker is sent a new policy each round, and only loads its weights."""
+    key = network.digest, codec, codec.layout
+    if (found := _acting.get(key)) is None:
+        if len(_acting) >= _MOST_KEPT:
+            _acting.clear()
+        found = _acting[key] = RowByRow(network, codec)
+    return found
 
 
 class RowByRow:
@@ -75,17 +87,18 @@ class RowByRow:
 
     def __init__(self, network: UserNetwork, codec: ObservationCodec) -> None:
         self._module, self._codec = build(network, codec), codec
-        self._arrange = arranger(network.space, codec)
+        self._arrange, self._lock = arranger(codec), Lock()
         self._inputs = [torch.tensor(leaf) for leaf in codec.leaves(codec.empty(1))]
         self._views = [tensor.numpy() for tensor in self._inputs]
         self._loaded: Mapping[str, np.ndarray] | None = None
 
     def __call__(self, weights: Mapping[str, np.ndarray], rows: np.ndarray) -> np.ndarray:
-        if weights is not self._loaded:
-            load_weights(self._module, weights)
-            self._loaded = weights
         features = []
-        with torch.no_grad(), _as_in_training():
+        with self._lock, torch.no_grad(), _as_in_training():
+            if weights is not self._loaded:
+                self._loaded = None
+                load_weights(self._module, weights)
+                self._loaded = weights
             for row in zip(*self._codec.leaves(rows), strict=True):
                 for view, values in zip(self._views, row, strict=True):
                     view[0] = values
@@ -101,10 +114,10 @@ class UserModule(nn.Module):
 
     def __init__(self, network: UserNetwork, codec: ObservationCodec, seed: int) -> None:
         super().__init__()
-        self._network, self._arrange = network, arranger(network.space, codec)
+        self._network, self._arrange = network, arranger(codec)
         self.module = build(network, codec, seed)
-        with _seeded(0, torch.device("cpu")):
-            self.features: int = _example_features(self.module, network, codec).shape[1]
+        with _seeded(0, _CPU):
+            self.features: int = _example_features(self.module, codec).shape[1]
         # The seed of the next pass's dropout. As a buffer it is in every checkpoint.
         self.register_buffer("draws", torch.tensor(seed))
 
@@ -117,7 +130,7 @@ class UserModule(nn.Module):
         batch = self._arrange([leaf.clone() for leaf in leaves])
         if self.module.training != (is_learning := torch.is_grad_enabled()):
             self.module.train(is_learning)
-        self.draws += 1
+        self.draws += int(is_learning)
         with _seeded(int(self.draws), self.draws.device), _as_in_training():
             features: torch.Tensor = self.module(batch)
         return features.float()
@@ -128,11 +141,11 @@ class UserModule(nn.Module):
 
 
 @torch.no_grad()
-def _example_features(module: nn.Module, network: UserNetwork, codec: ObservationCodec) -> Any:
-    space = deepcopy(network.space)
+def _example_features(module: nn.Module, codec: ObservationCodec) -> Any:
+    space = codec.space()
     space.seed(0)
     with _as_in_training():
-        return module(batch_of(network, codec, codec.encode(space.sample())[None]))
+        return module(batch_of(codec, codec.encode(space.sample())[None]))
 
 
 @contextmanager

@@ -20,12 +20,12 @@ from rlsweep.algorithms.off_policy import ReplayLearner
 from rlsweep.algorithms.td_step import TDStep, td_error
 from rlsweep.networks.description import Network
 from rlsweep.networks.policy import Squashed
-from rlsweep.networks.torch_network import MLP, Encoder
+from rlsweep.networks.torch_network import MLP
 from rlsweep.sampling.replay import Transitions
 
 
 class ActorCriticModule(Module, TargetNetworkAPI):
-    """Only the critics train the cameras."""
+    """Only the critics train the encoder, as in DrQ (Kostrikov et al. 2021)."""
 
     head_class: type[Squashed]
     with_targets: tuple[str, ...]
@@ -33,7 +33,7 @@ class ActorCriticModule(Module, TargetNetworkAPI):
     def build_networks(self, generator: torch.Generator, outputs: int, critics: int) -> None:
         network = self.describe(outputs)
         critic = self.describe(1, extra_inputs=self.task.actions.width)
-        self.encoder, self.actor = Encoder(network, generator), MLP(network, generator)
+        self.encoder, self.actor = self.new_encoder(network, generator), MLP(network, generator)
         self.critics: Any = nn.ModuleList(MLP(critic, generator) for _ in range(critics))
 
     def trained(self) -> dict[str, list[nn.Parameter]]:
@@ -93,8 +93,7 @@ class ActorCriticLearner(ReplayLearner):
 
     def compute_gradients(self, loss_per_module: Any, **kwargs: Any) -> dict[Any, Any]:
         """No loss reaches another's weights, so one backward pass serves them all."""
-        gradients = TorchLearner.compute_gradients(self, loss_per_module, **kwargs)
-        return {key: gradient for key, gradient in gradients.items() if gradient is not None}
+        return TorchLearner.compute_gradients(self, loss_per_module, **kwargs)
 
 
 class ActorCriticStep(TDStep):

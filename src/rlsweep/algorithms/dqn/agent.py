@@ -26,7 +26,7 @@ from rlsweep.algorithms.learner import Module, Tensors
 from rlsweep.algorithms.off_policy import OffPolicyAgent, ReplayLearner
 from rlsweep.networks.description import Network
 from rlsweep.networks.policy import EpsilonGreedy, Head
-from rlsweep.networks.torch_network import MLP, Encoder
+from rlsweep.networks.torch_network import MLP
 from rlsweep.sampling.replay import Transitions
 from rlsweep.sampling.rollout import Rollout
 from rlsweep.values import value_at
@@ -38,7 +38,8 @@ class DQNModule(Module, QNetAPI, TargetNetworkAPI):
     def build(self, generator: torch.Generator) -> None:
         self._choices = self.task.actions.outputs
         network = self.describe(self._choices + self.params.dueling)
-        self.online: Any = nn.Sequential(Encoder(network, generator), MLP(network, generator))
+        encoder = self.new_encoder(network, generator)
+        self.online: Any = nn.Sequential(encoder, MLP(network, generator))
         self.epsilon = 1.0
 
     def trained(self) -> dict[str, list[nn.Parameter]]:

@@ -32,7 +32,7 @@ from rlsweep.algorithms.numpy_step import NumpyMLP, NumpyStep, legal
 from rlsweep.envs.spaces import ActionCodec
 from rlsweep.networks.description import Network
 from rlsweep.networks.policy import HALF_LOG_2PI, Head, Stochastic
-from rlsweep.networks.torch_network import MLP, Encoder, Memory, to_numpy
+from rlsweep.networks.torch_network import MLP, Memory, to_numpy
 from rlsweep.values import value_at
 
 
@@ -47,12 +47,12 @@ class PPOBatch(NamedTuple):
 
 
 class PPOModule(Module, ValueFunctionAPI):
-    """Separate policy and value nets, which share only the cameras and the memory."""
+    """Separate policy and value nets, which share only the encoder and the memory."""
 
     def build(self, generator: torch.Generator) -> None:
         actions, lstm_size = self.task.actions, self.params.lstm_size
         network = self.describe(actions.outputs, lstm_size=lstm_size)
-        self.encoder = Encoder(network, generator)
+        self.encoder = self.new_encoder(network, generator)
         self.policy = MLP(network, generator, output_gain=0.01)
         self.value = MLP(self.describe(1, lstm_size=lstm_size), generator, output_gain=1.0)
         self.memory = Memory(network.memory, generator) if network.memory else None

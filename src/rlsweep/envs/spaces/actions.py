@@ -129,7 +129,7 @@ class ActionCodec:
     def decode(self, internal: Any) -> Any:
         """The env's action. Arrays are always new, so an env may keep or change them."""
         if type(internal) is EnvAction:
-            return deepcopy(internal.value)
+            return internal.value if type(internal.value) is int else deepcopy(internal.value)
         if self.kind == "discrete":
             return int(internal) + self.starts[0]
         if self.kind == "multi_discrete":

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import accumulate
 from operator import getitem
@@ -13,6 +13,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlsweep.envs.spaces.cameras import camera_axes, image_shape, pixel_range
+from rlsweep.envs.spaces.layout import read_layout, write_layout
 
 KeyPath = tuple[str | int, ...]
 # The most network inputs to hold at once, since an index may stand for very many.
@@ -135,6 +136,8 @@ class ObservationCodec:
     parts: tuple[Part, ...]
     mask_size: int = 0
     """With action masks, a row's last floats say which choices are legal there."""
+    layout: str = field(default="", compare=False, repr=False)
+    """The space itself, with its bounds. Only a user's network needs it."""
 
     @classmethod
     def from_space(
@@ -161,7 +164,11 @@ class ObservationCodec:
             offset += part.size
         if offset == 0:
             raise UnsupportedSpaceError("the observation space holds no values")
-        return cls(tuple(parts))
+        return cls(tuple(parts), layout=write_layout(space))
+
+    def space(self) -> spaces.Space:
+        """A new copy of the one that it was made from."""
+        return read_layout(self.layout)
 
     def to_json(self) -> dict[str, Any]:
         return {"parts": [asdict(part) for part in self.parts], "mask_size": self.mask_size}
@@ -171,9 +178,8 @@ class ObservationCodec:
         def frozen(fields: dict[str, Any]) -> dict[str, Any]:
             return {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
 
-        return cls(
-            tuple(Part(**frozen(fields)) for fields in data["parts"]), data.get("mask_size", 0)
-        )
+        parts = tuple(Part(**frozen(fields)) for fields in data["parts"])
+        return cls(parts, data.get("mask_size", 0), data.get("layout", ""))
 
     @cached_property
     def size(self) -> int:
