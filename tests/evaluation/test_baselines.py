@@ -14,8 +14,10 @@ from rlsweep.envs.request import EnvRequest
 from rlsweep.envs.seeds import Stream
 from rlsweep.envs.spaces import ActionCodec
 from rlsweep.errors import InputError
+from rlsweep.evaluation import scoring
 from rlsweep.evaluation.baselines import RANDOM
 from rlsweep.evaluation.baselines.actions import IllegalActionError, legal_action
+from rlsweep.evaluation.baselines.copies import OwnRandomState
 from rlsweep.evaluation.baselines.sources import load_baseline
 from rlsweep.evaluation.scoring import score
 from rlsweep.networks.description import Dense, Network
@@ -146,6 +148,17 @@ def test_a_rule_that_draws_repeats_itself_and_leaves_the_episodes_alone(rule, en
     assert len({row["episode_return"] for row in rows}) > 1
     at_random = played(RANDOM, env, range(6))
     assert [row["trajectory"] for row in rows] == [row["trajectory"] for row in at_random]
+
+
+def test_generators_are_swapped_only_once_something_draws(rule, envs, monkeypatch):
+    swaps, in_use = [], OwnRandomState.in_use
+    monkeypatch.setattr(OwnRandomState, "in_use", lambda own: swaps.append(1) or in_use(own))
+    assert returns(rule("def rule(obs): return 1"), envs("Valve")) == [1] * 3 and not swaps
+    at_times = rule("def rule(obs, rng): return np.random.rand() if rng.random() < 0.3 else 1")
+    quick = returns(at_times, envs("Valve"), range(12))
+    assert 0 < len(swaps) < 12 and len(set(quick)) > 2
+    monkeypatch.setattr(scoring, "_has_drawn", lambda seed: True)
+    assert returns(at_times, envs("Valve"), range(12)) == quick
 
 
 def test_a_saved_policy_scores_as_the_agent_did(envs, tmp_path):

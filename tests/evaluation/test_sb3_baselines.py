@@ -118,3 +118,16 @@ def test_what_cannot_be_played_says_why(envs, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "stable_baselines3", None)
     with pytest.raises(InputError, match="pip install stable-baselines3"):
         played("model.zip", tmp_path, envs["discrete"])
+
+
+def test_a_live_models_identity_is_that_of_its_weights_and_statistics(tmp_path):
+    def identity():
+        return load_baseline("theirs", model, tmp_path, "").identity
+
+    model = sb3.PPO("MlpPolicy", env := VecNormalize(DummyVecEnv([Task])), device="cpu")
+    first, model.start_time = identity(), 7
+    assert identity() == first
+    env.obs_rms.mean += 1
+    second = identity()
+    next(model.policy.parameters()).data += 1
+    assert len({first, second, identity()}) == 3

@@ -1,8 +1,11 @@
 """Plays evaluation episodes and reports their returns."""
 
+import random
 import zlib
 from collections.abc import Callable, Iterable
 from typing import Any
+
+import numpy as np
 
 from rlsweep.envs.adapters.choice import vec_envs
 from rlsweep.envs.adapters.seeded import SeededEnv
@@ -11,6 +14,7 @@ from rlsweep.envs.seeds import Stream, generator, global_random_state_kept, seed
 from rlsweep.networks.policy import Policy
 from rlsweep.sampling.transitions import Actor
 
+NewActor = Callable[[VecEnv, int], Callable[[TimeStep], Any]]
 _OF_TRAINING = ("env_index", "terminated")
 
 
@@ -30,10 +34,11 @@ def score(
 
 
 def play(
-    new_actor: Callable[[VecEnv, int], Callable[[TimeStep], Any]],
+    new_actor: NewActor,
     env: SeededEnv,
     episodes: Iterable[int],
     after_step: Callable[[], None] | None = None,
+    quick_actor: NewActor | None = None,
 ) -> list[Record]:
     """A row for each episode index: its return, its length and the recorded info.
 
@@ -41,13 +46,24 @@ def play(
     In an endless env, episode n is the nth to begin, since the first to end would be short.
     ``new_actor`` makes the Sampler's policy for each reset, from that reset's seed.
     ``after_step`` is called after each reset and each step.
+    ``quick_actor`` plays alike while nothing draws from the global generators. The first episode
+    in which something does is played again by ``new_actor``, which then plays the rest.
     """
     [rows], indexes = vec_envs([env]), list(episodes)
 
     def play_from(index: int, wanted: set[int]) -> dict[int, Record]:
+        nonlocal quick_actor
+        if quick_actor:
+            found = play_with(quick_actor, index, wanted)
+            if not _has_drawn(env.seed(index)):
+                return found
+            quick_actor = None
+        return play_with(new_actor, index, wanted)
+
+    def play_with(make: NewActor, index: int, wanted: set[int]) -> dict[int, Record]:
         # This makes scores repeatable even for an env that draws from the global generators.
         seed_global_random_state(seed := env.seed(index))
-        actor = new_actor(rows, seed)
+        actor = make(rows, seed)
         found: dict[int, Record] = {}
         trajectory = 0  # Equal returns do not prove that two episodes were the same.
         for step in Sampler(rows, index).run(actor):
@@ -67,3 +83,10 @@ def play(
         found = play_from(0, set(indexes)) if rows.endless else {}
         # One that never began, because those before it were cut, gets a reset of its own too.
         return [found.get(n) or play_from(n, {0})[0] for n in indexes]
+
+
+def _has_drawn(seed: int) -> bool:
+    """Whether either global generator has been used since it was given this seed."""
+    drawn = random.random(), np.random.random()
+    seed_global_random_state(seed)
+    return drawn != (random.random(), np.random.random())

@@ -74,11 +74,15 @@ class EnvFactory:
     python: str | None = None
     vectorize: bool = False
     objects: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    """A curriculum's final lesson, where the env is built otherwise. ``build_hosted`` sets it."""
 
     def to_json(self) -> dict[str, Any]:
         """All but the pickles."""
         data = asdict(replace(self, pickled=None, fingerprint="", other_ids={}, objects={}))
         del data["objects"]
+        if not self.attributes:
+            del data["attributes"]  # Trust in older folders rests on a digest of the rest.
         return data
 
     def pickles(self) -> bytes | None:
@@ -162,7 +166,7 @@ class EnvFactory:
                 inner._max_episode_steps = sys.maxsize
         try:
             if self.wrappers:
-                env = _OwnObservations(env)
+                env = OwnObservations(env)
             for name, arguments in self.wrappers:
                 env = _wrapped(env, *restored((name, arguments), self.objects))
         except BaseException:
@@ -232,7 +236,7 @@ def _wrapped(env: gym.Env, entry: Any, arguments: dict[str, Any]) -> gym.Env:
     return adapt(wrapped, wrapper)
 
 
-class _OwnObservations(gym.ObservationWrapper):
+class OwnObservations(gym.ObservationWrapper):
     """A frame stack over an env that reuses one array would hold the same frame throughout."""
 
     def observation(self, observation: Any) -> Any:

@@ -18,6 +18,11 @@ def legal_action(given: Any, codec: ActionCodec, mask: np.ndarray, name: str = "
     """``given`` with the space's own type and shape. ``mask`` has a value for each choice."""
     if codec.kind == "mixed":
         return _mixed(given, codec, mask)
+    if codec.kind == "discrete" and isinstance(given, int | np.integer):
+        # The usual case needs no arrays, which cost more than a whole step of a small env.
+        choice = int(given) - codec.starts[0]
+        if 0 <= choice < len(mask) and mask[choice]:
+            return int(given)
     values = _numbers(given, codec, name)
     if codec.kind == "box":
         low, high = codec.box_map.low, codec.box_map.high

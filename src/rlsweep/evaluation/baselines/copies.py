@@ -57,16 +57,16 @@ class OwnRandomState:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        python, numpy = random.getstate(), np.random.get_bit_generator()
+        python, numpy = random.getstate(), np.random.mtrand.get_bit_generator()
         state = np.random.get_state(legacy=False)
         random.setstate(self._python)
-        np.random.set_bit_generator(self._numpy)  # Far quicker than set_state.
+        np.random.mtrand.set_bit_generator(self._numpy)  # Far quicker than set_state.
         try:
             yield
         finally:
             self._python = random.getstate()
             random.setstate(python)
-            np.random.set_bit_generator(numpy)
+            np.random.mtrand.set_bit_generator(numpy)
             if state["has_gauss"]:  # A normal number in store, which the swap has dropped.
                 np.random.set_state(state)
 

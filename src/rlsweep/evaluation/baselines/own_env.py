@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 
 from rlsweep.envs.adapters.single import layers
-from rlsweep.envs.loading.factory import _OwnObservations
+from rlsweep.envs.loading.factory import OwnObservations
 
 
 @dataclass
@@ -24,7 +24,7 @@ class OwnEnv:
 def beneath_wrappers(env: gym.Env) -> Iterator[OwnEnv]:
     """Rewards, time limits, frame skips and noise on actions still apply, as they do to agents."""
     own = OwnEnv(env.observation_space, env.action_space)
-    inner = next((layer for layer in layers(env) if isinstance(layer, _OwnObservations)), None)
+    inner = next((layer for layer in layers(env) if isinstance(layer, OwnObservations)), None)
     with ExitStack() as stack:
 
         def replace(layer: gym.Env, method: str, function: Any) -> None:

@@ -1,8 +1,8 @@
 """Plays a function from the env's own observation to its own action, through the Sampler."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -37,13 +37,7 @@ class FunctionBaseline(Baseline):
     def score(
         self, env: SeededEnv, episodes: Iterable[int], timeout_s: float | None = None
     ) -> list[Record]:
-        watch, working_dir = Watch(timeout_s), self.code.working_dir()
-
-        @contextmanager
-        def calling() -> Iterator[None]:
-            with working_dir, watch.call():
-                yield
-
+        watch = Watch(timeout_s)
         with ExitStack() as stack:
             stack.callback(watch.stop)
             stack.enter_context(global_random_state_kept())
@@ -54,11 +48,26 @@ class FunctionBaseline(Baseline):
                 remedy = f"Mend {env_line(error) or self.source}."
                 raise self.fault(f"could not be loaded: {one_line(error)}", remedy) from error
             own = stack.enter_context(beneath_wrappers(env.env))
-            return play(partial(RuleActor, self, new, env, own, calling), env, episodes)
+            return play_rule(self, new, env, own, episodes, watch, self.code.working_dir())
 
 
-class RuleActor:
-    """One episode of a rule, as a policy for the Sampler. ``new`` makes each agent its own."""
+def play_rule(
+    baseline: Baseline,
+    new: Callable[[], Any],
+    env: SeededEnv,
+    own: OwnEnv,
+    episodes: Iterable[int],
+    watch: Watch,
+    working_dir: AbstractContextManager[Any],
+) -> list[Record]:
+    """``new`` makes each agent its own rule. ``watch`` and ``working_dir`` are for its calls."""
+    actor = partial(_RuleActor, baseline, new, env, own, watch, working_dir)
+    # Swapping the global generators at each step costs several times as much as all else.
+    return play(partial(actor, swaps=True), env, episodes, quick_actor=partial(actor, swaps=False))
+
+
+class _RuleActor:
+    """One episode of a rule, as a policy for the Sampler."""
 
     def __init__(
         self,
@@ -66,21 +75,25 @@ class RuleActor:
         new: Callable[[], Any],
         env: SeededEnv,
         own: OwnEnv,
-        calling: Callable[[], AbstractContextManager[Any]],
+        watch: Watch,
+        working_dir: AbstractContextManager[Any],
         rows: VecEnv,
         seed: int,
+        swaps: bool,
     ) -> None:
         self._baseline, self._new, self._env, self._rows = baseline, new, env, rows
-        self._own, self._calling = own, calling
+        self._own, self._watch, self._working_dir = own, watch, working_dir
         self._actions = ActionCodec.from_space(own.action_space)
+        self._all_legal = np.ones(sum(self._actions.sizes), bool)
         self._rng = generator(seed, Stream.ACTIONS)
         self._rules: dict[int, tuple[Any, list[str], dict[str, Any]]] = {}
-        self._random_state = OwnRandomState(int(self._rng.integers(2**31)))
+        own_seed = int(self._rng.integers(2**31))
+        self._generators = OwnRandomState(own_seed).in_use if swaps else nullcontext
 
     def __call__(self, step: TimeStep) -> np.ndarray:
         actions = np.empty(len(step.ids), object)
-        with self._random_state.in_use():
-            for row in np.flatnonzero(step.acts).tolist():
+        with self._generators():
+            for row in step.acts.nonzero()[0].tolist():
                 actions[row] = EnvAction(self._act(step, row))
         return actions
 
@@ -88,17 +101,18 @@ class RuleActor:
         codec, actions = self._env.resolved.observations, self._actions
         agent, obs, info = self._rows.raw(row)
         obs = obs if self._own.obs is None else self._own.obs
-        mask = np.ones(sum(actions.sizes), bool)
+        mask = self._all_legal
         if codec.mask_size and codec.mask_size == len(mask):
             mask = codec.masks(step.obs[row]) != 0
         if isinstance(obs, np.ndarray) and not obs.ndim:
             obs = obs[()]  # As a vector env's Discrete comes, which could not be a dict's key.
+        self._watch.ticks += 1
         try:
-            with self._calling():
+            with self._working_dir:
                 if (key := int(step.ids[row])) not in self._rules:
                     self._rules[key] = self._begin(agent)
                 rule, wanted, fixed = self._rules[key]
-                given = fixed | {name: mask.copy() for name in _MASKS if name in wanted}
+                given = fixed | {name: mask.copy() for name in wanted if name in _MASKS}
                 if "info" in wanted:
                     given["info"] = {name: _copied(value) for name, value in (info or {}).items()}
                 action = rule(_copied(obs), **given)
@@ -109,6 +123,8 @@ class RuleActor:
             detail = "." if isinstance(error, Hang) else f": {one_line(error)}"
             remedy = f"Mend {env_line(error) or self._baseline.source}. It was given {_brief(obs)}."
             raise self._baseline.fault(f"{what} {self._when(agent)}{detail}", remedy) from error
+        finally:
+            self._watch.ticks += 1
         try:
             return legal_action(action, actions, mask)
         except IllegalActionError as error:
@@ -164,8 +180,10 @@ class RuleActor:
 
 def _copied(value: Any) -> Any:
     """An env may hand out its own state, which a rule must not be able to change."""
+    if type(value) is np.ndarray:
+        return value.copy()
     with suppress(Exception):
-        return value.copy() if type(value) is np.ndarray else deepcopy(value)
+        return deepcopy(value)
     return value
 
 

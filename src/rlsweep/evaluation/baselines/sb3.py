@@ -16,16 +16,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.envs.adapters.vec_env import Record
 from rlsweep.envs.faults import one_line
 from rlsweep.envs.spaces import ActionCodec
 from rlsweep.envs.spaces.observations import leaves
+from rlsweep.envs.watchdog import Watch
 from rlsweep.evaluation.baselines import Baseline
 from rlsweep.evaluation.baselines.own_env import OwnEnv
-from rlsweep.evaluation.baselines.rules import RuleActor
-from rlsweep.evaluation.scoring import play
+from rlsweep.evaluation.baselines.rules import play_rule
 
 # Schedules are pickled functions, which may not load in another Python. Acting needs none.
 _UNUSED = dict.fromkeys(
@@ -68,7 +69,7 @@ class SB3Baseline(Baseline):
                 raise self.fault(" ".join(cause.split()), remedy)
         new = partial(_Predictor, policy, normalizer)
         spaces = OwnEnv(env.env.observation_space, env.env.action_space)
-        return play(partial(RuleActor, self, new, env, spaces, nullcontext), env, episodes)
+        return play_rule(self, new, env, spaces, episodes, Watch(None), nullcontext())
 
     @contextmanager
     def _loading(self) -> Iterator[None]:
@@ -100,6 +101,22 @@ class _Predictor:
         # Stretching a tanh over the bounds may round to just beyond them.
         space = self._policy.action_space
         return np.clip(action, space.low, space.high) if hasattr(space, "low") else action
+
+
+def policy_content(model: Any) -> bytes:
+    """What decides a live model's actions. What it saves also holds times and addresses."""
+    policy = model.policy
+    text = repr((policy, policy.observation_space, policy.action_space, policy.squash_output))
+    weights = (each.detach().cpu().numpy().tobytes() for each in policy.state_dict().values())
+    return b"".join([text.encode(), *weights])
+
+
+def normalizer_content(normalizer: Any) -> bytes:
+    """Likewise, for a live VecNormalize."""
+    found = normalizer.obs_rms if normalizer.norm_obs else {}
+    by_key = found if isinstance(found, dict) else {"": found}
+    moments = {key: (each.mean.tolist(), each.var.tolist()) for key, each in by_key.items()}
+    return repr((normalizer.clip_obs, normalizer.epsilon, moments)).encode()
 
 
 def normalizer_sign(data: bytes, path: Path | None) -> str | None:
@@ -157,7 +174,7 @@ def _policy(model: bytes) -> tuple[Any, Any]:
 
 
 def _is_outside(batch: Any, space: Any) -> bool:
-    boxes = [(path, leaf) for path, leaf in leaves(space) if hasattr(leaf, "low")]
+    boxes = [(path, leaf) for path, leaf in leaves(space) if isinstance(leaf, Box)]
     seen = [(reduce(getitem, path, batch), box) for path, box in boxes if batch is not None]
     return any(((obs < box.low) | (obs > box.high)).any() for obs, box in seen)
 

@@ -17,8 +17,10 @@ from rlsweep.evaluation.baselines.rules import FunctionBaseline
 from rlsweep.evaluation.baselines.sb3 import (
     SB3Baseline,
     is_normalizer,
+    normalizer_content,
     normalizer_remedy,
     normalizer_sign,
+    policy_content,
 )
 from rlsweep.networks.loaded import LoadedPolicy
 from rlsweep.networks.policy_file import checked_policy, is_sb3_model, write_policy
@@ -97,10 +99,10 @@ def _policy(name: str, source: str, data: bytes, place: str) -> PolicyBaseline:
 
 def _sb3(name: str, model: Any, stats: Any, base_dir: Path, place: str) -> SB3Baseline:
     """``model`` and ``stats`` are paths or live objects. ``stats`` is False if there are none."""
-    path = None
+    path, weights = None, None
     if hasattr(model, "get_vec_normalize_env"):
         model.save(buffer := io.BytesIO())
-        source, data = type(model).__name__, buffer.getvalue()
+        source, data, weights = type(model).__name__, buffer.getvalue(), policy_content(model)
         stats = (model.get_vec_normalize_env() or False) if stats is None else stats
     else:
         source = os.fspath(model) if isinstance(model, os.PathLike) else str(model)
@@ -111,14 +113,15 @@ def _sb3(name: str, model: Any, stats: Any, base_dir: Path, place: str) -> SB3Ba
     if stats is None and (sign := normalizer_sign(data, path)):
         remedy = normalizer_remedy(source)
         raise InputError(place, f"{source} {sign}, but no statistics are named.", remedy)
-    normalizer = None if stats is None else b""
+    normalizer, statistics = None if stats is None else b"", b""
     if stats:
         is_path = isinstance(stats, str | os.PathLike)
         normalizer = _read(base_dir / Path(stats).expanduser()) if is_path else pickle.dumps(stats)
         if stats is True or (is_path and not is_normalizer(normalizer)):
             remedy = "Name the file that VecNormalize.save wrote."
             raise InputError(place, f"{stats} holds no VecNormalize statistics.", remedy)
-    identity = digest(data + (normalizer or b""))[:16]
+        statistics = normalizer if is_path else normalizer_content(stats)
+    identity = digest((weights or data) + statistics)[:16]
     baseline = SB3Baseline(name, source, place, identity, data, normalizer)
     baseline.require_packages()
     return baseline
