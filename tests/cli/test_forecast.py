@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 import ray
-from commands import write_experiment
 
 from rlsweep import api
 from rlsweep.envs.loading.resolved import ResolvedEnv
@@ -22,8 +21,7 @@ def planned(tmp_path, monkeypatch):
     monkeypatch.setattr(forecast, "trials_in_memory", lambda memory: 100)
 
     def plan(cost_s, waits=False, **settings):
-        file = write_experiment(tmp_path / "e.yaml", **CARTPOLE | settings)
-        found = api.prepare(file, None, tmp_path / "out")[0].checked()
+        found = api.prepare(CARTPOLE | settings, None, tmp_path / "out")[0].checked()
         checks = {
             key: replace(report, step_cost_s=cost_s, step_waits=waits)
             for key, report in found.checks.items()
@@ -65,6 +63,18 @@ def test_trials_share_the_cores_unless_they_compare_workers(planned):
     assert seconds(2, seeds=4) == pytest.approx(2000, rel=0.05)
     assert seconds(8, seeds=4) == pytest.approx(1000, rel=0.05)
     assert seconds(2, seeds=2, sweep={"workers": [0, 1]}) == pytest.approx(4000, rel=0.05)
+
+
+@pytest.mark.slow
+def test_the_forecast_counts_baselines_and_the_test_env(planned):
+    def longest_s(**settings):
+        plan = planned(1e-3, seeds=2, evaluation={"final_episodes": 10}, **settings)
+        return sweep_s(plan, machine(plan, 1))[1]
+
+    plain, each_s = longest_s(), 2 * 10 * 500 * (1e-3 + 2e-5)
+    # The rule and random play on two envs, and the trials on one.
+    both = longest_s(baselines={"left": lambda observation: 0}, test=True)
+    assert both - plain == pytest.approx(5 * each_s)
 
 
 @pytest.mark.parametrize("engine", ["fast", "stock"])

@@ -6,7 +6,7 @@ import pkgutil
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, product
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from rlsweep.planning.machine import local_cores
 from rlsweep.planning.report_schedule import evaluation_steps
 from rlsweep.planning.trials import PlannedVariant, running_order, shape, trials_of
 from rlsweep.sweep.fit import memory_of, trials_in_memory
-from rlsweep.sweep.plan import Plan, env_key
+from rlsweep.sweep.plan import Plan, env_key, request_for_test, request_key
 from rlsweep.training.pace import Pace, pace_of
 
 _WORTH_WORKERS = 1.5  # a smaller gain is within the error of these forecasts
@@ -80,7 +80,36 @@ def sweep_s(plan: Plan, machine: Machine) -> tuple[float, float]:
         times_s = np.array([each_s[planned.name] for planned in stretch])
         shared_s = times_s.sum(axis=0) / max(1, min(cap, *room))
         totals_s += machine.start_s + np.maximum(shared_s, times_s.max(axis=0))
+    totals_s += _final_scores_s(plan, machine)
     return float(totals_s[0]), float(totals_s[1])
+
+
+def _final_scores_s(plan: Plan, machine: Machine) -> np.ndarray:
+    """For baselines and the test env. A baseline is taken to be as quick as a policy."""
+    jobs_s: dict[tuple[str, str, int, int], np.ndarray] = {}
+    for planned in plan.variants:
+        settings = planned.settings
+        baselines = [each.identity for each in plan.baselines_of(planned).values()]
+        final = settings.evaluation.final_episodes if settings.evaluation else 0
+        splits = [("validation", planned.evaluation_request, final, baselines)]
+        if settings.test and plan.experiment.search is None:
+            players = [*baselines, planned.name]
+            splits.append(("test", request_for_test(planned), settings.test_episodes, players))
+        for split, request, episodes, players in splits:
+            report = plan.checks[key := request_key(request)]
+            step_s = report.step_cost_s + machine.paces[planned.name].evaluation_step_s
+            for player, seed in product(players, settings.seeds):
+                jobs_s[player, split + key, seed, episodes] = episodes * step_s * _lengths(report)
+    if not jobs_s:
+        return np.zeros(2)
+    times_s = np.array(list(jobs_s.values()))
+    return np.maximum(times_s.sum(axis=0) / machine.cores, times_s.max(axis=0))
+
+
+def _lengths(report: CheckReport) -> np.ndarray:
+    """An episode as long as a random policy's, and as long as the time limit."""
+    shortest = report.mean_episode_length or report.steps
+    return np.array([shortest, max(shortest, report.resolved.time_limit or 0)], float)
 
 
 def trial_s(
@@ -101,6 +130,5 @@ def trial_s(
         episodes = count * math.ceil(evaluation.episodes / processes)
         episodes += 2 * math.ceil(evaluation.final_episodes / processes)
     length_s = episodes * (env_s + pace.evaluation_step_s * crowding)
-    shortest = report.mean_episode_length or report.steps
-    longest = max(shortest, report.resolved.time_limit or 0)
+    shortest, longest = _lengths(report).tolist()
     return train_s + shortest * length_s, train_s + longest * length_s
