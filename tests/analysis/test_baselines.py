@@ -93,6 +93,15 @@ def test_a_gap_within_the_seeds_spread_is_undecided(found):
     assert kinds(said.baselines) == ["rl_undecided"] and not answer(said).leaders[0].decided
 
 
+@pytest.mark.parametrize(
+    ("finals", "spread", "key"),
+    [((170, 200, 230), 10, "seeds"), ((200,) * 3, 300, "test.episodes")],
+)
+def test_the_advice_names_only_the_larger_spread(found, finals, spread, key):
+    said = found(ppo(rule=199, finals=finals, episode_spread=spread, test_gap=0))
+    assert said.baselines[0].advice == f"Raise `{key}` to narrow the interval."
+
+
 def test_one_seed_gets_no_verdict(found):
     said = found(ppo(seeds=(0,), finals=(200,)))
     assert {verdict for _, verdict in verdicts(said)} == {None}

@@ -60,10 +60,10 @@ def _verdict(
             text += ", which may be luck."
             episodes = "test.episodes" if tested else "evaluation.final_episodes"
             repeats = 2 * gain.episodes <= len(leader.episodes(column))
-            more = (
-                ", or give the env more episodes to draw from," if repeats else f" or `{episodes}`"
-            )
-            advice = f"Raise `{seeds_key}`{more} to narrow the interval." * first
+            more = f"Raise `{seeds_key if gain.mostly_seeds else episodes}`"
+            if repeats and not gain.mostly_seeds:
+                more = "Give the env more episodes to draw from"
+            advice = f"{more} to narrow the interval." * first
     if first:
         distinct = "distinct " * (gain.episodes < len(leader.episodes(column)))
         text += " Over {gain.episodes:#" + distinct + "test " * tested + "episode}, "

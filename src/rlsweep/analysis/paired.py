@@ -8,7 +8,7 @@ episodes, and wider still where seeds share episodes, whose luck the seeds' spre
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -26,6 +26,8 @@ class Difference:
     seeds: int
     episodes: int
     """The number of different ones."""
+    mostly_seeds: bool = False
+    """Whether the seeds' spread adds more to the interval than the episodes' does."""
 
     @property
     def sign(self) -> int:
@@ -37,7 +39,7 @@ class Difference:
         return math.isfinite(self.high - self.low)
 
     def reversed(self) -> "Difference":
-        return Difference(-self.mean, -self.high, -self.low, self.seeds, self.episodes)
+        return replace(self, mean=-self.mean, low=-self.high, high=-self.low)
 
 
 @dataclass(frozen=True)
@@ -72,9 +74,10 @@ class Gains:
         tail = level / 2
         below = self._margin(tail / picked_from, tail if fresh else tail / picked_from)
         above = self._margin(tail, tail)
-        return Difference(
-            self.mean, self.mean - below, self.mean + above, self.seeds, self.episodes
-        )
+        # The seeds' means also differ by the luck of the episodes that they do not share.
+        mostly_seeds = self.by_seed - (self.by_episode - self.shared) > self.by_episode
+        low, high = self.mean - below, self.mean + above
+        return Difference(self.mean, low, high, self.seeds, self.episodes, mostly_seeds)
 
     def _margin(self, seed_tail: float, episode_tail: float) -> float:
         if min(self.seeds, self.episodes) < 2:
