@@ -202,12 +202,12 @@ def test_baselines_play_the_episodes_of_evaluate(market, tmp_path, monkeypatch, 
     frame = results.evaluate(episodes=3, overrides={"env_config.price": np.int64(4)})
     means = dict(zip(frame["variant"], frame["mean_return"], strict=True))
     assert means["sell"] == 20 > means["random"] and means["twin"] == means["ppo"]
-    results.evaluate(episodes=1, all_trials=True)
-    assert "sell 5" in capsys.readouterr().err
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "another account"))
-    rlsweep.trust(results)
-    assert len(results.evaluate(episodes=1)) == 1
-    assert "sell is left out" in capsys.readouterr().err
+    dear = {"env_config.price": 4}
+    table = results.evaluate(episodes=3, overrides=dear, all_trials=True).set_index("variant")
+    ours, sell, twin = (table.loc[name] for name in ("ppo", "sell", "twin"))
+    assert sell["baseline"] and sell["final_return"] == 20 and twin["seeds"] == 2
+    assert sell["rl_gain"] == pytest.approx(ours["final_return"] - 20)
+    assert table["verdict"].notna().all()
 
 
 @pytest.mark.slow

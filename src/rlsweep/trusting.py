@@ -8,10 +8,12 @@ from rlsweep.results.store import Store
 
 
 def trust(folder: str | os.PathLike[str]) -> list[str]:
-    """Let this folder, as it is now, run its envs' code and name its cluster's address.
+    """Let this folder, as it is now, run its envs and baselines, and name its cluster's address.
 
     Folders that you made need none of this. Returns a line for each thing that is now trusted.
     """
+    from rlsweep.evaluation.baselines.stored import baseline_content, baseline_folder, read_files
+
     store, lines = Store(folder), []
     job = find_submitted(store.folder)
     # A job that is still starting has written no results.
@@ -21,6 +23,10 @@ def trust(folder: str | os.PathLike[str]) -> list[str]:
             trusted.trust(trusted.env_content(env.recipe, sources))
             files = f", with the files in source/{key}" if sources else ""
             lines.append(f"the env {env.recipe['facts']['name']}{files}")
+        for name, identity in sorted({b for v in sweep.variants for b in v.baselines.items()}):
+            if found := read_files(store, identity):
+                trusted.trust(baseline_content(found))
+                lines.append(f"the baseline {name}, with the files in {baseline_folder(identity)}")
     if job:
         trusted.trust(job.content)
         lines.append(f"the cluster at {job.jobs_url}, which gets your Ray token")

@@ -158,7 +158,10 @@ class StoredSweep:
         # Folders may differ in what a name stands for. One row must not mix two players.
         newest = {(s.baseline, s.split, s.env): s.player for _, s in stores}
         keys = [(t, s) for t, s in stores if t or newest[s.baseline, s.split, s.env] == s.player]
-        return dict(zip(keys, read_scores((stores[key], key[1]) for key in keys), strict=True))
+        return dict(zip(keys, self.score_rows([(stores[k], k[1]) for k in keys]), strict=True))
+
+    def score_rows(self, wanted: list[tuple[Store, Score]]) -> list[Rows | None]:
+        return read_scores(wanted)
 
     def trial_rows(self, trial: str, kind: Kind, columns: list[str] | None = None) -> pd.DataFrame:
         store, key = self.homes.get(trial, (self.store, trial))
@@ -206,7 +209,7 @@ def read_manifests(store: Store, trials: Sequence[Trial[VariantRecord]]) -> dict
 
 
 def summary_columns(summary: Summary) -> dict[str, Any]:
-    figures = summary.model_dump(exclude={"trends"})
+    figures = summary.model_dump(exclude={"trends", "lessons"})
     outcomes, info = figures.pop("outcomes"), figures.pop("final_info")
     return {
         **figures,

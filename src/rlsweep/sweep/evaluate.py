@@ -1,17 +1,19 @@
 """What scoring stored policies again finds: the figures, and the notes to read them with."""
 
-from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from rlsweep.analysis.wording import number
 from rlsweep.evaluation.video import check_video_path, film
 from rlsweep.redaction import masked_text
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.outputs import writing
+from rlsweep.results.records import Kind, VariantRecord
+from rlsweep.results.scores import Score, scores_of
+from rlsweep.results.store import Store
 from rlsweep.results.summary import score_figures
 from rlsweep.sweep.rescoring import Rescoring, Rows, are_identical
 from rlsweep.sweep.stored_policies import WHICH, find_trial, policy_of
@@ -21,6 +23,26 @@ _CHOSEN = (
 )
 _USE_LAST = "`--checkpoint last` gives a policy that it did not choose."
 _ONE_EPISODE = "so they count as one. Randomise the env's reset, or try --sample."
+
+
+@dataclass(frozen=True)
+class Rescored(StoredSweep):
+    """Results whose final episodes, of trials and baselines, are new ones and not the folder's."""
+
+    finals: dict[str, Rows] = field(default_factory=dict)
+    baselines: dict[Score, Rows | None] = field(default_factory=dict)
+
+    def score_rows(self, wanted: list[tuple[Store, Score]]) -> list[Rows | None]:
+        return [self.baselines.get(score) for _, score in wanted]
+
+    def trial_rows(self, trial: str, kind: Kind, columns: list[str] | None = None) -> pd.DataFrame:
+        if kind != "evaluations" or trial not in self.finals:
+            return super().trial_rows(trial, kind, columns)
+        stored, steps = super().trial_rows(trial, kind), self.manifests[trial].summary.env_steps
+        earlier = [stored[~stored["kind"].isin(["final", "best"])]] if len(stored) else []
+        final = pd.DataFrame(self.finals[trial]).assign(kind="final", env_steps=steps)
+        rows = pd.concat([*earlier, final], ignore_index=True)
+        return rows if columns is None else rows.filter(columns)
 
 
 def evaluate_trial(
@@ -81,29 +103,43 @@ def evaluate_all(scoring: Rescoring, checkpoint: str) -> tuple[StoredSweep, list
         notes.append(
             f"In {same} of {len(played)} trials all episodes are identical, {_ONE_EPISODE}"
         )
-    return stored, [*notes, *_baseline_notes(scoring, stored, played)]
+    rescored, left_out = _with_baselines(scoring, stored, played)
+    return rescored, [*notes, *left_out]
 
 
-def _baseline_notes(scoring: Rescoring, stored: StoredSweep, played: Collection[str]) -> list[str]:
-    """Their mean returns on each env, over the episodes of every seed that played there."""
-    envs = {trial.id: trial.variant.scoring_env for trial in stored.sweep.trials}
-    distinct = {
-        (envs[trial.id].removesuffix(" (sampled)"), trial.seed, *trial.variant.baselines): trial
-        for trial in scoring.store.sweep().trials
-        if trial.id in played
-    }
-    returns: dict[str, dict[str, dict[int, float]]] = {}
-    notes = []
-    for (env, *_), trial in distinct.items():
-        baselines, left_out = scoring.play_baselines(trial)
-        notes += left_out
-        for name, rows in baselines.items():
-            mean = float(np.mean([row["episode_return"] for row in rows]))
-            returns.setdefault(str(env), {}).setdefault(name, {})[trial.seed] = mean
-    for env, found in returns.items():
-        means = (f"{name} {number(fmean(seeds.values()))}" for name, seeds in found.items())
-        notes.append(f"On the same episodes of {env}, the baselines get: {', '.join(means)}.")
-    return list(dict.fromkeys(notes))
+def _with_baselines(
+    scoring: Rescoring, stored: StoredSweep, played: dict[str, Rows]
+) -> tuple[Rescored, list[str]]:
+    """Each plays once for each env and seed. Returns the notes on those that could not."""
+    recorded = {trial.id: trial for trial in scoring.store.sweep().trials}
+    variants, failed = dict(stored.variants), set[tuple[str | None, str]]()
+    scores: dict[Score, Rows | None] = {}
+    notes: list[str] = []
+    for trial in (trial for trial in stored.sweep.trials if trial.id in played):
+        own = _asking(trial.variant, recorded[trial.id].variant.baselines, scoring.episodes)
+        wanted = list(scores_of(replace(trial, variant=own), stored.manifests[trial.id]))
+        if any(score not in scores for score in wanted):
+            found, left_out = scoring.play_baselines(recorded[trial.id])
+            scores |= {score: found.get(str(score.baseline)) for score in wanted}
+            failed |= {(score.baseline, score.env) for score in wanted if not scores[score]}
+            notes += left_out
+        variants[own.name] = own
+    for name, own in variants.items():
+        kept = {b: each for b, each in own.baselines.items() if (b, own.scoring_key) not in failed}
+        variants[name] = own.model_copy(update={"baselines": kept})
+    trials = [replace(trial, variant=variants[trial.variant.name]) for trial in stored.sweep.trials]
+    sweep = stored.sweep.model_copy(update={"variants": [*variants.values()], "trials": trials})
+    rescored = Rescored(stored.store, sweep, stored.manifests, finals=played, baselines=scores)
+    return rescored, list(dict.fromkeys(notes))
+
+
+def _asking(variant: VariantRecord, baselines: dict[str, str], episodes: int) -> VariantRecord:
+    """``variant``, calling for this many episodes of each baseline."""
+    if not baselines:
+        return variant
+    evaluation = {**(variant.settings.get("evaluation") or {}), "final_episodes": episodes}
+    settings = {**variant.settings, "evaluation": evaluation}
+    return variant.model_copy(update={"baselines": baselines, "settings": settings})
 
 
 def record_video(

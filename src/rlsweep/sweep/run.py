@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rlsweep.errors import StorageError
+from rlsweep.evaluation.baselines.stored import write_baselines
 from rlsweep.planning.trials import trials_of
 from rlsweep.results.lease import lease
 from rlsweep.results.seeds import clear_seeds
@@ -44,6 +45,7 @@ def run_sweep(
         for note in run_notes(plan, options):
             display.note(note)
         index = Index(store, plan, options.commit or commit_of(plan.experiment.base_dir))
+        write_baselines(store, plan.baselines.values())
         session: Session
         if options.in_process:
             from rlsweep.sweep.in_process import InProcessSession

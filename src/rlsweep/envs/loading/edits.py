@@ -5,11 +5,12 @@ from functools import cached_property
 from pathlib import Path
 
 from rlsweep.envs.faults import Interruption, shown
+from rlsweep.envs.loading.credentials import holds_credentials
 from rlsweep.envs.loading.reads import Reads, absolute, is_writing, listen
 from rlsweep.envs.loading.replay import replay_apart, replay_here
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.loading.snapshot import LateFiles, Snapshot, file_digest
-from rlsweep.envs.loading.tracking import holds_credentials, is_too_wide, is_users_data
+from rlsweep.envs.loading.tracking import is_too_wide, is_users_data
 from rlsweep.envs.watchdog import Watch
 from rlsweep.errors import TrialError
 

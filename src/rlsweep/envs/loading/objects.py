@@ -18,6 +18,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from rlsweep.envs.loading.credentials import holds_credentials
 from rlsweep.envs.loading.fingerprint import GENERATORS, Fingerprint, import_name
 from rlsweep.envs.loading.ownership import is_user_module
 from rlsweep.envs.loading.snapshot import digest, file_digest
@@ -56,7 +57,8 @@ class PythonObject:
 def pack(thing: Any, *, with_modules: bool = False) -> PythonObject:
     """Raises CopyError. ``with_modules`` takes the user's modules along, so it imports none."""
     described = Fingerprint(thing, by_value=True)
-    carried = _with_imports(described.modules) if with_modules else []
+    imported = _with_imports(described.modules) if with_modules else []
+    carried = [each for each in imported if not holds_credentials(Path(each.__file__ or ""))]
     pickled = pickle_by_value(thing, carried)
     files = [file_digest(Path(module.__file__ or "")) or "" for module in carried]
     content = digest("".join([described.text, *files]).encode())[:12]

@@ -16,6 +16,7 @@ from tempfile import gettempdir
 from typing import Any
 
 from rlsweep.envs.faults import BuildError
+from rlsweep.envs.loading.credentials import holds_credentials
 from rlsweep.envs.loading.lookup import Locator, import_folder
 from rlsweep.envs.loading.ownership import is_user_file
 from rlsweep.envs.loading.reads import Reads, absolute
@@ -45,21 +46,6 @@ _OUTPUT_NAME = re.compile(
 )
 _SKIPPED_IF_HOLDING = ("pyvenv.cfg", "conda-meta", "sweep.json", "CACHEDIR.TAG")
 _NO_DATA = re.compile(r"\.(log|out|err|tmp|lock|pyc|md)$|-(wal|shm|journal)$|~$|^Thumbs\.db$")
-_CREDENTIALS = re.compile(
-    r"""
-    \.(pem|key|p12|pfx|ppk|jks|keystore|kdbx|gpg|env)$ | ^\.env | ^[._]netrc$ | ^id_(rsa|dsa|e[cd])
-    | credential | passw(or)?d | service.?account | (api|access|private|secret).?keys?(\b|_)
-    | client.secret | (\b|_)(secrets?|token|creds)(\.\w+)?$ | ^(kaggle\.json|kubeconfig)$
-    | ^(keys?|auth)(\.\w+)?$
-    """,
-    re.IGNORECASE | re.VERBOSE,
-)
-# Of modules, only these: keys.py and token.py are as likely to be part of a game.
-_CREDENTIAL_MODULES = re.compile(
-    r"credentials?|creds|secrets?|passwords?|api_?keys?", re.IGNORECASE
-)
-_CREDENTIAL_FOLDERS = {"secrets", "credentials", ".secrets", ".ssh", ".aws"}
-_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY")
 
 
 @dataclass(frozen=True)
@@ -283,20 +269,6 @@ def _imported(node: ast.AST, file: Path, folders: Collection[Path], late: bool) 
 
 def is_hidden(path: PurePath) -> bool:
     return any(part.startswith(".") for part in path.parts)
-
-
-def holds_credentials(path: Path) -> bool:
-    """Such a file does not even count in an id: its digest would help to guess a password."""
-    real = path.resolve()
-    if path.suffix == ".py":
-        return bool(_CREDENTIAL_MODULES.fullmatch(real.stem))
-    if any(
-        _CREDENTIALS.search(p.name) or p.parent.name in _CREDENTIAL_FOLDERS for p in (path, real)
-    ):
-        return True
-    with suppress(OSError), path.open("rb") as file:
-        return bool(_PRIVATE_KEY.search(file.read(4096)))
-    return False
 
 
 def is_visible_in(path: Path, folders: Iterable[Path]) -> bool:
