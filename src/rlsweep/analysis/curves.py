@@ -3,6 +3,8 @@
 import difflib
 import math
 from dataclasses import dataclass
+from itertools import zip_longest
+from statistics import fmean
 from typing import Literal
 
 import numpy as np
@@ -19,6 +21,8 @@ SMOOTHING = 0.1
 BandKind = Literal["ci", "se", "sd", "range", "none"]
 FEWEST_FOR_CI = 5
 FEWEST_RECORDS = 20
+MOST_LESSONS = 50
+"""More marks than this would hide the curve."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,8 @@ class Curve:
     seeds: list[int]
     x: np.ndarray
     heights: np.ndarray
+    lessons: tuple[int, ...] = ()
+    """The points at which a curriculum moved on."""
 
     @property
     def mean(self) -> np.ndarray:
@@ -184,7 +190,18 @@ class Curves:
         known = np.isfinite(heights).all(axis=0)
         if not known.any():
             return None
-        return Curve(list(seeds), self.clock(results, axis, steps[known]), heights[:, known])
+        begun = np.searchsorted(steps[known], self.lesson_steps(results))
+        lessons = tuple(np.minimum(begun, known.sum() - 1).tolist())
+        x = self.clock(results, axis, steps[known])
+        return Curve(list(seeds), x, heights[:, known], lessons)
+
+    def lesson_steps(self, results: list[VariantResults]) -> list[float]:
+        """When each lesson after the first began, on average over the seeds that reached it."""
+        manifests = self._stored.manifests
+        trials = [t for result in results for t in result.finished or result.trials]
+        own = [manifests[t["trial"]].summary.lessons[1:] for t in trials if t["env_steps"]]
+        begun = [fmean(each[0] for each in same if each) for same in zip_longest(*own)]
+        return begun[:: 1 + len(begun) // MOST_LESSONS]
 
     def frame(
         self, results: list[VariantResults], source: Source, axis: Axis, y: str, smoothing: float

@@ -28,13 +28,14 @@ EARLY = 3
 """The tenths of a run that count as early."""
 _OVERFITS = {"no_transfer", "overfitting"}
 EXPLAINED_BY = {
-    "no_better_than_random": {"no_reward", "exploited", "collapsed", "greedy_gap", *_OVERFITS},
+    "no_better_than_random": {*("no_reward", "lessons_left", "exploited", "collapsed", "greedy_gap"), *_OVERFITS},
+    "lessons_left": {"no_reward"},
     "still_improving": {"exploited", "no_better_than_random", *_OVERFITS},
     "overfitting": {"exploited", "collapsed", "no_transfer"},
     "large_updates": _OVERFITS,
     "greedy_gap": {"exploited"},
     "entropy_collapsed": {"exploited", *_OVERFITS},
-    "identical_episodes": {"no_reward"},
+    "identical_episodes": {"no_reward", "lessons_left"},
 }
 NEVER_A_FAULT = {"still_improving", "identical_episodes", "harder_test"}
 
@@ -53,8 +54,9 @@ def problems(table: Table) -> list[Finding]:
             skipped += 1
         elif seeds := _seeds(table.stored, result):
             read += unread
+            baselines = compared[result].baselines if result in compared else []
             gap = training_gap(compared[result], result) if result in compared else None
-            for finding in _symptoms(Case(result, seeds), result in losers, gap):
+            for finding in _symptoms(Case(result, seeds, baselines), result in losers, gap):
                 found.setdefault(finding.kind, []).append(finding)
     findings = [finding for each in table.comparisons for finding in gaps_on_test(each)]
     for first, *rest in found.values():
@@ -83,14 +85,14 @@ def _symptoms(case: Case, beaten: bool, gap: Finding | None) -> list[Finding]:
 def _seeds(stored: StoredSweep, result: VariantResults) -> list[Seed]:
     seeds = []
     for trial in result.finished:
-        trends = stored.manifests[trial["trial"]].summary.trends
-        if trends is None:
+        summary = stored.manifests[trial["trial"]].summary
+        if (trends := summary.trends) is None:
             try:
                 trends = trends_of(partial(stored.trial_rows, trial["trial"]), trial["env_steps"])
             except StorageError:
                 # The table needs no episodes. The report, which does, names the damaged file.
                 continue
-        seeds.append(Seed(trial, Trends(**trends)))
+        seeds.append(Seed(trial, Trends(**trends), summary.lessons))
     return seeds
 
 

@@ -21,6 +21,7 @@ LEAST_EPISODES = 10
 class Seed:
     trial: Row
     trends: Trends
+    lessons: Sequence[tuple[int, str]] = ()
 
     @property
     def parts(self) -> list[Part]:
@@ -35,6 +36,7 @@ class Seed:
 class Case:
     result: VariantResults
     seeds: list[Seed]
+    baselines: Sequence[VariantResults] = ()
 
     def finding(
         self, kind: str, text: str, advice: str, hit: Sequence[Seed] = (), /, **figures: Any
@@ -73,11 +75,27 @@ def no_reward(case: Case) -> Finding | None:
         "no_reward",
         what + " ({among}, all {episodes:#training episode} returned {value:number}), so it had "
         "nothing to learn from.",
-        "Reward progress towards the goal, or start some episodes near it; failing that, try "
-        f"{remedies.explore(case.result)}.",
+        remedies.no_reward(case.result, case.baselines, value),
         hit,
         episodes=hit[0].trial["episodes"],
         value=value,
+    )
+
+
+def lessons_left(case: Case) -> Finding | None:
+    hit = [seed for seed in case.seeds if seed.lessons and seed.trial["last_lesson_at"] is None]
+    if not hit:
+        return None
+    return case.finding(
+        "lessons_left",
+        "never reached the last lesson of its curriculum ({among}, it was in lesson {number}, "
+        "{lesson}, from step {began:,} to the end). It is scored on the last lesson all the same, "
+        "and has no train return.",
+        remedies.lessons_left(case.result),
+        hit,
+        number=len(hit[0].lessons),
+        began=hit[0].lessons[-1][0],
+        lesson=hit[0].lessons[-1][1],
     )
 
 
@@ -282,6 +300,7 @@ def still_improving(case: Case) -> Finding | None:
 
 RULES = (
     no_reward,
+    lessons_left,
     exploited,
     collapsed,
     greedy_gap,

@@ -79,6 +79,8 @@ class EnvFacts:
     offers_vector: bool = False
     final_lesson: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """Where a curriculum ends on other values than the env is built with."""
+    numeric_options: Mapping[str, float] = field(default_factory=dict, hash=False)
+    """Arguments that it keeps as attributes, so that a curriculum might set them."""
 
 
 @dataclass(frozen=True)

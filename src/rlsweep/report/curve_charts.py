@@ -36,8 +36,8 @@ def curve_chart(
     """Means, bands and seeds, for the page and for a saved figure alike.
 
     A point has its curve's ``label``, ``x``, the mean ``y`` and the band's ``low`` and ``high``.
-    In colour it also has a ``style``, and the ``values`` of its ``seeds``. ``view`` names a
-    parameter that holds:
+    In colour it also has a ``style``, and the ``values`` of its ``seeds``. With ``lesson``, a
+    curriculum moved on there. ``view`` names a parameter that holds:
 
     - ``series``: the ``label`` and ``style`` of each curve in colour. The others are grey.
     - ``extent``, ``zoom``: the ranges of y and of x. With no zoom, the caller sets x's domain.
@@ -113,6 +113,12 @@ def curve_chart(
             counted,
             {"filter": f"datum.points <= {view}.dots"},
             color=color,
+        ),
+        curve(
+            {"type": "point", "shape": "diamond", "size": 70, "fill": "white", "opacity": 1},
+            in_colour,
+            {"filter": "datum.lesson"},
+            stroke=color | {"legend": None},
         ),
         curve({"type": "text", "stroke": "white", "strokeWidth": 4}, *numbered, text=seed),
         curve({"type": "text", "fontWeight": "bold"}, *numbered, text=seed, color=color),

@@ -162,9 +162,10 @@ def _curve(traces: SeedTraces, source: Source, merge: int) -> Row:
 
 
 def _clocks(subject: Subject, result: VariantResults, merge: int) -> Row | None:
-    """Each axis at equal steps from the start to the end of a variant's training."""
+    """Each axis at equal steps from the start to the end of a variant's training, and its lessons."""
     ends = [trial.end for trial in subject.curves.trials(result).values()]
     if not ends:
         return None
     steps = np.linspace(0, np.mean(ends), POINTS // merge + 1)
-    return {axis: compact(subject.curves.clock([result], axis, steps), 9) for axis in AXES}
+    clocks = {axis: compact(subject.curves.clock([result], axis, steps), 9) for axis in AXES}
+    return clocks | {"lessons": subject.curves.lesson_steps([result])}

@@ -198,6 +198,8 @@ def _figures(subject: Subject, source: Source) -> list[Figure]:
         "Each line is the mean over seeds.",
         f"Band: {BANDS[band]}." * (band != "none"),
         "Bands are cut at the extremes of all seeds." * (band in ("ci", "se", "sd")),
+        "Diamonds mark new lessons, and training before the last is on an easier env."
+        * any(curve.lessons for _, curve in drawn),
         "Thin lines are single seeds." * subject.seeds,
         f"A point averages the steps before it, at most {subject.smoothing:.0%} of the run."
         * (source == "training" and subject.smoothing > 0),
@@ -230,7 +232,10 @@ def _points(curve: Curve, band: BandKind, seen: tuple[float, float]) -> list[Row
     low, high = np.clip(np.where(np.isnan(edges := curve.band(band)), curve.mean, edges), *seen)
     columns = curve.x, curve.mean, low, high, curve.heights[:MOST_SEEDS].T
     seeds = curve.seeds[:MOST_SEEDS]
-    return [
+    points = [
         {"x": x, "y": y, "low": low, "high": high, "seeds": seeds, "values": values}
         for x, y, low, high, values in zip(*(c.tolist() for c in columns), strict=True)
     ]
+    for index in curve.lessons:
+        points[index]["lesson"] = True
+    return points

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 SMOOTHING_EPISODES = 20
-CURVE_COLUMNS = ["env_steps", "wall_time_s", "episode_return"]
+FINAL_LESSON = "final_lesson"
+CURVE_COLUMNS = ["env_steps", "wall_time_s", "episode_return", FINAL_LESSON]
 SCORE_FIELDS = (
     *("final_return", "best_return", "best_env_steps", "success_rate", "cut_rate"),
     *("outcomes", "final_info", "trends"),
@@ -19,6 +20,11 @@ def smooth(returns: np.ndarray) -> np.ndarray:
     """The training curve: at each episode, the mean return of the last 20 (or all so far)."""
     window = pd.Series(returns, dtype=float).rolling(SMOOTHING_EPISODES, min_periods=1)
     return np.asarray(window.mean())
+
+
+def of_final_lesson(episodes: pd.DataFrame) -> pd.DataFrame:
+    """The returns of a curriculum's easier lessons say nothing of the task."""
+    return episodes[episodes[FINAL_LESSON].ne(False)] if FINAL_LESSON in episodes else episodes
 
 
 def train_return(episodes: pd.DataFrame, env_steps: int) -> float:
@@ -41,13 +47,15 @@ def training_figures(
         "episodes": len(episodes),
         "target_return": target,
     }
+    episodes = of_final_lesson(episodes)
     if episodes.empty:
         return figures
     steps, returns = episodes["env_steps"].to_numpy(), episodes["episode_return"].to_numpy()
     curve = smooth(returns)
     figures["train_return"] = train_return(episodes, env_steps)
-    # Each height holds until the next episode ends; the first also stands for the time before it.
-    figures["auc"] = float(np.average(curve, weights=np.diff([0, *steps[1:], env_steps])))
+    if len(episodes) == figures["episodes"]:
+        # Each height holds until the next episode ends; the first also stands for the time before.
+        figures["auc"] = float(np.average(curve, weights=np.diff([0, *steps[1:], env_steps])))
     if target is None:
         return figures
     # A part-filled window would let one lucky first episode reach the target.

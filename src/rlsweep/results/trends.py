@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import Field
 
 from rlsweep.results.records import Kind, Record
+from rlsweep.results.summary import FINAL_LESSON, of_final_lesson
 
 PARTS = 10
 HEALTH = ("entropy", "action_std", "approx_kl", "clip_fraction", "q_mean")
@@ -50,7 +51,8 @@ class Trends(Record):
 
 def trends_of(read: Reader, env_steps: int) -> dict[str, Any]:
     """``Trends`` as JSON. ``read`` gives a trial's records, leaving out columns that they lack."""
-    episodes = _finite(read("episodes", [*_EPISODE, "env_index", "terminated", "is_success"]))
+    columns = [*_EPISODE, "env_index", "terminated", "is_success", FINAL_LESSON]
+    episodes = _finite(read("episodes", columns))
     scored = _finite(read("evaluations", [*_EPISODE, "kind", "trajectory"]))
     found: dict[str, Any] = {
         "health": _health(read("iterations", ["env_steps", *HEALTH]), env_steps)
@@ -96,13 +98,20 @@ def _moments(values: np.ndarray) -> Moments | None:
 def _parts(episodes: pd.DataFrame, env_steps: int) -> list[Part]:
     """A part is long enough for every env to end an episode. A shorter one would see only the
     short episodes at first, and the mean would seem to change once the long ones came in."""
+    final = of_final_lesson(episodes)
+    if final.empty:
+        return []
+    # Under a curriculum they divide its final lesson, or a harder one would look like a collapse.
+    start = int(final["env_steps"].min()) - 1 if len(final) < len(episodes) else 0
+    episodes, env_steps = final, env_steps - start
     steps, returns = (episodes[name].to_numpy(float) for name in _EPISODE[:2])
+    steps = steps - start
     firsts = np.unique(episodes["env_index"].to_numpy(), return_index=True)[1]
     count = int(np.clip(env_steps // max(1, steps[firsts].max()), 1, PARTS))
     index, hits = _part_index(steps, env_steps, count), successes(episodes)
     return [
         Part(
-            env_steps=round((part + 1) * env_steps / count),
+            env_steps=start + round((part + 1) * env_steps / count),
             returns=moments,
             success_rate=None if hits is None else round(hits[index == part].mean(), 4),
         )

@@ -12,6 +12,7 @@ from rlsweep.envs.adapters.state import listed
 from rlsweep.envs.seeds import Stream
 from rlsweep.networks.policy import NumpyPolicy, Policy
 from rlsweep.sampling.rollout import EpisodeEnd, Rollout, join
+from rlsweep.training.curriculum import LessonTracker
 from rlsweep.training.job import Job
 from rlsweep.training.worker import Assignment, WorkerPool, prepare_process
 
@@ -28,6 +29,7 @@ class Engine:
         """Those that have ended since the trial last took them."""
         self.inexact_reason: str | None = None
         """Why a resumed trial may end otherwise than one that never stopped."""
+        self._lessons: LessonTracker | None = None
 
     @property
     def exact(self) -> bool:
@@ -43,6 +45,10 @@ class Engine:
             self.env_steps = state["env_steps"]
             self.agent.set_state(state["agent"])
         prepare_process(job.seed, 0, self.env_steps)
+        if curriculum := job.settings.curriculum:
+            self._lessons = LessonTracker(curriculum, state and state["lessons"])
+        # A resumed env goes on in the lesson that it saved.
+        lesson = self._lessons.lesson(0) if self._lessons and state is None else None
         common = (
             job.resolved,
             job.evaluation_env or job.resolved,
@@ -52,7 +58,7 @@ class Engine:
         assignments = []
         for index, share in enumerate(self.shares, self.pool.is_remote):
             saved = None if state is None else state["envs"][share.start : share.stop]
-            assignments.append((Assignment(*common, index, share, self.env_steps, saved),))
+            assignments.append((Assignment(*common, index, share, self.env_steps, saved, lesson),))
         lost = [env for part in self.pool.call_workers("start", assignments)[0] for env in part]
         for env_index in lost:
             self._episode_lost(env_index)
@@ -61,7 +67,11 @@ class Engine:
 
     def checkpoint_state(self) -> dict[str, Any]:
         envs = [env for part in self.pool.call_workers("save_episodes")[0] for env in part]
-        return {"env_steps": self.env_steps, "agent": self.agent.get_state(), "envs": envs}
+        state = {"env_steps": self.env_steps, "agent": self.agent.get_state(), "envs": envs}
+        return state | {"lessons": self._lessons.state()} if self._lessons else state
+
+    def lesson_figures(self) -> dict[str, Any]:
+        return self._lessons.figures() if self._lessons else {}
 
     def policy(self) -> Policy:
         """As it is scored and stored. Exploration that lasts is for training alone."""
@@ -138,6 +148,8 @@ class FastEngine(Engine):
             if ending.record is not None:
                 at = round_start + ending.t * batch.num_envs + ending.env_index + 1
                 self.episodes.append({**ending.record, "env_steps": at})
+                if self._lessons:
+                    self._lessons.add(ending.record)
         if next_round:
             self._ahead, ahead_s = next_round()
             sample_s += ahead_s
@@ -157,8 +169,9 @@ class FastEngine(Engine):
         """Set the workers going with the policy as it is now. The function waits for them."""
         policy = self.agent.policy(round_start)
         noise = self.agent.noise(policy)
-        sample_requests = [(policy, noise[:, share.start : share.stop]) for share in self.shares]
-        answers = self.pool.submit("sample", sample_requests)
+        lesson = self._lessons and self._lessons.lesson(round_start)
+        requests = [(policy, noise[:, share.start : share.stop], lesson) for share in self.shares]
+        answers = self.pool.submit("sample", requests)
 
         def wait() -> tuple[Rollout, float]:
             parts, seconds = answers()

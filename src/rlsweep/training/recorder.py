@@ -13,6 +13,7 @@ from rlsweep.results.events import Point
 from rlsweep.results.records import Kind, Summary
 from rlsweep.results.summary import (
     CURVE_COLUMNS,
+    FINAL_LESSON,
     SMOOTHING_EPISODES,
     score_figures,
     training_figures,
@@ -54,7 +55,8 @@ class Recorder:
 
     def __init__(self, job: Job, writer: TrialWriter, totals: Totals) -> None:
         self._job, self._writer, self.totals = job, writer, totals
-        self._curve = _columns(writer.stored("episodes", CURVE_COLUMNS), CURVE_COLUMNS)
+        names = [n for n in CURVE_COLUMNS if n != FINAL_LESSON or job.settings.curriculum]
+        self._curve = _columns(writer.stored("episodes", names), names)
         self._updates = _columns(
             writer.stored("iterations", _ITERATION_COLUMNS), _ITERATION_COLUMNS
         )
@@ -85,6 +87,8 @@ class Recorder:
             scalars["return/training"] = recent
         if self._recent:
             scalars |= self._info_means(list(self._recent), "training")
+            if self._job.settings.curriculum:
+                scalars["curriculum/lesson"] = self._recent[-1]["lesson"]
         self.points.append((env_steps, scalars))
         totals.reported_at, totals.times_reported = env_steps, dict(totals.times)
         totals.reported_time_s = totals.train_time_s

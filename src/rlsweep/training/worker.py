@@ -15,6 +15,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from rlsweep.envs.adapters.choice import block_sizes, vec_envs
+from rlsweep.envs.adapters.lessons import Lesson
 from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.envs.adapters.state import shared_counters
 from rlsweep.envs.adapters.vec_env import LockstepVecEnv, Saved
@@ -46,6 +47,7 @@ class Assignment:
     share: range
     env_steps: int
     saved: list[Saved] | None
+    lesson: Lesson | None = None
 
 
 class Worker:
@@ -137,8 +139,13 @@ class Worker:
 
 
 class RolloutWorker(Worker):
-    def sample(self, policy: Policy, noise: np.ndarray) -> Rollout | None:
+    def sample(
+        self, policy: Policy, noise: np.ndarray, lesson: Lesson | None = None
+    ) -> Rollout | None:
         """None if its share is empty, so that it only evaluates."""
+        if lesson:
+            for env in self.envs:
+                env.set_lesson(lesson)
         parts = [collector.collect(policy, noise) for collector in self._collectors]
         return join(parts) if parts else None
 
@@ -149,13 +156,20 @@ class RolloutWorker(Worker):
             moved = {
                 name: now.checksum for name, now in env.state().items() if now != new.get(name)
             }
-            saved[env.env_index - self._assignment.share.start]["state"] = moved
+            own = saved[env.env_index - self._assignment.share.start]
+            own.update(env.saved_lesson(), state=moved)
         return saved
 
     def _start_episodes(self, assignment: Assignment) -> list[int]:
         self._collectors: list[LockstepCollector | QueueCollector] = []
         lost, first = list[int](), assignment.share.start
-        for env in vec_envs(self.envs):
+        adapted = vec_envs(self.envs)
+        for each in self.envs:
+            if assignment.lesson:
+                each.set_lesson(assignment.lesson)
+            if assignment.saved:
+                each.restore_lesson(assignment.saved[each.env_index - first])
+        for env in adapted:
             collector: LockstepCollector | QueueCollector
             if isinstance(env, LockstepVecEnv):
                 collector = LockstepCollector(env, first)

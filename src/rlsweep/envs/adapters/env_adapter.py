@@ -71,8 +71,9 @@ class Remote:
     def spaces(self) -> Any:
         return self.call("spaces")
 
-    def state(self) -> Any:
-        return self.interpreter.ask("state", self._key)
+    def ask(self, method: str, *arguments: Any) -> Any:
+        """Calls the server's method, not the env's."""
+        return self.interpreter.ask(method, self._key, *arguments)
 
     def reset(self, seed: int | None) -> Any:
         return self.call("reset", seed)

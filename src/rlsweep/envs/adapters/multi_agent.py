@@ -114,7 +114,7 @@ class MultiAgentEnv:
                 found[key] = fmean(r[key] for r in records if isinstance(r.get(key), float))
         if "is_success" in found:
             found["is_success"] = all(record.get("is_success", True) for record in records)
-        return found | {"episode_length": self._env.episode_length}
+        return found | {"episode_length": self._env.episode_length} | self._env.lesson_columns
 
     def _outlasts_patience(self) -> bool:
         env = self._env

@@ -11,6 +11,7 @@ import numpy as np
 
 from rlsweep.envs.adapters.env_adapter import Remote, remote_of
 from rlsweep.envs.adapters.info import InfoRecorder
+from rlsweep.envs.adapters.lessons import Lesson, set_attributes
 from rlsweep.envs.adapters.masks import MaskReader, ignored_mask
 from rlsweep.envs.adapters.state import State, state_of
 from rlsweep.envs.adapters.time_limit import EvaluationTimeLimit
@@ -61,6 +62,10 @@ class SeededEnv:
         self.episode_length = 0
         self.obs: Any = None
         self.info: Any = {}
+        self.lesson_columns: Record = {}
+        self._lesson: Lesson | None = None
+        self._next_lesson: Lesson | None = None
+        self._behind_since: tuple[int, int] | None = None
         self._closed = False
         self._encode, self._decode = resolved.observations.encode, resolved.actions.decode
         self._watch = Watch(timeout_s)
@@ -95,6 +100,30 @@ class SeededEnv:
         self.episode_index, self.episode_return, self.episode_length = episode_index, 0.0, 0
         self._time_limit.reset()
         self._recorder.reset()
+        if lesson := self._next_lesson:
+            self._lesson, self.lesson_columns = lesson, lesson.columns()
+            self.call("reset", set_attributes, self.env, lesson.attributes)
+
+    def set_lesson(self, lesson: Lesson) -> None:
+        """It takes effect at the next reset."""
+        self._next_lesson = lesson
+        is_noted = self._behind_since and self._behind_since[0] == self.episode_index
+        if self._lesson and lesson != self._lesson and not is_noted:
+            self._behind_since = self.episode_index, self.episode_length
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether another lesson waits. A replay finds so at the very step that play did."""
+        since = self._behind_since
+        return bool(since and since[0] == self.episode_index and since[1] < self.episode_length)
+
+    def saved_lesson(self) -> Saved:
+        """What a replay of the open episode needs."""
+        return {"lesson": self._lesson, "behind_since": self._behind_since} if self._lesson else {}
+
+    def restore_lesson(self, saved: Saved) -> None:
+        if "lesson" in saved:
+            self._next_lesson, self._behind_since = Lesson(*saved["lesson"]), saved["behind_since"]
 
     def reset(self, episode_index: int, out: np.ndarray | None = None) -> np.ndarray:
         self.begin(episode_index)
@@ -185,6 +214,7 @@ class SeededEnv:
             "episode_return": self.episode_return,
             "episode_length": self.episode_length,
             "terminated": terminated,
+            **self.lesson_columns,
             **self.recorded(),
         }
 

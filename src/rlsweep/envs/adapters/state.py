@@ -22,7 +22,7 @@ State = dict[str, Attribute]
 def state_of(env: gym.Env) -> State:
     found = state.state_of(env, is_user_file)
     if remote := remote_of(env):
-        found |= remote.state()
+        found |= remote.ask("state")
     return {name: Attribute(*each) for name, each in found.items()}
 
 

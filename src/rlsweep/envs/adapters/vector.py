@@ -17,6 +17,7 @@ from rlsweep.envs.adapters.info import InfoRecorder
 from rlsweep.envs.adapters.vec_env import RawRow, RowEnd, Sampler, TimeStep, random_actions
 from rlsweep.envs.checks.contract import NAN_REMEDY, SpaceViolation
 from rlsweep.envs.faults import BuildError
+from rlsweep.envs.subprocess_env.attributes import set_attributes
 from rlsweep.envs.subprocess_env.gym_compat import comes_from
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ DEFAULT_BLOCK = 16
 # A block can be rebuilt only by replaying it from a seeded reset. So it gets a new one once it has
 # taken this many steps, and finished so many episodes an env that cutting one more hardly counts.
 RESEED_STEPS, RESEED_EPISODES = 10_000, 20
+# Only such a reset can begin a lesson, since otherwise the block resets its envs out of our sight.
+LESSON_EPISODES = 4
 # Where no episode ends within this many steps, to misread one step of each does little harm.
 _STEPS_TO_FIND_AUTORESET, _ENDS_TO_FIND_AUTORESET = 2000, 8
 _FINAL_OBS = ("final_obs", "final_observation", "terminal_observation")
@@ -62,12 +65,15 @@ class BatchedEnv(gym.Env):
         mode = mode or (AutoresetMode.NEXT_STEP if self._is_pool else None)
         self.autoreset_mode = AutoresetMode(mode) if mode else None
         self._masks = _mask_method(vector)
+        self.attributes: Mapping[str, Any] = {}
+        """Those of a curriculum, which a rebuilt env must get again."""
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         if self._rebuild is not None and seed is not None:
             self.vector.close()
             self.vector = self._rebuild(seed)
             self._masks = _mask_method(self.vector)
+            set_attributes(self.vector, self.attributes)
         seen, infos = self.vector.reset() if self._is_pool else self.vector.reset(seed=seed)
         self._previous = deepcopy(seen)
         return seen, self._with_masks(infos)
@@ -229,8 +235,8 @@ class VectorEnvAdapter:
             self._resetting = list(ended)
             ends = [self._end(n, n, ended[n], obs[n], info_at(infos, n)) for n in ended]
             step = TimeStep(self._ids, obs, rewards, ~done, ends, env_steps)
-        is_due = self._env.episode_length >= RESEED_STEPS
-        if is_due and self._episodes >= RESEED_EPISODES * self.num_envs:
+        is_due, each = self._env.episode_length >= RESEED_STEPS, self._episodes / self.num_envs
+        if (is_due and each >= RESEED_EPISODES) or (self._env.is_behind and each >= LESSON_EPISODES):
             return step._replace(acts=np.zeros_like(step.acts), over=True)
         return step
 
@@ -258,6 +264,7 @@ class VectorEnvAdapter:
             "episode_return": float(self._returns[n]),
             "episode_length": self._env.episode_length - self._began[n],
             "terminated": terminated,
+            **self._env.lesson_columns,
             **(self._recorders[n].recorded(info) if info or self._recorders[n].reductions else {}),
         }
         return RowEnd(row, terminated, obs, info, record)

@@ -258,4 +258,5 @@ def _spaces(recipe: Recipe) -> Any:
 
 def _task(recipe: Recipe) -> str:
     options = [recipe["blueprint"][key] for key in ("config", "wrappers", "max_episode_steps")]
+    options[0] = {**options[0], **recipe["blueprint"].get("attributes", {})}
     return json.dumps([recipe["facts"]["name"], options], sort_keys=True)

@@ -19,6 +19,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from . import wire
+from .attributes import attribute_names, set_attributes
 from .building import FrozenCode, build, registered_kwargs
 from .gym_compat import UnsupportedEnvError
 from .state import state_of
@@ -116,6 +117,12 @@ class Server:
 
     def state(self, key: int) -> dict[str, Any]:
         return state_of(self._envs[key], _is_users)
+
+    def set_attributes(self, key: int, values: dict[str, Any]) -> dict[str, bool]:
+        return set_attributes(self._envs[key], values)
+
+    def names(self, key: int) -> list[str]:
+        return attribute_names(self._envs[key])
 
     def modules(self) -> dict[str, str]:
         files = {

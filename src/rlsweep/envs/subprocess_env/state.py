@@ -28,12 +28,12 @@ _ITEMS, _WHOLE_ARRAY = 256, 2**16
 
 def state_of(env: Any, is_users: Callable[[str], bool]) -> dict[str, tuple[str, bool, int]]:
     """By name: the scope (env, wrapper or shared), whether it holds floats, and a checksum."""
-    *wrappers, bare = _layers(env)
+    *wrappers, bare = layers(env)
     owners = [("env", "self", bare), *(("wrapper", type(w).__name__, w) for w in wrappers)]
     found = [
         (scope, name, value)
         for scope, prefix, owner in owners
-        if not (type(owner).__module__.startswith(_BOOKKEEPING) or type(owner).__name__ in _LOGGERS)
+        if not is_bookkeeping(owner)
         for name, value in _attributes(vars(owner), prefix, is_users)
     ]
     for prefix, owner in _shared_owners(env, is_users).items():
@@ -83,7 +83,11 @@ class SharedCounters:
                 setattr(owner, key[1], value)
 
 
-def _layers(env: Any) -> Iterator[Any]:
+def is_bookkeeping(layer: Any) -> bool:
+    return type(layer).__module__.startswith(_BOOKKEEPING) or type(layer).__name__ in _LOGGERS
+
+
+def layers(env: Any) -> Iterator[Any]:
     """From the outermost wrapper in, whatever its library. Of a vector env, the first copy."""
     seen = set()
     while env is not None and id(env) not in seen:
@@ -96,7 +100,7 @@ def _layers(env: Any) -> Iterator[Any]:
 
 def _shared_owners(env: Any, is_users: Callable[[str], bool]) -> dict[str, Any]:
     """The user's classes behind the env, their modules' globals, and what those hold directly."""
-    kinds = [base for layer in _layers(env) for base in type(layer).__mro__]
+    kinds = [base for layer in layers(env) for base in type(layer).__mro__]
     found: dict[str, Any] = {}
     for kind in kinds:
         for names in _globals_of(kind, is_users):

@@ -30,7 +30,7 @@ function position(clock, axis, steps) {
 function pointsOf(curve, axis, smoothing, band) {
   const clock = explorer.clocks[curve.variant];
   const lines = curve.means.map((means, n) => (curve.counts ? smoothed(means, curve.counts[n], smoothing) : means));
-  return (curve.steps ?? clock.env_steps.slice(1)).flatMap((steps, point) => {
+  const points = (curve.steps ?? clock.env_steps.slice(1)).flatMap((steps, point) => {
     const seeds = lines.map((line) => line[point]);
     const news = point === lines[0].length - 1 || (curve.counts?.some((counts) => counts[point]) ?? true);
     if (seeds.includes(null) || !news) return [];
@@ -43,6 +43,10 @@ function pointsOf(curve, axis, smoothing, band) {
     const [low, high] = band === "range" ? [least, most] : [y - half, y + half];
     return { x: position(clock, axis, steps), y, low, high, values: seeds };
   });
+  for (const steps of points.length ? clock.lessons : []) {
+    (points.find(({ x }) => x >= position(clock, axis, steps)) ?? points.at(-1)).lesson = true;
+  }
+  return points;
 }
 
 function number(value) {

@@ -59,6 +59,7 @@ function caption({ figure, scope, axis, curves, picked }, controls) {
     smoothing && `Each point averages the steps before it, at most ${smoothing}% of the run.`,
     atTable && `A curve ends at the table's ${figure.ends}.`,
     scope.lines.some(({ baseline }) => baseline) && "Dashed lines are the baselines' means.",
+    picked.some(({ points }) => points.some(({ lesson }) => lesson)) && "Diamonds mark new lessons, and training before the last is on an easier env.",
     picked.length < curves.length && "Grey variants are not picked.",
     picked.some(({ place }) => variants[place].sameAs) && axis !== "wall_time_s" && "Variants that learned identically hide each other.",
     axis === "wall_time_s" && explorer.flags,
