@@ -1,8 +1,11 @@
 """Settings to try, worked out from a variant's own. Each can be pasted into its experiment file."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.analysis.variants import VariantResults
-from rlsweep.analysis.wording import setting
+from rlsweep.analysis.wording import listing, quoted, setting
 
 
 def more_steps(result: VariantResults) -> str:
@@ -35,6 +38,66 @@ def explore(result: VariantResults) -> str:
         correlation = settings.get("params.noise_correlation", 0)
         change = f"params.noise_correlation: {max(0.9, (1 + correlation) / 2):g}"
     return f"more exploration, `{change}`"
+
+
+def no_reward(result: VariantResults, baselines: Sequence[VariantResults], value: float) -> str:
+    """The help that fits, less any that is in use. ``value`` is what every episode returned."""
+    settings, facts = result.variant.settings, _facts(result)
+    helps = [_hindsight(result, facts)]
+    if not settings.get("demonstrations"):
+        helps.append(_demonstrations(result, baselines, value))
+    if settings.get("curriculum"):
+        helps.append("make the first lesson easier")
+    else:
+        options = facts.get("numeric_options", {})
+        own = listing([f"{name} (now {now:g})" for name, now in options.items()], 4)
+        helps.append(
+            f"begin easier, with a `curriculum:` of the env's {own}"
+            if options
+            else "give the env an attribute that makes it easier, for a `curriculum:` to set"
+        )
+    if not facts.get("is_goal_env"):
+        helps.append(
+            "if the task is to reach a goal, make it a goal env, with achieved_goal and "
+            "desired_goal in a Dict observation and a compute_reward method, for hindsight replay"
+        )
+    text = "; or ".join(filter(None, helps))
+    return (
+        f"{text[0].upper()}{text[1:]}. Failing that, reward progress towards the goal, or try "
+        f"{explore(result)}."
+    )
+
+
+def _hindsight(result: VariantResults, facts: dict[str, Any]) -> str | None:
+    if not facts.get("is_goal_env") or result.settings.get("params.hindsight"):
+        return None
+    change = "params.hindsight: true"
+    if "params.hindsight" not in result.settings:
+        change = f"algorithm: {'dqn' if facts['action_kind'] == 'discrete' else 'sac'}"
+    return f"it is a goal env, so use hindsight replay, with `{change}`"
+
+
+def _demonstrations(
+    result: VariantResults, baselines: Sequence[VariantResults], value: float
+) -> str:
+    sources = result.variant.settings.get("baselines") or {}
+    for baseline in baselines:
+        source, score = sources.get(baseline.name), baseline.mean("final_return")
+        if isinstance(source, str) and ".py:" in source and score is not None and score > value:
+            name = quoted(baseline.name)
+            return f"start from the baseline {name}, which does better: `demonstrations: {source}`"
+    return "start from an expert's function or recorded episodes, with `demonstrations:`"
+
+
+def lessons_left(result: VariantResults) -> str:
+    if "lessons" not in result.variant.settings["curriculum"]:
+        return "End the schedule earlier, such as at 80% of the steps."
+    return f"Try {more_steps(result)}, a smaller step between lessons, or a lower mark."
+
+
+def _facts(result: VariantResults) -> dict[str, Any]:
+    env = result.records and result.records.stored.sweep.envs.get(result.variant.env_key)
+    return dict(env.recipe.get("facts", {})) if env else {}
 
 
 def nothing_learned(result: VariantResults) -> str:

@@ -39,6 +39,8 @@ class EnvRequest:
     """What texts in ``env``, ``config`` and ``wrappers`` stand for."""
     lessons: tuple[Mapping[str, Any], ...] = ()
     """The attributes that a curriculum sets, in order. Every copy is built with the last."""
+    needs_success: bool = False
+    """Whether those lessons move on by ``is_success``."""
 
     @property
     def name(self) -> str:

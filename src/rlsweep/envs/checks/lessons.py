@@ -11,7 +11,7 @@ import numpy as np
 from rlsweep.envs.adapters.choice import block_sizes, vec_envs
 from rlsweep.envs.adapters.lessons import Lesson, set_attributes
 from rlsweep.envs.adapters.seeded import SeededEnv
-from rlsweep.envs.adapters.vec_env import Sampler, TimeStep, random_actions
+from rlsweep.envs.adapters.vec_env import Record, Sampler, TimeStep, random_actions
 from rlsweep.envs.checks.play import digest
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.request import EnvRequest
@@ -26,6 +26,7 @@ _SAME_SPACES = "Give the env the spaces of its largest lesson, and pad or mask t
 class _Played(NamedTuple):
     spaces: tuple[Any, Any]
     steps: list[int]
+    successes: list[bool | None]
 
 
 def check_lessons(
@@ -50,6 +51,12 @@ def check_lessons(
         if play(lesson, _STEPS_A_LESSON, real.spaces).spaces != real.spaces:
             cause = f"the lesson {_shown(lesson)} changes the env's spaces, but one policy plays all."
             raise InputError(place, cause, _SAME_SPACES)
+    if request.needs_success:
+        first = play(request.lessons[0], _STEPS, real.spaces)
+        if set(first.successes) == {None}:
+            cause = "the lessons move on by success, but no episode's last info had is_success."
+            remedy = "Return it from step, or move on by return: `return: 100` under curriculum."
+            warnings.append(str(InputError(place, cause, remedy)))
     for name, last in final.items():
         others = [lesson[name] for lesson in request.lessons if lesson[name] != last]
         if not others or not obeys_seed:
@@ -100,15 +107,17 @@ def _play(env: SeededEnv, lesson: Mapping[str, Any], steps: int, spaces: Any) ->
     def at_random(step: TimeStep) -> np.ndarray:
         return random_actions(env.resolved.observations, env.resolved.actions, rng, step.obs)
 
-    rng, digests = generator(0, Stream.CHECK), []
+    rng, digests, records = generator(0, Stream.CHECK), [], list[Record]()
     try:
         [rows] = vec_envs([env])
         env.set_lesson(Lesson(1, lesson, False))
-        digests = list(map(digest, islice(Sampler(rows).run(at_random), steps)))
+        for step in islice(Sampler(rows).run(at_random), steps):
+            digests.append(digest(step))
+            records += [end.record for end in step.ends if end.record]
     except TrialError:
         if spaces in (None, own_spaces()):
             raise
-    return _Played(own_spaces(), digests)
+    return _Played(own_spaces(), digests, [record.get("is_success") for record in records])
 
 
 def _shown(lesson: Mapping[str, Any]) -> str:
