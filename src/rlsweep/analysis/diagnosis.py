@@ -28,7 +28,10 @@ EARLY = 3
 """The tenths of a run that count as early."""
 _OVERFITS = {"no_transfer", "overfitting"}
 EXPLAINED_BY = {
-    "no_better_than_random": {*("no_reward", "lessons_left", "exploited", "collapsed", "greedy_gap"), *_OVERFITS},
+    "no_better_than_random": {
+        *("no_reward", "lessons_left", "exploited", "collapsed", "greedy_gap"),
+        *_OVERFITS,
+    },
     "lessons_left": {"no_reward"},
     "still_improving": {"exploited", "no_better_than_random", *_OVERFITS},
     "overfitting": {"exploited", "collapsed", "no_transfer"},

@@ -236,7 +236,9 @@ class VectorEnvAdapter:
             ends = [self._end(n, n, ended[n], obs[n], info_at(infos, n)) for n in ended]
             step = TimeStep(self._ids, obs, rewards, ~done, ends, env_steps)
         is_due, each = self._env.episode_length >= RESEED_STEPS, self._episodes / self.num_envs
-        if (is_due and each >= RESEED_EPISODES) or (self._env.is_behind and each >= LESSON_EPISODES):
+        if (is_due and each >= RESEED_EPISODES) or (
+            self._env.is_behind and each >= LESSON_EPISODES
+        ):
             return step._replace(acts=np.zeros_like(step.acts), over=True)
         return step
 

@@ -49,7 +49,9 @@ def check_lessons(
     real, warnings = play(final, _STEPS, None), []
     for lesson in request.lessons[:-1]:
         if play(lesson, _STEPS_A_LESSON, real.spaces).spaces != real.spaces:
-            cause = f"the lesson {_shown(lesson)} changes the env's spaces, but one policy plays all."
+            cause = (
+                f"the lesson {_shown(lesson)} changes the env's spaces, but one policy plays all."
+            )
             raise InputError(place, cause, _SAME_SPACES)
     if request.needs_success:
         first = play(request.lessons[0], _STEPS, real.spaces)

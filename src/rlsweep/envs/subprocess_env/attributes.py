@@ -50,7 +50,9 @@ def attribute_names(env: Any) -> list[str]:
                 continue
             if isinstance(value, Mapping):
                 found += [f"{name}.{key}" for key in value]
-            elif isinstance(value, (int, float, str, list, tuple, np.ndarray, np.generic, property)):
+            elif isinstance(
+                value, (int, float, str, list, tuple, np.ndarray, np.generic, property)
+            ):
                 found.append(name)
     return sorted(set(found))
 
