@@ -1,4 +1,4 @@
-"""Envs with an attribute for a curriculum. An episode's return is its ``level`` times its length."""
+"""Envs with an attribute for a curriculum. Each step pays ``level``."""
 
 import gymnasium as gym
 import numpy as np
@@ -59,7 +59,7 @@ def rebuilt(num_envs, seed):
 
 
 class Pair(ParallelEnv):
-    metadata, possible_agents = {}, ["a", "b"]  # noqa: RUF012
+    metadata, possible_agents = {}, ["a", "b"]
 
     def __init__(self):
         self.level = 9

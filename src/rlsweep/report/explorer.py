@@ -162,7 +162,7 @@ def _curve(traces: SeedTraces, source: Source, merge: int) -> Row:
 
 
 def _clocks(subject: Subject, result: VariantResults, merge: int) -> Row | None:
-    """Each axis at equal steps from the start to the end of a variant's training, and its lessons."""
+    """Each axis at equal steps through a variant's training, and its lessons."""
     ends = [trial.end for trial in subject.curves.trials(result).values()]
     if not ends:
         return None

@@ -27,7 +27,7 @@ class Survey:
 
 
 def with_final_lesson(factory: EnvFactory, env: gym.Env, request: EnvRequest) -> EnvFactory:
-    """Sets it in ``env`` too. What the env has anyway is left out, so that it stays the same env."""
+    """Sets it in ``env`` too. What the env has anyway is left out: it is the same env then."""
     if not request.lessons:
         return factory
     if factory.is_unity:

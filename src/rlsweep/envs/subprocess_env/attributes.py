@@ -1,4 +1,4 @@
-"""Reads and sets an env's attributes, beneath whatever wraps it. A dotted name reaches inside one."""
+"""Sets an env's attributes, beneath whatever wraps it. A dotted name reaches inside one."""
 
 from __future__ import annotations
 
