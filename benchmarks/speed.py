@@ -148,6 +148,15 @@ def memory():
     beside(work, "sb3-memory", env | ppo_with(lstm_size=64), 12_288, 1.5)
 
 
+def network():
+    """Their layers after a network that only flattens, as theirs does, and then inside one."""
+    nets = Path(__file__).with_name("workload_networks.py")
+    for name, hiddens in ("Flatten", [64, 64]), ("Towers", []):
+        experiment = CARTPOLE | ppo_with(hiddens=hiddens) | {"network": f"{nets}:{name}"}
+        work = f"PPO with the own network {name} against Stable-Baselines3"
+        beside(work, "sb3-ppo", experiment, STEPS["ppo"], 1)
+
+
 def overlap():
     """A step burns about as long as learning from it takes."""
     experiment = SLOW_SIM | ppo_with(num_epochs=40) | {"steps": 20_480}
@@ -258,7 +267,7 @@ def length():
 
 
 if __name__ == "__main__":
-    learners = (throughput, rllib, camera, sac, masks, memory)
+    learners = (throughput, rllib, camera, sac, masks, memory, network)
     run_chosen(
         {f.__name__: f for f in (*learners, workers, overlap, command, start, trials, length)}
     )

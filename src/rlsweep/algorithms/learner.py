@@ -162,11 +162,13 @@ class ArrayLearner:
         self._acting: Network | None = None
         self._step_class = None if self.task.autograd else self.numpy_step_class
         if self._step_class is None:
+            # It is quicker, but rounds otherwise than the stored trials of our own networks did.
+            fused = True if self.task.network and not self.task.gpus else None
             for name, parameters in self.network.trained().items():
                 self.register_optimizer(
                     module_id=DEFAULT_MODULE_ID,
                     optimizer_name=name,
-                    optimizer=torch.optim.Adam(parameters),
+                    optimizer=torch.optim.Adam(parameters, fused=fused),
                     params=parameters,
                 )
 
@@ -258,7 +260,9 @@ class ArrayLearner:
             elif found:
                 arrays = {ours: to_numpy(found[key]) for ours, key in _MOMENTS.items()}
                 moments[name] = {**arrays, "steps": int(found["step"])}
-        return {"weights": dict(self.network.get_state()), "adam": moments}
+        # RLlib's get_state would cut a user's buffers down to 32 bits.
+        weights = {k: np.copy(to_numpy(v)) for k, v in self.network.state_dict().items()}
+        return {"weights": weights, "adam": moments}
 
     def load_arrays(self, state: dict[str, Any]) -> None:
         self.network.load_state_dict({k: torch.tensor(v) for k, v in state["weights"].items()})
@@ -269,7 +273,7 @@ class ArrayLearner:
                 if isinstance(adam, Adam):
                     found[ours][...], adam.steps = saved[ours], saved["steps"]
                 else:
-                    found[key] = torch.tensor(np.ascontiguousarray(saved[ours]), device=self.device)
+                    found[key] = torch.tensor(np.array(saved[ours], order="C"), device=self.device)
                     found["step"] = torch.tensor(float(saved["steps"]))
 
     def training_weights(self) -> dict[str, np.ndarray]:

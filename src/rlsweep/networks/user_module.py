@@ -31,7 +31,7 @@ def build(network: UserNetwork, codec: ObservationCodec, seed: int = 0) -> nn.Mo
     """
 
     def new(seed: int) -> nn.Module:
-        with global_random_state_kept(), _seeded(seed, _CPU):
+        with global_random_state_kept(), _seeded(seed, _CPU), _one_thread():
             seed_global_random_state(seed % 2**32)
             module: nn.Module = network.build(codec.space())
             module.eval()
@@ -94,7 +94,7 @@ class RowByRow:
 
     def __call__(self, weights: Mapping[str, np.ndarray], rows: np.ndarray) -> np.ndarray:
         features = []
-        with self._lock, torch.no_grad(), _as_in_training():
+        with self._lock, torch.no_grad(), _as_in_training(), _one_thread():
             if weights is not self._loaded:
                 self._loaded = None
                 load_weights(self._module, weights)
@@ -160,6 +160,17 @@ def _seeded(seed: int, device: torch.device) -> Iterator[None]:
         yield
     finally:
         generator.set_state(state)
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Sums round differently across more. A worker has no torch yet when its threads are set."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 @contextmanager

@@ -145,6 +145,8 @@ class ActionCodec:
 
     def random(self, rng: np.random.Generator, mask: np.ndarray | None = None) -> Any:
         """A uniformly random internal action, among those that ``mask`` allows."""
+        if mask is None and self.kind == "discrete":
+            return int(rng.integers(self.sizes[0]))  # The same draw, without the cost of arrays.
         if mask is None:
             chosen = rng.integers(self.sizes) if self.sizes else np.zeros(0, int)
         else:
