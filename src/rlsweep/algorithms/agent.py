@@ -1,7 +1,7 @@
 """An agent: an algorithm as the round loop sees it. It gives a policy and learns from rollouts."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from rlsweep.networks.description import normalize_obs
 from rlsweep.networks.policy import NumpyPolicy, Policy
 from rlsweep.sampling.normalizers import ObservationNormalizer, RewardScaler
 from rlsweep.sampling.rollout import Rollout
+
+if TYPE_CHECKING:
+    from rlsweep.algorithms.imitation import Rehearsal
 
 Inputs = tuple[np.ndarray, ...]
 
@@ -56,7 +59,8 @@ class Agent:
         self.learner = learner or self.learner_class.from_task(task)
         self.gradient_steps = 0
         self.pretrained = False
-        """Whether its first weights were those of a stored policy."""
+        """Whether its first weights were those of a stored policy, or a clone's."""
+        self.rehearsal: Rehearsal | None = None
         self.rng = generator(task.seed, Stream.LEARNER)
         self.action_rng = generator(task.seed, Stream.ACTIONS)
         self.parts: dict[str, Any] = {}
@@ -88,11 +92,15 @@ class Agent:
         self.learner.begin_round(round_start, round_start + rollout.rewards.size)
         if self.reward_scaler:
             self.reward_scaler.observe(rollout.rewards.T.tolist(), rollout.dones_by_env())
+        if self.rehearsal:
+            self.rehearsal.replay()
         self.update(rollout)
         if self.normalizer:
             rows = rollout.observations[:-1].reshape(rollout.rewards.size, -1)
             for chunk in self.task.observations.chunks(len(rows)):
                 self.normalizer.add(self.task.observations.vector(rows[chunk]))
+        if self.rehearsal:  # Last, so that it also makes up for the normaliser's move.
+            self.rehearsal.clone()
 
     def update(self, rollout: Rollout) -> None:
         """Take the round's gradient steps, and count each with ``stepped``."""
@@ -103,8 +111,13 @@ class Agent:
         self._has_new_losses = True
 
     def inputs(self, rows: np.ndarray) -> Inputs:
-        """Encoded observations as the normalised vector, and then each camera's pixels."""
+        """Encoded observations as the normalised vector, and then each camera's pixels.
+
+        A user's network gets each part as it is.
+        """
         codec, found = self.task.observations, self.normalizer
+        if self.task.network:
+            return codec.leaves(rows)
         vector = codec.vector(rows)
         if found:
             vector = normalize_obs(vector, found.shift, found.scale)
@@ -120,6 +133,12 @@ class Agent:
 
     def episode_lost(self, env_index: int) -> None:
         """An env's open episode could not go on after a resume."""
+
+    def set_lesson(self, attributes: Mapping[str, Any]) -> None:
+        """What a curriculum has set on the envs that sampled the next rollout."""
+
+    def close(self) -> None:
+        """Free what it holds besides arrays."""
 
     def get_state(self) -> dict[str, Any]:
         return {

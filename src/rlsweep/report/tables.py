@@ -35,7 +35,8 @@ KEY = {
 }
 TERMS = {
     "final return": "Final return is the mean evaluation return of each trial's {policy} policy.",
-    "test return": "Test return is that of each trial's best policy on the test env.",
+    "test return": "Test return is that of each trial's best policy on the test env, and final "
+    "return is on the validation env.",
     "RL's gain": "RL's gain is the top variant's lead over a baseline, on the same episodes.",
     "train return": "Train return is that of the last tenth of training, exploration included.",
     "auc": "auc, the area under the training curve, is the return averaged over all of training.",

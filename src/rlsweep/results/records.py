@@ -98,6 +98,7 @@ def scoring_key(recipe: Mapping[str, Any], greedy: bool) -> str:
     """For an env's recipe: its source, options, wrappers and time limit, and how it is played."""
     facts, factory = recipe["facts"], recipe["blueprint"]
     options = [factory[key] for key in ("config", "wrappers", "max_episode_steps")]
+    options[0] = {**options[0], **factory.get("attributes", {})}  # A curriculum's final lesson.
     text = json.dumps([facts["name"], facts["source_hash"], options, greedy], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 

@@ -86,6 +86,11 @@ class Evaluator:
             "best_env_steps": best_at,
         }
 
+    def final_return(self, data: bytes) -> float:
+        """What a policy would score as the last one. Nothing is chosen or recorded by it."""
+        policy, episodes = read_policy(data), range(self.settings.final_episodes)
+        return mean_return(self._play(self._ways_to_play(policy)[0], Stream.FINAL, False, episodes))
+
     def _ways_to_play(self, policy: NumpyPolicy) -> list[NumpyPolicy]:
         """Those that the settings allow and the policy has, greedy first."""
         greedy = self.settings.greedy

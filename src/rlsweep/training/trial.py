@@ -38,9 +38,14 @@ class TrialRun:
             saved = None if file is None else self._read(file)
             if saved is None and job.start:
                 warm_start(engine.agent, job.start)
-            engine.agent.pretrained = job.start is not None
+            if job.demonstrations:
+                from rlsweep.training.demonstrations import learn_from_demonstrations
+
+                learn_from_demonstrations(job, engine.agent, resumed=saved is not None)
+            engine.agent.pretrained = bool(job.start or job.demonstrations)
             engine.start(saved and saved["engine"])
         self._totals = totals = Totals() if saved is None else Totals(**saved["tally"])
+        self._clone_return: float | None = (saved or {}).get("clone_return")
         self._recorder = Recorder(job, self._writer, totals)
         evaluation = job.settings.evaluation
         self._evaluator = evaluation and Evaluator(evaluation, engine, self._recorder)
@@ -62,10 +67,12 @@ class TrialRun:
         deadline = time.perf_counter() + seconds
         if evaluator and totals.scoring != self.job.scoring:
             evaluator.begin_again()
-            totals.scoring = self.job.scoring
-        if self.job.start and evaluator and engine.env_steps == 0:
-            # The curve shows what the new env does to the policy, which may yet prove the best.
-            evaluator.periodic(self._policy_file(), 0)
+            totals.scoring, self._clone_return = self.job.scoring, None
+        if engine.agent.pretrained and evaluator and engine.env_steps == 0:
+            # The curve begins with the policy that RL was given, which may yet prove the best.
+            evaluator.periodic(first := self._policy_file(), 0)
+            if self.job.demonstrations:
+                self._clone_return = evaluator.final_return(first)
         while engine.env_steps < self.job.stop_at:
             report_at, evaluate_at = next_report(totals.reported_at), 1 << 62
             if evaluator:
@@ -95,7 +102,11 @@ class TrialRun:
     def save(self, status: Status) -> None:
         started = time.perf_counter()
         self._require_same_envs(replay=False)
-        state = {"engine": self.engine.checkpoint_state(), "tally": vars(self._totals)}
+        state = {
+            "engine": self.engine.checkpoint_state(),
+            "tally": vars(self._totals),
+            "clone_return": self._clone_return,
+        }
         checkpoint = self.engine.env_steps, write_checkpoint(state)
         self._commit(status, checkpoint=checkpoint, policies=_only(self._policy_file()))
         now = time.perf_counter()
@@ -183,6 +194,9 @@ class TrialRun:
 
     def _summary(self, **scores: Any) -> Summary:
         engine = self.engine
+        scores |= engine.lesson_figures()
+        if given := self.job.demonstrations:
+            scores |= {"clone_return": self._clone_return, "recorded_return": given.recorded_return}
         return self._recorder.summary(engine.env_steps, engine.agent.gradient_steps, **scores)
 
     def _commit(self, status: Status, summary: Summary | None = None, **fields: Any) -> None:

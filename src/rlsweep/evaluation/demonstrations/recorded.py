@@ -88,7 +88,9 @@ class RecordedDemonstrations(Demonstrations):
             each = _over_time(self.observation_space, episode.observations)
             rows = np.array([codec.encode(observation) for observation in each])
             if len(rows) != len(episode.rewards) + 1:
-                raise ValueError(f"it has {len(rows)} observations for {len(episode.rewards)} steps")
+                raise ValueError(
+                    f"it has {len(rows)} observations for {len(episode.rewards)} steps"
+                )
             if not (np.isfinite(codec.floats(rows)).all() and np.isfinite(episode.rewards).all()):
                 raise ValueError("an observation or a reward is not finite")
             if codec.mask_size:
