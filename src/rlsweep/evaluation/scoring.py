@@ -2,7 +2,7 @@
 
 import random
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,23 @@ from rlsweep.sampling.transitions import Actor
 
 NewActor = Callable[[VecEnv, int], Callable[[TimeStep], Any]]
 _OF_TRAINING = ("env_index", "terminated")
+
+
+class TranscribedEnv(SeededEnv):
+    """An env of which ``play`` keeps every time step, with the actions that led to it."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.transcripts: dict[int, list[tuple[Any, TimeStep]]] = {}
+        """By the index of the reset, for which the actions are None."""
+
+    def run(self, sampler: Sampler, actor: Callable[[TimeStep], Any]) -> Iterator[TimeStep]:
+        kept = self.transcripts[sampler.episode_index + 1] = []
+        actions = None
+        for step in sampler.run(lambda _: actions):
+            kept.append((actions, step))
+            yield step
+            actions = actor(step)
 
 
 def score(
@@ -66,7 +83,9 @@ def play(
         actor = make(rows, seed)
         found: dict[int, Record] = {}
         trajectory = 0  # Equal returns do not prove that two episodes were the same.
-        for step in Sampler(rows, index).run(actor):
+        sampler = Sampler(rows, index)
+        steps = env.run(sampler, actor) if isinstance(env, TranscribedEnv) else sampler.run(actor)
+        for step in steps:
             trajectory = zlib.crc32(step.obs.data, trajectory)
             if after_step:
                 after_step()
