@@ -199,7 +199,9 @@ def write_scores(stored, variants):
             elif isinstance(mean := variant.baselines[score.baseline], tuple):
                 mean = mean[score.split == "test"]
             if mean is not None:
-                rows = variant.episodes_of(mean, score.player, score.split, score.seed)
+                # Not the policy's file, whose name holds the time.
+                player = trial.id if score.baseline is None else score.player
+                rows = variant.episodes_of(mean, player, score.split, score.seed)
                 write_score(stored.store, score, rows)
 
 
