@@ -6,6 +6,7 @@ from functools import cached_property
 from rlsweep.analysis.across_envs import Overall, across_envs, overall_findings
 from rlsweep.analysis.baseline_verdicts import baseline_verdicts
 from rlsweep.analysis.caveats import caveats
+from rlsweep.analysis.demonstrations import below_clone, demonstration_scores
 from rlsweep.analysis.diagnosis import problems
 from rlsweep.analysis.effects import effect_findings, effects
 from rlsweep.analysis.findings import Finding
@@ -29,8 +30,12 @@ class SweepFindings:
         return baseline_verdicts(self.table)
 
     @cached_property
+    def demonstrations(self) -> list[Finding]:
+        return demonstration_scores(self.table)
+
+    @cached_property
     def problems(self) -> list[Finding]:
-        return problems(self.table)
+        return [*below_clone(self.table), *problems(self.table)]
 
     @cached_property
     def verdicts(self) -> list[Finding]:

@@ -85,6 +85,7 @@ class Leader:
 @dataclass(frozen=True)
 class Answer:
     leaders: list[Leader]
+    demonstrations: list[Finding]
     verdicts: list[Finding]
     workers: list[Finding]
     problems: list[Finding]
@@ -119,7 +120,8 @@ def answer(found: SweepFindings) -> Answer:
         said, asides = asides, []
     on_workers = any(leader.alike for leader in leaders)
     on_workers |= any(finding.kind != "recommendation" for finding in workers)
-    return Answer(leaders, said, workers, problems, list(dict.fromkeys(steps)), asides, on_workers)
+    steps = list(dict.fromkeys(steps))
+    return Answer(leaders, found.demonstrations, said, workers, problems, steps, asides, on_workers)
 
 
 def _leader(table: Table, ranking: Ranking, faults: list[Finding]) -> Leader:

@@ -12,6 +12,8 @@ from rlsweep.spec.derived import Derivation
 from rlsweep.spec.trial import Trial
 
 FORMAT_VERSION = 4
+DEMONSTRATOR = " (demonstrator)"
+"""Ends the name of the baseline that played a variant's demonstrations."""
 
 Status = Literal["pending", "running", "finished", "interrupted", "pruned", "failed"]
 Kind = Literal["episodes", "iterations", "evaluations"]

@@ -1,18 +1,20 @@
 """The baselines that an experiment's variants name, each loaded once."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rlsweep.errors import InputError
 from rlsweep.evaluation.baselines import RANDOM, Baseline
 from rlsweep.evaluation.baselines.sources import load_baseline
+from rlsweep.evaluation.demonstrations.sources import dataset_of, label_of
+from rlsweep.results.records import DEMONSTRATOR
 from rlsweep.spec.experiment import Experiment, Variant
 
 Loaded = Mapping[str, Baseline]
 """By the name and the source, as they are written."""
 
 
-def load_baselines(experiment: Experiment, variants: Iterable[Variant]) -> Loaded:
+def load_baselines(experiment: Experiment, variants: Sequence[Variant]) -> Loaded:
     loaded: dict[str, Baseline] = {}
     named: dict[tuple[str, str], str] = {}
     for variant in (variant for variant in variants if variant.settings.baselines):
@@ -40,12 +42,16 @@ def load_baselines(experiment: Experiment, variants: Iterable[Variant]) -> Loade
                     settings.files,
                     stored_policy=top_policy,
                 )
-    return loaded
+    return loaded | dict(_demonstrators(experiment, variants))
 
 
 def baselines_of(variant: Variant, loaded: Loaded) -> dict[str, Baseline]:
     """By name, and ``random`` comes with them."""
     found = {name: loaded[key] for name, key, _ in _written(variant)}
+    if variant.settings.evaluation and (player := loaded.get(_demonstrator_key(variant))):
+        # One that is a baseline too needs no second row.
+        found = {name: each for name, each in found.items() if each.identity != player.identity}
+        found[player.name] = player
     return found | {RANDOM.name: RANDOM} if found else {}
 
 
@@ -54,6 +60,27 @@ def stand_ins(variants: Iterable[Variant]) -> dict[int, str]:
     sources = [source for variant in variants for _, _, source in _written(variant)]
     parts = (p for s in sources for p in (s.values() if isinstance(s, Mapping) else [s]))
     return {id(part): text for part in parts if (text := _as_text(part)) is not part}
+
+
+def _demonstrators(
+    experiment: Experiment, variants: Sequence[Variant]
+) -> Iterator[tuple[str, Baseline]]:
+    """Whoever plays a variant's demonstrations is scored as a baseline is."""
+    names: list[str] = []
+    for key, variant in {_demonstrator_key(variant): variant for variant in variants}.items():
+        source, base_dir = variant.settings.demonstrations, experiment.base_dir
+        if source and not dataset_of(source, base_dir):
+            from rlsweep.sweep.start_from import top_policy
+
+            given, place = experiment.objects.get(source, source), variant.place("demonstrations")
+            names.append(label := label_of(given))
+            name = f"{label}{f' {names.count(label)}' * (names.count(label) > 1)}{DEMONSTRATOR}"
+            files = variant.settings.files
+            yield key, load_baseline(name, given, base_dir, place, files, top_policy)
+
+
+def _demonstrator_key(variant: Variant) -> str:
+    return f"demonstrations: {variant.settings.demonstrations}"
 
 
 def _written(variant: Variant) -> Iterator[tuple[str, str, Any]]:

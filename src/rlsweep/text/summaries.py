@@ -39,7 +39,7 @@ def show_variants(
     blocks = [replace(block, policy=policy) for block in tables.variant_blocks(table)]
     if len(found.overall) > 1:
         blocks.append(tables.overall_block(found.overall))
-    notes(to, opening := [*found.baselines, *found.problems])
+    notes(to, opening := [*found.demonstrations, *found.baselines, *found.problems])
     print(end="\n" * bool(opening), file=to.err, flush=True)
     _show(table.rows(), blocks, to, columns, [entry.result for entry in table.standings])
     _show_changes(table, to)

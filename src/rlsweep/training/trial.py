@@ -17,6 +17,7 @@ from rlsweep.results.store import Store
 from rlsweep.results.trends import trends_of
 from rlsweep.results.writer import TrialWriter
 from rlsweep.training.checkpoint import read_checkpoint, write_checkpoint
+from rlsweep.training.demonstrations import learn_from_demonstrations
 from rlsweep.training.engine import Engine
 from rlsweep.training.evaluator import Evaluator
 from rlsweep.training.job import Job
@@ -39,8 +40,6 @@ class TrialRun:
             if saved is None and job.start:
                 warm_start(engine.agent, job.start)
             if job.demonstrations:
-                from rlsweep.training.demonstrations import learn_from_demonstrations
-
                 learn_from_demonstrations(job, engine.agent, resumed=saved is not None)
             engine.agent.pretrained = bool(job.start or job.demonstrations)
             engine.start(saved and saved["engine"])

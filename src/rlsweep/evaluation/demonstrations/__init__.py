@@ -30,7 +30,7 @@ class Trajectory(NamedTuple):
 @dataclass(frozen=True)
 class Demonstrations(ABC):
     place: str
-    identity: str
+    digest: str
     """Changes with whatever decides the episodes, but not with where its files lie."""
 
     @abstractmethod
