@@ -1,6 +1,6 @@
 """How a demonstrator scored, its clone, and the policy that RL made of that."""
 
-from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -20,11 +20,17 @@ def demonstration_scores(table: Table) -> list[Finding]:
 
 
 def below_clone(table: Table) -> list[Finding]:
-    return list(_below_clone(table))[:_MOST_VARIANTS]
+    text = "RL ended below the clone that it began with: {final:number} against {clone:number}."
+    advice = "Lower params.lr, or use the best policy, which may be the clone."
+    return [
+        Finding("below_clone", _whose(table) + text, advice, **_figures(result))
+        for result in filter(_fell, _cloned(table))
+    ][:_MOST_VARIANTS]
 
 
 def _scores(table: Table, result: VariantResults) -> Finding:
-    rows = (row for row in baseline_results(table.stored, result) if _demonstrated(row, result))
+    names = [name for name in result.variant.baselines if name.endswith(DEMONSTRATOR)]
+    rows = (row for row in baseline_results(table.stored, result) if row.name in names)
     demonstrator = next((row.mean("final_return") for row in rows), None)
     text = "The clone of the demonstrations scores {clone:number}"
     if demonstrator is not None:
@@ -34,19 +40,18 @@ def _scores(table: Table, result: VariantResults) -> Finding:
         text += "Their clone scores {clone:number}"
     text += ", and the final policy {final:number}."
     figures = _figures(result) | {"demonstrator": demonstrator}
+    if (figures["final"] or 0) < figures["clone"] and not _fell(result):
+        text += " So RL ended below the clone, though that may be luck."
     return Finding("demonstrations", _whose(table) + text, **figures)
 
 
-def _below_clone(table: Table) -> Iterator[Finding]:
-    for result in _cloned(table):
-        clones, finals = result.by_seed("clone_return"), result.by_seed("final_return")
-        gains = np.array([finals[seed] - clones[seed] for seed in finals if seed in clones])
-        if (gain := estimate(gains)) is None or gain.mean >= 0:
-            continue
-        text = "RL ended below the clone that it began with, {final:number} against {clone:number}"
-        text += "." if gain.high is not None and gain.high < 0 else ", which may be luck."
-        advice = "Lower params.lr, or use the best policy, which may be the clone."
-        yield Finding("below_clone", _whose(table) + text, advice, **_figures(result))
+def _fell(result: VariantResults) -> bool:
+    """Whether the seeds agree that the final policy is the worse."""
+    clones, finals = result.by_seed("clone_return"), result.by_seed("final_return")
+    gain = estimate(np.array([finals[seed] - clones[seed] for seed in finals if seed in clones]))
+    if gain is None or gain.seeds < 2:
+        return False
+    return (gain.mean if gain.high is None else gain.high) < 0
 
 
 def _cloned(table: Table) -> list[VariantResults]:
@@ -54,11 +59,7 @@ def _cloned(table: Table) -> list[VariantResults]:
     return [result for result in results if result.by_seed("clone_return")]
 
 
-def _demonstrated(row: VariantResults, result: VariantResults) -> bool:
-    return row.name.endswith(DEMONSTRATOR) and row.name in result.variant.baselines
-
-
-def _figures(result: VariantResults) -> dict[str, object]:
+def _figures(result: VariantResults) -> dict[str, Any]:
     means = {name: result.mean(f"{name}_return") for name in ("clone", "final")}
     return {"variant": result, **means}
 
