@@ -29,7 +29,7 @@ class TranscribedEnv(SeededEnv):
     def run(self, sampler: Sampler, actor: Callable[[TimeStep], Any]) -> Iterator[TimeStep]:
         kept = self.transcripts[sampler.episode_index + 1] = []
         actions = None
-        for step in sampler.run(lambda _: actions):
+        for step in sampler.run(lambda _: actions):  # noqa: B023
             kept.append((actions, step))
             yield step
             actions = actor(step)

@@ -81,7 +81,7 @@ def try_baselines(plan: Plan) -> dict[str, dict[str, float]]:
 
 def _missing(run: TrialRunner) -> list[ScoringJob]:
     store, plan, options = run.store, run.plan, run.options
-    if not any(v.settings.baselines or v.settings.test for v in plan.variants):
+    if not any(plan.baselines_of(v) or v.settings.test for v in plan.variants):
         return []
     trials, jobs = store.sweep().trials, {}
     manifests = read_manifests(store, trials)
