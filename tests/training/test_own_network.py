@@ -1,6 +1,8 @@
 """A user's torch Module inside each algorithm."""
 
 import pickle
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import gymnasium as gym
@@ -70,26 +72,30 @@ def test_the_seed_decides_the_modules_own_weights_and_moves_no_global_generator(
     assert torch.equal(first.projection, other.projection)  # No file and no worker is given it.
 
 
-def test_a_worker_builds_once_and_a_rows_features_do_not_depend_on_the_others(monkeypatch):
+@pytest.mark.parametrize(("name", "block"), [("Awkward", 16), ("Selecting", 1)])
+def test_a_worker_builds_once_and_an_envs_features_do_not_depend_on_the_split(
+    monkeypatch, name, block
+):
     codec, rows = rows_of(spaces.Box(-99, 99, (5,)), 37)
-    module = UserModule(network("Awkward"), codec, seed=3)
-    encoder = module.describe()
+    module = UserModule(network(name), codec, seed=3, num_envs=37)
+    encoder = replace(module.describe(), first_env=0)
+    assert encoder.block == block
     whole = encoder(codec, rows)
     monkeypatch.delattr(UserNetwork, "build")
     sent = pickle.loads(pickle.dumps(encoder))
-    parts = [sent(codec, part) for part in np.split(rows, [1, 4, 21])]
+    parts = [replace(sent, first_env=a)(codec, rows[a:b]) for a, b in pairwise([0, 1, 4, 21, 37])]
     np.testing.assert_array_equal(np.concatenate(parts), whole)
     with torch.no_grad():
         np.testing.assert_allclose(module([torch.tensor(rows)]), whole, atol=1e-5)
         module.module.gain += 1
-    assert not np.allclose(module.describe()(codec, rows), whole)
+    assert not np.allclose(replace(module.describe(), first_env=0)(codec, rows), whole)
     np.testing.assert_array_equal(encoder(codec, rows), whole)
 
 
 def test_attention_acts_as_it_learns_even_on_an_empty_set():
     codec, rows = rows_of(spaces.Tuple([spaces.Box(-1, 1, (3, 4)), spaces.MultiBinary(3)]), 3)
     rows[:, -3:] = [[0, 0, 0], [1, 0, 0], [1, 1, 1]]
-    module = UserModule(network("Attending"), codec, seed=1)
+    module = UserModule(network("Attending"), codec, seed=1, num_envs=3)
     learned = module([torch.tensor(leaf) for leaf in codec.leaves(rows)]).detach()
     acted = module.describe()(codec, rows)
     np.testing.assert_allclose(acted, learned, atol=1e-5, equal_nan=False)
@@ -111,8 +117,8 @@ def test_each_algorithm_trains_the_module_and_resumes_exactly(trainer, tmp_path,
             if isinstance(part, UserModule)
         )
         assert not np.array_equal(target.gain, first["gain"])
-        for key, buffer in target.named_buffers():
-            np.testing.assert_array_equal(buffer, last[key])
+        for key in ("order", "closed", "passes"):
+            np.testing.assert_array_equal(target.get_buffer(key), last[key])
 
     run = trainer.open(broken)
     for _ in range(280 // broken.batch.steps_per_round):

@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from gymnasium.spaces import utils
 from torch import nn
 
 
@@ -11,9 +10,8 @@ class Awkward(nn.Module):
 
     def __init__(self, observation_space, width=13):
         super().__init__()
-        self.projection = torch.tensor(
-            np.random.randn(utils.flatdim(observation_space), 70)
-        ).float()
+        projection = torch.tensor(np.random.randn(*observation_space.shape, 70)).float()
+        self.register_buffer("projection", projection, persistent=False)
         self.layers = nn.Sequential(nn.LazyLinear(width), nn.Dropout(0.2), nn.SiLU())
         self.gain, self.unused = nn.Parameter(torch.tensor(1.0)), nn.Linear(2, 2)
         self.frozen = nn.Parameter(torch.rand(width), requires_grad=False)
@@ -26,6 +24,15 @@ class Awkward(nn.Module):
             self.passes = self.passes + 1
         features = self.layers(observations.div_(100) @ self.projection)[:, self.order]
         return self.gain * features + self.frozen * self.closed.exp().sum() / self.passes.float()
+
+
+class Selecting(Awkward):
+    """The size of its products follows the batch's values."""
+
+    def forward(self, observations):
+        features, chosen = observations.new_zeros(len(observations), 13), observations[:, 0] > 0
+        features[chosen] = super().forward(observations[chosen])
+        return features
 
 
 class Pooled(nn.Module):

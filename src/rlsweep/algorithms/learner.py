@@ -32,6 +32,7 @@ from rlsweep.values import value_at
 
 Tensors = dict[str, Any]
 _MOMENTS = {"mean": "exp_avg", "square": "exp_avg_sq"}
+_UPDATES_PER_REDUCE = 32
 
 # RLlib warns of a deprecated argument whenever a module is built, though we do not pass it.
 logging.getLogger("ray._common.deprecation").setLevel(logging.ERROR)
@@ -44,7 +45,8 @@ class Module(TorchRLModule):
         self.task: Task = self.model_config["task"]
         self.params = self.task.params
         seed = int(generator(self.task.seed, Stream.WEIGHTS).integers(2**62))
-        user = self.task.network and UserModule(self.task.network, self.task.observations, seed)
+        network, codec = self.task.network, self.task.observations
+        user = UserModule(network, codec, seed, self.task.batch.num_envs) if network else None
         # In a partial, so that it is registered only inside the encoder.
         self.new_encoder = partial(Encoder, user=user)
         self._user_features = user.features if user else None
@@ -118,6 +120,7 @@ class ArrayLearner:
     config: Any
     device: Any
     update: Any
+    metrics: Any
     get_optimizer: Any
     register_optimizer: Any
 
@@ -158,7 +161,7 @@ class ArrayLearner:
 
     def configure_optimizers(self) -> None:
         self.task: Task = self.network.task
-        self._results: dict[str, Any] = {}
+        self._updates = 0
         self._acting: Network | None = None
         self._step_class = None if self.task.autograd else self.numpy_step_class
         if self._step_class is None:
@@ -212,7 +215,11 @@ class ArrayLearner:
             batch = SampleBatch(columns)
             episodes["batch"] = MultiAgentBatch({DEFAULT_MODULE_ID: batch}, len(batch))
         timesteps = {NUM_ENV_STEPS_SAMPLED_LIFETIME: self.env_steps}
-        self._results = self.update(**episodes, timesteps=timesteps)[DEFAULT_MODULE_ID]
+        # Reducing RLlib's metrics takes a third of a small update, and only frees their memory.
+        self._updates += 1
+        if self._updates % _UPDATES_PER_REDUCE == 0:
+            self.metrics.reduce()
+        self.update(**episodes, timesteps=timesteps, _no_metrics_reduce=True)
         if self.task.network:
             # RLlib averages a target's buffers too, which ruins indexes and masks of -inf.
             for online, target in self.network.target_pairs():
@@ -226,7 +233,9 @@ class ArrayLearner:
 
     def logged(self, **keys: str) -> dict[str, float]:
         """Figures of RLlib's last update, under our names."""
-        return {ours: float(self._results[key].peek()) for ours, key in keys.items()}
+        return {
+            ours: float(self.metrics.peek((DEFAULT_MODULE_ID, key))) for ours, key in keys.items()
+        }
 
     def losses(self) -> dict[str, float]:
         name = next(iter(self.network.trained()))

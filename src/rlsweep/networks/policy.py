@@ -285,3 +285,11 @@ class NumpyPolicy:
             actions, state = head.explore(outputs, noise, state)
             return Decision(actions, outputs, state)
         return Decision(head.act(outputs, noise), outputs, state)
+
+
+def for_envs(policy: Policy, first_env: int) -> Policy:
+    """The same, for rows that are always those of the envs from ``first_env`` on, in order."""
+    if not isinstance(policy, NumpyPolicy) or (encoder := policy.network.encoder) is None:
+        return policy
+    network = replace(policy.network, encoder=replace(encoder, first_env=first_env))
+    return replace(policy, network=network)

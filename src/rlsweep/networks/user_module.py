@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from threading import Lock
 from typing import Any
 
@@ -19,8 +20,10 @@ from rlsweep.networks.user_network import UserEncoder
 Arrange = Callable[[Sequence[torch.Tensor]], Any]
 
 _CPU = torch.device("cpu")
-_MOST_KEPT = 4
-_acting: dict[tuple[Any, ...], "RowByRow"] = {}
+_MOST_KEPT = 8
+# Beyond so many values in an observation, arithmetic costs more than calling torch does.
+_MOST_BLOCK, _MOST_BLOCK_VALUES = 16, 1024
+_acting: dict[tuple[Any, ...], "ActingModule"] = {}
 
 
 def build(network: UserNetwork, codec: ObservationCodec, seed: int = 0) -> nn.Module:
@@ -69,42 +72,51 @@ def load_weights(module: nn.Module, weights: Mapping[str, np.ndarray]) -> None:
     module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
 
 
-def acting(network: UserNetwork, codec: ObservationCodec) -> "RowByRow":
-    """One for each process. A worker is sent a new policy each round, and only loads its weights."""
-    key = network.digest, codec, codec.layout
+def acting(network: UserNetwork, codec: ObservationCodec, block: int) -> "ActingModule":
+    """Kept by the process, so that a worker only loads the weights of each round's policy."""
+    key = network.digest, codec, codec.layout, block
     if (found := _acting.get(key)) is None:
         if len(_acting) >= _MOST_KEPT:
             _acting.clear()
-        found = _acting[key] = RowByRow(network, codec)
+        found = _acting[key] = ActingModule(network, codec, block)
     return found
 
 
-class RowByRow:
-    """Acts with a forward pass for each row, from memory of its own.
+class ActingModule:
+    """Gives a row the same features however the envs are split among workers.
 
-    torch rounds differently with a batch's size, a row's place in it and its address.
+    torch rounds differently with a batch's size, a row's place in it and its address. So each pass
+    has ``block`` rows, in memory of its own, and an env always has the same place among them.
     """
 
-    def __init__(self, network: UserNetwork, codec: ObservationCodec) -> None:
-        self._module, self._codec = build(network, codec), codec
+    def __init__(self, network: UserNetwork, codec: ObservationCodec, block: int) -> None:
+        self._module, self._codec, self._block = build(network, codec), codec, block
         self._arrange, self._lock = arranger(codec), Lock()
-        self._inputs = [torch.tensor(leaf) for leaf in codec.leaves(codec.empty(1))]
+        self._inputs = [torch.tensor(leaf) for leaf in codec.leaves(codec.empty(block))]
         self._views = [tensor.numpy() for tensor in self._inputs]
         self._loaded: Mapping[str, np.ndarray] | None = None
 
-    def __call__(self, weights: Mapping[str, np.ndarray], rows: np.ndarray) -> np.ndarray:
-        features = []
+    def __call__(self, weights: Mapping[str, np.ndarray], rows: np.ndarray, first: int) -> Any:
+        block, before = self._block, first % self._block
+        after = -(before + len(rows)) % block
+        # Places that other workers' envs have are filled with real observations.
+        filled = (
+            rows.take(range(-before, len(rows) + after), 0, mode="clip")
+            if before or after
+            else rows
+        )
+        leaves, features = self._codec.leaves(filled), []
         with self._lock, torch.no_grad(), _as_in_training(), _one_thread():
             if weights is not self._loaded:
                 self._loaded = None
                 load_weights(self._module, weights)
                 self._loaded = weights
-            for row in zip(*self._codec.leaves(rows), strict=True):
-                for view, values in zip(self._views, row, strict=True):
-                    view[0] = values
-                # It may be a view of the input.
+            for start in range(0, len(filled), block):
+                for view, leaf in zip(self._views, leaves, strict=True):
+                    view[...] = leaf[start : start + block]
+                # A copy, since it may be a view of the input.
                 features.append(self._module(self._arrange(self._inputs)).numpy().copy())
-        return np.concatenate(features, dtype=np.float32)
+        return np.concatenate(features, dtype=np.float32)[before : before + len(rows)]
 
 
 class UserModule(nn.Module):
@@ -112,12 +124,15 @@ class UserModule(nn.Module):
 
     draws: torch.Tensor
 
-    def __init__(self, network: UserNetwork, codec: ObservationCodec, seed: int) -> None:
+    def __init__(
+        self, network: UserNetwork, codec: ObservationCodec, seed: int, num_envs: int
+    ) -> None:
         super().__init__()
         self._network, self._arrange = network, arranger(codec)
         self.module = build(network, codec, seed)
         with _seeded(0, _CPU):
             self.features: int = _example_features(self.module, codec).shape[1]
+        self._block = _block_size(self.module, codec, num_envs)
         # The seed of the next pass's dropout. As a buffer it is in every checkpoint.
         self.register_buffer("draws", torch.tensor(seed))
 
@@ -136,8 +151,28 @@ class UserModule(nn.Module):
         return features.float()
 
     def describe(self) -> UserEncoder:
-        state = self.module.state_dict()
-        return UserEncoder(self._network, {k: v.cpu().numpy().copy() for k, v in state.items()})
+        weights = {k: v.cpu().numpy().copy() for k, v in self.module.state_dict().items()}
+        return UserEncoder(self._network, weights, self._block)
+
+
+@torch.no_grad()
+def _block_size(module: nn.Module, codec: ObservationCodec, num_envs: int) -> int:
+    """1 if the Module's shapes or branches follow its values, as in ``items[mask]``.
+
+    One env's observation would then change how another's rounds. Such a Module raises on meta
+    tensors, which have shapes and no values.
+    """
+    size = min(num_envs, _MOST_BLOCK)
+    leaves = codec.leaves(codec.empty(size))
+    if size == 1 or sum(leaf[0].size for leaf in leaves) > _MOST_BLOCK_VALUES:
+        return 1
+    batch = arranger(codec)([torch.tensor(leaf, device="meta") for leaf in leaves])
+    try:
+        with _seeded(0, _CPU), _as_in_training():
+            deepcopy(module).to("meta")(batch)
+    except Exception:
+        return 1
+    return size
 
 
 @torch.no_grad()

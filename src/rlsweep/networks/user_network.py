@@ -16,9 +16,14 @@ class UserEncoder:
     network: UserNetwork
     weights: Mapping[str, np.ndarray]
     """The Module's ``state_dict``. They never change."""
+    block: int = 1
+    """How many training envs share a forward pass. A policy file does not keep it."""
+    first_env: int | None = None
+    """The index of the first row's env, if the rows are those of training envs, in order."""
 
     def __call__(self, codec: ObservationCodec, rows: np.ndarray) -> np.ndarray:
         """Encoded observations to ``[rows, features]``."""
         from rlsweep.networks.user_module import acting
 
-        return acting(self.network, codec)(self.weights, rows)
+        block = 1 if self.first_env is None else self.block
+        return acting(self.network, codec, block)(self.weights, rows, self.first_env or 0)
