@@ -122,6 +122,7 @@ class ArrayLearner:
     update: Any
     metrics: Any
     get_optimizer: Any
+    get_optimizers_for_module: Any
     register_optimizer: Any
 
     @classmethod
@@ -228,8 +229,24 @@ class ArrayLearner:
 
     def postprocess_gradients(self, gradients_dict: dict[Any, Any]) -> Any:
         """RLlib expects a gradient for every weight, but some may be frozen or not due."""
+        if self.task.network:
+            return {}
         given = {key: gradient for key, gradient in gradients_dict.items() if gradient is not None}
         return super().postprocess_gradients(given)  # type: ignore[misc]
+
+    def apply_gradients(self, gradients_dict: dict[Any, Any]) -> None:
+        """RLlib clips and checks each tensor in turn, and a user's Module may have many."""
+        if not self.task.network:
+            return super().apply_gradients(gradients_dict)  # type: ignore[misc]
+        for name, optimizer in self.get_optimizers_for_module(DEFAULT_MODULE_ID):
+            [group], limit = optimizer.param_groups, self.task.params.grad_clip or math.inf
+            norm = nn.utils.clip_grad_norm_(group["params"], limit, foreach=True).item()
+            if not math.isfinite(norm):
+                raise DivergedError
+            key = DEFAULT_MODULE_ID, f"gradients_{name}_global_norm"
+            self.metrics.log_value(key, norm, window=1)
+            optimizer.step()
+        return None
 
     def logged(self, **keys: str) -> dict[str, float]:
         """Figures of RLlib's last update, under our names."""
