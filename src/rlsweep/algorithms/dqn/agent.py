@@ -25,7 +25,7 @@ from rlsweep.algorithms.dqn.step import DQNStep
 from rlsweep.algorithms.learner import Module, Tensors
 from rlsweep.algorithms.off_policy import OffPolicyAgent, ReplayLearner
 from rlsweep.networks.description import Network
-from rlsweep.networks.policy import EpsilonGreedy, Head
+from rlsweep.networks.policy import EpsilonGreedy, Head, for_envs
 from rlsweep.networks.torch_network import MLP
 from rlsweep.sampling.replay import Transitions
 from rlsweep.sampling.rollout import Rollout
@@ -125,6 +125,6 @@ class DQNAgent(OffPolicyAgent):
         if not self.params.cut_n_step or self.params.n_step == 1:
             return None
         rows = rollout.observations[:-1].reshape(rollout.rewards.size, -1)
-        policy, chunks = self.policy(0), self.task.observations.chunks(len(rows))
+        policy, chunks = for_envs(self.policy(0), 0), self.task.observations.chunks(len(rows))
         greedy = np.concatenate([policy.act(rows[chunk]).actions for chunk in chunks])
         return greedy != rollout.actions.ravel()
