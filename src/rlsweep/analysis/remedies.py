@@ -102,7 +102,9 @@ def _facts(result: VariantResults) -> dict[str, Any]:
 
 def nothing_learned(result: VariantResults) -> str:
     """Inputs and rewards of the wrong scale stop learning, however long it runs."""
-    keys = ("params.normalize_observations", "params.normalize_rewards")
+    keys = ["params.normalize_observations", "params.normalize_rewards"]
+    if result.settings.get("network"):  # It gets its observations as they are.
+        keys = keys[1:]
     # One that was derived is off for a reason.
     chosen = (key for key in keys if key not in result.variant.reasons)
     off = [f"`{key}: true`" for key in chosen if result.settings.get(key) is False]

@@ -4,12 +4,15 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
 from rlsweep import values
 from rlsweep.spelling import closest
+
+if TYPE_CHECKING:
+    from rlsweep.spec.settings import Evaluation, FinalTest
 
 Attributes = dict[str, Any]
 Points = tuple[tuple[int, Any], ...]
@@ -64,6 +67,16 @@ class Lessons:
 
 
 Curriculum = Schedules | Lessons
+
+
+def for_scoring(
+    lessons: tuple[Mapping[str, Any], ...], section: "Evaluation | FinalTest | None"
+) -> tuple[Mapping[str, Any], ...]:
+    """Those of an env that scores. Only the last counts, less what the section itself sets."""
+    if not (lessons and section and (section.env_config or section.wrappers is not None)):
+        return lessons
+    written = _dotted(section.env_config)
+    return ({name: value for name, value in lessons[-1].items() if name not in written},)
 
 
 def _value_at(points: Points, env_steps: int, glides: bool = True) -> Any:
