@@ -64,7 +64,7 @@ def test_damage_anywhere_is_explained(random_policy):
 
 def test_a_newer_format_asks_for_an_upgrade(random_policy, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(policy_file, "FORMAT_VERSION", 99)
+        patch.setattr(policy_file, "_PLAIN_VERSION", 99)
         data = write_policy(random_policy(Discrete(3), Discrete(2)))
     with pytest.raises(StorageError, match=r"(?s)format 99.*Upgrade"):
         read_policy(data)

@@ -1,12 +1,12 @@
 """A policy as an ONNX graph from the env's raw observation to the env's action."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count, islice
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, compose, helper, numpy_helper
 
 from rlsweep.envs.spaces import ActionCodec, ObservationCodec
 from rlsweep.envs.spaces.cameras import image_shape
@@ -22,6 +22,8 @@ from rlsweep.networks.policy import (
     SquashedGaussian,
     Stochastic,
 )
+from rlsweep.networks.policy_file import without_code
+from rlsweep.networks.saved_encoder import OnnxEncoder, leaf_name
 
 # Unity Sentis 2.1 reads no later operator set.
 OPSET, IR_VERSION = 15, 8
@@ -34,15 +36,13 @@ def input_name(part: Part) -> str:
     return f"observation.{name}" if is_taken else name
 
 
-def to_onnx(policy: NumpyPolicy) -> bytes:
+def to_onnx(policy: NumpyPolicy, place: str = "export") -> bytes:
     """Observations and actions have their space's dtype, and a batch axis in front."""
-    graph, network = _Graph(), policy.network
+    graph, network = _Graph(), without_code(policy, place).network
     codec = network.observations
     for part in codec.parts:
         graph.input(input_name(part), part.dtype, part.shape)
-    features = [_vector(graph, network)] if codec.vector_size else []
-    features += [_camera(graph, *pair) for pair in zip(codec.cameras, network.cameras, strict=True)]
-    x = graph.add("Concat", *features, axis=1)
+    x = _features(graph, network)
     if network.memory:
         remembered, state = _lstm(graph, x, network.memory)
         x = graph.add("Concat", x, remembered, axis=1)
@@ -62,7 +62,7 @@ def to_onnx(policy: NumpyPolicy) -> bytes:
     inputs = list(graph.inputs.values())
     model = helper.make_model(
         helper.make_graph(graph.nodes, "policy", inputs, graph.outputs, graph.constants),
-        opset_imports=[helper.make_opsetid("", OPSET)],
+        opset_imports=[helper.make_opsetid("", graph.opset)],
         ir_version=IR_VERSION,
         producer_name="rlsweep",
     )
@@ -72,6 +72,7 @@ def to_onnx(policy: NumpyPolicy) -> bytes:
 
 class _Graph:
     def __init__(self) -> None:
+        self.opset = OPSET
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
         self.inputs: dict[str, onnx.ValueInfoProto] = {}
@@ -94,6 +95,19 @@ class _Graph:
         self.nodes.append(helper.make_node(operator, names, [result], **attributes))
         return result
 
+    def include(self, model: bytes, inputs: Mapping[str, str]) -> str:
+        """Another model's nodes, fed by the names of its inputs. Returns its first output."""
+        prefix, other = "/network/", onnx.load_from_string(model)
+        self.opset = max(each.version for each in other.opset_import if not each.domain)
+        for used in other.graph.input:
+            self.nodes.append(
+                helper.make_node("Identity", [inputs[used.name]], [prefix + used.name])
+            )
+        inner = compose.add_prefix_graph(other.graph, prefix)
+        self.nodes += inner.node
+        self.constants += inner.initializer
+        return str(inner.output[0].name)
+
     def reshape(self, x: str, shape: tuple[int, ...]) -> str:
         return self.add("Reshape", x, np.array([-1, *shape], np.int64))
 
@@ -107,6 +121,26 @@ class _Graph:
         name = f"/constant_{len(self.constants)}"
         self.constants.append(numpy_helper.from_array(np.asarray(value), name))
         return name
+
+
+def _features(graph: _Graph, network: Network) -> str:
+    codec = network.observations
+    if isinstance(network.encoder, OnnxEncoder):
+        leaves = {leaf_name(n): _leaf(graph, part) for n, part in enumerate(codec.parts)}
+        return graph.include(network.encoder.model, leaves)
+    features = [_vector(graph, network)] if codec.vector_size else []
+    features += [_camera(graph, *pair) for pair in zip(codec.cameras, network.cameras, strict=True)]
+    return graph.add("Concat", *features, axis=1)
+
+
+def _leaf(graph: _Graph, part: Part) -> str:
+    """As ``ObservationCodec.leaves`` gives it to a user's network."""
+    if part.kind == "one_hot":
+        x = graph.add("Cast", input_name(part), to=TensorProto.INT64)
+        return graph.add("Sub", x, np.array(part.starts, np.int64).reshape(part.shape))
+    x = graph.add("Cast", input_name(part), to=TensorProto.FLOAT)
+    is_scaled = part.is_bytes and (part.low, part.scale) == (0, 1 / 255)
+    return graph.add("Div", x, np.float32(255)) if is_scaled else x
 
 
 def _vector(graph: _Graph, network: Network) -> str:

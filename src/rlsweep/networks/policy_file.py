@@ -11,12 +11,24 @@ from typing import Any
 
 import numpy as np
 
+from rlsweep.envs.faults import env_line, one_line
 from rlsweep.envs.spaces import ActionCodec, ObservationCodec
+from rlsweep.envs.user_code import UserNetwork
 from rlsweep.errors import InputError, StorageError
 from rlsweep.networks.description import LSTM, Conv, Dense, Network
 from rlsweep.networks.policy import HEADS, NumpyPolicy, Policy
+from rlsweep.networks.saved_encoder import (
+    OnnxEncoder,
+    UntrustedEncoder,
+    encoder_record,
+    read_encoder,
+    require_packages,
+)
+from rlsweep.networks.user_network import UserEncoder
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+# A policy that has no user's network stays readable by releases that know of none.
+_PLAIN_VERSION = 2
 
 _MANIFEST = "policy.json"
 _DAMAGE = (
@@ -46,8 +58,14 @@ def write_policy(policy: Policy, training: Mapping[str, np.ndarray] | None = Non
     kind = next(name for name, known in HEADS.items() if type(head) is known)
     shape = {"kind": kind, **plain(head)}
     shape.pop("max_hold", None)  # Only training holds actions, so the format has no such key.
-    manifest = {"format_version": FORMAT_VERSION, "actions": shape.pop("actions"), "head": shape}
+    manifest = {"format_version": _PLAIN_VERSION, "actions": shape.pop("actions"), "head": shape}
     manifest |= plain(network) | {"training": dict(training or {})}
+    manifest["observations"], files = plain(network.observations), dict[str, bytes]()
+    if network.encoder:
+        manifest["encoder"], files = encoder_record(network.encoder)
+        manifest["format_version"] = FORMAT_VERSION
+    else:
+        del manifest["encoder"], manifest["observations"]["layout"]
     manifest |= {} if policy.greedy else {"greedy": False}
     text, buffer = json.dumps(manifest, default=plain), io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
@@ -55,16 +73,57 @@ def write_policy(policy: Policy, training: Mapping[str, np.ndarray] | None = Non
         for index, array in enumerate(arrays):
             with archive.open(zipfile.ZipInfo(f"{index}.npy"), "w") as file:
                 np.save(file, array, allow_pickle=False)
+        for name, content in files.items():
+            archive.writestr(zipfile.ZipInfo(name), content)
     return buffer.getvalue()
 
 
-def read_policy(data: bytes, place: str = "policy file") -> NumpyPolicy:
+def read_policy(
+    data: bytes, place: str = "policy file", network: UserNetwork | None = None
+) -> NumpyPolicy:
+    """It runs no stored code. ``network`` is the experiment's own, which gets the stored weights.
+
+    Without that, a policy with a user's network acts only ``with_stored_code``.
+    """
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            return _from_archive(archive, place)
+            return _from_archive(archive, place, network)
     except _DAMAGE as error:
         cause = f"the policy is damaged or cut off ({error})."
         raise StorageError(place, cause, "Copy it again, or use the other checkpoint.") from error
+
+
+def stored_network(policy: NumpyPolicy) -> UserNetwork | None:
+    """The code that has to be trusted before it can act."""
+    encoder = policy.network.encoder
+    return encoder.network if isinstance(encoder, UntrustedEncoder) else None
+
+
+def with_stored_code(policy: NumpyPolicy, place: str) -> NumpyPolicy:
+    """Builds any network of the user's from the file's source. The caller vouches for that."""
+    if not isinstance(stored := policy.network.encoder, UntrustedEncoder):
+        return policy
+    require_packages(place, "torch")
+    encoder, codec = UserEncoder(stored.network, stored.weights), policy.observations
+    try:
+        encoder(codec, codec.encode(codec.space().sample())[None])
+    except Exception as error:
+        where = f" at {line}" if (line := env_line(error)) else ""
+        cause = f"the stored network {stored.network.name} raised {one_line(error)}{where}"
+        raise InputError(place, cause, "Install the packages that it was trained with.") from error
+    return replace(policy, network=replace(policy.network, encoder=encoder))
+
+
+def without_code(policy: NumpyPolicy, place: str) -> NumpyPolicy:
+    """With any network of the user's as an ONNX model."""
+    if (encoder := policy.network.encoder) is None or isinstance(encoder, OnnxEncoder):
+        return policy
+    require_packages(place, "onnx", "onnxruntime")
+    from rlsweep.networks.saved_as_onnx import encoder_model
+
+    model = encoder_model(encoder, policy.observations, place)
+    encoder = OnnxEncoder(encoder.network, encoder.weights, model=model)
+    return replace(policy, network=replace(policy.network, encoder=encoder))
 
 
 def save_policy(policy: Policy, path: Path) -> Path:
@@ -72,7 +131,8 @@ def save_policy(policy: Policy, path: Path) -> Path:
     path = path.expanduser()
     if path.suffix.lower() not in ("", ".zip") or path.is_dir():
         raise InputError(str(path), "a policy is saved as one zip.", "End its name in .zip.")
-    path, data = path if path.suffix else path.with_suffix(".zip"), write_policy(policy)
+    path = path if path.suffix else path.with_suffix(".zip")
+    data = write_policy(without_code(policy, str(path)) if type(policy) is NumpyPolicy else policy)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
@@ -89,7 +149,10 @@ def open_policy(path: Path) -> NumpyPolicy:
     except OSError as error:
         cause = f"this could not be read: {error.strerror or error}."
         raise InputError(str(path), cause, "Name the file that policy.save wrote.") from error
-    return checked_policy(data, str(path))
+    policy = checked_policy(data, str(path))
+    if policy.network.encoder:
+        require_packages(str(path), "onnxruntime")
+    return policy
 
 
 def checked_policy(data: bytes, place: str) -> NumpyPolicy:
@@ -104,10 +167,15 @@ def checked_policy(data: bytes, place: str) -> NumpyPolicy:
             place, f"this is not a zip with a {_MANIFEST}, so it is no policy.", remedy
         )
     try:
-        return read_policy(data, place)
+        policy = read_policy(data, place)
     except StorageError as error:
         remedy = error.remedy.replace("use the other checkpoint", "save it again")
         raise InputError(place, error.cause, remedy) from error
+    if network := stored_network(policy):
+        cause = f"this is a trial's own file, which holds the code of the network {network.name}."
+        remedy = "Name its results folder, or a zip that `rlsweep export` has written from that."
+        raise InputError(place, cause, remedy)
+    return policy
 
 
 def is_sb3_model(data: bytes) -> bool:
@@ -138,7 +206,7 @@ def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     return np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
 
 
-def _from_archive(archive: zipfile.ZipFile, place: str) -> NumpyPolicy:
+def _from_archive(archive: zipfile.ZipFile, place: str, own: UserNetwork | None) -> NumpyPolicy:
     manifest = json.loads(archive.read(_MANIFEST))
     if (version := manifest["format_version"]) > FORMAT_VERSION:
         cause = f"the policy has format {version}, and this rlsweep reads {FORMAT_VERSION}."
@@ -151,7 +219,10 @@ def _from_archive(archive: zipfile.ZipFile, place: str) -> NumpyPolicy:
             return _array(archive, value)
         return value
 
-    memory = loaded(manifest.get("memory"))
+    memory, encoder = loaded(manifest.get("memory")), None
+    if record := manifest.get("encoder"):
+        weights = loaded(record["weights"])
+        encoder = UserEncoder(own, weights) if own else read_encoder(record, weights, archive.read)
     network = Network(
         ObservationCodec.from_json(manifest["observations"]),
         tuple(Dense(**loaded(layer)) for layer in manifest["layers"]),
@@ -160,6 +231,7 @@ def _from_archive(archive: zipfile.ZipFile, place: str) -> NumpyPolicy:
         loaded(manifest["mean"]),
         loaded(manifest["scale"]),
         LSTM(**{name: Dense(**part) for name, part in memory.items()}) if memory else None,
+        encoder,
     )
     head = loaded(manifest.get("head", {"kind": "greedy"}))
     actions = ActionCodec.from_json(manifest["actions"])

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,6 +13,7 @@ from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.errors import InputError
 from rlsweep.networks.policy import NumpyPolicy, Squashed, SquashedGaussian, Stochastic
 from rlsweep.networks.policy_file import read_policy, write_policy
+from rlsweep.networks.user_network import UserEncoder
 from rlsweep.planning.spaces import space_difference
 from rlsweep.spec.experiment import Variant
 
@@ -84,6 +86,8 @@ class StartPolicies:
         if ALGORITHMS[algorithm].agent != ALGORITHMS[settings.algorithm].agent:
             cause = f"{misfit}: algorithm is {algorithm} there, but {settings.algorithm} here."
             raise InputError(place, cause, f"Set `algorithm: {algorithm}`.")
+        if difference := _network_difference(network.encoder, variant):
+            raise InputError(place, f"{misfit}: {difference[0]}.", difference[1])
         pairs: dict[str, tuple[Any, Any]] = {
             "hiddens": (tuple(len(layer.bias) for layer in network.layers[:-1]), params.hiddens),
             "activation": (network.activation, params.activation),
@@ -103,6 +107,24 @@ class StartPolicies:
             raise InputError(
                 place, f"{misfit}: {'; '.join(causes)}.", f"Set {' and '.join(lines)}."
             )
+
+
+def _network_difference(stored: UserEncoder | None, variant: Variant) -> tuple[str, str] | None:
+    """A cause and a remedy. Its file may have been edited, as it often holds the env as well."""
+    settings, ours = variant.settings, "the built-in one"
+    # Either FILE:Name, or the text that stands for a Python object.
+    here = re.sub(r"^.*:|^<| [0-9a-f]{12}>$", "", settings.network or ours)
+    if (there := stored.network.name if stored else ours) != here:
+        remedy = f"Name {there} under `network`." if stored else "Leave out `network`."
+        return f"the network is {there} there, but {here} here", remedy
+    configs = (stored.network.config if stored else {}, settings.network_config)
+    there, here = (json.dumps(dict(config), sort_keys=True) for config in configs)
+    if there != here:
+        return (
+            f"network_config is {there} there, but {here} here",
+            f"Set `network_config: {there}`.",
+        )
+    return None
 
 
 def saved_start(label: str, policy: NumpyPolicy) -> StartPolicies:

@@ -1,7 +1,7 @@
 """What this user lets a results folder make them run or obey.
 
 Anyone may have written a folder, so nothing in one can vouch for it. The user's config folder
-holds a digest of each env that they have run, each job that they have submitted and whatever they
+holds a digest of each env and network that they have run, each job that they have submitted and whatever they
 have said that they trust. Digests are of content: a folder may be moved, fetched or written by a
 cluster, and an edit of it matches none.
 """
@@ -21,6 +21,7 @@ from rlsweep.results.store import Store
 
 if TYPE_CHECKING:
     from rlsweep.envs.loading.resolved import ResolvedEnv
+    from rlsweep.envs.user_code import UserNetwork
 
 
 def trusted_folder() -> Path:
@@ -76,6 +77,49 @@ def trusted_env(store: Store, sweep: SweepRecord, key: str) -> "ResolvedEnv":
             f"If the folder is yours, or you trust who made it: {trust_command(location)}",
         )
     return env
+
+
+def trust_own_networks(networks: Iterable["UserNetwork | None"]) -> None:
+    """For those of the user's own experiment."""
+    for network in filter(None, networks):
+        trust_own(network_content(network))
+
+
+def require_trusted_network(store: Store, data: bytes, place: str) -> None:
+    """For a policy file of this folder, before it is played ``with_stored_code``."""
+    from rlsweep.networks.policy_file import read_policy, stored_network
+
+    network, location = stored_network(read_policy(data, place)), store.folder.location
+    if network and not is_trusted(network_content(network)):
+        raise InputError(
+            location,
+            f"this would run the code of the network {network.name} as the folder has it, and you "
+            "have not run that code from this account.",
+            f"If the folder is yours, or you trust who made it: {trust_command(location)}",
+        )
+
+
+def trust_stored_networks(store: Store, sweep: SweepRecord) -> list[str]:
+    """Those in the policies that the folder has now. Returns a line for each."""
+    from rlsweep.networks.policy_file import read_policy, stored_network
+
+    lines = []
+    for trial in (each for each in sweep.all_trials() if each.variant.settings.get("network")):
+        for which in store.manifest(trial.id).policies:
+            name, data = store.policy(trial.id, which)
+            policy = read_policy(data, store.folder.place(f"trials/{trial.id}/{name}"))
+            if network := stored_network(policy):
+                trust(network_content(network))
+                lines.append(f"the network {network.name}, with the code in its policy files")
+    return lines
+
+
+def network_content(network: "UserNetwork") -> Any:
+    from rlsweep.networks.saved_encoder import network_record
+
+    record, files = network_record(network)
+    digests = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+    return ["network", json.loads(json.dumps(record)), digests]
 
 
 def trust_command(location: str) -> str:

@@ -13,10 +13,9 @@ from rlsweep.envs.seeds import Stream
 from rlsweep.envs.spaces import ActionCodec, ObservationCodec
 from rlsweep.envs.spaces.observations import CamerasError, dotted
 from rlsweep.errors import InputError, RlsweepError, TrialError
-from rlsweep.evaluation.kept_baselines import kept
+from rlsweep.evaluation.baselines.stored import trusted_baseline
 from rlsweep.evaluation.scoring import score
 from rlsweep.networks.policy import NumpyPolicy
-from rlsweep.networks.policy_file import read_policy
 from rlsweep.planning.spaces import space_difference
 from rlsweep.redaction import masked, remember_secrets
 from rlsweep.results.frames import StoredSweep
@@ -37,7 +36,7 @@ from rlsweep.spec.layers import merged, stack
 from rlsweep.spec.settings import Evaluation
 from rlsweep.spec.trial import Trial
 from rlsweep.spec.validation import validated
-from rlsweep.sweep.stored_policies import require_checkpoint
+from rlsweep.sweep.stored_policies import policy_of, require_checkpoint
 
 _ENV_OPTIONS = ("env_config", "wrappers", "max_episode_steps")
 Rows = list[dict[str, Any]]
@@ -68,8 +67,7 @@ class Rescoring:
         return self._envs[key]
 
     def policy(self, trial: Trial[VariantRecord], checkpoint: str) -> NumpyPolicy:
-        name, data = self.store.policy(trial.id, checkpoint)
-        policy = read_policy(data, self.store.folder.place(f"trials/{trial.id}/{name}"))
+        policy = policy_of(self.store, trial.id, checkpoint)
         if self.sample or not trial.variant.greedy:
             policy = replace(policy, greedy=False)
         if policy.greedy or (policy := lifted_policy(policy, trial.variant.algorithm)).can_sample:
@@ -93,17 +91,11 @@ class Rescoring:
         """Each one's play of the trial's episodes, and a note on each that could not play."""
         played, notes = {}, []
         for name, identity in trial.variant.baselines.items():
-            if (baseline := kept(identity)) is None:
-                notes.append(
-                    f"The baseline {name} is left out, as a results folder does not hold its code. "
-                    "Run the experiment from this account, which trains only what is missing."
-                )
-                continue
             try:
+                baseline = trusted_baseline(self.store, name, identity)
                 with self.opened(trial) as env:
-                    played[name] = replace(baseline, name=name).score(
-                        env, range(self.episodes), _timeout_s(trial.variant)
-                    )
+                    timeout_s = _timeout_s(trial.variant)
+                    played[name] = baseline.score(env, range(self.episodes), timeout_s)
             except RlsweepError as error:
                 notes.append(f"The baseline {name} is left out. {error}")
         return played, notes
@@ -193,6 +185,12 @@ class Rescoring:
         factory = replace(
             factory,
             config=merged(factory.config, given.env_config),
+            # A curriculum's final lesson would undo the change.
+            attributes={
+                name: value
+                for name, value in factory.attributes.items()
+                if name.partition(".")[0] not in given.env_config
+            },
             wrappers=wrappers,
             max_episode_steps=limit or factory.max_episode_steps,
         )

@@ -13,6 +13,7 @@ from rlsweep.planning.trials import PlannedVariant
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.records import VariantRecord
 from rlsweep.results.store import Store
+from rlsweep.results.trust import require_trusted_network
 from rlsweep.spec.trial import Trial
 
 
@@ -45,7 +46,9 @@ def top_policy(written: str, base_dir: Path) -> bytes | None:
     if "://" not in location and not Path(location, "sweep.json").is_file():
         return None
     policies = _load(written, base_dir)
-    return policies.for_seed(policies.top_seed).data
+    data = policies.for_seed(policies.top_seed).data
+    require_trusted_network(Store(location), data, written)
+    return data
 
 
 def _is_zip(path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""Finding a stored policy, reading it and exporting it. None of this needs Ray, torch or an env."""
+"""Finding a stored policy, reading it and exporting it. Only a user's own network needs torch."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -6,11 +6,12 @@ from pathlib import Path
 from rlsweep.analysis.ranking import top_trial
 from rlsweep.errors import InputError
 from rlsweep.networks.policy import NumpyPolicy
-from rlsweep.networks.policy_file import read_policy, save_policy
+from rlsweep.networks.policy_file import read_policy, save_policy, with_stored_code
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.outputs import writing
 from rlsweep.results.records import VariantRecord
 from rlsweep.results.store import Store
+from rlsweep.results.trust import require_trusted_network
 from rlsweep.spec.trial import Trial
 
 WHICH = {
@@ -44,7 +45,8 @@ def find_trial(store: Store, trial_id: str | None, checkpoint: str) -> Trial[Var
 
 def policy_of(store: Store, trial_id: str, checkpoint: str) -> NumpyPolicy:
     name, data = store.policy(trial_id, checkpoint)
-    return read_policy(data, store.folder.place(f"trials/{trial_id}/{name}"))
+    require_trusted_network(store, data, place := store.folder.place(f"trials/{trial_id}/{name}"))
+    return with_stored_code(read_policy(data, place), place)
 
 
 def export_policy(store: Store, trial_id: str | None, checkpoint: str, output: Path) -> list[str]:
@@ -63,9 +65,10 @@ def export_policy(store: Store, trial_id: str | None, checkpoint: str, output: P
     else:
         from rlsweep.networks.onnx_graph import signature, to_onnx
 
+        model = to_onnx(policy, str(output))
         with writing(output):
             output.parent.mkdir(parents=True, exist_ok=True)
-            output.write_bytes(model := to_onnx(policy))
+            output.write_bytes(model)
         lines += [f"  {line}" for line in signature(model)]
     if not policy.greedy:
         lines.append("It samples its actions, as it did when it was scored.")

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from rlsweep.algorithms.agent import Agent
+from rlsweep.errors import TrialError
 from rlsweep.networks.policy_file import read_policy, read_training_arrays
+from rlsweep.networks.user_network import UserEncoder
 from rlsweep.planning.start import StartPolicy
 
 _MOMENTS = ("count", "mean", "variance")
@@ -30,6 +32,8 @@ def training_arrays(agent: Agent) -> dict[str, np.ndarray]:
 def warm_start(agent: Agent, start: StartPolicy) -> None:
     """Weights that the file lacks, as format 1 does the value net, keep their fresh values."""
     policy, stored = read_policy(start.data), read_training_arrays(start.data)
+    if encoder := policy.network.encoder:
+        _require_same_weights(encoder, agent.policy(0).network.encoder)
     kept = {name: array for name, array in stored.items() if name not in start.afresh}
     agent.learner.start_from(policy, kept)
 
@@ -44,6 +48,19 @@ def warm_start(agent: Agent, start: StartPolicy) -> None:
     if scaler := agent.reward_scaler:
         scaler.set_state(_moments(stored, "reward_scaler"))
         scaler.largest = float(stored.get("reward_scaler.largest", 0))
+
+
+def _require_same_weights(stored: UserEncoder, fresh: UserEncoder | None) -> None:
+    """Planning builds no network, so it has compared only their names and arguments."""
+    assert fresh is not None
+    there, here = ({k: v.shape for k, v in each.weights.items()} for each in (stored, fresh))
+    for name in there | here:
+        if there.get(name) != here.get(name):
+            raise TrialError(
+                f"start_from: the network {fresh.network.name} has changed: its {name} is "
+                f"{there.get(name, 'absent')} there, but {here.get(name, 'absent')} here.\n"
+                "  Give it the layers that it was trained with, or leave out start_from."
+            )
 
 
 def _moments(stored: dict[str, np.ndarray], name: str) -> dict[str, Any]:
