@@ -248,6 +248,7 @@ class ArrayLearner:
             optimizer.step()
         return None
 
+    @torch.no_grad()
     def logged(self, **keys: str) -> dict[str, float]:
         """Figures of RLlib's last update, under our names."""
         return {
