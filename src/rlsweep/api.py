@@ -203,12 +203,13 @@ def prepare(
 
 def checked(plan: "Plan", display: "Display") -> "Plan":
     """The plan once its envs have been exercised, with their warnings shown."""
-    from rlsweep.evaluation.kept_baselines import keep
-    from rlsweep.results.trust import trust_own_envs
+    from rlsweep.evaluation.baselines.stored import trust_own_baselines
+    from rlsweep.results.trust import trust_own_envs, trust_own_networks
 
     plan = plan.checked()
     trust_own_envs(plan.envs.values())
-    keep(each for planned in plan.variants for each in plan.baselines_of(planned).values())
+    trust_own_networks(planned.network for planned in plan.variants)
+    trust_own_baselines(plan.baselines.values())
     for note in dict.fromkeys(note for env in plan.envs.values() for note in env.notes):
         display.note(note)
     for warning in dict.fromkeys(w for check in plan.checks.values() for w in check.warnings):

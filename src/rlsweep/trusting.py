@@ -27,6 +27,7 @@ def trust(folder: str | os.PathLike[str]) -> list[str]:
             if found := read_files(store, identity):
                 trusted.trust(baseline_content(found))
                 lines.append(f"the baseline {name}, with the files in {baseline_folder(identity)}")
+        lines += trusted.trust_stored_networks(store, sweep)
     if job:
         trusted.trust(job.content)
         lines.append(f"the cluster at {job.jobs_url}, which gets your Ray token")

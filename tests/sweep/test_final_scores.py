@@ -2,10 +2,12 @@
 
 import pickle
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
+import rlsweep
 from rlsweep import api
 from rlsweep.analysis.ranking import rankings
 from rlsweep.analysis.variants import variant_results
@@ -212,6 +214,45 @@ def test_a_function_from_python_travels_in_a_submitted_job():
     sent = pickle.loads(job_files(plan, "out", RunOptions())[JOB_FILE])[0].for_folder(None)
     there, here = (each.baselines_of(each.variants[0])["mine"] for each in (sent, plan))
     assert there.identity == here.identity
+
+
+def test_stored_baselines_play_anywhere_but_only_once_trusted(tmp_path, monkeypatch, capsys):
+    def played(**options):
+        return set(rlsweep.load("copy").evaluate(episodes=2, **options)["variant"])
+
+    ran(baselines=RULE | {"packed": lambda observation: 1})
+    fetch(Store("out"), Store("copy"))
+    Path("rules.py").unlink()
+    assert played() == {"ppo", "rule", "packed", "random"}
+
+    [pickled] = Path("copy/source/baselines").glob("*/object.pkl")
+    original = pickled.read_bytes()
+    pickled.write_bytes(b"cos\nmkdir\n(Vunpickled\ntR.")
+    assert played() == played(all_trials=True) == {"ppo", "rule", "random"}
+    assert "rlsweep trust" in capsys.readouterr().err and not Path("unpickled").exists()
+
+    pickled.write_bytes(original)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "another account"))
+    assert sum("the baseline" in line for line in rlsweep.trust("copy")) == 2
+    assert played(all_trials=True) == {"ppo", "rule", "packed", "random"}
+    assert [path.name for path in (tmp_path / "another account/rlsweep").iterdir()] == ["trusted"]
+
+
+def test_no_credentials_are_stored_with_a_baseline(monkeypatch):
+    Path("credentials.py").write_text("KEY = 'hunter2'")
+    Path(".env").write_text("KEY=hunter2")
+    rule = "def rule(obs): return int(credentials.KEY in open('.env').read())"
+    Path("mine.py").write_text(f"import credentials\n{rule}")
+    monkeypatch.syspath_prepend(Path.cwd())
+    try:
+        import mine
+
+        stored = ran(baselines={"named": "mine.py:rule", "packed": mine.rule})[0]
+    finally:
+        for name in ("mine", "credentials"):
+            sys.modules.pop(name, None)
+    assert set(means(stored, "validation")) == {"named", "packed", "random"}
+    assert not [path for path, data in files("out").items() if b"hunter2" in data]
 
 
 def test_check_plays_each_baseline():

@@ -116,7 +116,8 @@ def _job(
     # Whose native code crashed is not known.
     blamed = request.name + " or its baseline" * isinstance(player, Baseline)
     named = EnvRequest(blamed, Path(), places=request.places)
-    return ScoringJob(wanted, who, player, env, named, planned.settings.recovery.env_timeout)
+    timeout_s = planned.settings.recovery.env_timeout
+    return ScoringJob(wanted, who, player, env, named, timeout_s, planned.network)
 
 
 def _described(jobs: Sequence[ScoringJob]) -> str:

@@ -21,6 +21,7 @@ from rlsweep.envs.loading.edits import require_unchanged
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.request import EnvRequest
 from rlsweep.envs.seeds import Stream
+from rlsweep.envs.user_code import UserNetwork
 from rlsweep.errors import RlsweepError, StorageError
 from rlsweep.evaluation.baselines import Baseline
 from rlsweep.evaluation.scoring import score
@@ -41,6 +42,7 @@ class ScoringJob:
     env: ResolvedEnv
     request: EnvRequest
     timeout_s: float
+    network: UserNetwork | None
 
     def play(self) -> Rows:
         wanted, player, episodes = self.wanted, self.player, range(self.wanted.episodes)
@@ -52,7 +54,7 @@ class ScoringJob:
             if (data := player.read(wanted.player)) is None:
                 remedy = "Delete its folder and run the experiment again to train it afresh."
                 raise StorageError(player.place(wanted.player), "this file is missing.", remedy)
-            policy = read_policy(data, player.place(wanted.player))
+            policy = read_policy(data, player.place(wanted.player), self.network)
             return score(policy, env, episodes, sample=not policy.greedy)
 
     def falls_with(self, other: "ScoringJob") -> bool:

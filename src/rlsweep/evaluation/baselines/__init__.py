@@ -12,7 +12,7 @@ from rlsweep.envs.adapters.vec_env import Record, TimeStep, VecEnv, random_actio
 from rlsweep.envs.seeds import Stream, generator
 from rlsweep.errors import InputError
 from rlsweep.evaluation.scoring import play, score
-from rlsweep.networks.policy_file import read_policy
+from rlsweep.networks.policy_file import read_policy, with_stored_code
 from rlsweep.planning.spaces import space_difference
 
 
@@ -62,7 +62,8 @@ class PolicyBaseline(Baseline):
     def score(
         self, env: SeededEnv, episodes: Iterable[int], timeout_s: float | None = None
     ) -> list[Record]:
-        policy = read_policy(self.data, self.place)
+        # Whatever loaded it has required trust in any code that it holds.
+        policy = with_stored_code(read_policy(self.data, self.place), self.place)
         found = space_difference(policy, env.resolved, "there", "here")
         if not found and policy.observations.mask_size != env.resolved.observations.mask_size:
             where = "there" if policy.observations.mask_size else "here"
