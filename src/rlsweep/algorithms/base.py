@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field
 
+from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.request import RandomPlay
 from rlsweep.envs.spaces import ActionCodec, ObservationCodec
 from rlsweep.envs.user_code import UserNetwork
@@ -111,6 +112,7 @@ class ReplayParams(Params):
     prioritized: bool
     prioritized_beta: Share
     td_loss: Annotated[Literal["mse", "huber"], Word]
+    hindsight: bool = False
 
     def batch(self, num_envs: int, steps: int, scale: int) -> Batch:
         if max(self.minibatch_size, steps * scale) > self.buffer_size:
@@ -134,7 +136,7 @@ class ReplayParams(Params):
 
 def original_replay_params(td_loss: str) -> dict[str, Any]:
     shared = {"observation_epsilon": 1e-8, "prioritized_beta": 0.4, "normalize_rewards": False}
-    return shared | {"td_loss": td_loss}
+    return shared | {"td_loss": td_loss, "hindsight": False}
 
 
 @dataclass(frozen=True)
@@ -161,6 +163,8 @@ class TaskFacts:
     """None also for an env that counts its own steps."""
     random_play: Callable[[], RandomPlay]
     """The first call plays the env, which takes a while if the env is slow."""
+    goals: Any = None
+    """Of a goal env."""
 
 
 class Derived(NamedTuple):
@@ -222,6 +226,8 @@ class Task:
     is_stock: bool = False
     network: UserNetwork | None = None
     """The user's own, which gives the features that the heads read."""
+    env: ResolvedEnv | None = None
+    """For an agent that needs a copy of its own."""
 
     @property
     def autograd(self) -> bool:

@@ -110,6 +110,7 @@ class PlannedVariant(Variant):
 def task_of(settings: Settings, facts: EnvFacts) -> dict[str, Any]:
     written = settings.as_written()
     options = {key: written[key] for key in ("env_config", "wrappers", "max_episode_steps")}
+    options["env_config"] |= facts.final_lesson
     return {"env": facts.name, "source": facts.source_hash, **options}
 
 

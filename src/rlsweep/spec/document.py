@@ -163,7 +163,7 @@ class _Reader:
         # rlsweep knows the types of its own settings, but not those of the env's arguments.
         dotted = ".".join(map(str, (self._under, *(path or ()))))
         untyped = path is not None and re.search(
-            r"\b(env_config|wrappers|network_config)\b", dotted
+            r"\b(env_config|wrappers|network_config|curriculum)\b", dotted
         )
         if untyped and not getattr(node, "style", None) and text.lower() in _LOOKALIKES:
             raise self._error(

@@ -46,6 +46,7 @@ _ENV_KEYS = (
     "action_mask",
     "vectorize",
     "env_python",
+    "curriculum",
 )
 
 
@@ -75,6 +76,8 @@ class Variant:
             config=settings.env_config,
             wrappers=settings.wrappers,
             max_episode_steps=settings.max_episode_steps,
+            lessons=settings.final_lesson(settings.evaluation),
+            needs_success=False,
             places={**request.places, **{k: places[p] for k, p in paths.items() if p in places}},
         )
 
@@ -169,6 +172,8 @@ class Experiment:
             settings.vectorize,
             settings.env_python and _interpreter(self.base_dir, settings.env_python),
             files=settings.files,
+            lessons=settings.curriculum.lessons if settings.curriculum else (),
+            needs_success=getattr(settings.curriculum, "success_rate", None) is not None,
             objects={t: self.objects[t] for t in texts_in(of_env) if t in self.objects},
         )
         _require_objects(request, written, self.objects)

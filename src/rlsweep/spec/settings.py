@@ -10,7 +10,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, Se
 
 from rlsweep import values
 from rlsweep.algorithms.base import Params
-from rlsweep.spec.layers import merged
+from rlsweep.spec.curriculum import CurriculumSetting
+from rlsweep.spec.layers import lookup, merged
 from rlsweep.values import Count, Listed, Model, Number, Positive, Seconds, Word
 
 MAX_TRIALS = MAX_EPISODES = 100_000
@@ -20,7 +21,7 @@ AFTER_TRAINING = ("test", "baselines", "same_reward")
 _ONLY_IF_SET = (*AFTER_TRAINING, "network", "network_config", "demonstrations", "curriculum")
 _COLUMNS = {
     *("trial", "kind", "terminated", "env_steps", "env_index", "wall_time_s", "cut"),
-    *("episode_return", "episode_length"),
+    *("episode_return", "episode_length", "lesson"),
 }
 
 
@@ -228,7 +229,7 @@ class Settings(Model):
     network: Annotated[str | None, BeforeValidator(_path)] = None
     network_config: Arguments = Field(default_factory=dict)
     demonstrations: Annotated[str | None, BeforeValidator(_path)] = None
-    curriculum: Arguments | None = None
+    curriculum: CurriculumSetting = None
     track: Annotated[tuple[Annotated[Literal["mlflow", "wandb"], Word], ...], Listed] = ()
     target_return: Number | None = None
     params: SerializeAsAny[Params]
@@ -249,6 +250,13 @@ class Settings(Model):
     def greedy(self) -> bool:
         """False if actions are always sampled. Such scores do not compare with the others."""
         return self.evaluation is None or self.evaluation.greedy is not False
+
+    def final_lesson(self, *scorers: Evaluation | FinalTest | None) -> tuple[dict[str, Any], ...]:
+        """For an env that scores policies: the last lesson, less what its ``env_config`` sets."""
+        last = self.curriculum.lessons[-1] if self.curriculum else {}
+        own = [scorer.env_config for scorer in scorers if scorer]
+        kept = {k: v for k, v in last.items() if all(lookup(given, k) is None for given in own)}
+        return (kept,) if kept else ()
 
     def for_evaluation(self) -> "Settings":
         """With the options of the env that scores policies in place of the training env's."""

@@ -80,6 +80,8 @@ def settings_from(
     if data["env"] == "unity":
         # One player already holds many agents, and the editor allows no second one.
         below = {**below, "num_envs": 1}
+    if data.get("network"):
+        below = merged(below, {"params": {"normalize_observations": False}})
     full, model = merged(below, data), ALGORITHMS[algorithm].params
     if switch(full.get("evaluation")) == {}:
         full["evaluation"] = below.get("evaluation", {})
@@ -88,8 +90,12 @@ def settings_from(
     except ValueError:
         steps = values.MAX_COUNT  # It is reported below.
     params = validated(model, full["params"], document, unknown, ("params",), context=steps)
+    if data.get("network") and params.normalize_observations:
+        cause = "a network of yours gets observations as the env gave them, masks and ids too."
+        remedy = "Remove params.normalize_observations, and scale them in its forward."
+        raise InputError(document.place("params", "normalize_observations"), cause, remedy)
     params = params.fitted(data.get("params", {}))
-    return validated(Settings, {**full, "params": params}, document, unknown)
+    return validated(Settings, {**full, "params": params}, document, unknown, context=steps)
 
 
 def _for_fine_tuning(defaults: Mapping[str, Any]) -> dict[str, Any]:

@@ -192,15 +192,22 @@ def request_for_test(variant: Variant) -> EnvRequest:
         config=settings.env_config,
         wrappers=settings.wrappers,
         max_episode_steps=settings.max_episode_steps,
+        lessons=settings.final_lesson(settings.evaluation, settings.test),
         places={**request.places, **places},
     )
 
 
 def request_key(request: EnvRequest) -> str:
     env = request.env if isinstance(request.env, str) else id(request.env)
-    options = (request.config, request.wrappers, request.max_episode_steps, request.record_info)
+    options: tuple[Any, ...] = (
+        request.config,
+        request.wrappers,
+        request.max_episode_steps,
+        request.record_info,
+    )
     adapters = (request.cameras, request.action_mask, request.vectorize, request.env_python)
-    return repr((env, request.imports, request.files, request.info_reductions, *adapters, *options))
+    options += (request.info_reductions, request.lessons, request.needs_success)
+    return repr((env, request.imports, request.files, *adapters, *options))
 
 
 def default_folder(name: str) -> str:

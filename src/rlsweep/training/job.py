@@ -55,6 +55,7 @@ class Job:
             rllib=settings.rllib,
             is_stock=self.engine == "stock",
             network=self.network,
+            env=self.resolved,
         )
 
     def __repr__(self) -> str:

@@ -13,6 +13,7 @@ from rlsweep.envs.adapters.vec_env import Sampler
 from rlsweep.envs.checks import behaviour, copies, repeatability
 from rlsweep.envs.checks.checked_env import CheckedEnv
 from rlsweep.envs.checks.diagnosis import refused
+from rlsweep.envs.checks.lessons import check_lessons
 from rlsweep.envs.checks.play import Play, digest, is_enough, play_checked, play_randomly, replays
 from rlsweep.envs.checks.statistics import running_statistics
 from rlsweep.envs.checks.wrappers import LostSteps
@@ -68,19 +69,27 @@ def check_env(
     resolved = replace(resolved, notes=tuple(notes))
     with global_random_state_kept(), cut_short():
         seed_global_random_state(0)
-        if resolved.facts.kind == "many_agents":
-            return _examine_rows(resolved, request, timeout_s, alone)
-        report = _examine(resolved, request, timeout_s, alone)
-        if resolved.facts.kind == "single":
-            return report
-        # A vector env is only timed and replayed. Its baseline comes from the play of one env.
-        block = _examine_rows(resolved, request, timeout_s, alone)
-        return replace(
-            report,
-            warnings=report.warnings + (block.warnings if report.obeys_seed else []),
-            obeys_seed=report.obeys_seed and block.obeys_seed,
-            step_cost_s=block.step_cost_s,
-        )
+        report = _examine_any(resolved, request, timeout_s, alone)
+        on_lessons = check_lessons(resolved, request, timeout_s, report.obeys_seed)
+        return replace(report, warnings=[*report.warnings, *on_lessons])
+
+
+def _examine_any(
+    resolved: ResolvedEnv, request: EnvRequest, timeout_s: float, alone: bool
+) -> CheckReport:
+    if resolved.facts.kind == "many_agents":
+        return _examine_rows(resolved, request, timeout_s, alone)
+    report = _examine(resolved, request, timeout_s, alone)
+    if resolved.facts.kind == "single":
+        return report
+    # A vector env is only timed and replayed. Its baseline comes from the play of one env.
+    block = _examine_rows(resolved, request, timeout_s, alone)
+    return replace(
+        report,
+        warnings=report.warnings + (block.warnings if report.obeys_seed else []),
+        obeys_seed=report.obeys_seed and block.obeys_seed,
+        step_cost_s=block.step_cost_s,
+    )
 
 
 def _examine_rows(

@@ -68,6 +68,11 @@ def check_spaces(
             "Use Box, Discrete, MultiDiscrete, MultiBinary, Dict or Tuple, or drop that key with "
             "`wrappers: [{FilterObservation: {filter_keys: [...]}}]`."
         )
+        if " Sequence " in str(error) or " Graph " in str(error):
+            remedy = (
+                "Pad it to a fixed size in a Box, add a MultiBinary mask of the real rows, and "
+                "read both with a `network:` of yours."
+            )
         raise BuildError("env", f"{error}.", remedy, line) from error
     try:
         actions = ActionCodec.from_space(env.action_space)

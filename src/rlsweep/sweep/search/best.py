@@ -109,7 +109,12 @@ def _repointed(
             return {key: with_sources_moved(inner) for key, inner in source.items()}
         name, colon, rest = str(source).partition(":")
         path = base_dir / Path(name).expanduser()
-        return f"{from_start(path.resolve())}{colon}{rest}" if path.exists() else source
+        found = next(
+            (p for end in ("", ".py", ".zip") if (p := Path(f"{path}{end}")).exists()), None
+        )
+        if found is None or source == "random":
+            return source
+        return f"{from_start(found.resolve())}{colon}{rest}"
 
     def with_options_moved(section: dict[str, Any]) -> dict[str, Any]:
         changed = {}
@@ -130,8 +135,8 @@ def _repointed(
     for key in ("evaluation", "test"):
         if written.get(key):
             changed[key] = with_options_moved(written[key])
-    if "baselines" in written:
-        changed["baselines"] = with_sources_moved(written["baselines"])
+    for key in written.keys() & {"baselines", "network", "demonstrations"}:
+        changed[key] = with_sources_moved(written[key])
     for key in ("start_from", "env_python"):
         if written.get(key) and "://" not in written[key]:
             path = base_dir / Path(written[key]).expanduser()
