@@ -129,7 +129,7 @@ def dataset_folder(source: str, base_dir: Path) -> Path | None:
     root = os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")
     given = base_dir / Path(source).expanduser()
     folders = given / "data", given, Path(root).expanduser() / source / "data"
-    return next((each for each in folders if os.path.isfile(each / "metadata.json")), None)
+    return next((each for each in folders if (each / "metadata.json").is_file()), None)
 
 
 def read_dataset(source: str, folder: Path, place: str) -> RecordedDemonstrations:
