@@ -29,7 +29,7 @@ class Evaluator:
     def periodic(self, data: bytes, env_steps: int) -> None:
         """Add a point to the curve, and keep the policy with the highest."""
         totals, episodes = self._totals, range(self.settings.episodes)
-        policy, *sampled = self._ways_to_play(read_policy(data))
+        policy, *sampled = self._ways_to_play(self._read(data))
         rows = self._play(policy, Stream.SELECT, False, episodes)
         # Training samples its actions, so it shows when that is worth a try.
         trained = self._recorder.recent_return()
@@ -50,7 +50,7 @@ class Evaluator:
         totals = self._totals
         data, env_steps = totals.best_policy, totals.best_env_steps
         totals.best_policy, totals.best_env_steps, totals.evaluated_at = None, None, 0
-        if data and env_steps is not None and self._ways_to_play(read_policy(data)):
+        if data and env_steps is not None and self._ways_to_play(self._read(data)):
             self.periodic(data, env_steps)
 
     def final(self, data: bytes, env_steps: int) -> tuple[dict[str, bytes], dict[str, Any]]:
@@ -64,13 +64,13 @@ class Evaluator:
             return partial(play, policy, Stream.VALIDATE, on_training_env and self._held_out)
 
         # On the training env, so that held-out data has no part in the last policy's score.
-        last, *sampled = self._ways_to_play(read_policy(data))
+        last, *sampled = self._ways_to_play(self._read(data))
         if sampled and wins(validation(sampled[0], True), validation(last, True), *budget):
             last = sampled[0]
         policies = dict.fromkeys(["last", "best"], played(data, greedy=last.greedy))
         best, best_at = last, env_steps
         if totals.best_policy and (at := totals.best_env_steps or 0) != env_steps:
-            earlier, chosen_on = read_policy(totals.best_policy), totals.best_episodes
+            earlier, chosen_on = self._read(totals.best_policy), totals.best_episodes
             earlier = replace(earlier, greedy=earlier.greedy or settings.greedy is True)
             if wins(validation(earlier), validation(last), *budget, self._held_out, chosen_on):
                 best, best_at = earlier, at
@@ -88,8 +88,12 @@ class Evaluator:
 
     def final_return(self, data: bytes) -> float:
         """What a policy would score as the last one. Nothing is chosen or recorded by it."""
-        policy, episodes = read_policy(data), range(self.settings.final_episodes)
+        policy, episodes = self._read(data), range(self.settings.final_episodes)
         return mean_return(self._play(self._ways_to_play(policy)[0], Stream.FINAL, False, episodes))
+
+    def _read(self, data: bytes) -> NumpyPolicy:
+        """With the job's own network: a checkpoint's code may be someone else's."""
+        return read_policy(data, network=self._engine.job.network)
 
     def _ways_to_play(self, policy: NumpyPolicy) -> list[NumpyPolicy]:
         """Those that the settings allow and the policy has, greedy first."""
