@@ -19,7 +19,8 @@ def lifted_manifest(store: Store, trial: Trial[VariantRecord], manifest: Manifes
     summary, figures = manifest.summary, dict[str, Any]()
     if summary.greedy is None and summary.final_return is not None:
         figures["greedy"] = bool(trial.variant.greedy)
-    if manifest.status == "finished" and summary.train_return is None and summary.episodes:
+    is_missing = summary.train_return is None and summary.episodes and not summary.lessons
+    if manifest.status == "finished" and is_missing:
         with suppress(StorageError):
             if len(episodes := store.rows(trial.id, "episodes", ["env_steps", "episode_return"])):
                 figures["train_return"] = train_return(episodes, summary.env_steps)
