@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlsweep.envs.adapters.vec_env import LockstepVecEnv, Sampler, Saved, TimeStep
-from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy import Policy, for_envs
 
 
 class EpisodeEnd(NamedTuple):
@@ -95,6 +95,7 @@ class LockstepCollector:
     def collect(self, policy: Policy, noise: np.ndarray) -> Rollout:
         """Take one step in every env for each row of ``noise``, which is [time, env, ...]."""
         assert self._sampler.last
+        policy = for_envs(policy, self._first_env)
         steps, obs = len(noise), self._sampler.last.obs
         observations = np.empty((steps + 1, *obs.shape), obs.dtype)
         observations[0] = obs
