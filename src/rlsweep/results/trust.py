@@ -1,9 +1,9 @@
 """What this user lets a results folder make them run or obey.
 
 Anyone may have written a folder, so nothing in one can vouch for it. The user's config folder
-holds a digest of each env and network that they have run, each job that they have submitted and whatever they
-have said that they trust. Digests are of content: a folder may be moved, fetched or written by a
-cluster, and an edit of it matches none.
+holds a digest of each env and network that they have run, each job that they have submitted and
+whatever they have said that they trust. Digests are of content: a folder may be moved, fetched or
+written by a cluster, and an edit of it matches none.
 """
 
 import hashlib
