@@ -44,7 +44,7 @@ MIXED = Dict(
 def policy_with(source, space, actions, lstm_size=None, masked=False):
     actions = ActionCodec.from_space(actions)
     codec = replace(ObservationCodec.from_space(space), mask_size=actions.outputs * masked)
-    module = UserModule(UserNetwork(load_code(source, NETS.parent, "")), codec, seed=1)
+    module = UserModule(UserNetwork(load_code(source, NETS.parent, "")), codec, 1, 1)
     network = new_network(
         codec, (8,), "tanh", actions.outputs, lstm_size, user_features=module.features
     )
