@@ -10,10 +10,10 @@ from rlsweep.envs.loading.random_play import random_play
 from rlsweep.envs.loading.resolve import resolve
 from rlsweep.planning.derived import Deriver
 from rlsweep.planning.trials import plan_variant
-from rlsweep.planning.user_parts import load_parts, parts_of
 from rlsweep.results.store import Store
 from rlsweep.spec.defaults import DEFAULTS
 from rlsweep.spec.experiment import read_experiment
+from rlsweep.sweep.user_parts import load_parts, parts_of
 from rlsweep.training.build import EngineBuilder
 from rlsweep.training.job import Job
 

@@ -1,7 +1,6 @@
 """The user's code or data that is no env, with all that another machine needs of it."""
 
 import json
-import os
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +9,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from rlsweep.envs.faults import BuildError, env_line, is_env_fault, one_line
 from rlsweep.envs.loading.importer import importing, set_aside, unload
@@ -82,39 +81,6 @@ class UserNetwork:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "UserNetwork":
         return self
-
-
-@dataclass(frozen=True)
-class RecordedEpisodes:
-    """A dataset in Minari's format. If it is small enough, it carries its files with it."""
-
-    folder: str
-    """The one that holds metadata.json, on the user's machine."""
-    digest: str
-    names: tuple[str, ...]
-    """Of its files, from ``folder``."""
-    carried: Mapping[str, bytes] = field(default_factory=dict, repr=False)
-
-    def read(self, name: str) -> bytes:
-        return self.carried[name] if self.carried else Path(self.folder, name).read_bytes()
-
-    @classmethod
-    def find(cls, source: str, base_dir: Path, place: str) -> Self:
-        """For a dataset's folder, a file in it, or the id of one in Minari's local store."""
-        store = Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser()
-        path = base_dir / Path(source).expanduser()
-        tops = [path.parent if path.is_file() else path, store / source]
-        folders = (folder for top in tops for folder in (top / "data", top))
-        folder = next((f for f in folders if (f / "metadata.json").is_file()), None)
-        if folder is None or source.endswith(".py"):
-            remedy = "Name a function, as in rules.py:expert, or the folder of a Minari dataset."
-            raise InputError(place, f"{source} is no function and no Minari dataset.", remedy)
-        files = (p for p in sorted(folder.rglob("*")) if p.is_file() and p.name[0] != ".")
-        paths = {path.relative_to(folder).as_posix(): path for path in files}
-        content = repr([(name, file_digest(path)) for name, path in paths.items()])
-        is_small = sum(path.stat().st_size for path in paths.values()) <= MAX_CARRIED_BYTES
-        carried = {name: path.read_bytes() for name, path in paths.items() if is_small}
-        return cls(str(folder.absolute()), digest(content.encode())[:16], tuple(paths), carried)
 
 
 def load_code(

@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 from rlsweep.algorithms.base import Batch, BatchError, Derived
 from rlsweep.envs.request import EnvFacts
-from rlsweep.envs.user_code import RecordedEpisodes, UserCode, UserNetwork
+from rlsweep.envs.user_code import UserNetwork
 from rlsweep.errors import InputError
 from rlsweep.planning.engines import as_stock, engine_for
 from rlsweep.planning.env_kinds import require_blocks
@@ -48,7 +48,8 @@ class PlannedVariant(Variant):
     """Its scoring key, unless it is scored greedily on the env that it trains on."""
     start: StartPolicies | None = None
     network: UserNetwork | None = None
-    demonstrations: UserCode | RecordedEpisodes | None = None
+    demonstrations: Any = None
+    """``evaluation.demonstrations.Demonstrations``."""
     derived_today: Mapping[str, Derived] = field(default_factory=dict)
     """What ``derived`` would be in a new folder."""
 

@@ -23,13 +23,13 @@ from rlsweep.planning.search import check_search
 from rlsweep.planning.spaces import require_same_spaces
 from rlsweep.planning.start import StartPolicies
 from rlsweep.planning.trials import Phase, PlannedVariant, plan_variant
-from rlsweep.planning.user_parts import Parts, load_parts, parts_of
 from rlsweep.results.migrations.recipes import matches_hash
 from rlsweep.results.records import SweepRecord, scoring_key
 from rlsweep.spec.defaults import DEFAULTS
 from rlsweep.spec.experiment import Experiment, Variant
 from rlsweep.spec.layers import merged
 from rlsweep.sweep.baselines import Loaded, baselines_of, load_baselines
+from rlsweep.sweep.user_parts import Parts, load_parts, parts_of
 
 Calls = dict[str, tuple[EnvRequest, Callable[[], Any]]]
 
@@ -149,8 +149,8 @@ def make_plan(
         if key not in envs
     }
     envs |= _call_all(calls, in_process)
-    baselines = load_baselines(experiment, variants) if baselines is None else baselines
     parts = load_parts(experiment, variants) if parts is None else parts
+    baselines = load_baselines(experiment, variants) if baselines is None else baselines
     if stored:
         envs |= _matched(envs, _distinct(variants), stored)
     deriver = (deriver or Deriver(partial(_random_play, in_process))).for_folder(
@@ -171,6 +171,7 @@ def make_plan(
         for variant, today in zip(variants, todays, strict=True)
     )
     plan = replace(plan, variants=tuple(planned))
+    _call_all(_demonstration_checks(plan, calls), in_process)
     if experiment.search is not None:
         check_search(experiment, defaults, plan.variants[0])
     return plan
@@ -267,6 +268,15 @@ def _distinct(variants: Sequence[Variant]) -> dict[str, tuple[EnvRequest, float 
         request = request_for_test(variant)
         found.setdefault(request_key(request), (request, _timeout(variant)))
     return found
+
+
+def _demonstration_checks(plan: Plan, loaded: Calls) -> Calls:
+    """On the envs that have just been loaded. A cluster's job was checked as it was submitted."""
+    return {
+        key + given.digest: (v.request, partial(given.check, plan.envs[key], _timeout(v)))
+        for v in plan.variants
+        if (given := v.demonstrations) and (key := env_key(v)) in loaded
+    }
 
 
 def _call_all(calls: Calls, in_process: bool) -> dict[str, Any]:

@@ -6,7 +6,8 @@ from typing import Any
 
 from rlsweep.algorithms.base import Batch, Task
 from rlsweep.envs.loading.resolved import ResolvedEnv
-from rlsweep.envs.user_code import RecordedEpisodes, UserCode, UserNetwork
+from rlsweep.envs.user_code import UserNetwork
+from rlsweep.evaluation.demonstrations import Demonstrations
 from rlsweep.planning.cpus import Bundles, gpus_used
 from rlsweep.planning.memory import TrialMemory
 from rlsweep.planning.start import StartPolicy
@@ -40,7 +41,7 @@ class Job:
     """The scoring key, unless policies are scored greedily on the env that trains them."""
     start: StartPolicy | None = None
     network: UserNetwork | None = None
-    demonstrations: UserCode | RecordedEpisodes | None = None
+    demonstrations: Demonstrations | None = None
 
     @property
     def task(self) -> Task:

@@ -3,16 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rlsweep.envs.user_code import RecordedEpisodes, UserCode, UserNetwork, load_code
+from rlsweep.envs.user_code import UserCode, UserNetwork, load_code
 from rlsweep.errors import InputError
+from rlsweep.evaluation.demonstrations import Demonstrations
+from rlsweep.evaluation.demonstrations.sources import load_demonstrations
 from rlsweep.spec.experiment import Experiment, Variant
 
-Parts = Mapping[tuple[str, tuple[str, ...]], UserCode | RecordedEpisodes]
+Parts = Mapping[tuple[str, tuple[str, ...]], UserCode | Demonstrations]
 """By the setting as it is written, and by ``files``."""
 
 
 def load_parts(experiment: Experiment, variants: Sequence[Variant]) -> Parts:
-    parts: dict[tuple[str, tuple[str, ...]], UserCode | RecordedEpisodes] = {}
+    parts: dict[tuple[str, tuple[str, ...]], UserCode | Demonstrations] = {}
     for variant in variants:
         settings = variant.settings
         if settings.network_config and not any(other.settings.network for other in variants):
@@ -41,9 +43,11 @@ def parts_of(variant: Variant, parts: Parts) -> dict[str, Any]:
 
 def _load(
     experiment: Experiment, variant: Variant, key: str, source: str
-) -> UserCode | RecordedEpisodes:
+) -> UserCode | Demonstrations:
     place, files = variant.place(key), variant.settings.files
-    is_named = ":" in source and source.rpartition(":")[2].isidentifier()
-    if key == "network" or is_named or source in experiment.objects:
-        return load_code(experiment.objects.get(source, source), experiment.base_dir, place, files)
-    return RecordedEpisodes.find(source, experiment.base_dir, place)
+    given, base_dir = experiment.objects.get(source, source), experiment.base_dir
+    if key == "network":
+        return load_code(given, base_dir, place, files)
+    from rlsweep.sweep.start_from import top_policy  # It ranks trials, so it imports pandas.
+
+    return load_demonstrations(given, base_dir, place, files, top_policy)
