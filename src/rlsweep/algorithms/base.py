@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field
 
+from rlsweep.envs.goals import GoalFacts
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.request import RandomPlay
 from rlsweep.envs.spaces import ActionCodec, ObservationCodec
@@ -92,6 +93,11 @@ class Params(Model):
         return 0
 
     @property
+    def relabels(self) -> bool:
+        """Whether steps are replayed with other goals than their own."""
+        return False
+
+    @property
     def warmup_steps(self) -> int:
         """The env steps before the first gradient step."""
         return 0
@@ -112,7 +118,7 @@ class ReplayParams(Params):
     prioritized: bool
     prioritized_beta: Share
     td_loss: Annotated[Literal["mse", "huber"], Word]
-    hindsight: bool = False
+    hindsight: bool
 
     def batch(self, num_envs: int, steps: int, scale: int) -> Batch:
         if max(self.minibatch_size, steps * scale) > self.buffer_size:
@@ -128,6 +134,10 @@ class ReplayParams(Params):
     @property
     def replay_size(self) -> int:
         return self.buffer_size
+
+    @property
+    def relabels(self) -> bool:
+        return self.hindsight
 
     @property
     def warmup_steps(self) -> int:
@@ -163,7 +173,7 @@ class TaskFacts:
     """None also for an env that counts its own steps."""
     random_play: Callable[[], RandomPlay]
     """The first call plays the env, which takes a while if the env is slow."""
-    goals: Any = None
+    goals: GoalFacts | None = None
     """Of a goal env."""
 
 

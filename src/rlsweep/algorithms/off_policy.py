@@ -1,5 +1,6 @@
 """What the algorithms that learn from a replay buffer share: Agent, Learner and TD loss."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch.nn.functional import huber_loss
 from rlsweep.algorithms.agent import Agent, Inputs
 from rlsweep.algorithms.base import Task
 from rlsweep.algorithms.learner import ArrayLearner
+from rlsweep.sampling.hindsight import Hindsight
 from rlsweep.sampling.replay import ReplayBuffer, Transitions
 from rlsweep.sampling.rollout import Rollout
 
@@ -71,6 +73,10 @@ class OffPolicyAgent(Agent):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         params = self.params
+        self.hindsight: Hindsight | None = None
+        if params.hindsight:
+            assert task.env is not None
+            self.hindsight = self.parts["hindsight"] = Hindsight(task.env, task.seed)
         self.replay = self.parts["replay"] = ReplayBuffer(
             params.buffer_size,
             task.batch.num_envs,
@@ -79,10 +85,22 @@ class OffPolicyAgent(Agent):
             params.gamma,
             params.n_step,
             params.prioritized_beta if params.prioritized else None,
+            self.hindsight,
         )
+
+    def learn(self, rollout: Rollout, round_start: int) -> None:
+        super().learn(rollout, round_start)
+        if self.hindsight and self.normalizer:
+            # Achieved goals stand in for desired ones, which may vary far less, or not at all.
+            rows = rollout.observations[:-1].reshape(rollout.rewards.size, -1).copy()
+            self.hindsight.codec.desired(rows)[:] = self.hindsight.codec.achieved(rows)
+            for chunk in self.task.observations.chunks(len(rows)):
+                self.normalizer.add(self.task.observations.vector(rows[chunk]))
 
     def update(self, rollout: Rollout) -> None:
         self.replay.add(rollout, self.off_policy_steps(rollout))
+        if self.hindsight and (scaler := self.reward_scaler):  # Real rewards may all be 0.
+            scaler.largest = max(scaler.largest, self.hindsight.largest_reward)
         batch, learner = self.task.batch, self.learner
         due = batch.updates_due(learner.env_steps, self.params.learning_starts)
         size = batch.minibatch_size
@@ -110,6 +128,14 @@ class OffPolicyAgent(Agent):
 
     def episode_lost(self, env_index: int) -> None:
         self.replay.cut(env_index)
+
+    def set_lesson(self, attributes: Mapping[str, Any]) -> None:
+        if self.hindsight:
+            self.hindsight.set_lesson(attributes)
+
+    def close(self) -> None:
+        if self.hindsight:
+            self.hindsight.close()
 
 
 def torch_td_loss(kind: str, errors: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:

@@ -31,6 +31,10 @@ def choose_algorithm(task: TaskFacts, able: Sequence[str]) -> Derived:
     if "ppo" not in able or len(able) == 1:
         which = "the only one" if len(able) == 1 else "the first choice of those"
         return Derived(able[0], f"it is {which} that can take these actions and settings")
+    if task.goals and not task.goals.problem and not task.observations.cameras:
+        for name in _MOST_OFF_POLICY_STEPS:
+            if name in able:
+                return Derived(name, "it can replay a goal env's episodes with hindsight")
     if task.kind != "single":
         return Derived("ppo", "it makes the most of an env that gives many steps at once")
     if task.observations.cameras:

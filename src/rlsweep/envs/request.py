@@ -79,6 +79,8 @@ class EnvFacts:
     """How many of ``num_envs`` one vector env holds. Unless fixed, the last may hold fewer."""
     fixed_block: bool = False
     offers_vector: bool = False
+    is_goal_env: bool = False
+    """Whether it has ``achieved_goal``, ``desired_goal`` and ``compute_reward``."""
     final_lesson: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """Where a curriculum ends on other values than the env is built with."""
     numeric_options: Mapping[str, float] = field(default_factory=dict, hash=False)

@@ -8,6 +8,7 @@ from rlsweep.algorithms.base import Derived, TaskFacts
 from rlsweep.algorithms.registry import ALGORITHMS, AUTO, choose_algorithm
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.request import RandomPlay
+from rlsweep.errors import InputError
 from rlsweep.planning.engines import can_be_stock
 from rlsweep.planning.trials import task_of
 from rlsweep.spec.derived import Derivation
@@ -48,6 +49,9 @@ class Deriver:
 
         ``start`` has the settings behind ``start_from``.
         """
+        _require_goals(variant, env)
+        is_stock = variant.settings.engine == "stock" or bool(variant.settings.rllib)
+        goals = None if is_stock else env.goals
         task, steps = digest(task_of(variant.settings, env.facts)), variant.settings.steps
         random_steps = _random_steps(steps)
 
@@ -60,7 +64,11 @@ class Deriver:
 
         def keep(name: str, today: Values, able: Sequence[str] = ()) -> Values:
             played = self._plays.get((task, random_steps))
-            kind = env.facts.kind, *["cameras"] * bool(env.observations.cameras)
+            kind = (
+                env.facts.kind,
+                *["cameras"] * bool(env.observations.cameras),
+                *["goals"] * bool(goals),
+            )
             among = " ".join([*able, *kind]) if able else ""
             new = Derivation(task, name, variant.group, steps, today, played, among=among)
             if kept := self._kept(new, "steps" in variant.swept, able):
@@ -69,14 +77,14 @@ class Deriver:
             return new.values
 
         facts = TaskFacts(
-            steps, env.observations, env.actions, env.facts.kind, env.time_limit, play
+            steps, env.observations, env.actions, env.facts.kind, env.time_limit, play, env.goals
         )
         name, choice, choice_today = variant.settings.algorithm, Values(), Values()
         if variant.algorithm_options and start:
             choice = choice_today = {"algorithm": Derived(start["algorithm"], "as in start_from")}
         elif variant.algorithm_options:
             able = _able(variant, env)
-            choice_today = {"algorithm": choose_algorithm(facts, able)}
+            choice_today = {"algorithm": choose_algorithm(replace(facts, goals=goals), able)}
             choice = keep(AUTO, choice_today, able)
         name = choice["algorithm"].value if choice else name
         today = ALGORITHMS[name].derive(facts)
@@ -97,6 +105,16 @@ class Deriver:
             return kept.among == new.among, kept.group == new.group, kept.steps == new.steps
 
         return max(found, key=likeness, default=None)
+
+
+def _require_goals(variant: Variant, env: ResolvedEnv) -> None:
+    wanted = variant.is_written("params.hindsight") and variant.settings.params.relabels
+    if wanted and (env.goals is None or env.goals.problem):
+        needs = "achieved_goal and desired_goal in a Dict observation, and a compute_reward method"
+        why = env.goals.problem if env.goals else f"that needs {needs}"
+        cause = f"{env.facts.name} cannot be replayed with hindsight, since {why}."
+        remedy = "Change the env, or remove params.hindsight."
+        raise InputError(variant.place("params.hindsight"), cause, remedy)
 
 
 def _is_near(kept: Derivation, steps: int) -> bool:
@@ -125,7 +143,9 @@ def _able(variant: Variant, env: ResolvedEnv) -> list[str]:
 def _as_started(values: Values, start: Mapping[str, Any] | None) -> Values:
     if not (start and values):
         return values
-    started = {"params.gamma": Derived(start["params"]["gamma"], "as in start_from")}
+    started = Values()
+    if "gamma" in start["params"]:  # A saved zip has no settings.
+        started["params.gamma"] = Derived(start["params"]["gamma"], "as in start_from")
     if lr := values.get("params.lr"):
         reason = "half a new policy's first rate adapts a stored one without undoing it"
         started["params.lr"] = Derived(lr.value[0][1] / 2, reason)

@@ -17,6 +17,7 @@ from rlsweep.planning.trials import PlannedVariant
 _LEARNER_PROCESS, _LIGHT_PROCESS = 420_000_000, 110_000_000
 # Beside its observation: a step's action, reward and flags, as arrays or in RLlib's episodes.
 _REPLAY_STEP = {"fast": 34, "stock": 200}
+_HINDSIGHT_STEP = 16
 _ROUND_STEP = {"fast": 250, "stock": 1500}
 
 
@@ -63,6 +64,9 @@ def trial_memory(planned: PlannedVariant, resolved: ResolvedEnv, env_bytes: int)
     if params.replay_size:
         # The observation on which a time limit ends an episode is kept as well.
         step = row + row // (resolved.time_limit or 10**9) + _REPLAY_STEP[planned.engine]
+        if resolved.goals and params.relabels:
+            step += _HINDSIGHT_STEP + 4 * resolved.goals.info_size
+            uses.append(Use("the env that relabels goals", "params.hindsight", env_bytes))
         # Rows that are never written take up no memory.
         kept = min(params.replay_size, settings.steps + batch.steps_per_round)
         uses.append(Use("the replay buffer", "params.buffer_size", kept * step, 0, kept))

@@ -1,4 +1,4 @@
-"""A replay buffer of arrays: uniform or prioritised, with n-step returns."""
+"""A replay buffer of arrays: uniform or prioritised, with n-step returns and hindsight."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlsweep.envs.spaces import ActionCodec, ObservationCodec
+from rlsweep.sampling.hindsight import RELABELLED_SHARE, Hindsight
 from rlsweep.sampling.rollout import Rollout
 
 _BLOCK_BYTES = 2**24
@@ -35,7 +36,7 @@ class ReplayBuffer:
 
     Each observation is kept once. A step's next one is in the following row, or for the newest
     steps in spare rows past the ring. The last one of a truncated episode is kept apart, and that
-    of a terminated one is never needed.
+    of a terminated one only for hindsight, under whose goals the episode may go on.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class ReplayBuffer:
         gamma: float,
         n_step: int,
         beta: float | None,
+        hindsight: Hindsight | None = None,
     ) -> None:
         """``beta`` is that of prioritised replay, and None for uniform."""
         self._capacity = capacity = -(-capacity // num_envs) * num_envs
@@ -64,6 +66,12 @@ class ReplayBuffer:
         self._on_policy = np.arange(capacity + num_envs) < capacity
         self._priorities = None if beta is None else Priorities(capacity, beta)
         self._added = 0
+        self._hindsight, self._codec = hindsight, observations
+        if hindsight:
+            self._kept = np.zeros((capacity, hindsight.width), np.float32)
+            # The later steps of a row's episode, or -1 while that is open.
+            self._later = np.zeros(capacity, np.int32)
+            self._open_steps = np.zeros(num_envs, np.int64)
 
     def __len__(self) -> int:
         return min(self._added, self._capacity)
@@ -84,9 +92,16 @@ class ReplayBuffer:
         self._alive[rows] = 1
         self._goes_on[rows] = True
         self._on_policy[rows] = True if off_policy is None else ~off_policy
+        if self._hindsight:
+            self._kept[rows], self._later[rows] = self._hindsight.observe(rollout), -1
+            self._open_steps += len(rollout.rewards)
         for ending in rollout.endings:
             row = (start + ending.t * self._num_envs + ending.env_index) % self._capacity
             self._end(row, None if ending.terminated else ending.observation)
+            if self._hindsight:
+                self._close_episode(row, len(rollout.rewards) - 1 - ending.t)
+                if ending.terminated:
+                    self._end(row, self._with_a_legal_action(ending.observation))
         if self._priorities is not None:
             self._priorities.add(rows)
         self._following[self._newest()] = self._spare - (self._capacity - start)
@@ -97,6 +112,8 @@ class ReplayBuffer:
         """End an env's open episode as a truncation, because its next step will not follow on."""
         if self._goes_on[row := self._newest().start + env_index]:
             self._end(row, self._observations[self._capacity + env_index].copy())
+            if self._hindsight:
+                self._close_episode(row, 0)
 
     def sample(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, Transitions]:
         """Rows, and their transitions. Near an episode's end or the newest step, n is shorter."""
@@ -112,14 +129,13 @@ class ReplayBuffer:
             last = np.where(going, following, last)
             rewards += self._gamma**ahead * self._rewards[last] * going
             steps = steps + going
-        next_obs = self._observations.take(self._following[last], axis=0)
-        if self._truncated_on:
-            for index in self._truncated[last].nonzero()[0].tolist():
-                next_obs[index] = self._truncated_on[last[index]]
-        obs = self._observations.take(rows, axis=0)
-        return rows, Transitions(
+        obs, next_obs = self._observations.take(rows, axis=0), self._next_observations(last)
+        drawn = Transitions(
             obs, self._actions[rows], rewards, next_obs, self._alive[last], steps, weights
         )
+        if self._hindsight:
+            self._relabel(self._hindsight, rng, rows, drawn)
+        return rows, drawn
 
     def reprioritize(self, rows: np.ndarray, td_errors: np.ndarray) -> None:
         if self._priorities is not None:
@@ -130,6 +146,7 @@ class ReplayBuffer:
         return {
             **{name: array[: len(self)] for name, array in self._columns().items()},
             "added": self._added,
+            **({"open_steps": self._open_steps} if self._hindsight else {}),
             "priorities": self._priorities and self._priorities.get_state(),
             "observations": self._blocks(self._observations[: len(self)]),
             "newest": self._observations[self._capacity :],
@@ -142,6 +159,8 @@ class ReplayBuffer:
         state = {"on_policy": True} | state  # Older checkpoints mark no step.
         for name, array in self._columns().items():
             array[: len(self)] = state[name]
+        if self._hindsight:
+            self._open_steps[:] = state["open_steps"]
         if self._priorities is not None:
             self._priorities.set_state(state["priorities"])
         for block in state["observations"]:
@@ -152,6 +171,49 @@ class ReplayBuffer:
         finals = (row.copy() for block in state["truncated_on"] for row in block)
         for row, observation in zip(state["truncated_rows"].tolist(), finals, strict=True):
             self._end(row, observation)
+
+    def _next_observations(self, rows: np.ndarray) -> np.ndarray:
+        found = self._observations.take(self._following[rows], axis=0)
+        if self._truncated_on:
+            for index in self._truncated[rows].nonzero()[0].tolist():
+                found[index] = self._truncated_on[rows[index]]
+        return found
+
+    def _relabel(
+        self, hindsight: Hindsight, rng: np.random.Generator, rows: np.ndarray, drawn: Transitions
+    ) -> None:
+        """Gives most of ``drawn`` a goal that was achieved by that step or later in its episode.
+
+        Their returns have one step, since the actions that followed were aimed at another goal.
+        """
+        chosen = np.flatnonzero(rng.random(len(rows)) < RELABELLED_SHARE)
+        if not len(chosen):
+            return
+        rows, codec = rows[chosen], hindsight.codec
+        age = (self._added - 1 - rows) % self._capacity // self._num_envs
+        ahead = rng.integers(np.where(self._later[rows] < 0, age, self._later[rows]) + 1)
+        future = (rows + ahead * self._num_envs) % self._capacity
+        goals = codec.achieved(self._next_observations(future))
+        next_obs = self._next_observations(rows)
+        codec.desired(drawn.observations)[chosen] = codec.desired(next_obs)[:] = goals
+        rewards, ends = hindsight.outcomes(codec.achieved(next_obs), goals, self._kept[rows])
+        drawn.next_observations[chosen] = next_obs
+        drawn.rewards[chosen], drawn.alive[chosen] = rewards, ~ends
+        if isinstance(drawn.steps, np.ndarray):
+            drawn.steps[chosen] = 1
+
+    def _close_episode(self, last: int, steps_since: int) -> None:
+        """``steps_since`` of its env have been added after the row ``last``."""
+        env_index, held = last % self._num_envs, self._capacity // self._num_envs
+        later = np.arange(min(self._open_steps[env_index], held) - steps_since)
+        self._later[(last - later * self._num_envs) % self._capacity] = later
+        self._open_steps[env_index] = steps_since
+
+    def _with_a_legal_action(self, last_obs: np.ndarray) -> np.ndarray:
+        """An env need not allow any action once it has terminated."""
+        if self._codec.mask_size and not self._codec.masks(last_obs).any():
+            self._codec.masks(last_obs := last_obs.copy())[:] = 1
+        return last_obs
 
     def _end(self, row: int, truncated_on: np.ndarray | None) -> None:
         self._goes_on[row] = False
@@ -165,7 +227,8 @@ class ReplayBuffer:
         return slice(start, start + self._num_envs)
 
     def _columns(self) -> dict[str, np.ndarray]:
-        names = ("actions", "rewards", "alive", "goes_on", "on_policy")
+        names: tuple[str, ...] = ("actions", "rewards", "alive", "goes_on", "on_policy")
+        names += ("kept", "later") if self._hindsight else ()
         return {name: getattr(self, f"_{name}") for name in names}
 
     def _blocks(self, rows: Sequence[np.ndarray] | np.ndarray) -> Iterator[np.ndarray]:

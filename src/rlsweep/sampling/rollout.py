@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlsweep.envs.adapters.vec_env import LockstepVecEnv, Sampler, Saved, TimeStep
+from rlsweep.envs.adapters.vec_env import LockstepVecEnv, Sampler, Saved, TimeStep, VecEnv
+from rlsweep.envs.goals import GoalFacts
 from rlsweep.networks.policy import Policy, for_envs
 
 
@@ -32,6 +33,8 @@ class Rollout(NamedTuple):
     log_probs: np.ndarray | None = None
     states: np.ndarray | None = None
     """The policy's, on meeting each observation."""
+    infos: np.ndarray | None = None
+    """What a goal env's ``compute_reward`` reads of each step's info."""
 
     def flags(self) -> tuple[np.ndarray, np.ndarray]:
         """Which steps terminated an episode, and which ended one in either way."""
@@ -68,10 +71,18 @@ def join(parts: list[Rollout]) -> Rollout:
     return Rollout(endings, *arrays)
 
 
+def encoded_infos(env: VecEnv, step: TimeStep, goals: GoalFacts) -> list[np.ndarray]:
+    """For each row of the env's latest time step. One that ended may show its reset already."""
+    last = {end.row: end.info for end in step.ends}
+    rows = range(len(step.ids))
+    return [goals.encode_info(last[n] if n in last else env.raw(n).info) for n in rows]
+
+
 class LockstepCollector:
     """Fills rollouts from envs whose every step is a row of the rollout."""
 
-    def __init__(self, env: LockstepVecEnv, first_env: int) -> None:
+    def __init__(self, env: LockstepVecEnv, first_env: int, goals: GoalFacts | None = None) -> None:
+        self._goals = goals if goals and goals.info_size else None
         self.env, self._first_env, self._sampler = env, first_env, Sampler(env)
         self._state: np.ndarray | None = None
 
@@ -101,7 +112,7 @@ class LockstepCollector:
         observations[0] = obs
         state = policy.initial_state(len(obs)) if self._state is None else self._state
         actions: list[np.ndarray] = []
-        outputs, rewards, endings, states = [], [], [], [state]
+        outputs, rewards, endings, infos, states = [], [], [], [], [state]
 
         def act(step: TimeStep) -> np.ndarray:
             nonlocal state
@@ -114,6 +125,8 @@ class LockstepCollector:
         for t, step in zip(range(steps), self._sampler.run(act), strict=False):
             observations[t + 1] = step.obs
             rewards.append(step.rewards)
+            if self._goals:
+                infos.append(encoded_infos(self.env, step, self._goals))
             for row, terminated, last_obs, _, record in step.ends:
                 own = None
                 if state is not None:
@@ -124,4 +137,5 @@ class LockstepCollector:
         self._state, taken = state, np.array(actions)
         log_probs = policy.log_probs(outputs, taken)
         memory = np.array(states) if policy.has_memory else None
-        return Rollout(endings, observations, taken, np.array(rewards), log_probs, memory)
+        read = np.array(infos) if infos else None
+        return Rollout(endings, observations, taken, np.array(rewards), log_probs, memory, read)

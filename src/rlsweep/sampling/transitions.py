@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from rlsweep.envs.adapters.vec_env import MAX_REPLAY_STEPS, Record, Sampler, Saved, TimeStep, VecEnv
+from rlsweep.envs.goals import GoalFacts
 from rlsweep.envs.seeds import Stream, generator
-from rlsweep.networks.policy import Policy
-from rlsweep.sampling.rollout import EpisodeEnd, Rollout
+from rlsweep.networks.policy import Policy, for_envs
+from rlsweep.sampling.rollout import EpisodeEnd, Rollout, encoded_infos
 
 # An off-policy round may be a single step. Running ahead spreads the queue's cost over many, and
 # keeps an agent's trajectory long for n-step returns.
@@ -63,7 +64,10 @@ class Actor:
 class QueueCollector:
     """It draws its own noise, since the learner cannot tell how much it will need."""
 
-    def __init__(self, env: VecEnv, first_env: int, trial_seed: int) -> None:
+    def __init__(
+        self, env: VecEnv, first_env: int, trial_seed: int, goals: GoalFacts | None = None
+    ) -> None:
+        self._goals = goals if goals and goals.info_size else None
         self.env, self._first_env, self._sampler = env, first_env, Sampler(env)
         self._rng = generator(trial_seed, Stream.ACTIONS, first_env + 1)
         self._queue, self._states = RowQueue(env), dict[int, np.ndarray]()
@@ -122,8 +126,10 @@ class QueueCollector:
     def _play(self, policy: Policy, wanted: int, least_steps: int) -> None:
         """Takes as many env steps as the queue lacks for ``wanted`` in each env."""
         lacking, played = (wanted - self._queue.steps) * self.env.num_envs, list[Any]()
+        # Its rows are the same for any worker count, so a user's network may take them in blocks.
+        policy = for_envs(policy, 0)
         actor = Actor(policy, self._rng, self._states, lacking if self.env.rows_are_envs else 0)
-        steps = self._sampler.run(self._take_chosen)
+        steps, infos = self._sampler.run(self._take_chosen), list[np.ndarray]()
         while lacking > 0 or len(played) < least_steps:
             if self._sampler.last is None or self._sampler.last.over:
                 # To replay an endless env would take as long as the trial so far.
@@ -131,14 +137,15 @@ class QueueCollector:
             self._chosen = actor(step := next(steps))
             played.append((step, self._chosen, actor.outputs, actor.state))
             lacking -= step.env_steps
+            if self._goals:
+                infos += encoded_infos(self.env, step, self._goals)
         if played:
             time_steps, chosen, outputs, states = zip(*played, strict=True)
             actions = np.concatenate(chosen)
             log_probs = policy.log_probs([np.concatenate(outputs)], actions)
             memory = np.concatenate(states) if policy.has_memory else None
-            self._queue.add(
-                time_steps, actions, None if log_probs is None else log_probs[0], memory
-            )
+            first = None if log_probs is None else log_probs[0]
+            self._queue.add(time_steps, actions, first, memory, np.array(infos) if infos else None)
 
     def _take_chosen(self, _: TimeStep) -> np.ndarray:
         if self._taken is not None:
@@ -177,7 +184,12 @@ class RowQueue:
         return [self._fields, list(self._records.items())]
 
     def add(
-        self, steps: Sequence[TimeStep], actions: np.ndarray, log_probs: Any, states: Any
+        self,
+        steps: Sequence[TimeStep],
+        actions: np.ndarray,
+        log_probs: Any,
+        states: Any,
+        infos: Any = None,
     ) -> None:
         old, terminated, start = self._fields, np.zeros(len(actions), bool), 0
         held = len(old.get("agents", ()))
@@ -190,10 +202,11 @@ class RowQueue:
         ids, obs, rewards, acts = map(np.concatenate, islice(zip(*steps, strict=True), 4))
         new = {"agents": ids, "rows": obs, "rewards": rewards, "terminated": terminated}
         new |= {"done": ~acts, "actions": actions, "log_probs": log_probs, "states": states}
+        new |= {"infos": infos}
         self._fields = {
             name: np.concatenate([old[name], array]) if old else array
             for name, array in new.items()
-            if array is not None
+            if array is not None and (not old or name in old)
         }
         self._find_transitions()
 
@@ -219,6 +232,7 @@ class RowQueue:
         met = np.vstack([start, end[-1:]])
         log_probs = fields["log_probs"][start] if "log_probs" in fields else None
         outcome = fields["actions"][start], fields["rewards"][end]
+        infos = fields["infos"][end] if "infos" in fields else None
 
         waits = np.repeat(~too_far_ahead, self._counts)
         waits[taken] = False
@@ -230,7 +244,7 @@ class RowQueue:
         self._fields = {name: array[kept] for name, array in fields.items()}
         self._find_transitions()
         return Rollout(
-            endings, obs[met], *outcome, log_probs, None if states is None else states[met]
+            endings, obs[met], *outcome, log_probs, None if states is None else states[met], infos
         )
 
     def _find_transitions(self) -> None:

@@ -163,7 +163,7 @@ class RolloutWorker(Worker):
     def _start_episodes(self, assignment: Assignment) -> list[int]:
         self._collectors: list[LockstepCollector | QueueCollector] = []
         lost, first = list[int](), assignment.share.start
-        adapted = vec_envs(self.envs)
+        adapted, goals = vec_envs(self.envs), assignment.resolved.goals
         for each in self.envs:
             if assignment.lesson:
                 each.set_lesson(assignment.lesson)
@@ -172,9 +172,9 @@ class RolloutWorker(Worker):
         for env in adapted:
             collector: LockstepCollector | QueueCollector
             if isinstance(env, LockstepVecEnv):
-                collector = LockstepCollector(env, first)
+                collector = LockstepCollector(env, first, goals)
             else:
-                collector = QueueCollector(env, first, assignment.seed)
+                collector = QueueCollector(env, first, assignment.seed, goals)
             self._collectors.append(collector)
             saved = assignment.saved and assignment.saved[first - assignment.share.start :]
             lost += collector.start(saved and saved[: env.num_envs])

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from rlsweep.algorithms.base import Derived, ReplayParams, TaskFacts
 from rlsweep.algorithms.discount import GAMMA, episode_gamma
+from rlsweep.algorithms.goal_recipe import goal_defaults
 from rlsweep.algorithms.schedules import falling_lr
 from rlsweep.values import Number
 
@@ -42,6 +43,7 @@ def defaults(**params: Any) -> dict[str, Any]:
         "prioritized": False,
         "prioritized_beta": 1.0,
         "td_loss": "mse",
+        "hindsight": False,
         "tau": 0.01,
         "noise_correlation": 0.9,
     }
@@ -55,7 +57,7 @@ def derive(task: TaskFacts) -> dict[str, Derived]:
     # Critics bootstrap every few steps, so their errors add up over a long horizon.
     if (gamma := episode_gamma(task)) and gamma.value < GAMMA:
         derived["params.gamma"] = gamma
-    return derived
+    return derived | goal_defaults(task)
 
 
 def _warmup(task: TaskFacts) -> Derived:

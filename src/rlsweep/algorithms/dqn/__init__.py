@@ -13,6 +13,7 @@ from rlsweep.algorithms.base import (
     TaskFacts,
     original_replay_params,
 )
+from rlsweep.algorithms.goal_recipe import goal_defaults
 from rlsweep.algorithms.schedules import budget, falling_lr, schedule_steps
 from rlsweep.values import Positive, Schedule, levels
 
@@ -49,7 +50,7 @@ def derive(task: TaskFacts) -> dict[str, Derived]:
     if all(part.kind == "one_hot" for part in task.observations.parts):
         # Dividing by the deviation would magnify the rarest values the most.
         derived["params.normalize_observations"] = Derived(False, "every input is 0 or 1")
-    return derived
+    return derived | goal_defaults(task)
 
 
 DQN = Algorithm(
@@ -80,6 +81,7 @@ DQN = Algorithm(
             "prioritized": False,
             "prioritized_beta": 1.0,
             "td_loss": "mse",
+            "hindsight": False,
         },
     },
     actions=("discrete",),
@@ -88,7 +90,7 @@ DQN = Algorithm(
     stock=Stock(
         "rlsweep.training.stock.dqn:StockDQN",
         rllib_settings={"tau": Amount, "td_error_loss_fn": Literal["huber", "mse"]},
-        lacks=("max_hold", "cut_n_step"),
+        lacks=("max_hold", "cut_n_step", "hindsight"),
     ),
     original_params=original_replay_params("huber") | {"max_hold": None, "cut_n_step": False},
 )

@@ -23,6 +23,7 @@ from rlsweep.envs.loading import lookup
 from rlsweep.envs.loading.build_errors import check_spaces, explain_build_error
 from rlsweep.envs.loading.factory import EnvFactory, time_limits
 from rlsweep.envs.loading.fingerprint import Fingerprint
+from rlsweep.envs.loading.goal_probe import probe_goals
 from rlsweep.envs.loading.importer import importing, unload
 from rlsweep.envs.loading.lookup import Locator
 from rlsweep.envs.loading.ownership import is_user_file, user_extensions, user_modules
@@ -141,6 +142,7 @@ def _resolve_in(
                 if len(rows) >= MOST_CALLS and row[0] and len(reads.read) == len(at_reset):
                     break
             surveyed, usage = survey(factory, found, env), _usage(reads, env)
+            goals = probe_goals(env, watch, observations, actions)
         finally:
             close_env(env, watch)
         make = partial(build_hosted, factory, None, None, 1 if factory.vectorize else None)
@@ -168,7 +170,7 @@ def _resolve_in(
     facts = _facts(factory, found, source_hash, env, observations, actions)
     offered = offers_vector(found) and bool(found.entry_point) and not factory.wrappers
     return ResolvedEnv(
-        replace(facts, offers_vector=offered, **surveyed.facts),
+        replace(facts, offers_vector=offered, is_goal_env=bool(goals), **surveyed.facts),
         observations,
         actions,
         tuple(request.record_info),
@@ -182,6 +184,7 @@ def _resolve_in(
         notes=notes,
         versions=versions | own | surveyed.versions,
         own_packages=tuple(own),
+        goals=goals,
     )
 
 

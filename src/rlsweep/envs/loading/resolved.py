@@ -10,6 +10,7 @@ from typing import Any, Self
 import gymnasium as gym
 
 from rlsweep.envs.adapters.time_limit import LEAST_PATIENCE
+from rlsweep.envs.goals import GoalFacts
 from rlsweep.envs.instances import Claim, claiming
 from rlsweep.envs.loading.factory import EnvFactory
 from rlsweep.envs.loading.probe import Probe
@@ -55,6 +56,7 @@ class ResolvedEnv:
     """Those of the packages that it imports, and of any ``env_python``."""
     own_packages: tuple[str, ...] = field(default=(), compare=False)
     """The keys of ``versions`` for those that define it."""
+    goals: GoalFacts | None = field(default=None, compare=False)
 
     @property
     def sources(self) -> Mapping[str, bytes]:
@@ -97,6 +99,7 @@ class ResolvedEnv:
             "code": self.snapshot.code,
             "probe": self.probe.digest if self.probe else None,
             "versions": dict(self.versions),
+            **({"goals": asdict(self.goals)} if self.goals else {}),
         }
 
     @classmethod
@@ -127,6 +130,7 @@ class ResolvedEnv:
             data["content_hash"],
             probe=Probe(data["probe"]) if data["probe"] else None,
             info_reductions=data["info_reductions"],
+            goals=GoalFacts(**data["goals"]) if "goals" in data else None,
         )
 
 

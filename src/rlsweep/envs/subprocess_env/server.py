@@ -21,6 +21,7 @@ from urllib.parse import unquote, urlsplit
 from . import wire
 from .attributes import attribute_names, set_attributes
 from .building import FrozenCode, build, registered_kwargs
+from .goal_methods import GoalMethods
 from .gym_compat import UnsupportedEnvError
 from .state import state_of
 
@@ -114,6 +115,9 @@ class Server:
     def call(self, key: int, method: str, *arguments: Any) -> Any:
         env = self._envs.pop(key) if method == "close" else self._envs[key]
         return getattr(env, method)(*arguments)
+
+    def goals(self, key: int, method: str, *arguments: Any) -> Any:
+        return getattr(GoalMethods(self._envs[key]), method)(*arguments)
 
     def state(self, key: int) -> dict[str, Any]:
         return state_of(self._envs[key], _is_users)
