@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 ENVS = Path(__file__).parents[2] / "envs"
 FILES = {"SixAxisArm": "arm", "Dungeon": "dungeon", "SlowSim": "slow_sim", "Beacons": "beacons"}
-FILES |= {"Scheduler": "scheduler", "TMaze": "t_maze"}
+FILES |= {"Scheduler": "scheduler", "TMaze": "t_maze", "Rescue": "rescue"}
 UP, RIGHT, DOWN, LEFT = range(4)
 
 
@@ -45,6 +45,7 @@ def episode(env, choose, seed=0):
         ("Beacons", {}),
         ("Scheduler", {}),
         ("TMaze", {}),
+        ("Rescue", {}),
         ("Beacons", {"continuous": True}),
     ],
 )
@@ -127,3 +128,17 @@ def test_the_beacons_need_both_the_camera_and_the_call():
     assert success(look, lambda call: call[0] == 1) == 1
     assert 0.4 < success(look, lambda call: True) < 0.6
     assert 0.4 < success(lambda camera: True, lambda call: call[0] == 1) < 0.6
+
+
+def test_the_raft_is_anywhere_in_a_set_of_any_size_and_can_always_be_reached():
+    env, sizes, rows = make("Rescue"), set(), set()
+
+    def steer(observation):
+        row = observation["contacts"][:, 2].argmax()
+        assert observation["real"][row]
+        sizes.add(observation["real"].sum()), rows.add(row)
+        x, y, _ = observation["contacts"][row]
+        return RIGHT if x > 0 else LEFT if x < 0 else DOWN if y > 0 else UP
+
+    assert all(episode(env, steer, seed)[1][2]["is_success"] for seed in range(200))
+    assert sizes == set(range(1, 17)) and len(rows) > 12

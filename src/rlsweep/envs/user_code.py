@@ -18,7 +18,13 @@ from rlsweep.envs.loading.objects import PythonObject
 from rlsweep.envs.loading.ownership import user_extensions, user_modules
 from rlsweep.envs.loading.reads import absolute, recording
 from rlsweep.envs.loading.snapshot import Snapshot, digest, file_digest
-from rlsweep.envs.loading.tracking import Tracker, Usage, is_named_like_a_log, mentioned_in
+from rlsweep.envs.loading.tracking import (
+    Tracker,
+    Usage,
+    is_named_like_a_log,
+    mentioned_in,
+    named_paths,
+)
 from rlsweep.envs.seeds import global_random_state_kept, seed_global_random_state
 from rlsweep.envs.watchdog import Watch
 from rlsweep.errors import InputError
@@ -84,15 +90,22 @@ class UserNetwork:
 
 
 def load_code(
-    source: str | PythonObject, base_dir: Path, place: str, files: Sequence[str] = ()
+    source: str | PythonObject,
+    base_dir: Path,
+    place: str,
+    files: Sequence[str] = (),
+    given: Sequence[str] = (),
 ) -> UserCode:
-    """For ``file.py:name``, ``module:name`` or a packed callable. ``files`` is that setting."""
+    """For ``file.py:name``, ``module:name`` or a packed callable. ``files`` is that setting.
+
+    ``given`` are the texts among its arguments, which may name files.
+    """
     locator, watch = Locator(base_dir.absolute()), Watch(None)
     try:
         unload()
         with global_random_state_kept():
             seed_global_random_state(0)
-            return _load(source, locator, tuple(files), watch)
+            return _load(source, locator, tuple(files), given, watch)
     except BuildError as error:
         raise InputError(place, error.cause, error.remedy) from None
     except BaseException as error:
@@ -112,7 +125,11 @@ def name_of(source: str | PythonObject) -> str:
 
 
 def _load(
-    source: str | PythonObject, locator: Locator, listed: tuple[str, ...], watch: Watch
+    source: str | PythonObject,
+    locator: Locator,
+    listed: tuple[str, ...],
+    given: Sequence[str],
+    watch: Watch,
 ) -> UserCode:
     if isinstance(source, str):
         module, _, name = source.rpartition(":")
@@ -124,7 +141,8 @@ def _load(
 
     folders = list(dict.fromkeys(map(absolute, (Path.cwd(), locator.base_dir, *locator.folders))))
     texts = [script, *(code.decode(errors="replace") for _, code in locator.files.values())]
-    cwd = max(folders, key=lambda f: sum((f / name).is_file() for name in _file_names(texts)))
+    opened = [*given, *_file_names(texts)]
+    cwd = max(folders, key=lambda f: len([*named_paths(opened, f)]))
     with importing(locator.folders, locator.files), chdir(cwd), recording(watch) as reads:
         with watch.call():
             _find(target, packed)
@@ -143,7 +161,7 @@ def _load(
         p for name in names if "/" not in name for c in code for p in c.parent.glob(f"*/{name}")
     }
     usage = Usage(imported, frozenset({*reads.read, *named, *user_extensions()}))
-    snapshot = Tracker(locator, cwd, names, listed, reads).snapshot(usage, usage)
+    snapshot = Tracker(locator, cwd, [*names, *given], listed, reads).snapshot(usage, usage)
     content = target.rpartition(":")[2] + described + snapshot.content_hash()
     return UserCode(target, digest(content.encode())[:16], _with_data(snapshot), packed)
 

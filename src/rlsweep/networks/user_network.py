@@ -9,6 +9,15 @@ from rlsweep.envs.spaces import ObservationCodec
 from rlsweep.envs.user_code import UserNetwork
 
 
+@dataclass(frozen=True)
+class NetworkReport:
+    """What the check found of a user's Module."""
+
+    features: int
+    weights: int
+    warnings: list[str]
+
+
 @dataclass(frozen=True, eq=False)
 class UserEncoder:
     """It takes the place of the normalised vector and of the cameras' convolutions."""

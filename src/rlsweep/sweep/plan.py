@@ -17,6 +17,7 @@ from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.request import EnvRequest, RandomPlay
 from rlsweep.errors import InputError
 from rlsweep.evaluation.baselines import Baseline
+from rlsweep.networks.user_network import NetworkReport
 from rlsweep.planning.derived import Deriver
 from rlsweep.planning.engines import choose_engine
 from rlsweep.planning.search import check_search
@@ -29,6 +30,7 @@ from rlsweep.spec.defaults import DEFAULTS
 from rlsweep.spec.experiment import Experiment, Variant
 from rlsweep.spec.layers import merged
 from rlsweep.sweep.baselines import Loaded, baselines_of, load_baselines
+from rlsweep.sweep.network_check import network_check
 from rlsweep.sweep.user_parts import Parts, load_parts, parts_of
 
 Calls = dict[str, tuple[EnvRequest, Callable[[], Any]]]
@@ -53,12 +55,16 @@ class Plan:
     """By ``start_from`` as it is written."""
     baselines: Loaded = field(default_factory=dict)
     parts: Parts = field(default_factory=dict)
+    network_checks: Mapping[str, NetworkReport] = field(default_factory=dict)
 
     def resolved(self, planned: PlannedVariant) -> ResolvedEnv:
         return self.envs[env_key(planned)]
 
     def check(self, planned: PlannedVariant) -> CheckReport | None:
         return self.checks.get(env_key(planned))
+
+    def network_check(self, planned: PlannedVariant) -> NetworkReport | None:
+        return self.network_checks.get(_network_key(planned))
 
     def evaluation_env(self, planned: PlannedVariant) -> ResolvedEnv:
         return self.envs[request_key(planned.evaluation_request)]
@@ -108,7 +114,7 @@ class Plan:
         return replace(self, variants=tuple(v.with_seeds(range(auto.max)) for v in self.variants))
 
     def checked(self) -> "Plan":
-        """With each env exercised. Raises InputError for one that would spoil training."""
+        """With each env and network tried. Raises InputError for one that would spoil training."""
         users: dict[str, list[PlannedVariant]] = defaultdict(list)
         for planned in self.variants:
             users[env_key(planned)].append(planned)
@@ -117,17 +123,25 @@ class Plan:
             alone = bool(users[key]) and all(map(_has_one_env_a_process, users[key]))
             call = partial(check_env, request.portable(), timeout_s, self.envs[key], alone)
             calls[key] = request, call
-        checks = {
-            key: replace(report, warnings=[*report.warnings, *_too_short(users[key], report)])
-            for key, report in _call_all(calls, self.in_process).items()
+        of_networks = {
+            _network_key(v): network_check(v, self.resolved(v), _timeout(v))
+            for v in self.variants
+            if v.network
         }
-        return replace(self, checks=checks, envs={key: c.resolved for key, c in checks.items()})
+        found = _call_all(calls | of_networks, self.in_process)
+        plan, checks = replace(self, network_checks={key: found[key] for key in of_networks}), {}
+        for key in calls:
+            networks = filter(None, map(plan.network_check, users[key]))
+            more = dict.fromkeys(warning for each in networks for warning in each.warnings)
+            warnings = [*found[key].warnings, *_too_short(users[key], found[key]), *more]
+            checks[key] = replace(found[key], warnings=warnings)
+        return replace(plan, checks=checks, envs={key: c.resolved for key, c in checks.items()})
 
     def for_folder(self, stored: SweepRecord | None) -> "Plan":
         """Planned again, with the engine and the defaults that a folder began with."""
         loaded = self.starts, self.deriver, self.baselines, self.parts
         plan = make_plan(self.experiment, stored, self.envs, self.in_process, *loaded)
-        return replace(plan, checks=self.checks)
+        return replace(plan, checks=self.checks, network_checks=self.network_checks)
 
 
 def make_plan(
@@ -179,6 +193,10 @@ def make_plan(
 
 def env_key(variant: Variant) -> str:
     return request_key(variant.request)
+
+
+def _network_key(planned: PlannedVariant) -> str:
+    return repr((env_key(planned), planned.parts.get("network")))
 
 
 def request_for_test(variant: Variant) -> EnvRequest:

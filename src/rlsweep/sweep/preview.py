@@ -27,6 +27,7 @@ Row = dict[str, Any]
 def plan_notes(plan: Plan) -> list[str]:
     on_envs = dict.fromkeys(note for env in plan.envs.values() for note in env.notes)
     notes = [headline(plan), *_derived_notes(plan), *defaults_notes(plan), *_rounding_notes(plan)]
+    notes += _network_notes(plan)
     return [*notes, *_after_training(plan), *on_envs, *local_notes(plan, None)]
 
 
@@ -73,6 +74,14 @@ def variant_row(plan: Plan, planned: PlannedVariant) -> Row:
         "memory_bytes": memory.total,
         "checkpoint_bytes": memory.checkpoint,
     }
+
+
+def _network_notes(plan: Plan) -> list[str]:
+    names = dict.fromkeys(v.network.name for v in plan.variants if v.network)
+    return [
+        f"{name} gets observations unnormalised, and its features go to params.hiddens."
+        for name in names
+    ]
 
 
 def _after_training(plan: Plan) -> list[str]:

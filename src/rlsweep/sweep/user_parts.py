@@ -3,18 +3,21 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from rlsweep.envs.loading.tracking import without_outputs
+from rlsweep.envs.request import texts_in
 from rlsweep.envs.user_code import UserCode, UserNetwork, load_code
 from rlsweep.errors import InputError
 from rlsweep.evaluation.demonstrations import Demonstrations
 from rlsweep.evaluation.demonstrations.sources import load_demonstrations
 from rlsweep.spec.experiment import Experiment, Variant
 
-Parts = Mapping[tuple[str, tuple[str, ...]], UserCode | Demonstrations]
-"""By the setting as it is written, and by ``files``."""
+Key = tuple[str, tuple[str, ...], tuple[str, ...]]
+"""The setting as it is written, ``files``, and the texts in its arguments, which may name files."""
+Parts = Mapping[Key, UserCode | Demonstrations]
 
 
 def load_parts(experiment: Experiment, variants: Sequence[Variant]) -> Parts:
-    parts: dict[tuple[str, tuple[str, ...]], UserCode | Demonstrations] = {}
+    parts: dict[Key, UserCode | Demonstrations] = {}
     for variant in variants:
         settings = variant.settings
         if settings.network_config and not any(other.settings.network for other in variants):
@@ -22,8 +25,8 @@ def load_parts(experiment: Experiment, variants: Sequence[Variant]) -> Parts:
             remedy = "Add `network: nets.py:Class`. The built-in network's size is params.hiddens."
             raise InputError(variant.place("network_config"), cause, remedy)
         for key in ("network", "demonstrations"):
-            if (source := getattr(settings, key)) and (source, settings.files) not in parts:
-                parts[source, settings.files] = _load(experiment, variant, key, source)
+            if getattr(settings, key) and _key(variant, key) not in parts:
+                parts[_key(variant, key)] = _load(experiment, variant, key)
     return parts
 
 
@@ -31,23 +34,27 @@ def parts_of(variant: Variant, parts: Parts) -> dict[str, Any]:
     """As fields of a PlannedVariant."""
     settings, found = variant.settings, dict[str, Any]()
     if settings.network:
-        code = parts[settings.network, settings.files]
+        code = parts[_key(variant, "network")]
         assert isinstance(code, UserCode)
         found["network"] = UserNetwork(code, settings.network_config)
     elif settings.network_config:  # It is for the other variants of a sweep.
         found["settings"] = settings.model_copy(update={"network_config": {}})
     if settings.demonstrations:
-        found["demonstrations"] = parts[settings.demonstrations, settings.files]
+        found["demonstrations"] = parts[_key(variant, "demonstrations")]
     return found
 
 
-def _load(
-    experiment: Experiment, variant: Variant, key: str, source: str
-) -> UserCode | Demonstrations:
-    place, files = variant.place(key), variant.settings.files
+def _key(variant: Variant, key: str) -> Key:
+    settings = variant.settings
+    arguments = without_outputs(settings.network_config) if key == "network" else ()
+    return getattr(settings, key), settings.files, tuple(texts_in(arguments))
+
+
+def _load(experiment: Experiment, variant: Variant, key: str) -> UserCode | Demonstrations:
+    place, (source, files, texts) = variant.place(key), _key(variant, key)
     given, base_dir = experiment.objects.get(source, source), experiment.base_dir
     if key == "network":
-        return load_code(given, base_dir, place, files)
+        return load_code(given, base_dir, place, files, texts)
     from rlsweep.sweep.start_from import top_policy  # It ranks trials, so it imports pandas.
 
     return load_demonstrations(given, base_dir, place, files, top_policy)

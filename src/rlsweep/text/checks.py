@@ -46,6 +46,7 @@ def show_check(plan: Plan, to: Output) -> Rows:
         say(f"{planned.facts.name}{which}: {verdict}.", to.out)
         for label, text in [
             *_findings(planned, report, trials, machine),
+            *(("network", text) for text in _networks(plan, planned)),
             ("memory", memory[planned.name][0]),
         ]:
             say(f"  {label:<15}{text}", to.out)
@@ -57,6 +58,17 @@ def show_check(plan: Plan, to: Output) -> Rows:
         print(file=to.out)
     say(_sweep_time(plan, trials, machine), to.out)
     return rows
+
+
+def _networks(plan: Plan, planned: PlannedVariant) -> list[str]:
+    """Each of the user's that trains on this variant's env."""
+    lines = (
+        f"{v.network.name} gives {counted(report.features, 'feature')}, "
+        f"with {counted(report.weights, 'weight')}"
+        for v in plan.variants
+        if v.network and env_key(v) == env_key(planned) and (report := plan.network_check(v))
+    )
+    return list(dict.fromkeys(lines))
 
 
 def _other_envs(plan: Plan, planned: PlannedVariant) -> dict[str, CheckReport]:

@@ -50,12 +50,13 @@ def pace_of(planned: PlannedVariant, resolved: ResolvedEnv) -> Pace:
         "learning_starts": 0,
     }
     shrunk, codec = params.model_copy(update=less), replace(resolved.observations, mask_size=0)
-    if (key := repr((planned.engine, type(params), less, small, codec))) not in _timed:
+    network = planned.parts.get("network")
+    if (key := repr((planned.engine, type(params), less, small, codec, network))) not in _timed:
         changes = {"params": shrunk, "workers": 0, "resources": Resources()}
         settings = planned.settings.model_copy(update=changes)
         facts = replace(resolved.facts, kind="single", block=1)
         blanks = _Blanks(**vars(replace(resolved, observations=codec, facts=facts)))
-        job = Job("", "", "", 0, settings, small, "fast", blanks, 0)
+        job = Job("", "", "", 0, settings, small, "fast", blanks, 0, network=planned.network)
         # Building the stock engine would start Ray. Its gradient step is torch's.
         _timed[key] = _time(replace(job, autograd=planned.engine == "stock"))
     wider = network_size(resolved, params)[0] / network_size(resolved, shrunk)[0]

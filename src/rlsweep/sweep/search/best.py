@@ -107,14 +107,17 @@ def _repointed(
     def with_sources_moved(source: Any) -> Any:
         if isinstance(source, dict):
             return {key: with_sources_moved(inner) for key, inner in source.items()}
-        name, colon, rest = str(source).partition(":")
-        path = base_dir / Path(name).expanduser()
-        found = next(
-            (p for end in ("", ".py", ".zip") if (p := Path(f"{path}{end}")).exists()), None
-        )
-        if found is None or source == "random":
+        if not isinstance(source, str) or source == "random":
             return source
-        return f"{from_start(found.resolve())}{colon}{rest}"
+        name, colon, rest = source.partition(":")
+        path, module = base_dir / Path(name).expanduser(), base_dir / name.replace(".", "/")
+        # A module, a file or a results folder, or a saved policy whose .zip was left out.
+        is_module = colon and all(part.isidentifier() for part in name.split("."))
+        paths = [Path(f"{module}.py"), module] if is_module else []
+        if found := next(filter(Path.exists, [*paths, path]), None):
+            return f"{from_start(found.resolve())}{colon}{rest}"
+        saved = Path(f"{path}.zip")
+        return from_start(saved.resolve()) if saved.exists() else source
 
     def with_options_moved(section: dict[str, Any]) -> dict[str, Any]:
         changed = {}
@@ -137,6 +140,8 @@ def _repointed(
             changed[key] = with_options_moved(written[key])
     for key in written.keys() & {"baselines", "network", "demonstrations"}:
         changed[key] = with_sources_moved(written[key])
+    if written.get("network_config"):
+        changed["network_config"] = with_files_moved(written["network_config"])
     for key in ("start_from", "env_python"):
         if written.get(key) and "://" not in written[key]:
             path = base_dir / Path(written[key]).expanduser()
