@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import harmonic_mean
 
 import torch
 
@@ -96,6 +97,28 @@ def sb3_memory(steps):
     return timed_rate(model, steps)
 
 
+def sb3_network(steps, name):
+    import workload_networks
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+
+    class Extractor(BaseFeaturesExtractor):
+        def __init__(self, space):
+            module = getattr(workload_networks, name)(space)
+            super().__init__(space, module(torch.zeros(1, *space.shape)).shape[1])
+            self.module = module
+
+        def forward(self, observations):
+            return self.module(observations)
+
+    options = {"policy_kwargs": {"features_extractor_class": Extractor}, "device": "cpu"}
+    models = (
+        PPO("MlpPolicy", copies("CartPole-v1", 16), 1e-3, 128, 256, 4, seed=seed, **options)
+        for seed in range(5)
+    )
+    return harmonic_mean([timed_rate(model, steps) for model in models])
+
+
 def ppo_config():
     from ray.rllib.algorithms.ppo import PPOConfig
 
@@ -167,6 +190,8 @@ PEERS = {
     "sb3-sac-256": lambda steps: sb3_sac(steps, 256),
     "sb3-masks": sb3_masks,
     "sb3-memory": sb3_memory,
+    "sb3-network-Dense": lambda steps: sb3_network(steps, "Dense"),
+    "sb3-network-Attention": lambda steps: sb3_network(steps, "Attention"),
     "rllib-ppo": lambda steps: rllib_rate(ppo_config(), steps, warm_up=False),
     "rllib-dqn": lambda steps: rllib_rate(dqn_config(), steps, warm_up=True),
     "tune": plain_tune,

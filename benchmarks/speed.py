@@ -149,12 +149,17 @@ def memory():
 
 
 def network():
-    """Their layers after a network that only flattens, as theirs does, and then inside one."""
+    """Each side trains five seeds in one process, with the same Module under the same heads."""
     nets = Path(__file__).with_name("workload_networks.py")
-    for name, hiddens in ("Flatten", [64, 64]), ("Towers", []):
-        experiment = CARTPOLE | ppo_with(hiddens=hiddens) | {"network": f"{nets}:{name}"}
-        work = f"PPO with the own network {name} against Stable-Baselines3"
-        beside(work, "sb3-ppo", experiment, STEPS["ppo"], 1)
+    for name, steps in ("Dense", 10_240), ("Attention", 4096):
+        experiment = CARTPOLE | WORKLOADS["ppo"] | {"steps": steps, "seeds": 5}
+        ours, theirs = [], []
+        for _ in range(REPEATS):
+            with measured(experiment | {"network": f"{nets}:{name}"}, "--in-process") as run:
+                clock = run.results.iterations.groupby("env_steps")["wall_time_s"].mean()
+            ours.append(steps / clock[steps])
+            theirs.append(peer(f"sb3-network-{name}", steps))
+        compare(f"PPO with the network {name} against Stable-Baselines3", ours, theirs, 1)
 
 
 def overlap():

@@ -1,26 +1,25 @@
-"""Stable-Baselines3's MlpPolicy, as a user would bring it."""
+"""Networks as a user would bring them. Stable-Baselines3 gets each as its features extractor."""
 
 import torch
 from torch import nn
 
 
-class Flatten(nn.Flatten):
-    """Its features extractor. ``hiddens`` are then its policy and value nets."""
+class Dense(nn.Sequential):
+    """So small that what surrounds it is timed."""
 
     def __init__(self, observation_space):
+        super().__init__(nn.Linear(observation_space.shape[0], 64), nn.ReLU())
+
+
+class Attention(nn.Module):
+    """Each value of the observation is a token. Most of a run's time is spent in here."""
+
+    def __init__(self, observation_space, width=32):
         super().__init__()
-
-
-class Towers(nn.Module):
-    """Its policy and value nets, up to their last layers."""
-
-    def __init__(self, observation_space):
-        super().__init__()
-        [inputs] = observation_space.shape
-        self.policy, self.value = (
-            nn.Sequential(nn.Linear(inputs, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh())
-            for _ in range(2)
+        self.scale, self.place = (
+            nn.Parameter(torch.randn(*observation_space.shape, width)) for _ in range(2)
         )
+        self.layer = nn.TransformerEncoderLayer(width, 2, 2 * width, dropout=0, batch_first=True)
 
     def forward(self, observations):
-        return torch.cat([self.policy(observations), self.value(observations)], dim=1)
+        return self.layer(observations[..., None] * self.scale + self.place).mean(dim=1)

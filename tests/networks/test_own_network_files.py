@@ -227,8 +227,8 @@ def test_it_serves_as_a_start_and_as_a_baseline_after_an_edit(folder, tmp_path):
 
 
 def test_another_network_cannot_start_from_it(folder, tmp_path):
-    with pytest.raises(Exception, match=r"its 1.weight is \(5, 3\) there, but \(6, 3\) here"):
-        trained(tmp_path, ("shape), width)", "shape), width + 1)"), start_from=str(folder))
+    results = trained(tmp_path, ("shape), width)", "shape), width + 1)"), start_from=str(folder))
+    assert "its 1.weight is (5, 3) there, but (6, 3) here" in results.trials["error"].item()
     for change, words in (
         ({"network": None, "network_config": {}}, "Flat there, but the built-in one here"),
         ({"network": f"{tmp_path}/nets.py:Spectral"}, "Flat there, but Spectral here"),

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from jobs import assert_same_trial, make_job, toy
+from jobs import TOYS, assert_same_trial, make_job, toy
 from trial_cases import MASKED, actor_critic, dqn, ppo
 
 from rlsweep.envs.spaces import ObservationCodec
@@ -24,6 +24,8 @@ CASES = {
     "ppo": ppo(toy("Fenced"), lstm_size=6, **RAW) | MASKED | _AWKWARD,
     "dqn": dqn(toy("Fenced"), hiddens=[], **RAW) | MASKED | _AWKWARD,
     **{name: actor_critic(name, **RAW) | _AWKWARD for name in ("sac", "td3", "ddpg")},
+    "vector env": ppo({"env": "CartPole-v1", "vectorize": True}, **RAW) | _AWKWARD,
+    "many agents": ppo({"env": f"{TOYS.with_name('worlds.py')}:shifts"}, **RAW) | _AWKWARD,
 }
 
 
@@ -110,7 +112,7 @@ def test_each_algorithm_trains_the_module_and_resumes_exactly(trainer, tmp_path,
     last = trainer.engine.policy().network.encoder.weights
     moved = {key for key in first if not np.array_equal(first[key], last[key])}
     assert moved == {"gain", "layers.0.weight", "layers.0.bias", "passes"}
-    if name != "ppo":
+    if CASES[name]["algorithm"] != "ppo":
         [target, *_] = (
             part.module
             for part in trainer.engine.agent.learner.network.target.modules()
@@ -131,11 +133,11 @@ def test_each_algorithm_trains_the_module_and_resumes_exactly(trainer, tmp_path,
 
 @pytest.mark.ray
 def test_any_worker_count_gives_the_same_bits(ray_trainer, tmp_path):
-    names, jobs = ("ppo", "sac"), {}
+    names, jobs = ("ppo", "dqn", "sac", "many agents"), {}
     for workers in (0, 2):
         for name in names:
             case = CASES[name] | {"workers": workers}
-            jobs[name, workers] = make_job(tmp_path, case, trial=f"{name}{workers}")
+            jobs[name, workers] = make_job(tmp_path, case, trial=f"{name[:3]}{workers}")
             ray_trainer.train(jobs[name, workers])
     assert ray_trainer.engine.pool.size == 2
     ray_trainer.close()  # Other tests expect workers without torch.
