@@ -39,6 +39,19 @@ def shipped():
         verdict(name, measure, f"{target:.0%}", success.mean() >= target)
 
 
+def lock():
+    with measured(EXPERIMENTS / "lock.yaml", "--in-process") as run:
+        trials = run.results.trials
+    for group, success in trials.groupby("group")["success_rate"]:
+        measure = (
+            f"{success.mean():.0%} success (seeds from {success.min():.0%} to {success.max():.0%})"
+        )
+        target, met = (
+            ("0%", success.max() == 0) if group == "neither" else ("90%", success.mean() >= 0.9)
+        )
+        verdict(f"lock, {group}", measure, target, met)
+
+
 def search():
     winners, spent = {}, {}
     for stopping in ("true", "false"):
@@ -73,4 +86,4 @@ def search():
 
 
 if __name__ == "__main__":
-    run_chosen({f.__name__: f for f in (hopper, engines, shipped, search)})
+    run_chosen({f.__name__: f for f in (hopper, engines, shipped, lock, search)})

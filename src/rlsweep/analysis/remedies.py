@@ -61,16 +61,20 @@ def no_reward(result: VariantResults, baselines: Sequence[VariantResults], value
             "if the task is to reach a goal, make it a goal env, with achieved_goal and "
             "desired_goal in a Dict observation and a compute_reward method, for hindsight replay"
         )
-    text = "; or ".join(filter(None, helps))
-    return (
-        f"{text[0].upper()}{text[1:]}. Failing that, reward progress towards the goal, or try "
-        f"{explore(result)}."
-    )
+    helps.append(f"failing that, reward progress towards the goal, or try {explore(result)}")
+    first, *others, last = filter(None, helps)
+    return " ".join(map(_sentence, [first, *(f"or {other}" for other in others), last]))
+
+
+def _sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."
 
 
 def _hindsight(result: VariantResults, facts: dict[str, Any]) -> str | None:
     if not facts.get("is_goal_env") or result.settings.get("params.hindsight"):
         return None
+    if why := result.variant.reasons.get("params.hindsight"):
+        return f"mend the env for hindsight replay, which is off since {why}"
     change = "params.hindsight: true"
     if "params.hindsight" not in result.settings:
         change = f"algorithm: {'dqn' if facts['action_kind'] == 'discrete' else 'sac'}"
@@ -109,7 +113,14 @@ def nothing_learned(result: VariantResults) -> str:
     chosen = (key for key in keys if key not in result.variant.reasons)
     off = [f"`{key}: true`" for key in chosen if result.settings.get(key) is False]
     first = f"{' and '.join(off)}; failing that, " if off else ""
-    return f"Try {first}{more_steps(result)}, or {explore(result)}."
+    advice = f"{first}{more_steps(result)}, or {explore(result)}."
+    # Random play meets a goal now and then, which is too seldom to learn from.
+    if hindsight := _hindsight(result, _facts(result)):
+        return f"{_sentence(hindsight)} Or try {advice}"
+    if (curriculum := result.variant.settings.get("curriculum")) and "lessons" not in curriculum:
+        outrun = "The schedule may outrun the policy; `curriculum.lessons` waits for it."
+        return f"{outrun} Or try {advice}"
+    return f"Try {advice}"
 
 
 def greedy_gap(result: VariantResults) -> str:

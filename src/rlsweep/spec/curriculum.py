@@ -4,15 +4,12 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
 from rlsweep import values
 from rlsweep.spelling import closest
-
-if TYPE_CHECKING:
-    from rlsweep.spec.settings import Evaluation, FinalTest
 
 Attributes = dict[str, Any]
 Points = tuple[tuple[int, Any], ...]
@@ -69,18 +66,8 @@ class Lessons:
 Curriculum = Schedules | Lessons
 
 
-def for_scoring(
-    lessons: tuple[Mapping[str, Any], ...], section: "Evaluation | FinalTest | None"
-) -> tuple[Mapping[str, Any], ...]:
-    """Those of an env that scores. Only the last counts, less what the section itself sets."""
-    if not (lessons and section and (section.env_config or section.wrappers is not None)):
-        return lessons
-    written = _dotted(section.env_config)
-    return ({name: value for name, value in lessons[-1].items() if name not in written},)
-
-
 def _value_at(points: Points, env_steps: int, glides: bool = True) -> Any:
-    """Linear between numbers, in whole steps between whole ones. Other values hold until the next."""
+    """Linear between numbers, in whole steps between whole ones. Other values hold."""
     kinds = {type(value) for _, value in points}
     for (start, first), (end, second) in pairwise(points):
         if env_steps < end:

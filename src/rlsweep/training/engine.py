@@ -96,6 +96,7 @@ class Engine:
 
     def close(self) -> None:
         """End the trial's envs. The pool can go on to another trial."""
+        self.agent.close()
         self.pool.call_workers("close_envs")
 
     def _why_inexact(self, lost_episodes: bool) -> str | None:
@@ -169,7 +170,8 @@ class FastEngine(Engine):
         """Set the workers going with the policy as it is now. The function waits for them."""
         policy = self.agent.policy(round_start)
         noise = self.agent.noise(policy)
-        lesson = self._lessons and self._lessons.lesson(round_start)
+        if lesson := self._lessons and self._lessons.lesson(round_start):
+            self.agent.set_lesson(lesson.attributes)
         requests = [(policy, noise[:, share.start : share.stop], lesson) for share in self.shares]
         answers = self.pool.submit("sample", requests)
 

@@ -19,6 +19,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec, registry
 
 from rlsweep.envs.adapters.env_adapter import EnvAdapter, Remote, has_many_agents, old_gym_spec
+from rlsweep.envs.adapters.lessons import set_attributes
 from rlsweep.envs.adapters.single import adapt, layers
 from rlsweep.envs.adapters.vector import BatchedEnv, FirstOfBatch, is_vector_env
 from rlsweep.envs.faults import BuildError, env_line, env_traceback, one_line
@@ -75,7 +76,7 @@ class EnvFactory:
     vectorize: bool = False
     objects: Mapping[str, bytes] = field(default_factory=dict, repr=False)
     attributes: Mapping[str, Any] = field(default_factory=dict)
-    """A curriculum's final lesson, where the env is built otherwise. ``build_hosted`` sets it."""
+    """A curriculum's final lesson, where the env is built otherwise."""
 
     def to_json(self) -> dict[str, Any]:
         """All but the pickles."""
@@ -136,6 +137,11 @@ class EnvFactory:
 
     def build(self, render_mode: str | None = None, block: int | None = None) -> gym.Env:
         """With ``block``, a vector env of that size as a BatchedEnv. Otherwise one env."""
+        env = self._build(render_mode, block)
+        set_attributes(env, self.attributes)
+        return env
+
+    def _build(self, render_mode: str | None, block: int | None) -> gym.Env:
         found = self.find()
         for name, other in self.other_ids.items():
             # One that an earlier env brought to this process may mean something else.

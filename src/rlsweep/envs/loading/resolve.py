@@ -31,7 +31,7 @@ from rlsweep.envs.loading.probe import LEAST_CALLS, MOST_CALLS, Probe, play, rec
 from rlsweep.envs.loading.reads import Reads, listen, recording
 from rlsweep.envs.loading.resolved import ResolvedEnv, build_hosted
 from rlsweep.envs.loading.snapshot import digest
-from rlsweep.envs.loading.survey import offers_vector, survey
+from rlsweep.envs.loading.survey import offers_vector, survey, with_final_lesson
 from rlsweep.envs.loading.tracking import Tracker, Usage, named_paths
 from rlsweep.envs.printing import cut_short
 from rlsweep.envs.request import EnvFacts, EnvRequest
@@ -127,6 +127,8 @@ def _resolve_in(
             env = build_hosted(factory, None, None)
             registered = lookup.made_from(factory, env)
         try:
+            with watch.call():
+                factory = with_final_lesson(factory, env, request)
             observations, actions = check_spaces(env, request, watch)
             # A Unity build is known by its files, and each start of its editor costs a click.
             calls = iter(()) if factory.is_unity else play(env, watch, observations, actions)

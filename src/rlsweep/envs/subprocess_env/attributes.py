@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping
+from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
@@ -83,6 +84,9 @@ def _with(holder: Any, path: list[str], value: Any) -> Any:
     if isinstance(holder, Mapping):
         holder = copy.copy(holder)  # Copies of the env may share it.
         holder[path[0]] = new
+    elif is_dataclass(holder):
+        holder = copy.copy(holder)
+        object.__setattr__(holder, path[0], new)  # It may be frozen.
     else:
         setattr(holder, path[0], new)
     return holder
