@@ -1,6 +1,6 @@
 """Small trials that between them use every algorithm, network and kind of space."""
 
-from jobs import toy
+from jobs import TOYS, toy
 
 SMALL = {"num_envs": 7, "steps": 1400, "record_info": "seed"}
 SMALL |= {"evaluation": {"every": 350, "episodes": 3, "final_episodes": 5}}
@@ -25,6 +25,11 @@ def actor_critic(algorithm, env=None, **params):
     return SMALL | env | {"algorithm": algorithm, "params": _REPLAY | params}
 
 
+def goal_env(name, **config):
+    return {"env": f"{TOYS.with_name('goal_envs.py')}:{name}", "env_config": config}
+
+
+_NO_SEED = {"record_info": []}
 MASKED = {"action_mask": True}
 CASES = {
     "ppo box": ppo(toy(actions="box")),
@@ -42,5 +47,8 @@ CASES = {
     "sac": actor_critic("sac", noise_correlation=0.5),
     "sac camera": actor_critic("sac", toy("Watched", actions="box"), updates_per_step=0.01),
     "td3": actor_critic("td3", noise_correlation=0.9, policy_delay=3, activation="elu"),
+    "td3 hindsight": actor_critic("td3", goal_env("Tiring", radius=0.6), hindsight=True) | _NO_SEED,
+    "dqn hindsight": dqn(goal_env("Walled", discrete=True, ends=True, radius=0.6), hindsight=True)
+    | _NO_SEED,
     "ddpg": actor_critic("ddpg", exploration_noise=[[0, 0.5], [1000, 0.1]]),
 }
