@@ -71,4 +71,4 @@ def test_unused_weights_are_only_a_warning():
     report = check("Unused")
     [warning] = report.warnings
     assert "no gradient to head.weight, head.bias" in warning
-    assert report.weights == 40 + 18
+    assert (report.weights, report.activations) == (40 + 18, 3 * 8 + 8)

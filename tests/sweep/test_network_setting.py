@@ -9,6 +9,7 @@ from gymnasium import spaces
 from rlsweep.errors import InputError
 from rlsweep.planning.trials import trials_of
 from rlsweep.spec.experiment import read_experiment
+from rlsweep.sweep.fit import memory_of
 from rlsweep.sweep.plan import make_plan
 from rlsweep.sweep.search.best import _repointed
 
@@ -59,6 +60,14 @@ def test_a_sweep_checks_each_network_and_keeps_the_built_in_ones_trial(project):
     reports = [checked.network_check(variant) for variant in checked.variants]
     assert [report and report.features for report in reports] == [None, None, 3, 6]
     assert trials_of(checked.variants)[0].id == ids(project, "")[0]
+
+
+def test_memory_counts_the_networks_weights(project):
+    checked = plan(
+        project, "network: nets.py:Net\nsweep: {network_config.width: [1, 9999]}"
+    ).checked()
+    narrow, wide = (memory_of(checked, variant).checkpoint for variant in checked.variants)
+    assert wide - narrow > 3 * 4 * 9998 * (5 + 64)
 
 
 def test_a_plan_builds_the_network_where_the_users_files_are_not(project):

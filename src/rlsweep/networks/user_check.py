@@ -42,7 +42,14 @@ def check_network(
         warnings = check.gradients(batch)
         with check.blamed("on observation_space.sample(), which sizes the heads, "):
             build(network, codec)
-    return NetworkReport(features, sum(p.numel() for p in check.module.parameters()), warnings)
+        calls = check.run(batch[:1]).calls
+    kept = (c.output for c in calls if c.output is not None and c.value is not None)
+    # By address, since a view takes no memory of its own.
+    activations = sum(
+        {t.untyped_storage().data_ptr(): t.numel() for t in kept if t.grad_fn}.values()
+    )
+    weights = sum(parameter.numel() for parameter in check.module.parameters())
+    return NetworkReport(features, weights, activations, warnings)
 
 
 class _Check:

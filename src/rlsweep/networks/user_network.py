@@ -15,6 +15,8 @@ class NetworkReport:
 
     features: int
     weights: int
+    activations: int
+    """The values that a backward pass needs, for one observation."""
     warnings: list[str]
 
 

@@ -10,6 +10,7 @@ from itertools import pairwise
 from rlsweep.algorithms.base import Params
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.networks.description import new_network
+from rlsweep.networks.user_network import NetworkReport
 from rlsweep.planning.memory import TrialMemory, Use
 from rlsweep.planning.trials import PlannedVariant
 
@@ -21,12 +22,18 @@ _HINDSIGHT_STEP = 16
 _ROUND_STEP = {"fast": 250, "stock": 1500}
 
 
-def trial_memory(planned: PlannedVariant, resolved: ResolvedEnv, env_bytes: int) -> TrialMemory:
-    """``env_bytes`` is what one copy of the env takes."""
+def trial_memory(
+    planned: PlannedVariant,
+    resolved: ResolvedEnv,
+    env_bytes: int,
+    network: NetworkReport | None = None,
+) -> TrialMemory:
+    """``env_bytes`` is what one copy of the env takes, and ``network`` the check of the user's."""
     settings, batch, params = planned.settings, planned.batch, planned.settings.params
     codec, stock, workers = resolved.observations, planned.engine == "stock", settings.workers
     row = 4 * codec.size if stock else codec.row_bytes
-    weights, activations = (4 * n for n in network_size(resolved, params))
+    weights, activations = (4 * n for n in network_size(resolved, params, network))
+    worker_process = _LEARNER_PROCESS if stock or planned.network else _LIGHT_PROCESS
 
     def sampled(size: int) -> tuple[int, int]:
         """For the learner and each worker, of what the sampling processes share."""
@@ -48,7 +55,7 @@ def trial_memory(planned: PlannedVariant, resolved: ResolvedEnv, env_bytes: int)
     envs = sampled((batch.num_envs + max(1, workers) * bool(settings.evaluation)) * env_bytes)
     uses = [
         Use("Python and its libraries", "", _LEARNER_PROCESS),
-        Use("the workers", "workers", 0, _LEARNER_PROCESS if stock else _LIGHT_PROCESS, workers),
+        Use("the workers", "workers", 0, worker_process, workers),
         Use("the envs", "num_envs", *envs, settings.num_envs),
         Use("the networks", "params.hiddens", networks, 3 * weights),
         Use(
@@ -78,7 +85,9 @@ def trial_memory(planned: PlannedVariant, resolved: ResolvedEnv, env_bytes: int)
     return TrialMemory(tuple(uses), workers, checkpoint, allocated)
 
 
-def network_size(resolved: ResolvedEnv, params: Params) -> tuple[int, int]:
+def network_size(
+    resolved: ResolvedEnv, params: Params, own: NetworkReport | None = None
+) -> tuple[int, int]:
     """One network's weights, and the values that its layers put out for one observation."""
     codec = resolved.observations
     network = new_network(codec, (), "relu", 0)
@@ -90,6 +99,8 @@ def network_size(resolved: ResolvedEnv, params: Params) -> tuple[int, int]:
             activations += len(conv.bias) * math.prod(sides)
     # Not built, since these may be far too large for that.
     features, lstm = network.layers[0].weight.shape[1], params.memory_size
+    if own:
+        weights, activations, features = own.weights, own.activations, own.features
     weights, activations = weights + 4 * lstm * (features + lstm), activations + 6 * lstm
     sizes = [features + lstm, *params.hiddens, resolved.actions.outputs]
     return weights + sum(a * b for a, b in pairwise(sizes)), activations + sum(sizes)

@@ -18,9 +18,10 @@ RUN_BYTES = 800_000_000
 
 
 def memory_of(plan: Plan, planned: PlannedVariant) -> TrialMemory:
-    """Without the envs' own memory, unless the plan has been checked."""
+    """Without the envs' own memory and a user's network's, unless the plan has been checked."""
     check = plan.check(planned)
-    return trial_memory(planned, plan.resolved(planned), check.env_bytes if check else 0)
+    env_bytes = check.env_bytes if check else 0
+    return trial_memory(planned, plan.resolved(planned), env_bytes, plan.network_check(planned))
 
 
 def memory_findings(plan: Plan, planned: PlannedVariant) -> tuple[str, dict[str, int], list[str]]:
