@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from jobs import make_job, toy
+from jobs import TOYS, make_job, toy
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 
 from rlsweep.algorithms.numpy_step import legal
@@ -106,6 +106,30 @@ def test_ppo_over_whole_rounds_with_normalisation(trainer, tmp_path, actions):
             agent.learn(rollout, round_start)
         assert_same_step(ours, theirs)
     assert ours.normalizer.scale.min() < 0.1
+
+
+@pytest.mark.parametrize(
+    ("name", "hiddens", "grad_clip"),
+    [("Awkward", [16, 8], 0.1), ("Awkward", [], None), ("Weightless", [8], 0.1)],
+)
+def test_ppo_with_a_users_network(trainer, tmp_path, name, hiddens, grad_clip):
+    params = {"steps_per_round": 96, "minibatch_size": 24, "num_epochs": 1, "lr": 1e-3}
+    params |= {"hiddens": hiddens, "grad_clip": grad_clip}
+    settings = {**ACTIONS["mixed"], "algorithm": "ppo", "params": params}
+    settings["network"] = f"{TOYS.parents[1] / 'training/user_modules.py'}:{name}"
+    engines = [trainer.build(make_job(tmp_path, settings, autograd=flag)) for flag in (True, False)]
+    theirs, ours = (engine.agent for engine in engines)
+    assert ours.learner.numpy_step.encoder and not theirs.learner.numpy_step
+    engines[1].start(None)
+    for round_start in (0, 96):
+        policy = ours.policy(round_start)
+        rollout = engines[1].pool.worker.sample(policy, ours.noise(policy))
+        for agent in ours, theirs:
+            agent.learn(rollout, round_start)
+        assert ours.losses() == pytest.approx(theirs.losses(), rel=1e-3, abs=1e-5)
+        found, expected = (agent.learner.save_arrays() for agent in (ours, theirs))
+        torch.testing.assert_close(found["weights"], expected["weights"], rtol=0, atol=2e-5)
+        torch.testing.assert_close(found["adam"], expected["adam"], rtol=1e-3, atol=1e-6)
 
 
 @pytest.mark.parametrize("actions", ACTIONS)

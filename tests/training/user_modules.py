@@ -56,3 +56,8 @@ class Attending(nn.Module):
     def forward(self, observations):
         items, real = observations
         return self.encoder(items, src_key_padding_mask=real == 0).mean(dim=1)
+
+
+class Weightless(nn.Flatten):
+    def __init__(self, observation_space):
+        super().__init__()

@@ -241,8 +241,9 @@ class Task:
 
     @property
     def autograd(self) -> bool:
-        """Whether the gradient step is torch's. Plain MLPs on a CPU take the NumPy one."""
-        is_plain = not (self.network or self.observations.cameras or self.params.memory_size)
+        """Whether the heads' gradient step is torch's. On a CPU, plain MLPs can take NumPy's."""
+        has_convolutions = self.observations.cameras and not self.network
+        is_plain = not (has_convolutions or self.params.memory_size)
         return bool(self.force_autograd or self.is_stock or self.gpus or not is_plain)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Task":

@@ -164,7 +164,8 @@ class ArrayLearner:
         self.task: Task = self.network.task
         self._updates = 0
         self._acting: Network | None = None
-        self._step_class = None if self.task.autograd else self.numpy_step_class
+        step = None if self.task.autograd else self.numpy_step_class
+        self._step_class = step if step and (step.trains_encoder or not self.task.network) else None
         if self._step_class is None:
             # It is quicker, but rounds otherwise than the stored trials of our own networks did.
             fused = True if self.task.network and not self.task.gpus else None
@@ -184,8 +185,8 @@ class ArrayLearner:
     def policy(
         self, env_steps: int, normalizer: ObservationNormalizer | None, pretrained: bool
     ) -> NumpyPolicy:
-        # Beside the NumPy step the network is made of views of the weights, and so only once.
-        if self._acting is None or self.numpy_step is None:
+        # Beside the NumPy step our own network is made of views of the weights, so only once.
+        if self._acting is None or self.numpy_step is None or self.task.network:
             self._acting = network = self.network.acting_network()
             if normalizer:
                 self._acting = replace(network, mean=normalizer.shift, scale=normalizer.scale)
@@ -328,15 +329,18 @@ class ArrayLearner:
         """Each trained parameter's name, its optimiser, and its state there."""
         names = {id(parameter): name for name, parameter in self.network.named_parameters()}
         for group, parameters in self.network.trained().items():
-            if adam := self.numpy_step and self.numpy_step.adams[group]:
-                pairs = zip(
-                    views(adam.mean, parameters), views(adam.square, parameters), strict=True
-                )
-                states = [dict(zip(_MOMENTS, pair, strict=True)) for pair in pairs]
-            else:
-                states = [self.get_optimizer(optimizer_name=group).state[p] for p in parameters]
-            for parameter, state in zip(parameters, states, strict=True):
-                yield names[id(parameter)], adam, state
+            states, step = {}, self.numpy_step
+            if step:
+                adam, held = step.adams[group], step.adams[group].parameters
+                pairs = zip(views(adam.mean, held), views(adam.square, held), strict=True)
+                states = dict(zip(held, pairs, strict=True))
+            for parameter in parameters:
+                name = names[id(parameter)]
+                if parameter in states:
+                    yield name, adam, dict(zip(_MOMENTS, states[parameter], strict=True))
+                else:
+                    other = step.encoder.adam if step else self.get_optimizer(optimizer_name=group)
+                    yield name, other, other.state[parameter]
 
 
 def _action_space(codec: ActionCodec) -> gym.Space:

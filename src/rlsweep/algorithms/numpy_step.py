@@ -29,10 +29,15 @@ class NumpyStep:
     It works on views of the RLModule's weights, so that nothing is ever copied.
     """
 
+    trains_encoder = False
+    """Whether it also serves a user's network, for which it then has an ``encoder``."""
+    encoder: Any = None
+
     def __init__(self, learner: Any) -> None:
         self.learner, self.module, self.params = learner, learner.network, learner.task.params
+        in_torch = set(self.module.encoder.parameters() if self.trains_encoder else ())
         self.adams = {
-            name: Adam(parameters, self.params.grad_clip)
+            name: Adam((p for p in parameters if p not in in_torch), self.params.grad_clip)
             for name, parameters in self.module.trained().items()
         }
 
@@ -56,12 +61,14 @@ class NumpyMLP:
         self.gradients = _split(gradients, shapes)
         self.activation = ACTIVATIONS[module.activation]
         self._input = np.empty(0)
+        self._to_inputs: tuple[np.ndarray, Call] | None = None
 
     def forward(self, x: np.ndarray) -> np.ndarray:
         """For a loss written in NumPy: a minibatch ``[rows, in]`` to ``[out, rows]``."""
         if len(x) != len(self._input):
             inputs = inputs_for(*x.T.shape)
             self._input, self._passes = inputs[:-1].T, Passes(self, inputs)
+            self._to_inputs = None
         self._input[...] = x
         call(self._passes.forward)
         return self._passes.output.copy()
@@ -70,6 +77,16 @@ class NumpyMLP:
         """Write the gradients, given the loss's derivative ``[out, rows]`` for ``forward``."""
         self._passes.delta[...] = delta
         call(self._passes.backward)
+
+    def input_gradient(self) -> np.ndarray:
+        """After ``backward``: the loss's derivative ``[rows, in]`` for ``forward``'s input."""
+        if self._to_inputs is None:
+            out = per_row(*self._input.T.shape)
+            # The kernels before the last are those that backward has run.
+            self._to_inputs = out, self._passes.to_inputs(out)[-1]
+        out, kernel = self._to_inputs
+        kernel()
+        return out.T
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         """As ``forward``, for any number of rows and with no ``backward`` to follow."""
@@ -225,8 +242,9 @@ class Adam(Weights):
         arrays = self._weights, self._gradients, mean, square, self._factors
         self._update = bind(kernels.adam, *arrays)
 
-    def step(self, lr: float) -> None:
-        self.grad_norm = norm = math.sqrt(self.gradients.dot(self.gradients))
+    def step(self, lr: float, other_squares: float = 0.0) -> float:
+        """Returns the clipping's scale. ``other_squares`` is of gradients that share its norm."""
+        self.grad_norm = norm = math.sqrt(float(self.gradients.dot(self.gradients)) + other_squares)
         if not math.isfinite(norm):
             raise DivergedError
         clip = 1.0 if self._grad_clip is None else min(1.0, self._grad_clip / (norm + 1e-6))
@@ -234,3 +252,4 @@ class Adam(Weights):
         correction = math.sqrt(1 - BETA2**self.steps)
         self._factors[:] = clip, EPSILON * correction, lr * correction / (1 - BETA1**self.steps)
         self._update()
+        return clip

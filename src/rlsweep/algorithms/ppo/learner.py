@@ -27,6 +27,7 @@ from torch import distributions, nn
 
 from rlsweep.algorithms.agent import Inputs
 from rlsweep.algorithms.base import Task
+from rlsweep.algorithms.encoder_step import EncoderStep
 from rlsweep.algorithms.learner import ArrayLearner, Module, Tensors
 from rlsweep.algorithms.numpy_step import NumpyMLP, NumpyStep, legal
 from rlsweep.envs.spaces import ActionCodec
@@ -114,21 +115,28 @@ class MixedDistribution:
 
 
 class PPOStep(NumpyStep):
+    trains_encoder = True
+
     def __init__(self, learner: Any) -> None:
         super().__init__(learner)
         module, adam = self.module, self.adams[DEFAULT_OPTIMIZER]
         self._adam, self._codec = adam, module.task.observations
         self.policy, self.value = NumpyMLP(module.policy, adam), NumpyMLP(module.value, adam)
+        if module.encoder.user is not None:
+            self.encoder = EncoderStep(module.encoder.user)
         choices = module.task.actions.choices
         self.distribution: Categorical | Gaussian | Mixed = Categorical(choices)
         if module.log_std is not None:
             gaussian = Gaussian(*adam.part(module.log_std))
             self.distribution = Mixed(choices, gaussian) if choices else gaussian
 
+    def features(self, inputs: Inputs) -> np.ndarray:
+        return self.encoder.forward(inputs) if self.encoder else inputs[0]
+
     def run(self, batch: PPOBatch, inputs: Inputs) -> np.ndarray:
         """Descend -min(r A, clip(r) A) + c_v (V - target)^2 - c_e H. Returns log r."""
-        [vector], clip, entropy_coeff = inputs, self.learner.clip, self.learner.entropy_coeff
-        rows = len(vector)
+        clip, entropy_coeff = self.learner.clip, self.learner.entropy_coeff
+        rows = len(vector := self.features(inputs))
         masks = self._codec.masks(batch.observations) if self._codec.mask_size else None
         outputs = legal(self.policy.forward(vector), masks)
         logp, entropy = self.distribution.evaluate(outputs.T, batch.actions)
@@ -139,7 +147,11 @@ class PPOStep(NumpyStep):
         self.policy.backward(self.distribution.backward(dloss_dlogp, -entropy_coeff / rows).T)
         error = self.value.forward(vector)[0] - batch.value_targets
         self.value.backward(error[None] * (2 * self.params.vf_loss_coeff / rows))
-        self._adam.step(self.learner.lr)
+        if self.encoder:
+            delta = self.policy.input_gradient() + self.value.input_gradient()
+            self.encoder.step(delta, self._adam, self.learner.lr)
+        else:
+            self._adam.step(self.learner.lr)
         self._last = surrogate, clipped, error, entropy, batch.value_targets
         return log_ratio
 
@@ -182,8 +194,8 @@ class PPOLearner(ArrayLearner, PPOTorchLearner):
 
     @torch.no_grad()
     def values(self, inputs: Inputs, **memory: np.ndarray) -> np.ndarray:
-        if isinstance(self.numpy_step, PPOStep):
-            return self.numpy_step.value.predict(inputs[0])[0]
+        if isinstance(step := self.numpy_step, PPOStep):
+            return step.value.predict(step.features(inputs))[0]
         batch = convert_to_torch_tensor({Columns.OBS: inputs, **memory}, self.device)
         return to_numpy(self.network.compute_values(batch))
 
