@@ -81,7 +81,7 @@ class NumpyMLP:
     def input_gradient(self) -> np.ndarray:
         """After ``backward``: the loss's derivative ``[rows, in]`` for ``forward``'s input."""
         if self._to_inputs is None:
-            out = per_row(*self._input.T.shape)
+            out = per_row(self._input.shape[1], len(self._input))
             # The kernels before the last are those that backward has run.
             self._to_inputs = out, self._passes.to_inputs(out)[-1]
         out, kernel = self._to_inputs

@@ -39,7 +39,8 @@ def _scores(table: Table, result: VariantResults) -> Finding:
         text = "The demonstrations' recorded return is {demonstrator:number}. "
         text += "Their clone scores {clone:number}"
     text += ", and the final policy {final:number}."
-    figures = _figures(result) | {"demonstrator": demonstrator}
+    figures: dict[str, Any] = _figures(result)
+    figures |= {"demonstrator": demonstrator}
     if (figures["final"] or 0) < figures["clone"] and not _fell(result):
         text += " So RL ended below the clone, though that may be luck."
     return Finding("demonstrations", _whose(table) + text, **figures)

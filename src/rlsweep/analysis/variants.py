@@ -317,7 +317,7 @@ def _with_same_reward(stored: StoredSweep, results: list[VariantResults]) -> lis
         version = stored.versions.get(result.name)
         return result.family, *((version.folder, version.age) if version else ())
 
-    rewards = {}
+    rewards: dict[Any, Any] = {}
     promised = [result for result in results if result.variant.same_reward]
     for (family, *origin), same in grouped(promised, promise).items():
         label = f"{family} ({mark})" if (mark := ", ".join(filter(None, origin))) else family

@@ -158,7 +158,7 @@ def _figures(subject: Subject, source: Source) -> list[Figure]:
     if subject.size and len(found) * len(subject.axes) == 1:
         # The size is then the whole figure's, with its key and its x axis.
         tall = max(tall / 2, tall - 6 * subject.font_size)
-    charts, views = [], {}
+    charts, views = [], dict[str, Row]()
     for place, (panel, series, by_axis) in enumerate(found, 1):
         heights = np.concatenate([c.heights.ravel() for env, c in drawn if env == panel.env])
         seen, view = (heights.min(), heights.max()), f"view_{len(views)}"
@@ -180,7 +180,7 @@ def _figures(subject: Subject, source: Source) -> list[Figure]:
         views[view] = view_of(key, seen) | shown
         margin = 0.5 * subject.font_size * max((len(line["label"]) for line in lines), default=0)
         for axis, own in by_axis.items():
-            points = [
+            points: list[Row] = [
                 point | {"label": name, "style": styles.get(name)}
                 for name, curve in own.items()
                 for point in _points(curve, band, seen)

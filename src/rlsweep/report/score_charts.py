@@ -50,7 +50,7 @@ def ranking_figure(subject: Subject, found: Ranking, scope: str = "") -> Figure 
     metric, standings = found.metric, subject.table.standings_of(found)
     timed, shown = metric in TIMINGS, found.contenders[:MOST_ROWS]
     compared = bool(shared_baselines(subject.table, shown, metric))
-    rows = [
+    rows: list[dict[str, Any]] = [
         _point(subject.label(s.name) + variant_marks(s) * timed, estimate, entry.verdict)
         | {"variant": s.name, "text": figure(s, metric), "seeds": s.values(metric).tolist()}
         | {"baseline": s.baseline}

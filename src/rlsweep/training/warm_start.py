@@ -3,12 +3,13 @@
 Adam and the replay buffer begin empty, and schedules at step 0: it is a new trial, not a resume.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from rlsweep.algorithms.agent import Agent
 from rlsweep.errors import TrialError
+from rlsweep.networks.policy import NumpyPolicy
 from rlsweep.networks.policy_file import read_policy, read_training_arrays
 from rlsweep.networks.user_network import UserEncoder
 from rlsweep.planning.start import StartPolicy
@@ -33,7 +34,7 @@ def warm_start(agent: Agent, start: StartPolicy) -> None:
     """Weights that the file lacks, as format 1 does the value net, keep their fresh values."""
     policy, stored = read_policy(start.data), read_training_arrays(start.data)
     if encoder := policy.network.encoder:
-        _require_same_weights(encoder, agent.policy(0).network.encoder)
+        _require_same_weights(encoder, cast(NumpyPolicy, agent.policy(0)).network.encoder)
     kept = {name: array for name, array in stored.items() if name not in start.afresh}
     agent.learner.start_from(policy, kept)
 

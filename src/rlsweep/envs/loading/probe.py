@@ -9,7 +9,7 @@ from bdb import BdbQuit
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import gymnasium as gym
 import numpy as np
@@ -24,6 +24,8 @@ from rlsweep.envs.seeds import seed_global_random_state
 from rlsweep.envs.spaces.actions import ActionCodec
 from rlsweep.envs.spaces.observations import ObservationCodec
 from rlsweep.envs.watchdog import Watch, close_env
+
+_Call = TypeVar("_Call")
 
 MOST_CALLS = 256
 LEAST_CALLS = 10
@@ -92,7 +94,7 @@ def record_new(
         close_env(env, watch)
 
 
-def within(calls: Iterator[Row], most: int, budget_s: float = _BUDGET_S) -> Iterator[Row]:
+def within(calls: Iterator[_Call], most: int, budget_s: float = _BUDGET_S) -> Iterator[_Call]:
     deadline = time.monotonic() + budget_s
     for row in islice(calls, most):
         yield row

@@ -260,7 +260,8 @@ class ObservationCodec:
         """
         found = []
         for part, stored in self._stored(rows):
-            leaf = stored.astype(np.int64 if part.kind == "one_hot" else np.float32, copy=False)
+            dtype: Any = np.int64 if part.kind == "one_hot" else np.float32
+            leaf = stored.astype(dtype, copy=False)
             if part.is_bytes and (part.low, part.scale) == (0, 1 / 255):
                 leaf /= 255
             found.append(leaf.reshape(len(rows), *part.shape))

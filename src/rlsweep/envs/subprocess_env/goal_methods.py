@@ -55,7 +55,7 @@ class GoalMethods:
         return None, []
 
 
-class _WatchedInfo(dict):  # type: ignore[type-arg]
+class _WatchedInfo(dict):
     def __init__(self, info: Any) -> None:
         super().__init__(info)
         self.read: set[Any] = set()
