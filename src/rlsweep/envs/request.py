@@ -85,6 +85,20 @@ class EnvFacts:
     """Where a curriculum ends on other values than the env is built with."""
     numeric_options: Mapping[str, float] = field(default_factory=dict, hash=False)
     """Arguments that it keeps as attributes, so that a curriculum might set them."""
+    agents: tuple[str, ...] = ()
+    """Their names as text, if it has many and lists them."""
+    turn_based: bool = False
+    sides: tuple[tuple[str, ...], ...] = ()
+    """The agents whose rewards move together. Those that do not compete are all one side."""
+
+    def __post_init__(self) -> None:
+        # JSON gives lists.
+        object.__setattr__(self, "agents", tuple(self.agents))
+        object.__setattr__(self, "sides", tuple(map(tuple, self.sides)))
+
+    @property
+    def competitive(self) -> bool:
+        return len(self.sides) > 1
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,8 @@ class TimeStep(NamedTuple):
     """How many of the rows complete a transition."""
     over: bool = False
     """Whether only a reset can follow."""
+    agents: np.ndarray | None = None
+    """Each row's index in ``facts.agents``, if there are any."""
 
 
 class RawRow(NamedTuple):

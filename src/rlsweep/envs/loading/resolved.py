@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import chdir, nullcontext
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from rlsweep.envs.loading.snapshot import LateFiles, Snapshot, digest
 from rlsweep.envs.request import EnvFacts
 from rlsweep.envs.spaces.actions import ActionCodec
 from rlsweep.envs.spaces.observations import ObservationCodec
+from rlsweep.envs.spaces.roles import Padding, Role
 from rlsweep.errors import InputError
 
 _PICKLES = "python-objects.json.gz"
@@ -57,6 +59,14 @@ class ResolvedEnv:
     own_packages: tuple[str, ...] = field(default=(), compare=False)
     """The keys of ``versions`` for those that define it."""
     goals: GoalFacts | None = field(default=None, compare=False)
+    roles: tuple[Role, ...] = ()
+    """Of an env that lists its agents. ``observations`` and ``actions`` are the first one's."""
+
+    @cached_property
+    def padding(self) -> Padding:
+        """For any env. Its ``roles`` are never empty."""
+        only = Role("", self.facts.agents, self.observations, self.actions)
+        return Padding(self.roles if len(self.roles) > 1 else (only,), self.facts.agents)
 
     @property
     def sources(self) -> Mapping[str, bytes]:
@@ -100,6 +110,7 @@ class ResolvedEnv:
             "probe": self.probe.digest if self.probe else None,
             "versions": dict(self.versions),
             **({"goals": asdict(self.goals)} if self.goals else {}),
+            **({"roles": [role.to_json() for role in self.roles]} if self.roles else {}),
         }
 
     @classmethod
@@ -131,6 +142,7 @@ class ResolvedEnv:
             probe=Probe(data["probe"]) if data["probe"] else None,
             info_reductions=data["info_reductions"],
             goals=GoalFacts(**data["goals"]) if "goals" in data else None,
+            roles=tuple(map(Role.from_json, data.get("roles", ()))),
         )
 
 

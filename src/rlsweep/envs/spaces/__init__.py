@@ -2,5 +2,6 @@
 
 from rlsweep.envs.spaces.actions import ActionCodec
 from rlsweep.envs.spaces.observations import ObservationCodec
+from rlsweep.envs.spaces.roles import Padding, Role
 
-__all__ = ["ActionCodec", "ObservationCodec"]
+__all__ = ["ActionCodec", "ObservationCodec", "Padding", "Role"]

@@ -135,7 +135,7 @@ class ActionCodec:
         if self.kind == "multi_discrete":
             return np.add(internal, self.starts).astype(self.dtype).reshape(self.shape)
         if self.kind == "mixed":
-            parts = [child.decode(child._own(internal[at])) for child, at in self.placed]
+            parts = [child.decode(child.internal(internal[at])) for child, at in self.placed]
             return tuple(parts) if self.keys is None else dict(zip(self.keys, parts, strict=True))
         centre, gain, low, high = self.box_map
         action = centre + gain * internal
@@ -151,7 +151,7 @@ class ActionCodec:
             chosen = rng.integers(self.sizes) if self.sizes else np.zeros(0, int)
         else:
             chosen = np.array([rng.choice(np.flatnonzero(mask[part])) for part in self.choices])
-        return self._own(np.concatenate([chosen, rng.uniform(-1, 1, self.continuous)]))
+        return self.internal(np.concatenate([chosen, rng.uniform(-1, 1, self.continuous)]))
 
     @cached_property
     def placed(self) -> list[tuple["ActionCodec", list[int]]]:
@@ -162,7 +162,8 @@ class ActionCodec:
             for child in self.children
         ]
 
-    def _own(self, components: np.ndarray) -> Any:
+    def internal(self, components: np.ndarray) -> Any:
+        """The internal action that has these ``width`` numbers."""
         if self.kind == "discrete":
             return int(components[0])
         return components.astype(np.int64 if self.kind == "multi_discrete" else np.float32)
