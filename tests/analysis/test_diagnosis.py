@@ -1,6 +1,7 @@
 """Each rule on a real, tiny training run. The page on rewards has the other two."""
 
 import re
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -17,6 +18,10 @@ from rlsweep.results.records import VariantRecord
 from rlsweep.results.versions import open_sweeps
 
 pytestmark = pytest.mark.slow
+
+GOALS = Path(__file__).parents[1] / "data" / "goal_envs.py"
+LOCK = f"{Path(__file__).parents[2] / 'envs' / 'lock.py'}:Lock"
+SAC = {"algorithm": "sac", "params": {}}
 
 
 class Quiz(gym.Env):
@@ -95,6 +100,25 @@ def test_only_some_seeds_reach_the_target_on_identical_episodes(diagnose):
     found = diagnose(env_config=one_question, lr=1e-9, steps=128, seeds=8, **greedy)
     assert re.search(r"target return, 1, in only [1-7] of 8 seeds", found["some_reached"])
     assert "identical_episodes" in found
+
+
+@pytest.mark.parametrize(
+    ("env", "size", "settings", "kind", "advice"),
+    [
+        ("Reach", 8, {}, "no_reward", "hindsight replay, with `algorithm: sac`"),
+        ("Reach", 2, {"lr": 1e-9}, "no_better_than_random", "with `algorithm: sac`"),
+        ("Reach", 8, SAC | {"params": {"hindsight": False}}, "no_reward", "hindsight: true`"),
+        ("Stateful", 8, SAC, "no_reward", "which is off since compute_reward"),
+    ],
+)
+def test_a_goal_env_is_pointed_to_hindsight(diagnose, env, size, settings, kind, advice):
+    found = diagnose(env=f"{GOALS}:{env}", env_config={"size": size}, steps=640, **settings)
+    assert advice in found[kind] and "make it a goal env" not in found[kind]
+
+
+def test_a_schedule_that_outran_the_policy(diagnose):
+    found = diagnose(env=LOCK, steps=640, curriculum={"digits": [[0, 1], [128, 10]]})
+    assert "`curriculum.lessons`" in found["no_better_than_random"]
 
 
 def test_collapse(diagnose):
