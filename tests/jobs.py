@@ -8,6 +8,7 @@ import pandas as pd
 
 from rlsweep.envs.loading.random_play import random_play
 from rlsweep.envs.loading.resolve import resolve
+from rlsweep.evaluation.demonstrations.played import PlayedDemonstrations
 from rlsweep.planning.derived import Deriver
 from rlsweep.planning.trials import plan_variant
 from rlsweep.results.store import Store
@@ -56,6 +57,8 @@ def make_job(folder, settings, *, seed=0, trial="trial", stop_at=None, derive=Fa
     masked = resolved.observations.mask_size > 0
     planned = plan_variant(variant, resolved.facts, "fast", masked=masked)
     planned = replace(planned, **parts_of(planned, load_parts(experiment, [variant])))
+    if not derive and isinstance(given := planned.demonstrations, PlayedDemonstrations):
+        planned = replace(planned, demonstrations=replace(given, steps=300))  # Quicker to clone.
     fields = {"network": planned.network, "demonstrations": planned.demonstrations, **fields}
     stop_at = stop_at or variant.settings.steps
     parts = (planned.settings, planned.batch, planned.engine, resolved, stop_at)

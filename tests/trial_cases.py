@@ -29,7 +29,12 @@ def goal_env(name, **config):
     return {"env": f"{TOYS.with_name('goal_envs.py')}:{name}", "env_config": config}
 
 
+def shown(rule):
+    return {"demonstrations": f"{DEMONSTRATORS}:{rule}"}
+
+
 _NO_SEED = {"record_info": []}
+DEMONSTRATORS = TOYS.with_name("demonstrators.py")
 MASKED = {"action_mask": True}
 CASES = {
     "ppo box": ppo(toy(actions="box")),
@@ -50,5 +55,8 @@ CASES = {
     "td3 hindsight": actor_critic("td3", goal_env("Tiring", radius=0.6), hindsight=True) | _NO_SEED,
     "dqn hindsight": dqn(goal_env("Walled", discrete=True, ends=True, radius=0.6), hindsight=True)
     | _NO_SEED,
+    "ppo demonstrations": ppo(toy("Geared"), lstm_size=4, hiddens=[16]) | shown("gear"),
+    "dqn demonstrations": dqn() | shown("choose"),
+    "sac demonstrations": actor_critic("sac") | shown("steer"),
     "ddpg": actor_critic("ddpg", exploration_noise=[[0, 0.5], [1000, 0.1]]),
 }

@@ -13,7 +13,7 @@ from rlsweep.sampling.normalizers import ObservationNormalizer, RewardScaler
 from rlsweep.sampling.rollout import Rollout
 
 if TYPE_CHECKING:
-    from rlsweep.algorithms.imitation import Rehearsal
+    from rlsweep.algorithms.rehearsal import Rehearsal
 
 Inputs = tuple[np.ndarray, ...]
 
@@ -100,7 +100,7 @@ class Agent:
             for chunk in self.task.observations.chunks(len(rows)):
                 self.normalizer.add(self.task.observations.vector(rows[chunk]))
         if self.rehearsal:  # Last, so that it also makes up for the normaliser's move.
-            self.rehearsal.clone()
+            self.rehearsal.clone(rollout)
 
     def update(self, rollout: Rollout) -> None:
         """Take the round's gradient steps, and count each with ``stepped``."""

@@ -1,8 +1,6 @@
-"""Learning from demonstrations: cloning them first, and keeping RL from wiping that out.
+"""Cloning demonstrations: the policy is fitted to their actions, and the critics to their returns.
 
-Cloning fits the policy to their actions and the critics to their returns. On-policy, the clipped
-objective then keeps the policy near. Off-policy, the demonstrations go on being replayed, and
-cloning goes on too, less and less often, so that RL can pass the demonstrator.
+On-policy, the clipped objective then keeps the policy near. Off-policy, a ``Rehearsal`` does.
 """
 
 import math
@@ -17,15 +15,11 @@ from rlsweep.algorithms.agent import Agent
 from rlsweep.algorithms.base import DivergedError
 from rlsweep.algorithms.cloning import SPREAD, cloning_losses
 from rlsweep.algorithms.learner import Tensors
-from rlsweep.networks.torch_network import to_numpy
-from rlsweep.sampling.replay import ReplayBuffer
-from rlsweep.sampling.rollout import EpisodeEnd, Rollout
+from rlsweep.sampling.rollout import Rollout
 
 _ROWS, _CAMERA_ROWS = 128, 32
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 20, 300, 1500
 _LR, _DEEP_LR = 5e-3, 1e-3
-# The agent's own gradient steps for each on demonstrations, and those over which cloning fades.
-_REPLAY_EVERY, _FADE_STEPS = 4, 4000
 
 
 def clone(agent: Agent, demonstrations: Rollout) -> None:
@@ -44,8 +38,8 @@ def clone(agent: Agent, demonstrations: Rollout) -> None:
     if getattr(module, "log_std", None) is not None:
         module.log_std.data.clamp_(max=math.log(SPREAD))
 
-    adam, lr = _adam(module), _DEEP_LR if task.observations.cameras else _LR
-    size, memory = _minibatch_size(agent), task.params.memory_size
+    adam, lr = cloning_adam(module), _DEEP_LR if task.observations.cameras or task.network else _LR
+    size, memory = cloning_rows(agent), task.params.memory_size
     steps = int(np.clip(_EPOCHS * len(rows) // _ROWS, _FEWEST_STEPS, _MOST_STEPS))
     for step in range(steps):
         more: dict[str, np.ndarray] = {}
@@ -56,69 +50,11 @@ def clone(agent: Agent, demonstrations: Rollout) -> None:
             drawn = agent.rng.integers(len(rows), size=size)
         if task.params.replay_size and task.actions.continuous:
             more["other_actions"] = agent.rng.uniform(-1, 1, actions[drawn].shape).astype("f")
-        batch = _batch(agent, rows[drawn], actions[drawn], returns=returns[drawn], **more)
+        batch = cloning_batch(agent, rows[drawn], actions[drawn], returns=returns[drawn], **more)
         acting, valuing = cloning_losses(module, batch, smoothing)
-        _descend(adam, acting + valuing, lr * min(1, 2 - 2 * step / steps))
-    for online, target in getattr(module, "get_target_network_pairs", list)():
+        descend(adam, acting + valuing, lr * min(1, 2 - 2 * step / steps))
+    for online, target in module.target_pairs():
         target.load_state_dict(online.state_dict())
-
-
-class Rehearsal:
-    """An off-policy agent's demonstrations, which no step of its own ever replaces."""
-
-    def __init__(self, agent: Agent, demonstrations: Rollout | None) -> None:
-        """On a resume they come with the state."""
-        self._agent = agent
-        self._learner: Any = agent.learner
-        self._adam = _adam(self._learner.network)
-        self._replayed = self._cloned = 0
-        if demonstrations:
-            self._keep(demonstrations)
-
-    def replay(self) -> None:
-        """The algorithm's own gradient step, on demonstrations."""
-        agent = self._agent
-        while self._replayed < agent.gradient_steps // _REPLAY_EVERY:
-            self._replayed += 1
-            _, drawn = self._buffer.sample(agent.rng, agent.task.batch.minibatch_size)
-            if agent.reward_scaler:
-                np.divide(drawn.rewards, agent.reward_scaler.divisor, out=drawn.rewards)
-            drawn = drawn._replace(weights=np.ones_like(drawn.rewards))
-            inputs = agent.inputs(drawn.observations), agent.inputs(drawn.next_observations)
-            self._learner.learn(drawn, *inputs, agent.rng)
-
-    def clone(self) -> None:
-        """A cloning step for each of the agent's own at first, and none after ``_FADE_STEPS``."""
-        agent, learner = self._agent, self._learner
-        done = min(agent.gradient_steps, _FADE_STEPS)
-        while self._cloned < done - done**2 // (2 * _FADE_STEPS):
-            self._cloned += 1
-            _, drawn = self._buffer.sample(agent.rng, _minibatch_size(agent))
-            batch = _batch(agent, drawn.observations, drawn.actions, returns=drawn.rewards)
-            acting, _ = cloning_losses(learner.network, batch, 0.0)
-            _descend(self._adam, acting, learner.lr)
-
-    def get_state(self) -> dict[str, Any]:
-        moments = self._adam.state_dict()["state"]
-        return {
-            "demonstrations": self._demonstrations,
-            "steps": [self._replayed, self._cloned],
-            "adam": [[n, {k: to_numpy(v) for k, v in own.items()}] for n, own in moments.items()],
-        }
-
-    def set_state(self, state: dict[str, Any]) -> None:
-        endings, *arrays = state["demonstrations"]
-        self._keep(Rollout([EpisodeEnd(*ending) for ending in endings], *arrays))
-        self._replayed, self._cloned = state["steps"]
-        moments = {n: {k: torch.tensor(v) for k, v in own.items()} for n, own in state["adam"]}
-        self._adam.load_state_dict(self._adam.state_dict() | {"state": moments})
-
-    def _keep(self, demonstrations: Rollout) -> None:
-        task, params = self._agent.task, self._agent.params
-        spaces, size = (task.observations, task.actions), len(demonstrations.rewards)
-        self._buffer = ReplayBuffer(size, 1, *spaces, params.gamma, params.n_step, None)
-        self._buffer.add(demonstrations)
-        self._demonstrations = demonstrations
 
 
 def discounted_returns(demonstrations: Rollout, rewards: np.ndarray, gamma: float) -> np.ndarray:
@@ -155,11 +91,13 @@ def _whole_episodes(
     return np.concatenate(drawn), np.concatenate([rows == rows[0] for rows in drawn])
 
 
-def _minibatch_size(agent: Agent) -> int:
+def cloning_rows(agent: Agent) -> int:
     return _CAMERA_ROWS if agent.task.observations.cameras else _ROWS
 
 
-def _batch(agent: Agent, rows: np.ndarray, actions: np.ndarray, **more: np.ndarray) -> Tensors:
+def cloning_batch(
+    agent: Agent, rows: np.ndarray, actions: np.ndarray, **more: np.ndarray
+) -> Tensors:
     learner: Any = agent.learner
     codec = agent.task.observations
     columns = {Columns.OBS: agent.inputs(rows), Columns.ACTIONS: actions.reshape(len(rows), -1)}
@@ -167,13 +105,13 @@ def _batch(agent: Agent, rows: np.ndarray, actions: np.ndarray, **more: np.ndarr
     return convert_to_torch_tensor(columns | masks | more, learner.device)
 
 
-def _adam(module: Any) -> torch.optim.Adam:
+def cloning_adam(module: Any) -> torch.optim.Adam:
     """Apart from RL's. It changes the weights in place, where the NumPy step sees them too."""
     parameters = [parameter for group in module.trained().values() for parameter in group]
     return torch.optim.Adam(parameters, eps=1e-5, foreach=True)
 
 
-def _descend(adam: torch.optim.Adam, loss: torch.Tensor, lr: float) -> None:
+def descend(adam: torch.optim.Adam, loss: torch.Tensor, lr: float) -> None:
     if not math.isfinite(loss.item()):
         raise DivergedError
     adam.param_groups[0]["lr"] = lr

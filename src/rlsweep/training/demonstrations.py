@@ -2,7 +2,8 @@
 
 from rlsweep.algorithms.agent import Agent
 from rlsweep.algorithms.base import DivergedError
-from rlsweep.algorithms.imitation import Rehearsal, clone
+from rlsweep.algorithms.imitation import clone
+from rlsweep.algorithms.rehearsal import Rehearsal
 from rlsweep.errors import InputError, TrialError
 from rlsweep.evaluation.demonstrations import as_rollout, opened
 from rlsweep.training.job import Job

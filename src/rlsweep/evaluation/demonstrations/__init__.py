@@ -15,7 +15,8 @@ from rlsweep.errors import InputError
 from rlsweep.evaluation.scoring import TranscribedEnv
 from rlsweep.sampling.rollout import EpisodeEnd, Rollout
 
-MAX_BYTES = 100 * 10**6
+MAX_BYTES = 50 * 10**6
+"""They go into a cluster's upload, and into an off-policy trial's checkpoints."""
 
 
 class Trajectory(NamedTuple):

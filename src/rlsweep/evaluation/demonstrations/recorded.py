@@ -1,6 +1,7 @@
 """Demonstrations from a Minari dataset on this machine. Nothing is ever downloaded."""
 
 import hashlib
+import json
 import os
 import pickle
 from collections.abc import Iterator, Mapping
@@ -26,7 +27,7 @@ from rlsweep.evaluation.demonstrations import MAX_BYTES, Demonstrations, Traject
 from rlsweep.evaluation.demonstrations.actions import OwnActions, encoded
 from rlsweep.evaluation.scoring import TranscribedEnv
 
-MAX_STEPS = 200_000
+MAX_STEPS = 100_000
 _MASK = "action_mask"
 _RECORD_AGAIN = "Record the episodes on this env, with the same options."
 
@@ -39,6 +40,7 @@ class Episode(NamedTuple):
     rewards: np.ndarray
     terminated: bool
     masks: np.ndarray | None
+    id: int
 
 
 @dataclass(frozen=True)
@@ -62,8 +64,8 @@ class RecordedDemonstrations(Demonstrations):
             if codec != own.codec:
                 raise self._other_space("action", self.action_space, own.space)
         found = []
-        for n, episode in enumerate(self.episodes):
-            rows, actions = self._rows(n, env), []
+        for episode in self.episodes:
+            rows, actions = self._rows(episode, env), []
             observations = env.resolved.observations
             masks = np.ones((len(rows), sum(codec.sizes)))
             if observations.mask_size and not own:
@@ -75,15 +77,15 @@ class RecordedDemonstrations(Demonstrations):
                     action = legal_action(given, codec, masks[t])
                     actions.append(own.encoded(action) if own else encoded(codec, action))
                 except IllegalActionError as error:
-                    cause = f"{self.source} plays {given} in episode {n}, step {t + 1}"
+                    cause = f"{self.source} plays {given} in episode {episode.id}, step {t + 1}"
                     remedy = "Leave that episode out, or record it again."
                     raise self.fault(f"{cause}, but {error.cause}.", remedy) from None
             found.append(Trajectory(rows, actions, episode.rewards, episode.terminated))
         return found
 
-    def _rows(self, n: int, env: TranscribedEnv) -> Any:
+    def _rows(self, episode: Episode, env: TranscribedEnv) -> Any:
         """Where no mask was recorded, every action counts as legal."""
-        episode, codec = self.episodes[n], env.resolved.observations
+        codec = env.resolved.observations
         try:
             each = _over_time(self.observation_space, episode.observations)
             rows = np.array([codec.encode(observation) for observation in each])
@@ -98,7 +100,7 @@ class RecordedDemonstrations(Demonstrations):
                 masks[...] = 1 if episode.masks is None else episode.masks.reshape(masks.shape)
                 masks[~masks.any(axis=1)] = 1
         except ValueError as error:
-            cause = f"episode {n} of {self.source} cannot be used: {one_line(error)}."
+            cause = f"episode {episode.id} of {self.source} cannot be used: {one_line(error)}."
             raise self.fault(cause, _RECORD_AGAIN) from None
         return rows
 
@@ -128,6 +130,7 @@ def dataset_folder(source: str, base_dir: Path) -> Path | None:
     """The ``data`` folder of the dataset at this path, or with this id in Minari's own folder."""
     root = os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")
     given = base_dir / Path(source).expanduser()
+    given = given.parent if given.suffix in (".hdf5", ".json") else given
     folders = given / "data", given, Path(root).expanduser() / source / "data"
     return next((each for each in folders if (each / "metadata.json").is_file()), None)
 
@@ -135,41 +138,48 @@ def dataset_folder(source: str, base_dir: Path) -> Path | None:
 def read_dataset(source: str, folder: Path, place: str) -> RecordedDemonstrations:
     try:
         from minari import MinariDataset
-    except ImportError:
-        cause = f"{source} is a Minari dataset, and minari is not installed."
-        raise InputError(place, cause, 'Install it: pip install "minari[hdf5]"') from None
-    fewer = "Keep fewer episodes in it: some thousands of steps are enough for most envs."
-    episodes, digest, size = [], hashlib.sha256(), 0
-    try:
+
+        # Minari would otherwise build the env that the file names, and so run its code.
+        metadata = json.loads((folder / "metadata.json").read_bytes())
+        if not metadata.keys() >= {"observation_space", "action_space"}:
+            raise ValueError("its metadata.json does not give its spaces")
         dataset = MinariDataset(folder)
-        if dataset.total_steps > MAX_STEPS:
-            cause = f"{source} has {dataset.total_steps:,} steps, and the most is {MAX_STEPS:,}."
-            raise InputError(place, cause, fewer)
-        spaces = dataset.observation_space, dataset.action_space
-        for episode in map(_episode, filter(len, dataset.iterate_episodes())):
-            episodes.append(episode)
-            for space, batch in zip(spaces, episode, strict=False):
-                for path, _ in leaves(space):
-                    digest.update(np.ascontiguousarray(reduce(getitem, path, batch)).data)
-            digest.update(repr((episode.rewards.tolist(), episode.terminated)).encode())
-            digest.update(b"" if episode.masks is None else episode.masks.tobytes())
-            if (size := size + len(pickle.dumps(episode))) > MAX_BYTES:
-                raise InputError(place, f"{source} takes over {MAX_BYTES // 10**6} MB.", fewer)
-    except InputError:
-        raise
+        episodes = _sample(dataset)
+    except ImportError as error:
+        cause = f"{source} is a Minari dataset, and reading it needs a package: {one_line(error)}"
+        raise InputError(place, cause, 'Install it: pip install "minari[hdf5]" pillow') from None
     except Exception as error:
-        remedy = "Name a dataset that minari.load_dataset can read."
+        remedy = "Name a whole dataset, as a recent Minari writes it."
         raise InputError(place, f"{source} could not be read: {one_line(error)}", remedy) from error
     if not episodes:
         raise InputError(place, f"{source} has no steps.", "Record at least one episode.")
+    spaces, digest = (dataset.observation_space, dataset.action_space), hashlib.sha256()
+    for episode in episodes:
+        for space, batch in zip(spaces, episode, strict=False):
+            for path, _ in leaves(space):
+                digest.update(np.ascontiguousarray(reduce(getitem, path, batch)).data)
+        digest.update(repr((episode.rewards.tolist(), episode.terminated)).encode())
+        digest.update(b"" if episode.masks is None else episode.masks.tobytes())
     return RecordedDemonstrations(place, digest.hexdigest()[:16], source, *spaces, episodes)
+
+
+def _sample(dataset: Any) -> list[Episode]:
+    """All its episodes, or a fixed sample: in many datasets the first are a beginner's."""
+    episodes, steps, size = [], 0, 0
+    order = np.random.RandomState(0).permutation(dataset.total_episodes)
+    for episode in map(_episode, filter(len, dataset.iterate_episodes(order.tolist()))):
+        episodes.append(episode)
+        steps, size = steps + len(episode.rewards), size + len(pickle.dumps(episode))
+        if steps >= MAX_STEPS or size >= MAX_BYTES:
+            break
+    return sorted(episodes, key=lambda episode: episode.id)
 
 
 def _episode(data: Any) -> Episode:
     holders = (each for each in (data.infos, data.observations) if isinstance(each, Mapping))
     masks = next((np.asarray(each[_MASK]) for each in holders if _MASK in each), None)
-    rewards = np.asarray(data.rewards, float)
-    return Episode(data.observations, data.actions, rewards, bool(data.terminations[-1]), masks)
+    rewards, terminated = np.asarray(data.rewards, float), bool(data.terminations[-1])
+    return Episode(data.observations, data.actions, rewards, terminated, masks, int(data.id))
 
 
 def _over_time(space: gym.Space, batch: Any) -> Iterator[Any]:
