@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from rlsweep.envs.spaces import ActionCodec, ObservationCodec
 from rlsweep.envs.user_code import UserNetwork
 from rlsweep.errors import InputError, StorageError
 from rlsweep.networks.description import LSTM, Conv, Dense, Network
+from rlsweep.networks.multi_policy import MultiPolicy, P, StoredPolicy, for_each_role, role_policies
 from rlsweep.networks.policy import HEADS, NumpyPolicy, Policy
 from rlsweep.networks.saved_encoder import (
     OnnxEncoder,
@@ -44,6 +45,8 @@ _DAMAGE = (
 
 def write_policy(policy: Policy, training: Mapping[str, np.ndarray] | None = None) -> bytes:
     """The same policy gives the same bytes. ``training`` has what only ``start_from`` reads."""
+    if isinstance(policy, MultiPolicy):
+        return _write_roles(policy, training or {})
     if not isinstance(policy, NumpyPolicy):
         raise TypeError(f"A policy file cannot hold a {type(policy).__name__}.")
     network, head = policy.network, policy.head
@@ -78,9 +81,31 @@ def write_policy(policy: Policy, training: Mapping[str, np.ndarray] | None = Non
     return buffer.getvalue()
 
 
+def _write_roles(policy: MultiPolicy, training: Mapping[str, np.ndarray]) -> bytes:
+    """A policy file for each role, in a zip whose manifest lists them."""
+    roles = [
+        {"name": role, "agents": policy.agents[role], "file": f"role-{n}.zip"}
+        for n, role in enumerate(policy.policies)
+    ]
+    manifest = {"format_version": FORMAT_VERSION, "agents": policy.order, "roles": roles}
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest))
+        for n, own in enumerate(role_policies(policy)):
+            data = write_policy(replace(own, greedy=policy.greedy), of_role(training, n))
+            archive.writestr(zipfile.ZipInfo(f"role-{n}.zip"), data)
+    return buffer.getvalue()
+
+
+def of_role(training: Mapping[str, np.ndarray], index: int) -> dict[str, np.ndarray]:
+    """The keys of a MultiPolicy's training arrays begin with the role's index and a slash."""
+    prefix = f"{index}/"
+    return {k.removeprefix(prefix): array for k, array in training.items() if k.startswith(prefix)}
+
+
 def read_policy(
     data: bytes, place: str = "policy file", network: UserNetwork | None = None
-) -> NumpyPolicy:
+) -> StoredPolicy:
     """It runs no stored code. ``network`` is the experiment's own, which gets the stored weights.
 
     Without that, a policy with a user's network acts only ``with_stored_code``.
@@ -93,14 +118,24 @@ def read_policy(
         raise StorageError(place, cause, "Copy it again, or use the other checkpoint.") from error
 
 
-def stored_network(policy: NumpyPolicy) -> UserNetwork | None:
+def stored_network(policy: StoredPolicy) -> UserNetwork | None:
     """The code that has to be trusted before it can act."""
-    encoder = policy.network.encoder
-    return encoder.network if isinstance(encoder, UntrustedEncoder) else None
+    encoders = (own.network.encoder for own in role_policies(policy))
+    codes = [encoder.network for encoder in encoders if isinstance(encoder, UntrustedEncoder)]
+    return codes[0] if codes else None
 
 
-def with_stored_code(policy: NumpyPolicy, place: str) -> NumpyPolicy:
+def with_stored_code(policy: P, place: str) -> P:
     """Builds any network of the user's from the file's source. The caller vouches for that."""
+    return for_each_role(policy, lambda own: _with_stored_code(own, place))
+
+
+def without_code(policy: P, place: str) -> P:
+    """With any network of the user's as an ONNX model."""
+    return for_each_role(policy, lambda own: _without_code(own, place))
+
+
+def _with_stored_code(policy: NumpyPolicy, place: str) -> NumpyPolicy:
     if not isinstance(stored := policy.network.encoder, UntrustedEncoder):
         return policy
     require_packages(place, "torch")
@@ -114,8 +149,7 @@ def with_stored_code(policy: NumpyPolicy, place: str) -> NumpyPolicy:
     return replace(policy, network=replace(policy.network, encoder=encoder))
 
 
-def without_code(policy: NumpyPolicy, place: str) -> NumpyPolicy:
-    """With any network of the user's as an ONNX model."""
+def _without_code(policy: NumpyPolicy, place: str) -> NumpyPolicy:
     if (encoder := policy.network.encoder) is None or isinstance(encoder, OnnxEncoder):
         return policy
     require_packages(place, "onnx", "onnxruntime")
@@ -132,7 +166,8 @@ def save_policy(policy: Policy, path: Path) -> Path:
     if path.suffix.lower() not in ("", ".zip") or path.is_dir():
         raise InputError(str(path), "a policy is saved as one zip.", "End its name in .zip.")
     path = path if path.suffix else path.with_suffix(".zip")
-    data = write_policy(without_code(policy, str(path)) if type(policy) is NumpyPolicy else policy)
+    is_ours = isinstance(policy, StoredPolicy)
+    data = write_policy(without_code(cast(StoredPolicy, policy), str(path)) if is_ours else policy)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
@@ -142,7 +177,7 @@ def save_policy(policy: Policy, path: Path) -> Path:
     return path
 
 
-def open_policy(path: Path) -> NumpyPolicy:
+def open_policy(path: Path) -> StoredPolicy:
     """Reads what ``save_policy`` wrote."""
     try:
         data = path.expanduser().read_bytes()
@@ -150,12 +185,12 @@ def open_policy(path: Path) -> NumpyPolicy:
         cause = f"this could not be read: {error.strerror or error}."
         raise InputError(str(path), cause, "Name the file that policy.save wrote.") from error
     policy = checked_policy(data, str(path))
-    if policy.network.encoder:
+    if role_policies(policy)[0].network.encoder:
         require_packages(str(path), "onnxruntime")
     return policy
 
 
-def checked_policy(data: bytes, place: str) -> NumpyPolicy:
+def checked_policy(data: bytes, place: str) -> StoredPolicy:
     """``read_policy`` for a file that the user named, which may be anything."""
     if is_sb3_model(data):
         remedy = "Load it with Stable-Baselines3. To compare with it, list it under baselines."
@@ -198,19 +233,25 @@ def played(data: bytes, *, greedy: bool) -> bytes:
 def read_training_arrays(data: bytes) -> dict[str, np.ndarray]:
     """For a file that ``read_policy`` accepts. Format 1 has none."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        names = json.loads(archive.read(_MANIFEST)).get("training", {})
-        return {key: _array(archive, name) for key, name in names.items()}
+        manifest = json.loads(archive.read(_MANIFEST))
+        found = {key: _array(archive, name) for key, name in manifest.get("training", {}).items()}
+        for n, role in enumerate(manifest.get("roles", ())):
+            own = read_training_arrays(archive.read(role["file"]))
+            found |= {f"{n}/{key}": array for key, array in own.items()}
+        return found
 
 
 def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     return np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
 
 
-def _from_archive(archive: zipfile.ZipFile, place: str, own: UserNetwork | None) -> NumpyPolicy:
+def _from_archive(archive: zipfile.ZipFile, place: str, own: UserNetwork | None) -> StoredPolicy:
     manifest = json.loads(archive.read(_MANIFEST))
     if (version := manifest["format_version"]) > FORMAT_VERSION:
         cause = f"the policy has format {version}, and this rlsweep reads {FORMAT_VERSION}."
         raise StorageError(place, cause, "Upgrade rlsweep.")
+    if "roles" in manifest:
+        return _roles_from(archive, manifest, place, own)
 
     def loaded(value: Any) -> Any:
         if isinstance(value, dict):
@@ -238,3 +279,21 @@ def _from_archive(archive: zipfile.ZipFile, place: str, own: UserNetwork | None)
     return NumpyPolicy(
         network, HEADS[head.pop("kind")](actions, **head), manifest.get("greedy", True)
     )
+
+
+def _roles_from(
+    archive: zipfile.ZipFile, manifest: dict[str, Any], place: str, own: UserNetwork | None
+) -> MultiPolicy:
+    policies, agents, order = dict[str, NumpyPolicy](), {}, tuple(manifest["agents"])
+    for role in manifest["roles"]:
+        policy = read_policy(archive.read(role["file"]), place, own)
+        if isinstance(policy, MultiPolicy):
+            raise ValueError("a role holds roles")
+        policies[role["name"]], agents[role["name"]] = policy, tuple(role["agents"])
+    if len(policies) < 2 or sorted(a for some in agents.values() for a in some) != sorted(order):
+        raise ValueError("its roles do not match its agents")
+    # Trust is given to the first role's code, so no other role may bring its own.
+    codes = [stored_network(policy) for policy in policies.values()]
+    if any(code != codes[0] for code in codes):
+        raise ValueError("its roles have different networks")
+    return MultiPolicy(policies, agents, order, policy.greedy)

@@ -15,6 +15,7 @@ import numpy as np
 from rlsweep.envs.adapters.vec_env import MAX_REPLAY_STEPS, Record, Sampler, Saved, TimeStep, VecEnv
 from rlsweep.envs.goals import GoalFacts
 from rlsweep.envs.seeds import Stream, generator
+from rlsweep.networks.multi_policy import MultiPolicy
 from rlsweep.networks.policy import Policy, for_envs
 from rlsweep.sampling.rollout import EpisodeEnd, Rollout, encoded_infos
 
@@ -55,7 +56,8 @@ class Actor:
             if len(self._noise) < count:
                 self._noise = policy.noise(self._rng, max(count, self._noise_rows))
             noise, self._noise = self._noise[:count], self._noise[count:]
-        actions, self.outputs, state = policy.act(step.obs, noise, self.state)
+        agents = (step.agents,) if isinstance(policy, MultiPolicy) else ()
+        actions, self.outputs, state = policy.act(step.obs, noise, self.state, *agents)
         if self._has_state:
             self._states.update(zip(step.ids[step.acts].tolist(), state[step.acts], strict=True))
         return actions
