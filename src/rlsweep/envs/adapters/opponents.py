@@ -1,6 +1,7 @@
 """A game as some of its agents meet it: a VecEnv that plays the other agents itself."""
 
 from collections.abc import Callable, Sequence
+from math import isclose
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -110,7 +111,8 @@ class OpponentEnv:
         score = {"episode_return": own, "side": side_name(agents), "opponent": self._match.opponent}
         if rivals := [side for side in self._facts.sides if set(side).isdisjoint(agents)]:
             best = max(map(mean_return, rivals))
-            score["outcome"] = 0.5 if np.isclose(own, best) else float(own > best)
+            is_draw = isclose(own, best, abs_tol=1e-9)
+            score["outcome"] = "draw" if is_draw else "win" if own > best else "loss"
         return score
 
 
