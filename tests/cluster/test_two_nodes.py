@@ -134,6 +134,7 @@ def test_a_search_is_submitted_and_its_winner_fetched(cluster, experiment, tmp_p
     space += "space: {params.lr: {log_uniform: [1e-4, 1e-2]}}}"
     sets = [f"--set={each}" for each in (f"search={space}", "steps=256", "workers=0")]
     sets += ["--set=baselines.lean=rules.py:lean", "--set=test.max_episode_steps=4"]
+    sets += ["--set=network=nets:net", "--set=network_config.width=5"]
     # The user's config folder, which the head does not share.
     out, own = tmp_path / "out", {"XDG_CONFIG_HOME": str(tmp_path / "config")}
     submit = "submit", experiment, "--jobs-url", cluster.url, "--out", out
@@ -144,6 +145,7 @@ def test_a_search_is_submitted_and_its_winner_fetched(cluster, experiment, tmp_p
     best = YAML(typ="safe").load(tmp_path / "results/pole/best.yaml")
     assert best["env"] == f"{experiment.parent.resolve()}/pole.py:Pole"
     assert best["baselines"] == {"lean": f"{experiment.parent.resolve()}/rules.py:lean"}
+    assert best["network"] == f"{experiment.parent.resolve()}/nets.py:net"
     tested = open_sweeps([tmp_path / "results/pole"]).scores.query("split == 'test'")
     assert list(tested["episode_return"]) == [2] * 8 and tested["shipped"].all()
     assert_frame_equal(rlsweep.load(tmp_path / "results/pole").trials, rlsweep.load(out).trials)
