@@ -1,7 +1,7 @@
 """A results folder as pandas DataFrames."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -9,13 +9,15 @@ from typing import Any
 import pandas as pd
 
 from rlsweep.results.lease import in_use
+from rlsweep.results.matches import games_of, match_frame
 from rlsweep.results.migrations.trials import lifted_manifest
-from rlsweep.results.records import Kind, Manifest, Summary, SweepRecord, VariantRecord
+from rlsweep.results.records import Kind, Manifest, Opponent, Summary, SweepRecord, VariantRecord
 from rlsweep.results.scores import Rows, Score, read_scores, scores_of
 from rlsweep.results.search import SearchRecord, read_search
 from rlsweep.results.seeds import SeedsRecord, read_seeds
 from rlsweep.results.store import Store
 from rlsweep.spec.layers import lookup
+from rlsweep.spec.settings import RANDOM
 from rlsweep.spec.trial import Trial
 
 COLUMNS: dict[Kind, list[str]] = {
@@ -47,6 +49,7 @@ _NUMBERS = [
     if info.annotation in (float | None, int | None)
 ]
 _TIMINGS = [name for name in _NUMBERS if name.endswith("_s")]
+_RANDOM = Opponent(RANDOM, RANDOM)
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,12 @@ class StoredSweep:
             tested = self.scores.groupby("trial")["episode_return"].mean()
             after = list(frame.columns).index("best_return") + 1
             frame.insert(after, "test_return", frame["trial"].map(tested).astype(float))
+        if any(trial.variant.panel for trial in self.sweep.trials):
+            games = match_frame(self._stored_games(of_trials=True))
+            games = games[~games["trial"].isin(self._short_of_games)].groupby("trial")
+            for name, column in (("match_points", "points"), ("match_return", "episode_return")):
+                means = frame["trial"].map(games[column].mean()).astype(float)
+                frame.insert(list(frame.columns).index("final_return"), name, means)
         return frame.astype(dict.fromkeys(_NUMBERS, float)) if len(frame) else frame
 
     @cached_property
@@ -135,13 +144,43 @@ class StoredSweep:
         episodes = {
             (score.baseline, trial, score.split, score.env, score.seed, episode): row
             for (trial, score), rows in self._scores.items()
-            if (score.baseline, score.split, score.env) not in partial
+            if (score.baseline, score.split, score.env) not in partial and not score.opponent
             for episode, row in enumerate(rows or ())
         }
         rows = [row | dict(zip(SCORE_COLUMNS, key, strict=False)) for key, row in episodes.items()]
         frame = pd.DataFrame(rows)
         frame = frame.reindex(columns=list(dict.fromkeys([*SCORE_COLUMNS, *frame.columns])))
         return frame.astype({"baseline": object, "trial": object, "episode_return": float})
+
+    @cached_property
+    def matches(self) -> pd.DataFrame:
+        """A row for each game of a trial against random play, a baseline or another trial."""
+        games: list[dict[str, Any]] = []
+        for trial in (trial for trial in self.sweep.trials if trial.variant.sides):
+            if self.manifests[trial.id].summary.side_outcomes:
+                rows = self.trial_rows(trial.id, "evaluations")
+                final: Any = rows[rows["kind"] == "final"].to_dict("records") if len(rows) else []
+                games += games_of(trial, "validation", _RANDOM, final)
+        games += [*self._stored_games(of_trials=False), *self._stored_games(of_trials=True)]
+        return match_frame(games)
+
+    def _stored_games(self, of_trials: bool) -> Iterator[dict[str, Any]]:
+        trials = {trial.id: trial for trial in self.sweep.trials if trial.variant.sides}
+        # Where several folders are read as one, ids and names may have changed.
+        moved = {(store.folder.location, old): key for key, (store, old) in self.homes.items()}
+        for (key, score), rows in self._scores.items():
+            other = score.opponent or _RANDOM
+            if rows and key in trials and bool(other.trial) == of_trials:
+                home = self.homes.get(key, (self.store,))[0].folder.location
+                if now := trials.get(moved.get((home, other.trial or ""), other.trial or "")):
+                    other = other._replace(name=now.variant.name, trial=now.id)
+                yield from games_of(trials[key], score.split, other, rows)
+
+    @cached_property
+    def _short_of_games(self) -> set[str | None]:
+        """The trials that have yet to play some of their panel."""
+        unplayed = ((key, s.opponent) for (key, s), rows in self._scores.items() if rows is None)
+        return {key for key, other in unplayed if other and other.trial}
 
     @cached_property
     def unscored(self) -> list[Score]:
@@ -151,8 +190,13 @@ class StoredSweep:
     @cached_property
     def _scores(self) -> dict[tuple[str | None, Score], Rows | None]:
         stores: dict[tuple[str | None, Score], Store] = {}
+        # Scores against different panels, of two folders or of an earlier run, do not compare.
+        variants = self.variants.values()
+        panels = {v.scoring_key: v.panel for v in variants if v.panel}
         for trial in self.sweep.trials:
             store, key = self.homes.get(trial.id, (self.store, trial.id))
+            if trial.variant.panel not in ([], panels.get(trial.variant.scoring_key)):
+                trial = replace(trial, variant=trial.variant.model_copy(update={"panel": []}))
             for score in scores_of(replace(trial, id=key), self.manifests[trial.id]):
                 stores[trial.id if score.baseline is None else None, score] = store
         # Folders may differ in what a name stands for. One row must not mix two players.
@@ -209,11 +253,16 @@ def read_manifests(store: Store, trials: Sequence[Trial[VariantRecord]]) -> dict
 
 
 def summary_columns(summary: Summary) -> dict[str, Any]:
-    figures = summary.model_dump(exclude={"trends", "lessons"})
+    figures = summary.model_dump(exclude={"trends", "lessons", "ratings"})
+    returns, at_random = figures.pop("returns"), figures.pop("random_returns")
+    sides = figures.pop("side_outcomes")
     outcomes, info = figures.pop("outcomes"), figures.pop("final_info")
     return {
         **figures,
         **{f"outcome.{name}": share for name, share in outcomes.items()},
+        **{f"{name}.{side}": share for side, own in sides.items() for name, share in own.items()},
+        **{f"return.{name}": mean for name, mean in returns.items()},
+        **{f"random_return.{name}": mean for name, mean in at_random.items()},
         **{f"info.{key}": mean for key, mean in info.items()},
     }
 

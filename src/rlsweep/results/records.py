@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_serializer, field_validator
 from pydantic_core import to_json
@@ -30,6 +30,17 @@ class Record(BaseModel):
         text = json.dumps(self.model_dump(mode="json"), ensure_ascii=False)
         data = json.loads(text.encode(errors="surrogateescape").decode(errors="replace"))
         return to_json(data, indent=indent, inf_nan_mode="null")
+
+
+class Opponent(NamedTuple):
+    """Who plays a game's other sides: a baseline, or another trial."""
+
+    name: str
+    """The baseline's or the variant's."""
+    player: str
+    """The baseline's identity, or the path of the policy's file."""
+    trial: str | None = None
+    seed: int | None = None
 
 
 class VariantRecord(Record):
@@ -74,6 +85,10 @@ class VariantRecord(Record):
     test_env_key: str = ""
     """That env's entry in ``SweepRecord.envs``."""
     test_episodes: int = 0
+    sides: tuple[str, ...] = ()
+    """Their names, if the env's agents compete."""
+    panel: list[Opponent] = []
+    """The trials that its own play after training, so that a game's variants can be ranked."""
 
     @property
     def final_episodes(self) -> int:
@@ -201,6 +216,16 @@ class Summary(Record):
     """The share of the final episodes that ended in each way."""
     final_info: dict[str, float] = {}
     """The mean of each numeric ``record_info`` key over the final episodes."""
+    returns: dict[str, float] = {}
+    """The final return of each side of a game, against random play, or else of each role."""
+    random_returns: dict[str, float] = {}
+    """The same for random play, in the same episodes."""
+    side_outcomes: dict[str, dict[str, float]] = {}
+    """``outcomes`` for each side of a game."""
+    rating: float | None = None
+    """In a game: the last policy's, on the Elo scale with random play at 0."""
+    ratings: list[tuple[int, float, float]] = []
+    """The env steps, the rating and its standard error of each policy that was evaluated."""
     trends: dict[str, Any] | None = None
     """A finished trial's ``results.trends.Trends``."""
     fingerprint: str | None = None

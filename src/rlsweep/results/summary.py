@@ -1,7 +1,7 @@
 """The figures that sum up a trial's episodes."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ CURVE_COLUMNS = ["env_steps", "wall_time_s", "episode_return", FINAL_LESSON]
 SCORE_FIELDS = (
     *("final_return", "best_return", "best_env_steps", "success_rate", "cut_rate"),
     *("outcomes", "final_info", "trends"),
+    *("returns", "random_returns", "side_outcomes", "rating", "ratings"),
 )
 
 
@@ -77,8 +78,12 @@ def score_figures(episodes: list[dict[str, Any]], record_info: Iterable[str]) ->
     if any(episode.get("is_success") is not None for episode in episodes):
         # Many envs set the key only on success.
         figures["success_rate"] = float(np.mean([bool(e.get("is_success")) for e in episodes]))
-    outcomes = Counter(str(e["outcome"]) for e in episodes if e.get("outcome") is not None)
-    figures["outcomes"] = {name: count / len(episodes) for name, count in outcomes.most_common()}
+    figures["outcomes"] = _shares(episodes)
+    if is_game(episodes):
+        sides = _by_side(episodes)
+        figures["outcomes"] = _game_shares(episodes)
+        figures["side_outcomes"] = {side: _game_shares(own) for side, own in sides.items()}
+        figures["returns"] = {side: mean_return(own) for side, own in sides.items()}
     numbers = {
         key: [
             e[key] for e in episodes if isinstance(e.get(key), int | float) and np.isfinite(e[key])
@@ -87,6 +92,37 @@ def score_figures(episodes: list[dict[str, Any]], record_info: Iterable[str]) ->
     }
     figures["final_info"] = {key: float(np.mean(found)) for key, found in numbers.items() if found}
     return figures
+
+
+def is_game(episodes: list[dict[str, Any]]) -> bool:
+    return all("side" in episode and "opponent" in episode for episode in episodes)
+
+
+def returns_of(
+    episodes: list[dict[str, Any]], roles: Mapping[str, Sequence[str]]
+) -> dict[str, float]:
+    """The mean for each side of a game, or else for each role. ``roles`` names their agents."""
+    if is_game(episodes):
+        return {side: mean_return(own) for side, own in _by_side(episodes).items()}
+    found = {
+        role: [e[key] for e in episodes for agent in agents if (key := f"return.{agent}") in e]
+        for role, agents in roles.items()
+    }
+    return {role: float(np.mean(returns)) for role, returns in found.items() if returns}
+
+
+def _by_side(episodes: list[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
+    sides = dict.fromkeys(episode["side"] for episode in episodes)
+    return {side: [e for e in episodes if e["side"] == side] for side in sides}
+
+
+def _shares(episodes: list[dict[str, Any]]) -> dict[str, float]:
+    outcomes = Counter(str(e["outcome"]) for e in episodes if e.get("outcome") is not None)
+    return {name: count / len(episodes) for name, count in outcomes.most_common()}
+
+
+def _game_shares(episodes: list[dict[str, Any]]) -> dict[str, float]:
+    return dict.fromkeys(("win", "draw", "loss"), 0.0) | _shares(episodes)
 
 
 def mean_return(episodes: list[dict[str, Any]]) -> float:

@@ -11,6 +11,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from rlsweep.envs.adapters.opponents import side_name
 from rlsweep.envs.checks.check import CheckReport
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.planning.machine import local_cores, total_memory
@@ -139,6 +140,7 @@ class Index:
             env, check = plan.evaluation_env(planned), plan.evaluation_check(planned)
             scorer = self._add_env(settings.for_evaluation(), env, check)
         scoring_label = labels[digest(self._scoring_task(planned))]
+        facts = plan.evaluation_env(planned).facts
         return VariantRecord(
             name=planned.name,
             group=planned.group,
@@ -162,6 +164,7 @@ class Index:
             scoring_env=scoring_label if settings.greedy else f"{scoring_label} (sampled)",
             scoring_env_key=scorer,
             greedy=settings.evaluation.greedy if settings.evaluation else True,
+            sides=tuple(map(side_name, facts.sides)) if facts.competitive else (),
             **({} if planned.phase == "search" else self._after_training(planned)),
         )
 
