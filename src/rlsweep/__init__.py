@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from rlsweep.errors import InputError, RlsweepError
 
 if TYPE_CHECKING:
-    from rlsweep.api import check, fetch, load, load_policy, plan, run
+    from rlsweep.api import check, fetch, load, load_policy, plan, play, run
     from rlsweep.envs.instances import instance_index
     from rlsweep.starter_files import init
     from rlsweep.submitting import ClusterJob, find_job, submit
@@ -31,6 +31,7 @@ __all__ = [
     "load",
     "load_policy",
     "plan",
+    "play",
     "run",
     "submit",
     "trust",
@@ -38,7 +39,7 @@ __all__ = [
 
 # Imported on first use, so that the command line and Ray's workers start quickly.
 _HOMES = {
-    **dict.fromkeys(["check", "plan", "run", "load", "load_policy", "fetch"], "api"),
+    **dict.fromkeys(["check", "plan", "run", "load", "load_policy", "play", "fetch"], "api"),
     **dict.fromkeys(["submit", "find_job", "ClusterJob"], "submitting"),
     "init": "starter_files",
     "trust": "trusting",

@@ -5,6 +5,7 @@ Each function imports what only it needs, so that a mistake in a file is reporte
 
 import io
 import os
+import secrets
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -106,29 +107,82 @@ def load(folder: Location, *more: Location, earlier: bool = False) -> "Results":
 
 @public
 def load_policy(
-    folder: Location, trial: str | None = None, checkpoint: Literal["best", "last"] = "best"
+    folder: Location,
+    trial: str | None = None,
+    checkpoint: Literal["best", "last"] = "best",
+    *,
+    agent: str | None = None,
 ) -> "LoadedPolicy":
     """A function from the env's raw observation to its action. It also takes batches.
 
     ``folder`` is a results folder, ``Results`` or a policy's ``.zip``. ``trial`` is an id from the
-    trials table, by default the top one.
+    trials table, by default the top one. Where roles have a policy each, ``agent`` names an agent
+    or a role.
     """
-    from rlsweep.networks.loaded import LoadedPolicy
+    from rlsweep.networks.loaded import LoadedPolicy, policy_for
 
-    if not isinstance(folder, str | PurePath):
-        from rlsweep.view import Results
-
-        if isinstance(folder, Results):
-            folder, trial = folder._home(trial)
+    folder, trial = _home(folder, trial)
     path = Path(folder).expanduser()
     if not (path.is_file() or (path.suffix.lower() == ".zip" and not path.is_dir())):
-        return LoadedPolicy(stored_policy(Store(folder), trial, checkpoint)[1])
+        from rlsweep.sweep.stored_policies import agents_policy, find_trial
+
+        store = Store(folder)
+        found = find_trial(store, trial, checkpoint)
+        return LoadedPolicy(agents_policy(store, found, checkpoint, agent))
     if trial is not None or checkpoint != "best":
         cause = "this file is one policy, so there is no trial or checkpoint to choose."
         raise InputError(str(path), cause, "Leave them out, or give the results folder.")
     from rlsweep.networks.policy_file import open_policy
 
-    return LoadedPolicy(open_policy(path))
+    return LoadedPolicy(policy_for(open_policy(path), agent, str(path)))
+
+
+@public
+def play(
+    folder: Location,
+    *,
+    agent: str | None = None,
+    trial: str | None = None,
+    checkpoint: Literal["best", "last"] = "best",
+    seed: int | None = None,
+    sample: bool = False,
+    render: bool = True,
+) -> None:
+    """Play a game against its trained policy, by typing your moves.
+
+    You are ``agent``, or else each agent in turn. ``seed`` repeats the game's and the policy's
+    random draws. Without ``render`` you see only your own observation.
+    """
+    with unloading():
+        play_trial(*_home(folder, trial), checkpoint, agent, seed, sample, render)
+
+
+def play_trial(
+    folder: Location,
+    trial: str | None,
+    checkpoint: str,
+    agent: str | None,
+    seed: int | None,
+    sample: bool,
+    render: bool,
+) -> None:
+    from rlsweep.sweep.rescoring import Rescoring
+    from rlsweep.text.playing import play_games
+
+    if Path(folder).expanduser().is_file():
+        cause = "a policy file does not hold its game."
+        raise InputError(os.fspath(folder), cause, "Give the results folder.")
+    seed = secrets.randbelow(2**31) if seed is None else whole("seed", seed, least=0)
+    play_games(Rescoring(Store(folder), [], sample, 1, seed), trial, checkpoint, agent, render)
+
+
+def _home(folder: Location, trial: str | None) -> tuple[Location, str | None]:
+    """``Results`` may be a part of a folder, or join several."""
+    if isinstance(folder, str | PurePath):
+        return folder, trial
+    from rlsweep.view import Results
+
+    return folder._home(trial) if isinstance(folder, Results) else (folder, trial)
 
 
 @public

@@ -35,7 +35,7 @@ app = typer.Typer(
 for command in (
     *(starter.init, checking.check, checking.plan, running.run),
     *(reading.table, reading.scaling, reading.report, reading.plot),
-    *(policies.evaluate, policies.export, trusting.trust),
+    *(policies.evaluate, policies.export, policies.play, trusting.trust),
     *(submitting.submit, submitting.status, submitting.logs, submitting.stop, submitting.fetch),
 ):
     app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)

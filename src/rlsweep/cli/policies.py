@@ -1,4 +1,4 @@
-"""``rlsweep evaluate`` and ``rlsweep export``."""
+"""``rlsweep evaluate``, ``export`` and ``play``."""
 
 import sys
 from contextlib import redirect_stdout
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rlsweep.cli.options import Formatted
-from rlsweep.cli.reading import Folder
+from rlsweep.cli.reading import Folder, Where
 from rlsweep.errors import InputError
 from rlsweep.text.formats import Format, Output, printable, say
 
@@ -32,6 +32,9 @@ Which = Annotated[
         case_sensitive=False,
         help="The last policy, which `table` scores, or an earlier one if it proved better.",
     ),
+]
+Sample = Annotated[
+    bool, typer.Option("--sample", help="Sample actions, instead of taking the top one.")
 ]
 
 
@@ -57,10 +60,7 @@ def evaluate(
             help="Change env_config.NAME, wrappers or max_episode_steps.",
         ),
     ] = None,
-    sample: Annotated[
-        bool,
-        typer.Option("--sample", help="Sample actions, instead of taking the top one."),
-    ] = False,
+    sample: Sample = False,
     every_trial: Annotated[
         bool, typer.Option("--all", help="Score every finished trial, and rank the variants.")
     ] = False,
@@ -107,14 +107,49 @@ def export(
     ],
     trial: Trial = None,
     checkpoint: Which = Checkpoint.best,
+    agent: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="An agent or a role, where each role has a policy."),
+    ] = None,
 ) -> None:
     """Save a policy as one file: an ONNX model, or a .zip for rlsweep.load_policy."""
     from rlsweep.results.store import Store
     from rlsweep.sweep.stored_policies import export_policy
 
-    for line in export_policy(Store(folder), trial, checkpoint.value, output):
+    for line in export_policy(Store(folder), trial, checkpoint.value, output, agent):
         say(line)
     print(output)
+
+
+def play(
+    folder: Folder,
+    agent: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Your seat. Default: each in turn.")
+    ] = None,
+    trial: Trial = None,
+    where: Where = None,
+    checkpoint: Which = Checkpoint.best,
+    seed: Annotated[
+        int | None,
+        typer.Option(min=0, max=2**31, metavar="N", help="Repeat the same random draws."),
+    ] = None,
+    sample: Sample = False,
+    no_render: Annotated[
+        bool, typer.Option("--no-render", help="Show only your own observation.")
+    ] = False,
+) -> None:
+    """Play a game against its trained policy, in the terminal."""
+    from rlsweep import api
+
+    if where and trial:
+        raise InputError("--trial and --where", "each chooses a trial.", "Use one or the other.")
+    if where:
+        from rlsweep.analysis.ranking import top_trial
+        from rlsweep.analysis.selection import select
+        from rlsweep.results.versions import open_sweeps
+
+        trial = top_trial(select(open_sweeps([folder], False), where))
+    api.play_trial(folder, trial, checkpoint.value, agent, seed, sample, not no_render)
 
 
 def _readable(row: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """What ``load_policy`` returns: a policy that speaks the env's own observations and actions."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -10,8 +10,32 @@ from typing import Any
 import numpy as np
 
 from rlsweep.envs.spaces import ActionCodec
-from rlsweep.networks.policy import Policy
+from rlsweep.errors import InputError
+from rlsweep.networks.multi_policy import MultiPolicy, StoredPolicy
+from rlsweep.networks.policy import NumpyPolicy, Policy
 from rlsweep.networks.policy_file import save_policy
+from rlsweep.spelling import closest
+
+
+def policy_for(
+    policy: StoredPolicy, agent: str | None, place: str, sharing: Sequence[str] = ()
+) -> NumpyPolicy:
+    """That of an agent or a role. ``sharing`` has the names that one policy for all answers to."""
+    if not isinstance(policy, MultiPolicy):
+        if agent is None or str(agent) in sharing:
+            return policy
+        if sharing:
+            raise InputError(place, f"there is no agent {agent!r}.", closest(str(agent), sharing))
+        cause = "this is one policy, so there is no agent to choose."
+        raise InputError(place, cause, "Leave out --agent.")
+    if str(agent) in (*policy.order, *policy.policies) and agent is not None:
+        return policy.for_agent(str(agent))
+    roles = "; ".join(
+        role if agents == (role,) else f"{role} ({', '.join(agents)})"
+        for role, agents in policy.agents.items()
+    )
+    cause = "each role has its own policy." if agent is None else f"there is no agent {agent!r}."
+    raise InputError(place, cause, f"Name a role or an agent with --agent: {roles}.")
 
 
 class LoadedPolicy:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from rlsweep.analysis.ranking import top_trial
 from rlsweep.errors import InputError
+from rlsweep.networks.loaded import policy_for
+from rlsweep.networks.multi_policy import MultiPolicy, StoredPolicy
 from rlsweep.networks.policy import NumpyPolicy
 from rlsweep.networks.policy_file import read_policy, save_policy, with_stored_code
 from rlsweep.results.frames import StoredSweep
@@ -43,13 +45,25 @@ def find_trial(store: Store, trial_id: str | None, checkpoint: str) -> Trial[Var
     return trials[trial_id]
 
 
-def policy_of(store: Store, trial_id: str, checkpoint: str) -> NumpyPolicy:
+def policy_of(store: Store, trial_id: str, checkpoint: str) -> StoredPolicy:
     name, data = store.policy(trial_id, checkpoint)
     require_trusted_network(store, data, place := store.folder.place(f"trials/{trial_id}/{name}"))
     return with_stored_code(read_policy(data, place), place)
 
 
-def export_policy(store: Store, trial_id: str | None, checkpoint: str, output: Path) -> list[str]:
+def agents_policy(
+    store: Store, trial: Trial[VariantRecord], checkpoint: str, agent: str | None
+) -> NumpyPolicy:
+    """That of an agent or a role, which may be left out if the trial has only one."""
+    recipe = store.sweep().envs[trial.variant.env_key].recipe
+    names = [name for role in recipe.get("roles", ()) for name in (*role["agents"], role["name"])]
+    policy = policy_of(store, trial.id, checkpoint)
+    return policy_for(policy, agent, store.folder.location, [*filter(None, dict.fromkeys(names))])
+
+
+def export_policy(
+    store: Store, trial_id: str | None, checkpoint: str, output: Path, agent: str | None = None
+) -> list[str]:
     """Write an ONNX model or a policy file. Returns the lines that describe it."""
     if (kind := output.suffix.lower()) not in (".onnx", ".zip"):
         cause, remedy = "export writes ONNX or a policy file.", "End its name in .onnx or .zip."
@@ -57,14 +71,22 @@ def export_policy(store: Store, trial_id: str | None, checkpoint: str, output: P
     if kind == ".onnx" and find_spec("onnx") is None:
         raise InputError("export", "this needs onnx.", "Install it: pip install onnx")
     trial = find_trial(store, trial_id, checkpoint)
-    policy = policy_of(store, trial.id, checkpoint)
-    lines = [f"The {checkpoint} policy of trial {trial.id}:"]
+    of_agent = "" if agent is None else f", for {agent}"
+    lines = [f"The {checkpoint} policy of trial {trial.id}{of_agent}:"]
     if kind == ".zip":
+        policy = (
+            policy_of(store, trial.id, checkpoint)
+            if agent is None
+            else agents_policy(store, trial, checkpoint, agent)
+        )
         save_policy(policy, output)
         lines.append("  `rlsweep.load_policy` reads it, with no results folder.")
+        if isinstance(policy, MultiPolicy):
+            lines.append(f"  It holds each role's, chosen by `agent=`: {', '.join(policy.agents)}.")
     else:
         from rlsweep.networks.onnx_graph import signature, to_onnx
 
+        policy = agents_policy(store, trial, checkpoint, agent)
         model = to_onnx(policy, str(output))
         with writing(output):
             output.parent.mkdir(parents=True, exist_ok=True)
