@@ -25,7 +25,7 @@ from rlsweep.sweep.stored_policies import find_trial
 from rlsweep.text.formats import say
 from rlsweep.text.moves import legal_moves, move_text, observation_text, typed_move
 
-_RESULTS = {1.0: "You win.", 0.5: "It is a draw.", 0.0: "You lose."}
+_RESULTS = {"win": "You win.", "draw": "It is a draw.", "loss": "You lose."}
 _QUIT = ("q", "quit", "exit")
 
 
@@ -79,7 +79,7 @@ class _Games:
         self._facts, self._padding = env.resolved.facts, env.resolved.padding
         self._game = OpponentEnv(MultiAgentEnv(env), self._facts, self._match)
         self._untold: list[str] = []
-        self._outcomes = Counter[float]()
+        self._outcomes = Counter[str]()
 
     def run(self) -> None:
         try:
@@ -89,7 +89,7 @@ class _Games:
         except (EOFError, KeyboardInterrupt):
             print()
         if counts := self._outcomes:
-            _tell(f"You won {counts[1]}, drew {counts[0.5]} and lost {counts[0]}.")
+            _tell(f"You won {counts['win']}, drew {counts['draw']} and lost {counts['loss']}.")
 
     def _match(self, game: int) -> Match:
         rng = None if self._policy.greedy else generator(self._env.seed(game), Stream.ACTIONS)
