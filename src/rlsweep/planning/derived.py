@@ -10,6 +10,7 @@ from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.request import RandomPlay
 from rlsweep.errors import InputError
 from rlsweep.planning.engines import can_be_stock
+from rlsweep.planning.games import self_play_defaults
 from rlsweep.planning.trials import task_of
 from rlsweep.spec.derived import Derivation
 from rlsweep.spec.experiment import Variant
@@ -88,6 +89,8 @@ class Deriver:
             choice = keep(AUTO, choice_today, able)
         name = choice["algorithm"].value if choice else name
         today = ALGORITHMS[name].derive(facts)
+        if env.facts.competitive:
+            today = self_play_defaults(steps) | today
         values = keep(name, today if self.derives_settings else {})
         return choice | _as_started(values, start), choice_today | _as_started(today, start)
 

@@ -18,6 +18,7 @@ from rlsweep.envs.user_code import UserNetwork
 from rlsweep.errors import InputError
 from rlsweep.planning.engines import as_stock, engine_for
 from rlsweep.planning.env_kinds import require_blocks
+from rlsweep.planning.games import with_self_play
 from rlsweep.planning.spaces import require_actions
 from rlsweep.planning.start import StartPolicies
 from rlsweep.spec.defaults import original_values
@@ -121,6 +122,7 @@ def plan_variant(
     if variant.settings.action_mask == "auto":
         settings = variant.settings.model_copy(update={"action_mask": masked})
         variant = replace(variant, settings=settings)
+    variant = with_self_play(variant, facts)
     require_actions(variant, facts)
     engine = engine_for(variant, facts, auto)
     variant = as_stock(variant) if engine == "stock" else variant

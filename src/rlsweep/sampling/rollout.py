@@ -35,6 +35,8 @@ class Rollout(NamedTuple):
     """The policy's, on meeting each observation."""
     infos: np.ndarray | None = None
     """What a goal env's ``compute_reward`` reads of each step's info."""
+    agents: np.ndarray | None = None
+    """With several roles, whose each step is. Observations and actions are then padded."""
 
     def flags(self) -> tuple[np.ndarray, np.ndarray]:
         """Which steps terminated an episode, and which ended one in either way."""
@@ -59,6 +61,31 @@ class Rollout(NamedTuple):
             state = None if self.states is None else self.states[-1, column]
             last = self.observations[-1, column].copy()
             self.endings.append(EpisodeEnd(t, env_index, False, last, None, state))
+
+    def only(self, chosen: np.ndarray) -> "Rollout":
+        """The ``chosen`` steps, which are whole trajectories, as if one env had taken them all.
+
+        Those that are still open end as truncations, so that their values are bootstrapped.
+        """
+        whole = self._replace(endings=list(self.endings))
+        for column in np.flatnonzero(chosen[-1]).tolist():
+            whole.cut(column)
+        envs, times = np.nonzero(chosen.T)
+        places = np.zeros(chosen.shape, np.intp)
+        places[times, envs] = np.arange(len(times))
+        endings = [
+            ending._replace(t=int(places[ending[:2]]), env_index=0)
+            for ending in whole.endings
+            if chosen[ending[:2]]
+        ]
+
+        def taken(array: Any) -> Any:
+            more = len(array) - len(chosen)  # Observations and states have one step more.
+            rows = array[np.append(times, times[-1:][:more]), np.append(envs, envs[-1:][:more])]
+            return rows[:, None]
+
+        arrays = (None if array is None else taken(array) for array in self[1:])
+        return Rollout._make([sorted(endings, key=lambda ending: ending.t), *arrays])
 
 
 def join(parts: list[Rollout]) -> Rollout:

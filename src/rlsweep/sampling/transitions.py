@@ -144,10 +144,14 @@ class QueueCollector:
         if played:
             time_steps, chosen, outputs, states = zip(*played, strict=True)
             actions = np.concatenate(chosen)
-            log_probs = policy.log_probs([np.concatenate(outputs)], actions)
+            agents = ()
+            if isinstance(policy, MultiPolicy):
+                agents = (np.concatenate([step.agents for step in time_steps]),)
+            log_probs = policy.log_probs([np.concatenate(outputs)], actions, *agents)
             memory = np.concatenate(states) if policy.has_memory else None
             first = None if log_probs is None else log_probs[0]
-            self._queue.add(time_steps, actions, first, memory, np.array(infos) if infos else None)
+            read = np.array(infos) if infos else None
+            self._queue.add(time_steps, actions, first, memory, read, *agents)
 
     def _take_chosen(self, _: TimeStep) -> np.ndarray:
         if self._taken is not None:
@@ -192,6 +196,7 @@ class RowQueue:
         log_probs: Any,
         states: Any,
         infos: Any = None,
+        agents: Any = None,
     ) -> None:
         old, terminated, start = self._fields, np.zeros(len(actions), bool), 0
         held = len(old.get("agents", ()))
@@ -204,7 +209,7 @@ class RowQueue:
         ids, obs, rewards, acts = map(np.concatenate, islice(zip(*steps, strict=True), 4))
         new = {"agents": ids, "rows": obs, "rewards": rewards, "terminated": terminated}
         new |= {"done": ~acts, "actions": actions, "log_probs": log_probs, "states": states}
-        new |= {"infos": infos}
+        new |= {"infos": infos, "agent_indexes": agents}
         self._fields = {
             name: np.concatenate([old[name], array]) if old else array
             for name, array in new.items()
@@ -235,6 +240,7 @@ class RowQueue:
         log_probs = fields["log_probs"][start] if "log_probs" in fields else None
         outcome = fields["actions"][start], fields["rewards"][end]
         infos = fields["infos"][end] if "infos" in fields else None
+        agents = fields["agent_indexes"][start] if "agent_indexes" in fields else None
 
         waits = np.repeat(~too_far_ahead, self._counts)
         waits[taken] = False
@@ -245,9 +251,8 @@ class RowQueue:
         self._records = {int(places[at]): r for at, r in self._records.items() if kept[at]}
         self._fields = {name: array[kept] for name, array in fields.items()}
         self._find_transitions()
-        return Rollout(
-            endings, obs[met], *outcome, log_probs, None if states is None else states[met], infos
-        )
+        memory = None if states is None else states[met]
+        return Rollout(endings, obs[met], *outcome, log_probs, memory, infos, agents)
 
     def _find_transitions(self) -> None:
         """Each one's row and next row, by id and then by time, and how many each env has."""

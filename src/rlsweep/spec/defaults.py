@@ -11,7 +11,15 @@ from rlsweep.spec.layers import merged
 from rlsweep.spec.settings import Evaluation, Settings
 
 # Those that shape what is learned or how it is scored. The rest always follow the release.
-_KEPT = ("cameras", "action_mask", "workers", "batch_scaling", "overlap", "vectorize")
+_KEPT: tuple[str, ...] = (
+    "cameras",
+    "action_mask",
+    "workers",
+    "batch_scaling",
+    "overlap",
+    "vectorize",
+)
+_KEPT += ("self_play",)
 _KEPT_EVALUATION = ("every", "episodes", "final_episodes", "greedy")
 _SHARED = {
     **{key: Settings.model_fields[key].default for key in _KEPT},
@@ -26,6 +34,7 @@ _ORIGINAL: dict[str, Any] = {
     "action_mask": False,
     "overlap": False,
     "vectorize": False,
+    "self_play": False,
     "evaluation": {"env_config": {}, "wrappers": None, "max_episode_steps": None, "greedy": True},
 }
 

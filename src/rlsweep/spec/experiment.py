@@ -89,9 +89,8 @@ class Variant:
 
     def is_written(self, key: str) -> bool:
         section, _, last = key.rpartition(".")
-        return last in (
-            (lookup(self.document.data, section) or {}) if section else self.document.data
-        )
+        written = lookup(self.document.data, section) if section else self.document.data
+        return isinstance(written, Mapping) and last in written
 
     def place(self, *keys: str) -> str:
         """Where the first of these dotted keys that the user wrote stands."""

@@ -12,6 +12,7 @@ from rlsweep import values
 from rlsweep.algorithms.base import Params
 from rlsweep.spec.curriculum import CurriculumSetting
 from rlsweep.spec.layers import lookup, merged
+from rlsweep.spec.self_play import SelfPlaySetting
 from rlsweep.values import Count, Listed, Model, Number, Positive, Seconds, Word
 
 MAX_TRIALS = MAX_EPISODES = 100_000
@@ -230,6 +231,8 @@ class Settings(Model):
     network_config: Arguments = Field(default_factory=dict)
     demonstrations: Annotated[str | None, BeforeValidator(_path)] = None
     curriculum: CurriculumSetting = None
+    self_play: SelfPlaySetting = "auto"
+    """Planning replaces auto and true with a SelfPlay, or with False if no agents compete."""
     track: Annotated[tuple[Annotated[Literal["mlflow", "wandb"], Word], ...], Listed] = ()
     target_return: Number | None = None
     params: SerializeAsAny[Params]

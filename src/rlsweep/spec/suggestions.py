@@ -1,6 +1,7 @@
 """What a user probably meant by a key that does not exist."""
 
 from rlsweep.algorithms.registry import ALGORITHMS
+from rlsweep.spec.self_play import SelfPlay
 from rlsweep.spec.settings import Evaluation, FinalTest, Recovery, Resources, Settings
 from rlsweep.spelling import misspelling_of
 from rlsweep.values import Model
@@ -21,6 +22,9 @@ _OTHER_NAMES = {
     "network": "custom_model features_extractor_class features_extractor encoder net rl_module",
     "network_config": "custom_model_config features_extractor_kwargs network_kwargs",
     "demonstrations": "demos expert imitation offline_data",
+    "self_play.latest_share": "play_against_latest_model_ratio",
+    "self_play.pool_size": "window",
+    "self_play.snapshot_every": "save_steps",
     "track": "tracker trackers logger mlflow wandb",
     "evaluation": "eval validation",
     "test": "testing holdout",
@@ -99,6 +103,7 @@ _SECTIONS: dict[str, type[Model]] = {
     "evaluation": Evaluation,
     "resources": Resources,
     "recovery": Recovery,
+    "self_play": SelfPlay,
 }
 FILE_KEYS = ("name", "pip", "sweep", "groups", "search")
 

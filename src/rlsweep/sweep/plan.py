@@ -20,6 +20,7 @@ from rlsweep.evaluation.baselines import Baseline
 from rlsweep.networks.user_network import NetworkReport
 from rlsweep.planning.derived import Deriver
 from rlsweep.planning.engines import choose_engine
+from rlsweep.planning.games import require_one_role_for_demonstrations
 from rlsweep.planning.search import check_search
 from rlsweep.planning.spaces import require_same_spaces
 from rlsweep.planning.start import StartPolicies
@@ -89,6 +90,7 @@ class Plan:
 
     def _planned(self, variant: Variant, phase: Phase = "sweep") -> PlannedVariant:
         env, scorer = (self.envs[request_key(request)] for request in _requests(variant))
+        require_one_role_for_demonstrations(variant, env)
         masked = env.observations.mask_size > 0
         if source := variant.settings.start_from:
             variant = self.starts[source].inherited(variant, env)

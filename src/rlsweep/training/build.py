@@ -40,8 +40,12 @@ class EngineBuilder:
             from rlsweep.training.stock.algorithms import build_stock
 
             return build_stock(job)
+        from rlsweep.algorithms.roles import RoleAgents
         from rlsweep.training.engine import FastEngine
 
+        if len(job.resolved.roles) > 1:
+            agents = RoleAgents(agent_class, job.task, job.resolved.padding)
+            return FastEngine(job, agents, self._pool)
         return FastEngine(job, agent_class(job.task), self._pool)
 
     def close(self) -> None:

@@ -8,10 +8,15 @@ from typing import Any
 import ray
 
 from rlsweep.algorithms.agent import Agent
+from rlsweep.algorithms.roles import RoleAgents, role_agents
 from rlsweep.envs.adapters.state import listed
 from rlsweep.envs.seeds import Stream
-from rlsweep.networks.policy import NumpyPolicy, Policy
+from rlsweep.networks.multi_policy import StoredPolicy, for_each_role
+from rlsweep.networks.policy import Policy
+from rlsweep.networks.policy_file import write_policy
 from rlsweep.sampling.rollout import EpisodeEnd, Rollout, join
+from rlsweep.sampling.self_play import OpponentPool
+from rlsweep.spec.self_play import SelfPlay
 from rlsweep.training.curriculum import LessonTracker
 from rlsweep.training.job import Job
 from rlsweep.training.worker import Assignment, WorkerPool, prepare_process
@@ -20,7 +25,7 @@ Row = dict[str, Any]
 
 
 class Engine:
-    def __init__(self, job: Job, agent: Agent, pool: WorkerPool) -> None:
+    def __init__(self, job: Job, agent: Agent | RoleAgents, pool: WorkerPool) -> None:
         self.job, self.agent, self.pool = job, agent, pool
         self.shares = job.batch.split_by_worker(pool.size, job.resolved.facts.block)
         self.env_steps = 0
@@ -30,6 +35,7 @@ class Engine:
         self.inexact_reason: str | None = None
         """Why a resumed trial may end otherwise than one that never stopped."""
         self._lessons: LessonTracker | None = None
+        self._opponents: OpponentPool | None = None
 
     @property
     def exact(self) -> bool:
@@ -58,7 +64,8 @@ class Engine:
         assignments = []
         for index, share in enumerate(self.shares, self.pool.is_remote):
             saved = None if state is None else state["envs"][share.start : share.stop]
-            assignments.append((Assignment(*common, index, share, self.env_steps, saved, lesson),))
+            own = index, share, self.env_steps, saved, lesson
+            assignments.append((Assignment(*common, *own, self._opponents),))
         lost = [env for part in self.pool.call_workers("start", assignments)[0] for env in part]
         for env_index in lost:
             self._episode_lost(env_index)
@@ -76,8 +83,8 @@ class Engine:
     def policy(self) -> Policy:
         """As it is scored and stored. Exploration that lasts is for training alone."""
         policy = self.agent.policy(self.env_steps)
-        if isinstance(policy, NumpyPolicy):
-            return replace(policy, head=policy.head.independent())
+        if isinstance(policy, StoredPolicy):
+            return for_each_role(policy, lambda own: replace(own, head=own.head.independent()))
         return policy
 
     def score(
@@ -133,6 +140,8 @@ class Engine:
 class FastEngine(Engine):
     _ahead: Rollout | None = None
     """With ``overlap``: the next round's rollout, sampled while this round's was learned from."""
+    _next_snapshot = 0
+    """In self-play: the env steps at which the policy next joins the pool."""
 
     def run_round(self) -> None:
         """Send the policy, sample, learn, and record the episodes that ended."""
@@ -157,17 +166,28 @@ class FastEngine(Engine):
         self._add_times(perf_counter() - started, sample_s, learn_s)
 
     def start(self, state: dict[str, Any] | None) -> None:
-        self.agent.lags = self.job.settings.overlap
+        settings = self.job.settings
+        for agent in role_agents(self.agent):
+            agent.lags = settings.overlap
+        if isinstance(given := settings.self_play, SelfPlay):
+            self._next_snapshot, files = state["opponents"] if state else (0, ())
+            shape = given.pool_size, given.latest_share
+            self._opponents = OpponentPool(*shape, self.job.network, files)
         if state and state.get("ahead"):
             endings, *arrays = state["ahead"]
             self._ahead = Rollout([EpisodeEnd(*ending) for ending in endings], *arrays)
         super().start(state)
 
     def checkpoint_state(self) -> dict[str, Any]:
-        return super().checkpoint_state() | {"ahead": self._ahead}
+        state = super().checkpoint_state() | {"ahead": self._ahead}
+        if self._opponents:
+            state["opponents"] = self._next_snapshot, self._opponents.files
+        return state
 
     def _sample(self, round_start: int) -> Callable[[], tuple[Rollout, float]]:
         """Set the workers going with the policy as it is now. The function waits for them."""
+        if self._opponents and round_start >= self._next_snapshot:
+            self._add_opponent(self._opponents)
         policy = self.agent.policy(round_start)
         noise = self.agent.noise(policy)
         if lesson := self._lessons and self._lessons.lesson(round_start):
@@ -180,6 +200,13 @@ class FastEngine(Engine):
             return join([part for part in parts if part]), seconds
 
         return wait
+
+    def _add_opponent(self, pool: OpponentPool) -> None:
+        given = self.job.settings.self_play
+        assert isinstance(given, SelfPlay)
+        self._next_snapshot = (self.env_steps // given.snapshot_every + 1) * given.snapshot_every
+        pool.add(data := write_policy(self.policy()))
+        self.pool.call_workers("add_opponent", [(data,)] * self.pool.size)
 
     def _episode_lost(self, env_index: int) -> None:
         if self._ahead:

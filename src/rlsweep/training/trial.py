@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any, BinaryIO
 
 from rlsweep.algorithms.base import DivergedError
+from rlsweep.algorithms.roles import role_agents
 from rlsweep.envs.loading.edits import require_unchanged
 from rlsweep.errors import TrialError
 from rlsweep.networks.policy_file import write_policy
@@ -40,8 +41,11 @@ class TrialRun:
             if saved is None and job.start:
                 warm_start(engine.agent, job.start)
             if job.demonstrations:
-                learn_from_demonstrations(job, engine.agent, resumed=saved is not None)
-            engine.agent.pretrained = bool(job.start or job.demonstrations)
+                [only] = role_agents(engine.agent)
+                learn_from_demonstrations(job, only, resumed=saved is not None)
+            self._pretrained = bool(job.start or job.demonstrations)
+            for agent in role_agents(engine.agent):
+                agent.pretrained = self._pretrained
             engine.start(saved and saved["engine"])
         self._totals = totals = Totals() if saved is None else Totals(**saved["tally"])
         self._clone_return: float | None = (saved or {}).get("clone_return")
@@ -67,7 +71,7 @@ class TrialRun:
         if evaluator and totals.scoring != self.job.scoring:
             evaluator.begin_again()
             totals.scoring, self._clone_return = self.job.scoring, None
-        if engine.agent.pretrained and evaluator and engine.env_steps == 0:
+        if self._pretrained and evaluator and engine.env_steps == 0:
             # The curve begins with the policy that RL was given, which may yet prove the best.
             evaluator.periodic(first := self._policy_file(), 0)
             if self.job.demonstrations:

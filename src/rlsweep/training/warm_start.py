@@ -8,9 +8,11 @@ from typing import Any, cast
 import numpy as np
 
 from rlsweep.algorithms.agent import Agent
+from rlsweep.algorithms.roles import RoleAgents, role_agents
 from rlsweep.errors import TrialError
+from rlsweep.networks.multi_policy import role_policies
 from rlsweep.networks.policy import NumpyPolicy
-from rlsweep.networks.policy_file import read_policy, read_training_arrays
+from rlsweep.networks.policy_file import of_role, read_policy, read_training_arrays
 from rlsweep.networks.user_network import UserEncoder
 from rlsweep.planning.start import StartPolicy
 
@@ -19,8 +21,11 @@ _MOMENTS = ("count", "mean", "variance")
 _STATISTICS = ("normalizer", "reward_scaler")
 
 
-def training_arrays(agent: Agent) -> dict[str, np.ndarray]:
+def training_arrays(agent: Agent | RoleAgents) -> dict[str, np.ndarray]:
     """What acting does not need: critics, temperature, and the running statistics."""
+    if isinstance(agent, RoleAgents):
+        roles = enumerate(map(training_arrays, role_agents(agent)))
+        return {f"{index}/{key}": array for index, own in roles for key, array in own.items()}
     arrays = agent.learner.training_weights()
     for name in _STATISTICS:
         if part := agent.parts.get(name):
@@ -30,9 +35,18 @@ def training_arrays(agent: Agent) -> dict[str, np.ndarray]:
     return arrays
 
 
-def warm_start(agent: Agent, start: StartPolicy) -> None:
+def warm_start(agent: Agent | RoleAgents, start: StartPolicy) -> None:
     """Weights that the file lacks, as format 1 does the value net, keep their fresh values."""
     policy, stored = read_policy(start.data), read_training_arrays(start.data)
+    pairs = zip(role_agents(agent), role_policies(policy), strict=True)
+    for index, (own, own_policy) in enumerate(pairs):
+        arrays = of_role(stored, index) if isinstance(agent, RoleAgents) else stored
+        _start_with(own, own_policy, arrays, start)
+
+
+def _start_with(
+    agent: Agent, policy: NumpyPolicy, stored: dict[str, np.ndarray], start: StartPolicy
+) -> None:
     if encoder := policy.network.encoder:
         _require_same_weights(encoder, cast(NumpyPolicy, agent.policy(0)).network.encoder)
     kept = {name: array for name, array in stored.items() if name not in start.afresh}

@@ -8,6 +8,7 @@ import pickle
 import sys
 import time
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from rlsweep.envs.adapters.choice import block_sizes, vec_envs
 from rlsweep.envs.adapters.lessons import Lesson
+from rlsweep.envs.adapters.opponents import OpponentEnv
 from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.envs.adapters.state import shared_counters
 from rlsweep.envs.adapters.vec_env import LockstepVecEnv, Saved
@@ -27,6 +29,7 @@ from rlsweep.errors import RlsweepError, TrialError
 from rlsweep.evaluation.scoring import score
 from rlsweep.networks.policy import Policy
 from rlsweep.sampling.rollout import LockstepCollector, Rollout, join
+from rlsweep.sampling.self_play import Matchmaker, OpponentPool
 from rlsweep.sampling.transitions import QueueCollector
 
 Arguments = Sequence[tuple[Any, ...]]
@@ -48,6 +51,8 @@ class Assignment:
     env_steps: int
     saved: list[Saved] | None
     lesson: Lesson | None = None
+    opponents: OpponentPool | None = None
+    """In self-play."""
 
 
 class Worker:
@@ -149,6 +154,10 @@ class RolloutWorker(Worker):
         parts = [collector.collect(policy, noise) for collector in self._collectors]
         return join(parts) if parts else None
 
+    def add_opponent(self, data: bytes) -> None:
+        assert self._opponents is not None
+        self._opponents.add(data)
+
     def save_episodes(self) -> list[Saved]:
         """With checksums of what has changed in each env, to tell whether a replay rebuilds it."""
         saved = [each for collector in self._collectors for each in collector.save()]
@@ -158,6 +167,8 @@ class RolloutWorker(Worker):
             }
             own = saved[env.env_index - self._assignment.share.start]
             own.update(env.saved_lesson(), state=moved)
+        for matchmaker, own in zip(self._matchmakers, saved, strict=False):
+            own.update(matchmaker.save())
         return saved
 
     def _start_episodes(self, assignment: Assignment) -> list[int]:
@@ -169,6 +180,11 @@ class RolloutWorker(Worker):
                 each.set_lesson(assignment.lesson)
             if assignment.saved:
                 each.restore_lesson(assignment.saved[each.env_index - first])
+        self._opponents = pool = copy(assignment.opponents)
+        self._matchmakers = [Matchmaker(each, pool) for each in self.envs] if pool else []
+        for n, matchmaker in enumerate(self._matchmakers):
+            matchmaker.restore(assignment.saved[n] if assignment.saved else {})
+            adapted[n] = OpponentEnv(adapted[n], assignment.resolved.facts, matchmaker)
         for env in adapted:
             collector: LockstepCollector | QueueCollector
             if isinstance(env, LockstepVecEnv):

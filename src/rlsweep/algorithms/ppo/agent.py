@@ -1,6 +1,8 @@
 """PPO's round: advantages from a rollout, and then shuffled minibatches."""
 
+import math
 from collections.abc import Callable
+from fractions import Fraction
 from functools import partial
 
 import numpy as np
@@ -36,7 +38,10 @@ class PPOAgent(Agent):
 
     def update(self, rollout: Rollout) -> None:
         batch, target_kl = self.batch_from(rollout), self.params.target_kl
-        size, count = self.task.batch.minibatch_size, int(self.task.batch.gradient_steps_per_round)
+        totals = self.task.batch
+        # One of several roles has only its share of the round's steps.
+        share = Fraction(len(batch.actions), totals.steps_per_round)
+        size, count = totals.minibatch_size, math.ceil(totals.gradient_steps_per_round * share)
         if rollout.states is None:
             order = shuffled(len(batch.actions), size * count, self.rng.permutation)
         else:

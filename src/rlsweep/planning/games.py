@@ -1,0 +1,73 @@
+"""Whether a variant trains by self-play, and what an env with several roles cannot have."""
+
+from dataclasses import replace
+
+from rlsweep.algorithms.base import Derived
+from rlsweep.envs.loading.resolved import ResolvedEnv
+from rlsweep.envs.request import EnvFacts
+from rlsweep.errors import InputError
+from rlsweep.spec.curriculum import Lessons
+from rlsweep.spec.experiment import Variant
+from rlsweep.spec.self_play import SelfPlay
+
+_SECTION = "self_play."
+_SNAPSHOTS = 20
+
+
+def self_play_defaults(steps: int) -> dict[str, Derived]:
+    """An algorithm's ``derive`` may give others under the same keys."""
+    usual = SelfPlay()
+    return {
+        "self_play.latest_share": Derived(
+            usual.latest_share, "the agents compete, and the latest policy is the hardest opponent"
+        ),
+        "self_play.pool_size": Derived(
+            usual.pool_size, "games against past policies keep learning from going in circles"
+        ),
+        "self_play.snapshot_every": Derived(
+            max(1, steps // _SNAPSHOTS), f"{steps:,} steps then make {_SNAPSHOTS} past policies"
+        ),
+    }
+
+
+def with_self_play(variant: Variant, facts: EnvFacts) -> Variant:
+    """With its ``self_play`` as False or as every one of its values."""
+    given, derived = variant.settings.self_play, variant.derived
+    chosen: SelfPlay | bool = False
+    if given is False or (given == "auto" and not facts.competitive):
+        derived = {key: d for key, d in derived.items() if not key.startswith(_SECTION)}
+    else:
+        _require_game(variant, facts)
+        own = {k.removeprefix(_SECTION): d.value for k, d in derived.items() if _SECTION in k}
+        written = given.model_dump(exclude_unset=True) if isinstance(given, SelfPlay) else {}
+        chosen = SelfPlay.model_validate(own | written)
+    settings = variant.settings.model_copy(update={"self_play": chosen})
+    return replace(variant, settings=settings, derived=derived)
+
+
+def require_one_role_for_demonstrations(variant: Variant, env: ResolvedEnv) -> None:
+    if variant.settings.demonstrations and len(env.roles) > 1:
+        names = ", ".join(role.name for role in env.roles)
+        raise InputError(
+            variant.place("demonstrations"),
+            f"demonstrations teach one policy, but {env.facts.name} has one for each of {names}.",
+            "Remove demonstrations, or set `roles: shared` if the agents have the same spaces.",
+        )
+
+
+def _require_game(variant: Variant, facts: EnvFacts) -> None:
+    if not facts.competitive:
+        why = "in random play, no agent of {} gained what another lost"
+        raise InputError(
+            variant.place("self_play"),
+            "self-play needs agents that compete, but "
+            f"{(why if len(facts.agents) > 1 else '{} lists no agents').format(facts.name)}.",
+            "Remove self_play. In a game, give the winner a reward and the loser its opposite.",
+        )
+    if isinstance(variant.settings.curriculum, Lessons):
+        raise InputError(
+            variant.place("curriculum"),
+            "lessons move on by the training score, which self-play keeps level however well "
+            "the policy plays.",
+            "Give each attribute a schedule, such as `size: [[0, 3], [50%, 5]]`.",
+        )
