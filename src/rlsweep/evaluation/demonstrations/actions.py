@@ -51,7 +51,7 @@ class OwnActions:
         if self._choices is not None:
             distances = np.square(self._choices - own).reshape(outer.outputs, -1).sum(axis=1)
             if self.codec.kind == "box" or not distances.min():
-                return np.int64(distances.argmin())
+                return np.asarray(distances.argmin(), np.int64)
         elif outer.kind == self.codec.kind == "box" and outer.width == self.codec.width:
             for guess in (own, encoded(outer, action)):  # Rescaled, or only clipped.
                 if np.allclose(self._passed(guess), own, atol=1e-4):

@@ -80,7 +80,7 @@ class RecordedDemonstrations(Demonstrations):
                     cause = f"{self.source} plays {given} in episode {episode.id}, step {t + 1}"
                     remedy = "Leave that episode out, or record it again."
                     raise self.fault(f"{cause}, but {error.cause}.", remedy) from None
-            found.append(Trajectory(rows, actions, episode.rewards, episode.terminated))
+            found.append(Trajectory(rows, actions, episode.rewards.tolist(), episode.terminated))
         return found
 
     def _rows(self, episode: Episode, env: TranscribedEnv) -> Any:
@@ -155,7 +155,7 @@ def read_dataset(source: str, folder: Path, place: str) -> RecordedDemonstration
         raise InputError(place, f"{source} has no steps.", "Record at least one episode.")
     spaces, digest = (dataset.observation_space, dataset.action_space), hashlib.sha256()
     for episode in episodes:
-        for space, batch in zip(spaces, episode, strict=False):
+        for space, batch in zip(spaces, (episode.observations, episode.actions), strict=True):
             for path, _ in leaves(space):
                 digest.update(np.ascontiguousarray(reduce(getitem, path, batch)).data)
         digest.update(repr((episode.rewards.tolist(), episode.terminated)).encode())
