@@ -242,6 +242,15 @@ def test_the_diagnosis_names_the_help_that_fits_and_a_lesson_left(lock):
 
 
 @pytest.mark.slow
+def test_a_tie_is_not_sent_to_the_auc_that_a_curriculum_lacks(tmp_path):
+    experiment = {"env": f"{LOCK}:Lock", "algorithm": "ppo", "steps": 3000, "seeds": 2}
+    experiment |= {"env_config": {"digits": 2}, "params": {"steps_per_round": 256, "lr": 3e-3}}
+    experiment["groups"] = {"plain": {}, "eased": {"curriculum": {"digits": [[0, 1], [600, 2]]}}}
+    said = " ".join(str(rlsweep.run(experiment, out=tmp_path, in_process=True)).split())
+    assert " tie, with final return 1" in said and "--rank-by auc" not in said
+
+
+@pytest.mark.slow
 def test_a_saved_figure_marks_each_change(lock):
     plot = lock.plot()
     assert "Diamonds" in plot.caption and "'lesson': True" in str(plot.spec)

@@ -80,7 +80,8 @@ def _leader(table: Table, ranking: Ranking) -> Iterator[Finding]:
         return
     if tied:
         advice = "To see which learns faster, rank by the area under the training curve: "
-        advice = f"{advice}`--rank-by auc`." if metric != "auc" and ranking.shares("auc") else ""
+        has_auc = ranking.shares("auc") and all(each.by_seed("auc") for each in (best, *tied))
+        advice = f"{advice}`--rank-by auc`." if metric != "auc" and has_auc else ""
         text = "{tied} tie, with " + _SCORE + "."
         yield Finding("tied", text, advice, tied=[best, *tied], **leader)
     if undecided:
