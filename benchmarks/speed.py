@@ -151,7 +151,7 @@ def memory():
 def network():
     """Each side trains five seeds in one process, with the same Module under the same heads."""
     nets = Path(__file__).with_name("workload_networks.py")
-    for name, steps in ("Dense", 10_240), ("Attention", 4096):
+    for name, steps in ("Dense", 16_384), ("Attention", 8192):
         experiment = CARTPOLE | WORKLOADS["ppo"] | {"steps": steps, "seeds": 5}
         ours, theirs = [], []
         for _ in range(REPEATS):
