@@ -132,12 +132,12 @@ def _random_steps(budget: int) -> int:
 
 def _able(variant: Variant, env: ResolvedEnv) -> list[str]:
     """If none can train it, the error of the one that has its settings says why."""
-    options, facts = variant.algorithm_options, env.facts
+    options, actions = variant.algorithm_options, [role.actions for role in env.padding.roles]
     able = [
         name
         for name in options
-        if facts.action_kind in ALGORITHMS[name].actions
-        and (facts.bounded_actions or not ALGORITHMS[name].needs_bounds)
+        if all(codec.kind in ALGORITHMS[name].actions for codec in actions)
+        and (all(codec.is_bounded for codec in actions) or not ALGORITHMS[name].needs_bounds)
         and can_be_stock(name, variant.settings)
     ]
     return able or [options[0]]

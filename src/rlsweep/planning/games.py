@@ -62,7 +62,7 @@ def _require_game(variant: Variant, facts: EnvFacts) -> None:
             variant.place("self_play"),
             "self-play needs agents that compete, but "
             f"{(why if len(facts.agents) > 1 else '{} lists no agents').format(facts.name)}.",
-            "Remove self_play. In a game, give the winner a reward and the loser its opposite.",
+            "Remove self_play, or say who competes: `sides: separate`, or `sides: [[a, b], [c]]`.",
         )
     if isinstance(variant.settings.curriculum, Lessons):
         raise InputError(

@@ -9,10 +9,12 @@ from itertools import pairwise
 
 from rlsweep.algorithms.base import Params
 from rlsweep.envs.loading.resolved import ResolvedEnv
+from rlsweep.envs.spaces import Role
 from rlsweep.networks.description import new_network
 from rlsweep.networks.user_network import NetworkReport
 from rlsweep.planning.memory import TrialMemory, Use
 from rlsweep.planning.trials import PlannedVariant
+from rlsweep.spec.self_play import SelfPlay
 
 # A process with RLlib and torch, and one with neither.
 _LEARNER_PROCESS, _LIGHT_PROCESS = 420_000_000, 110_000_000
@@ -31,8 +33,10 @@ def trial_memory(
     """``env_bytes`` is what one copy of the env takes, and ``network`` the check of the user's."""
     settings, batch, params = planned.settings, planned.batch, planned.settings.params
     codec, stock, workers = resolved.observations, planned.engine == "stock", settings.workers
-    row = 4 * codec.size if stock else codec.row_bytes
-    weights, activations = (4 * n for n in network_size(resolved, params, network))
+    row = 4 * codec.size if stock else resolved.padding.empty_obs().nbytes
+    roles = resolved.padding.roles
+    sizes = [network_size(role, params, network) for role in roles]
+    weights, activations = 4 * sum(w for w, _ in sizes), 4 * max(a for _, a in sizes)
     worker_process = _LEARNER_PROCESS if stock or planned.network else _LIGHT_PROCESS
 
     def sampled(size: int) -> tuple[int, int]:
@@ -68,6 +72,13 @@ def trial_memory(
         Use("a minibatch", "params.minibatch_size", minibatch, 0, params.minibatch_size),
     ]
     allocated = 0
+    if isinstance(settings.self_play, SelfPlay):
+        size = settings.self_play.pool_size
+        # Where games are played, each is held as a file and as a policy.
+        pool = size * weights
+        shares = (pool, 2 * pool) if workers else (2 * pool, 0)
+        uses.append(Use("the past policies", "self_play.pool_size", *shares, size))
+        checkpoint += pool
     if params.replay_size:
         # The observation on which a time limit ends an episode is kept as well.
         step = row + row // (resolved.time_limit or 10**9) + _REPLAY_STEP[planned.engine]
@@ -75,10 +86,10 @@ def trial_memory(
             step += _HINDSIGHT_STEP + 4 * resolved.goals.info_size
             uses.append(Use("the env that relabels goals", "params.hindsight", env_bytes))
         # Rows that are never written take up no memory.
-        kept = min(params.replay_size, settings.steps + batch.steps_per_round)
+        kept = min(len(roles) * params.replay_size, settings.steps + batch.steps_per_round)
         uses.append(Use("the replay buffer", "params.buffer_size", kept * step, 0, kept))
         checkpoint += kept * step
-        allocated = 0 if stock else params.replay_size * row
+        allocated = 0 if stock else len(roles) * params.replay_size * row
     if (stated := settings.resources.memory) and stated > checkpoint:
         # The user knows better, unless the trial's arrays alone would not fit.
         uses = [Use("", "resources.memory", stated), *(replace(use, learner=0) for use in uses)]
@@ -86,7 +97,7 @@ def trial_memory(
 
 
 def network_size(
-    resolved: ResolvedEnv, params: Params, own: NetworkReport | None = None
+    resolved: ResolvedEnv | Role, params: Params, own: NetworkReport | None = None
 ) -> tuple[int, int]:
     """One network's weights, and the values that its layers put out for one observation."""
     codec = resolved.observations

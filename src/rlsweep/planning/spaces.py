@@ -1,17 +1,20 @@
 """Whether an algorithm can produce an env's actions, and whether one policy fits two envs."""
 
 import math
+from dataclasses import replace
 
 from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.request import EnvFacts
-from rlsweep.envs.spaces import ActionCodec
+from rlsweep.envs.spaces import ActionCodec, Role
 from rlsweep.envs.spaces.observations import Part, key_name
 from rlsweep.errors import InputError
+from rlsweep.networks.multi_policy import MultiPolicy
 from rlsweep.networks.policy import Policy
 from rlsweep.spec.experiment import Variant
 
 Spaces = ResolvedEnv | Policy
+_ROLES = "the list of roles"
 _SPACES = {"discrete": "Discrete", "multi_discrete": "MultiDiscrete", "box": "Box", "mixed": "Dict"}
 
 
@@ -54,6 +57,11 @@ def require_same_spaces(
 def space_difference(first: Spaces, second: Spaces, where: str, where_else: str) -> str | None:
     """The first thing that a network would read or produce otherwise, in words."""
     one, other = _described(first), _described(second)
+    if (_ROLES in one) != (_ROLES in other):
+        this, that = (
+            f"one for each of {d[_ROLES]}" if _ROLES in d else "one for all" for d in (one, other)
+        )
+        return f"the policies are {this} {where}, but {that} {where_else}"
     for name in {**one, **other}:
         this, that = one.get(name, "absent"), other.get(name, "absent")
         if this != that:
@@ -63,7 +71,26 @@ def space_difference(first: Spaces, second: Spaces, where: str, where_else: str)
     return None
 
 
-def _described(spaces: Spaces) -> dict[str, str]:
+def require_actions_of_roles(variant: Variant, env: ResolvedEnv) -> None:
+    """The env's facts speak only of its first role."""
+    for role in env.roles[1:]:
+        codec = role.actions
+        own = replace(env.facts, name=f"the role {role.name}", action_space=_actions(codec))
+        require_actions(
+            variant, replace(own, action_kind=codec.kind, bounded_actions=codec.is_bounded)
+        )
+
+
+def _described(spaces: Spaces | Role) -> dict[str, str]:
+    if isinstance(spaces, ResolvedEnv | MultiPolicy) and len(roles := spaces.padding.roles) > 1:
+        found = {
+            "the list of agents": ", ".join(spaces.padding.agents),
+            _ROLES: ", ".join("+".join(role.agents) for role in roles),
+        }
+        for role in roles:
+            own = _described(role).items()
+            found |= {f"for {role.agents[0]}, {name}": text for name, text in own}
+        return found
     parts = {key_name(part.path): _observation(part) for part in spaces.observations.parts}
     return parts | {"the action space": _actions(spaces.actions)}
 

@@ -11,7 +11,8 @@ from typing import Any
 from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.errors import InputError
-from rlsweep.networks.policy import NumpyPolicy, Squashed, SquashedGaussian, Stochastic
+from rlsweep.networks.multi_policy import MultiPolicy, StoredPolicy, role_policies
+from rlsweep.networks.policy import Squashed, SquashedGaussian, Stochastic
 from rlsweep.networks.policy_file import read_policy, write_policy
 from rlsweep.networks.user_network import UserEncoder
 from rlsweep.planning.spaces import space_difference
@@ -82,7 +83,8 @@ class StartPolicies:
         if found := space_difference(policy, env, "there", "here"):
             remedy = "Give every stage the same spaces, padding observations if need be."
             raise InputError(place, f"{misfit}: {found}.", remedy)
-        network, params, algorithm = policy.network, settings.params, self.settings["algorithm"]
+        network = role_policies(policy)[0].network  # All roles have the same settings.
+        params, algorithm = settings.params, self.settings["algorithm"]
         if ALGORITHMS[algorithm].agent != ALGORITHMS[settings.algorithm].agent:
             cause = f"{misfit}: algorithm is {algorithm} there, but {settings.algorithm} here."
             raise InputError(place, cause, f"Set `algorithm: {algorithm}`.")
@@ -127,16 +129,21 @@ def _network_difference(stored: UserEncoder | None, variant: Variant) -> tuple[s
     return None
 
 
-def saved_start(label: str, policy: NumpyPolicy) -> StartPolicies:
+def saved_start(label: str, policy: StoredPolicy) -> StartPolicies:
     """For what ``policy.save`` wrote. It has no settings, but its head tells the algorithm."""
     if not policy.can_sample:
         cause = "it was saved without its exploration, so its algorithm is not known."
         raise InputError(label, cause, "Name the results folder that it came from.")
-    head = policy.head
+    each = role_policies(policy)
+    head = each[0].head
     traits = isinstance(head, Stochastic | SquashedGaussian), isinstance(head, Squashed)
     algorithm = next(n for n, a in ALGORITHMS.items() if (a.stochastic, a.needs_bounds) == traits)
-    params = {"normalize_observations": policy.network.mean is not None}
-    log_std = head.log_std if isinstance(head, Stochastic) else None
-    data = write_policy(policy, {} if log_std is None else {"log_std": log_std})
+    params = {"normalize_observations": any(own.network.mean is not None for own in each)}
+    spreads = {
+        f"{index}/log_std" if isinstance(policy, MultiPolicy) else "log_std": own.head.log_std
+        for index, own in enumerate(each)
+        if isinstance(own.head, Stochastic) and own.head.log_std is not None
+    }
+    data = write_policy(policy, spreads)
     by_seed = {0: StartPolicy(data, _SAVED_ENV_STEPS)}
     return StartPolicies(label, None, {"algorithm": algorithm, "params": params}, by_seed, 0)

@@ -9,7 +9,7 @@ import numpy as np
 
 from rlsweep.envs.adapters.choice import block_sizes, vec_envs
 from rlsweep.envs.adapters.seeded import SeededEnv
-from rlsweep.envs.adapters.vec_env import Sampler, random_actions
+from rlsweep.envs.adapters.vec_env import Sampler
 from rlsweep.envs.checks.check import CALL_TIMEOUT_S
 from rlsweep.envs.loading.probe import within
 from rlsweep.envs.loading.resolved import ResolvedEnv
@@ -43,20 +43,28 @@ def _check(
 
     with global_random_state_kept(), cut_short():
         seed_global_random_state(0)
-        return check_network(network, env.observations, _observations(env, timeout_s), places)
+        reports = [
+            check_network(network, role.observations, _observations(env, index, timeout_s), places)
+            for index, role in enumerate(env.padding.roles)
+        ]
+    warnings = dict.fromkeys(warning for report in reports for warning in report.warnings)
+    return replace(max(reports, key=lambda report: report.weights), warnings=list(warnings))
 
 
-def _observations(resolved: ResolvedEnv, timeout_s: float) -> np.ndarray:
+def _observations(resolved: ResolvedEnv, role: int, timeout_s: float) -> np.ndarray:
     """Encoded. They are samples of the space for Unity, whose editor costs a click to start."""
-    codec, rows = resolved.observations, list[np.ndarray]()
+    padding, rows = resolved.padding, list[np.ndarray]()
+    codec = padding.roles[role].observations
     if not resolved.factory.is_unity:
         [block] = block_sizes(resolved, range(resolved.facts.block)).values()
-        act = partial(random_actions, codec, resolved.actions, generator(0, Stream.CHECK))
+        act = partial(padding.random_actions, generator(0, Stream.CHECK))
         env = SeededEnv(resolved, 0, Stream.CHECK, 0, timeout_s, block=block)
         with closing(env), suppress(TrialError):  # The env's own check speaks of its faults.
-            steps = Sampler(vec_envs([env])[0]).run(lambda step: act(step.obs))
+            steps = Sampler(vec_envs([env])[0]).run(lambda step: act(step.obs, step.agents))
             for step in within(steps, _MOST_ROWS, _PLAY_S):
-                rows.extend(step.obs[step.acts][: _MOST_ROWS - len(rows)])
+                if (own := dict(padding.split(step.agents)).get(role)) is not None:
+                    acting = padding.obs(role, step.obs[own][step.acts[own]])
+                    rows.extend(acting[: _MOST_ROWS - len(rows)])
     space = codec.space()
     space.seed(0)
     return np.array(rows or [codec.encode(space.sample()) for _ in range(_MOST_ROWS)])
