@@ -3,19 +3,46 @@
 import random
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rlsweep.envs.adapters.choice import vec_envs
 from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.envs.adapters.vec_env import Record, Sampler, TimeStep, VecEnv
+from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.seeds import Stream, generator, global_random_state_kept, seed_global_random_state
+from rlsweep.evaluation.sides import Act, EachSide, NewActor, opening_moves
 from rlsweep.networks.policy import Policy
 from rlsweep.sampling.transitions import Actor
 
-NewActor = Callable[[VecEnv, int], Callable[[TimeStep], Any]]
 _OF_TRAINING = ("env_index", "terminated")
+
+
+class Player(NamedTuple):
+    name: str
+    new_actor: NewActor
+    quick_actor: NewActor | None = None
+    """Plays alike while nothing draws from the global generators. The first episode in which
+    something does is played again by ``new_actor``, which then plays the rest."""
+
+
+def policy_player(policy: Policy, name: str = "policy", sample: bool | None = None) -> Player:
+    """It plays as the policy was scored, unless ``sample`` says otherwise."""
+    samples = not policy.greedy if sample is None else sample
+
+    def actor(_rows: VecEnv, seed: int) -> Actor:
+        return Actor(policy, generator(seed, Stream.ACTIONS) if samples else None, {})
+
+    return Player(name, actor)
+
+
+def random_player(resolved: ResolvedEnv) -> Player:
+    def actor(_rows: VecEnv, seed: int) -> Act:
+        rng = generator(seed, Stream.ACTIONS)
+        return lambda step: resolved.padding.random_actions(rng, step.obs, step.agents)
+
+    return Player("random", actor)
 
 
 class TranscribedEnv(SeededEnv):
@@ -41,46 +68,53 @@ def score(
     episodes: Iterable[int],
     after_step: Callable[[], None] | None = None,
     sample: bool = False,
+    opponent: Player | None = None,
 ) -> list[Record]:
     """``play`` for a policy, whose actions are greedy unless ``sample``."""
+    return play(policy_player(policy, sample=sample), env, episodes, after_step, opponent)
 
-    def actor(_rows: VecEnv, seed: int) -> Actor:
-        return Actor(policy, generator(seed, Stream.ACTIONS) if sample else None, {})
 
-    return play(actor, env, episodes, after_step)
+def match(policy: Policy, other: Policy, env: SeededEnv, episodes: Iterable[int]) -> list[Record]:
+    """Games between two trained policies, from random openings where they would repeat one."""
+    opening = opening_moves(env.resolved.facts)
+    return play(policy_player(policy), env, episodes, None, policy_player(other), opening)
 
 
 def play(
-    new_actor: NewActor,
+    player: Player,
     env: SeededEnv,
     episodes: Iterable[int],
     after_step: Callable[[], None] | None = None,
-    quick_actor: NewActor | None = None,
+    opponent: Player | None = None,
+    opening: int = 0,
 ) -> list[Record]:
     """A row for each episode index: its return, its length and the recorded info.
 
     An episode depends on its index alone, so the indexes may be split over processes in any way.
     In an endless env, episode n is the nth to begin, since the first to end would be short.
-    ``new_actor`` makes the Sampler's policy for each reset, from that reset's seed.
+    In a game the player takes each side in turn, against ``opponent`` or else random play.
     ``after_step`` is called after each reset and each step.
-    ``quick_actor`` plays alike while nothing draws from the global generators. The first episode
-    in which something does is played again by ``new_actor``, which then plays the rest.
     """
     [rows], indexes = vec_envs([env]), list(episodes)
+    quick_actor, game = player.quick_actor, None
+    if env.resolved.facts.competitive:
+        other = opponent or random_player(env.resolved)
+        rows = game = EachSide(rows, env, other.name, other.new_actor, opening)
+    seed_of = game.seed if game else env.seed
 
     def play_from(index: int, wanted: set[int]) -> dict[int, Record]:
         nonlocal quick_actor
         if quick_actor:
             found = play_with(quick_actor, index, wanted)
-            if not _has_drawn(env.seed(index)):
+            if not _has_drawn(seed_of(index)):
                 return found
             quick_actor = None
-        return play_with(new_actor, index, wanted)
+        return play_with(player.new_actor, index, wanted)
 
     def play_with(make: NewActor, index: int, wanted: set[int]) -> dict[int, Record]:
         # This makes scores repeatable even for an env that draws from the global generators.
-        seed_global_random_state(seed := env.seed(index))
-        actor = make(rows, seed)
+        seed_global_random_state(seed := seed_of(index))
+        actor = game.seat(make, index) if game else make(rows, seed)
         found: dict[int, Record] = {}
         trajectory = 0  # Equal returns do not prove that two episodes were the same.
         sampler = Sampler(rows, index)
@@ -93,6 +127,7 @@ def play(
                 if end.record is not None:
                     n = int(step.ids[end.row]) if rows.endless else 0
                     kept = {k: v for k, v in end.record.items() if k not in _OF_TRAINING}
+                    kept |= game.figures(kept) if game else {}
                     found.setdefault(n, {"trajectory": trajectory + n} | kept)
             if step.over or (found and wanted <= found.keys()):
                 break

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 Row = dict[str, Any]
-Player = Callable[[range], list[Row]]
+PlayEpisodes = Callable[[range], list[Row]]
 """Plays the episodes of these indexes. Two players get the same start from the same index."""
 
 SIGNIFICANCE = 0.05
+# A lucky earlier policy of a game may be far easier to exploit, which no score would show.
+GAME_SIGNIFICANCE = 0.005
 
 
 def episode_key(row: Row) -> list[float]:
@@ -22,19 +24,29 @@ def episode_key(row: Row) -> list[float]:
 
 def is_better(challenger: Sequence[Row], incumbent: Sequence[Row]) -> bool:
     """A one-sided paired t-test of the returns. One episode shows nothing."""
-    from scipy.special import stdtrit
-
     pairs = zip(challenger, incumbent, strict=True)
     gains = np.array([ours["episode_return"] - theirs["episode_return"] for ours, theirs in pairs])
+    return _is_positive(gains, SIGNIFICANCE)
+
+
+def is_ahead(games: Sequence[Row], sides: int) -> bool:
+    """The same for games against the incumbent, where a deal from every side counts as one."""
+    margins = np.reshape([game["margin"] for game in games], (-1, sides))
+    return _is_positive(margins.mean(axis=1), GAME_SIGNIFICANCE)
+
+
+def _is_positive(gains: np.ndarray, significance: float) -> bool:
+    from scipy.special import stdtrit
+
     if len(gains) < 2:
         return False
     error = gains.std(ddof=1) / np.sqrt(len(gains))
-    return bool(gains.mean() > stdtrit(len(gains) - 1, 1 - SIGNIFICANCE) * error)
+    return bool(gains.mean() > stdtrit(len(gains) - 1, 1 - significance) * error)
 
 
 def wins(
-    challenger: Player,
-    incumbent: Player,
+    challenger: PlayEpisodes,
+    incumbent: PlayEpisodes,
     first: int,
     most: int,
     held_out: bool = False,

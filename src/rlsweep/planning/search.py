@@ -9,7 +9,7 @@ from typing import Any
 from rlsweep.errors import InputError
 from rlsweep.planning.trials import PlannedVariant
 from rlsweep.spec.experiment import Experiment
-from rlsweep.spec.metrics import require_recorded, require_target
+from rlsweep.spec.metrics import ON_TRAINING_REWARD, column_of, require_recorded, require_target
 from rlsweep.spec.search import Dimension, Search
 from rlsweep.spec.settings import MAX_TRIALS, Settings
 
@@ -37,6 +37,16 @@ def fresh_seeds(search: Search, settings: Settings) -> tuple[int, ...]:
     return tuple(itertools.islice(unused, wanted))
 
 
+def require_fitting_metric(by: str, variant: PlannedVariant, place: str) -> None:
+    column, name = column_of(by), variant.facts.name
+    if variant.facts.competitive and column in ON_TRAINING_REWARD:
+        cause = f"the agents of {name} compete, so {column} says nothing of how well they play."
+        raise InputError(place, cause, "Leave evaluation on, and choose by its scores.")
+    if column.startswith("match_") and not variant.facts.competitive:
+        cause = f"{column} is for games, and {name} has no agents that compete."
+        raise InputError(place, cause, "Use final_return.")
+
+
 def check_search(
     experiment: Experiment, defaults: Mapping[str, Any], baseline: PlannedVariant
 ) -> None:
@@ -45,6 +55,20 @@ def check_search(
     for dimension in search.space:
         _check_dimension(experiment, defaults, dimension)
     objective, place = search.settings.objective, search.document.place("objective")
+    if baseline.facts.competitive and "objective" not in search.settings.model_fields_set:
+        cause = (
+            "a search scores each candidate alone, which in a game means against random play. "
+            "All good policies beat that, and by most those that others could exploit."
+        )
+        remedy = (
+            "Use a grid, whose variants play each other, with `seeds: auto` to drop the weak ones. "
+            "If beating random play is the aim, write `objective: final_return`."
+        )
+        raise InputError(place, cause, remedy)
+    if column_of(objective).startswith("match_"):
+        cause = f"the candidates of a search do not play each other, so they have no {objective}."
+        raise InputError(place, cause, "Use a grid, or another objective.")
+    require_fitting_metric(objective, baseline, place)
     require_recorded(objective, settings, place)
     require_target(objective, baseline.target_return, place)
     fresh = fresh_seeds(search, settings)

@@ -1,6 +1,6 @@
-"""Playing what a folder lacks once training is over: the baselines, and the test env.
+"""Playing what a folder lacks once training is over: the baselines, the test env and matches.
 
-Every choice has been made by then, so none can depend on these scores.
+Each trial's policies are chosen by then, so no such choice can depend on these scores.
 """
 
 import time
@@ -20,8 +20,10 @@ from rlsweep.planning.trials import PlannedVariant
 from rlsweep.results.folder import Folder
 from rlsweep.results.frames import read_manifests
 from rlsweep.results.late_files import LateFiles
-from rlsweep.results.records import scoring_key
+from rlsweep.results.matches import with_panels
+from rlsweep.results.records import SweepRecord, scoring_key
 from rlsweep.results.scores import Score, read_scores, scores_of, write_score
+from rlsweep.results.summary import mean_return
 from rlsweep.sweep.plan import Plan, request_for_test, request_key
 from rlsweep.sweep.scoring_jobs import ScoringJob, play_apart, play_here, play_quietly
 from rlsweep.sweep.session import StoppedError
@@ -33,7 +35,22 @@ _QUIET_S = 10.0
 
 def play_missing(run: TrialRunner) -> int:
     """Says what could not be scored, and why. Returns how many players that is."""
-    if not (jobs := _missing(run)):
+    sweep = run.store.sweep()
+    if any(variant.sides for variant in sweep.variants):
+        sweep = with_panels(sweep, read_manifests(run.store, sweep.trials))
+        run.store.write_sweep(sweep)
+    return _play(run, _missing(run, sweep))
+
+
+def play_panels(run: TrialRunner, sweep: SweepRecord) -> SweepRecord:
+    """Only the games between its trials. Returns it with their panels."""
+    sweep = with_panels(sweep, read_manifests(run.store, sweep.trials))
+    _play(run, [job for job in _missing(run, sweep) if _is_between_trials(job.wanted)])
+    return sweep
+
+
+def _play(run: TrialRunner, jobs: list[ScoringJob]) -> int:
+    if not jobs:
         return 0
     display, said_at, done = run.display, time.monotonic(), 0
     display.note(f"Scoring {_described(jobs)}.")
@@ -65,25 +82,29 @@ def play_missing(run: TrialRunner) -> int:
 
 
 def try_baselines(plan: Plan) -> dict[str, dict[str, float]]:
-    """For ``check``: by variant, each baseline's return in one episode. Raises for a faulty one."""
+    """For ``check``: by variant, each baseline's return in an episode from each side.
+
+    Raises for a faulty one.
+    """
     jobs: dict[tuple[str, str], tuple[str, ScoringJob]] = {}
     for planned in plan.variants:
         for name, baseline in plan.baselines_of(planned).items():
-            wanted = Score(name, baseline.identity, "validation", "", 0, 1)
+            sides = len(plan.evaluation_env(planned).facts.sides) or 1
+            wanted = Score(name, baseline.identity, "validation", "", 0, sides)
             job = _job(plan, planned, wanted, name, baseline)
             jobs.setdefault((name, request_key(planned.evaluation_request)), (planned.name, job))
     returns: dict[str, dict[str, float]] = {}
     played = run_apart([(job.request, partial(play_quietly, job)) for _, job in jobs.values()])
-    for (variant, job), [row] in zip(jobs.values(), played, strict=True):
-        returns.setdefault(variant, {})[job.who] = row["episode_return"]
+    for (variant, job), rows in zip(jobs.values(), played, strict=True):
+        returns.setdefault(variant, {})[job.who] = mean_return(rows)
     return returns
 
 
-def _missing(run: TrialRunner) -> list[ScoringJob]:
+def _missing(run: TrialRunner, sweep: SweepRecord) -> list[ScoringJob]:
     store, plan, options = run.store, run.plan, run.options
-    if not any(plan.baselines_of(v) or v.settings.test for v in plan.variants):
+    if not any(v.baselines or v.test_key or v.panel for v in sweep.variants):
         return []
-    trials, jobs = store.sweep().trials, {}
+    trials, jobs = sweep.trials, {}
     manifests = read_manifests(store, trials)
     # A submitted job runs where the envs' files were sent, and any other run where they lie.
     homes = {} if options.runtime_env else options.env_homes or {}
@@ -98,6 +119,11 @@ def _missing(run: TrialRunner) -> list[ScoringJob]:
             else:
                 baseline = plan.baselines_of(planned)[name]
                 job = _job(plan, planned, wanted, f"the baseline {name}", baseline)
+            if (other := wanted.opponent) and other.trial:
+                job = replace(job, opponent_network=run.index.variants[other.name].network)
+            elif other:
+                baseline = plan.baselines_of(planned)[other.name]
+                job = replace(job, who=f"the baseline {other.name}", opponent=baseline)
             if id(env := job.env) not in envs:
                 # Not under the source hash, which the training env may share: a file that only
                 # the test env reads must not count for the trials.
@@ -113,15 +139,23 @@ def _job(
 ) -> ScoringJob:
     request = request_for_test(planned) if wanted.split == "test" else planned.evaluation_request
     env = plan.envs[request_key(request)]
+    has_baseline = wanted.baseline or (wanted.opponent and not wanted.opponent.trial)
     # Whose native code crashed is not known.
-    blamed = request.name + " or its baseline" * isinstance(player, Baseline)
+    blamed = request.name + " or its baseline" * bool(has_baseline)
     named = EnvRequest(blamed, Path(), places=request.places)
     timeout_s = planned.settings.recovery.env_timeout
     return ScoringJob(wanted, who, player, env, named, timeout_s, planned.network)
 
 
+def _is_between_trials(score: Score) -> bool:
+    return bool(score.opponent and score.opponent.trial)
+
+
 def _described(jobs: Sequence[ScoringJob]) -> str:
-    names = dict.fromkeys(job.wanted.baseline for job in jobs if job.wanted.baseline is not None)
-    trials = sum(job.wanted.baseline is None for job in jobs)
+    named = (job.opponent.name if job.opponent else job.wanted.baseline for job in jobs)
+    names = dict.fromkeys(name for name in named if name is not None)
+    trials = sum(job.wanted.baseline is None and not job.wanted.opponent for job in jobs)
+    matches = sum(_is_between_trials(job.wanted) for job in jobs)
     parts = [f"the baseline{'s' * (len(names) > 1)} {', '.join(names)}"] if names else []
-    return ", and ".join(parts + [f"{counted(trials, 'trial')} on the test env"] * bool(trials))
+    parts += [f"{counted(trials, 'trial')} on the test env"] * bool(trials)
+    return ", and ".join(parts + [f"{counted(matches, 'pairing')} of trials"] * bool(matches))

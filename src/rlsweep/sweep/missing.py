@@ -110,6 +110,8 @@ def retarget(store: Store, stored: StoredTrial) -> None:
         figures = training_figures(
             episodes, iterations, summary.env_steps, trial.variant.target_return
         )
+        if summary.train_return is None:  # As in a game, where training returns count for nothing.
+            figures = {"target_return": trial.variant.target_return}
         store.amend(trial.id, summary=summary.model_copy(update=figures))
 
 

@@ -14,8 +14,8 @@ from rlsweep.envs.spaces import ActionCodec, ObservationCodec
 from rlsweep.envs.spaces.observations import CamerasError, dotted
 from rlsweep.errors import InputError, RlsweepError, TrialError
 from rlsweep.evaluation.baselines.stored import trusted_baseline
-from rlsweep.evaluation.scoring import score
-from rlsweep.networks.policy import NumpyPolicy
+from rlsweep.evaluation.scoring import match, play, policy_player, score
+from rlsweep.networks.policy import NumpyPolicy, Policy
 from rlsweep.planning.spaces import space_difference
 from rlsweep.redaction import masked, remember_secrets
 from rlsweep.results.frames import StoredSweep
@@ -100,6 +100,18 @@ class Rescoring:
                 notes.append(f"The baseline {name} is left out. {error}")
         return played, notes
 
+    def play_against(self, trial: Trial[VariantRecord], policy: Policy, name: str) -> Rows:
+        """In a game: the policy's episodes with one of the variant's baselines as its opponent."""
+        baseline = trusted_baseline(self.store, name, trial.variant.baselines[name])
+        with self.opened(trial) as env, baseline.playing(env, _timeout_s(trial.variant)) as other:
+            return play(policy_player(policy), env, range(self.episodes), opponent=other)
+
+    def play_match(
+        self, trial: Trial[VariantRecord], policy: Policy, other: Policy, episodes: int
+    ) -> Rows:
+        with self.opened(trial) as env:
+            return match(policy, other, env, range(episodes))
+
     def is_held_out(self, variant: VariantRecord) -> bool:
         """Whether it is scored on its own evaluation env, and that is not the training env."""
         trained_on = scoring_key(self._sweep.envs[variant.env_key].recipe, bool(variant.greedy))
@@ -150,7 +162,7 @@ class Rescoring:
         label += "" if greedy else " (sampled)"
         changes = {"scoring_key": scoring, "scoring_env": label, "scoring_env_key": key}
         # The stored scores of baselines and on the test env are of other episodes.
-        unplayed = {"baselines": {}, "test_key": ""}
+        unplayed = {"baselines": {}, "test_key": "", "panel": []}
         return variant.model_copy(update={**changes, **unplayed, "greedy": greedy})
 
     @cached_property
@@ -245,5 +257,6 @@ def _wrapper(name: str) -> str:
 
 def _with_scores(manifest: Manifest, figures: dict[str, Any], greedy: bool) -> Manifest:
     blank: dict[str, Any] = {"success_rate": None, "best_return": None, "trends": {}}
+    blank |= {"returns": {}, "random_returns": {}}
     summary = manifest.summary.model_copy(update=blank | figures | {"greedy": greedy})
     return manifest.model_copy(update={"summary": summary})

@@ -24,7 +24,8 @@ from rlsweep.envs.seeds import Stream
 from rlsweep.envs.user_code import UserNetwork
 from rlsweep.errors import RlsweepError, StorageError
 from rlsweep.evaluation.baselines import Baseline
-from rlsweep.evaluation.scoring import score
+from rlsweep.evaluation.scoring import match, play, policy_player
+from rlsweep.networks.multi_policy import StoredPolicy
 from rlsweep.networks.policy_file import read_policy
 from rlsweep.results.folder import Folder
 from rlsweep.results.scores import Rows, Score
@@ -43,6 +44,9 @@ class ScoringJob:
     request: EnvRequest
     timeout_s: float
     network: UserNetwork | None
+    opponent: Baseline | None = None
+    opponent_network: UserNetwork | None = None
+    """That of the trial which ``wanted.opponent`` names."""
 
     def play(self) -> Rows:
         wanted, player, episodes = self.wanted, self.player, range(self.wanted.episodes)
@@ -51,16 +55,30 @@ class ScoringJob:
         with closing(SeededEnv(self.env, wanted.seed, stream, 0, self.timeout_s)) as env:
             if isinstance(player, Baseline):
                 return player.score(env, episodes, self.timeout_s)
-            if (data := player.read(wanted.player)) is None:
-                remedy = "Delete its folder and run the experiment again to train it afresh."
-                raise StorageError(player.place(wanted.player), "this file is missing.", remedy)
-            policy = read_policy(data, player.place(wanted.player), self.network)
-            return score(policy, env, episodes, sample=not policy.greedy)
+            policy = _policy(player, wanted.player, self.network)
+            if self.opponent:
+                with self.opponent.playing(env, self.timeout_s) as opponent:
+                    return play(policy_player(policy), env, episodes, opponent=opponent)
+            if wanted.opponent:
+                other = _policy(player, wanted.opponent.player, self.opponent_network)
+                return match(policy, other, env, episodes)
+            return play(policy_player(policy), env, episodes)
 
     def falls_with(self, other: "ScoringJob") -> bool:
         """A baseline's row needs every seed, so after one fault the rest would be for nothing."""
-        ours, theirs = ((s.player, s.split, s.env) for s in (self.wanted, other.wanted))
-        return ours == theirs
+        return self._subject == other._subject
+
+    @property
+    def _subject(self) -> tuple[str, ...]:
+        player = self.opponent.identity if self.opponent else self.wanted.player
+        return player, self.wanted.split, self.wanted.env
+
+
+def _policy(folder: Folder, path: str, network: UserNetwork | None) -> StoredPolicy:
+    if (data := folder.read(path)) is None:
+        remedy = "Delete its folder and run the experiment again to train it afresh."
+        raise StorageError(folder.place(path), "this file is missing.", remedy)
+    return read_policy(data, folder.place(path), network)
 
 
 Played = Iterator[tuple[ScoringJob, Rows | RlsweepError]]

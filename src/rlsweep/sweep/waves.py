@@ -5,12 +5,14 @@ a whole wave and nothing later, so neither a stop nor the order in which trials 
 """
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 from rlsweep.analysis.ranking import contenders_of, scores
 from rlsweep.analysis.sequential import after_look, conclusion, level_of
 from rlsweep.analysis.variants import VariantResults, grouped, variant_results
 from rlsweep.analysis.wording import counted, listing, quoted
+from rlsweep.planning.search import require_fitting_metric
 from rlsweep.planning.trials import PlannedVariant, trials_of
 from rlsweep.results.frames import StoredSweep, read_manifests
 from rlsweep.results.records import SweepRecord
@@ -18,6 +20,7 @@ from rlsweep.results.seeds import SeedsRecord, SequentialTest, write_seeds
 from rlsweep.spec.metrics import WHOLE_RUN, column_of, require_target
 from rlsweep.spec.seeds import AutoSeeds
 from rlsweep.spec.trial import Trial
+from rlsweep.sweep.final_scores import play_panels
 from rlsweep.sweep.trial_runner import TrialRunner
 
 
@@ -29,8 +32,9 @@ def run_waves(
     alongside: Sequence[Trial[PlannedVariant]] = (),
 ) -> list[Trial[PlannedVariant]]:
     """Returns every trial that was asked for. Variants take ``seeds`` from the front."""
-    by = auto.by or ("final_return" if all(v.settings.evaluation for v in variants) else "auc")
+    by = auto.by or _default_metric(run, variants)
     for variant in variants:
+        require_fitting_metric(by, variant, auto.place)
         require_target(by, variant.target_return, auto.place)
     counts = dict.fromkeys((variant.name for variant in variants), auto.min)
 
@@ -40,7 +44,7 @@ def run_waves(
     # Stores the worker count of older trials, which the index is about to forget.
     run.find(trials_of([variant.with_seeds(seeds) for variant in variants]))
     sweep = run.index.write([*alongside, *wanted()])
-    own = [result for result in _results(run, sweep, []) if result.name in counts]
+    own = [result for result in _results(run, sweep, [], by) if result.name in counts]
     in_training = column_of(by) in ("train_return", "auc", *WHOLE_RUN)
     by_env = grouped(own, lambda result: result.scope("auc" if in_training else "final_return"))
     tests = [
@@ -75,7 +79,7 @@ def run_waves(
             run.require_stored(done)
             renamed = dict(zip(ids, done, strict=True))
             trials = [renamed.get(trial.id, trial) for trial in trials]
-        results = _results(run, sweep, trials)
+        results = _results(run, sweep, trials, by)
         tests = [test if test.ending else _look(test, results, count, auto) for test in tests]
     run.index.write([*alongside, *trials])
     level = level_of(max(test.looks for test in tests) - 1)
@@ -85,13 +89,24 @@ def run_waves(
     return trials
 
 
+def _default_metric(run: TrialRunner, variants: Sequence[PlannedVariant]) -> str:
+    if not all(variant.settings.evaluation for variant in variants):
+        return "auc"
+    games = Counter(v.scoring for v in variants if run.plan.evaluation_env(v).facts.competitive)
+    # Variants of a game are told apart by playing each other, if each has another to play.
+    is_contest = games.total() == len(variants) and min(games.values()) > 1
+    return "match_return" if is_contest else "final_return"
+
+
 def _results(
-    run: TrialRunner, sweep: SweepRecord, trials: list[Trial[PlannedVariant]]
+    run: TrialRunner, sweep: SweepRecord, trials: list[Trial[PlannedVariant]], by: str
 ) -> list[VariantResults]:
     """The table's view of just these trials."""
     variants = {variant.name: variant for variant in sweep.variants}
     records = [Trial(trial.id, variants[trial.variant.name], trial.seed) for trial in trials]
     part = sweep.model_copy(update={"trials": records})
+    if column_of(by).startswith("match_"):
+        part = play_panels(run, part)
     return variant_results(StoredSweep(run.store, part, read_manifests(run.store, records)))
 
 
@@ -119,6 +134,8 @@ def _solved_at(result: VariantResults, by: str) -> float:
     """Seeds that all fail can agree exactly too, and that is no maximum."""
     if by == "success_rate":
         return 1.0
+    if by.startswith("match_"):
+        return math.inf
     if result.variant.target_return is not None:
         return result.variant.target_return
     random = result.random_return

@@ -88,11 +88,16 @@ class Engine:
         return policy
 
     def score(
-        self, policy: Policy, stream: Stream, episodes: range, on_training_env: bool = False
+        self,
+        policy: Policy | None,
+        stream: Stream,
+        episodes: range,
+        on_training_env: bool = False,
+        opponent: Policy | None = None,
     ) -> list[Row]:
-        """Evaluation episodes, split among the workers and put back in order."""
-        count = self.pool.size
-        requests = [(policy, stream, episodes[n::count], on_training_env) for n in range(count)]
+        """Evaluation episodes, split among the workers and put back in order. None is random."""
+        count, rest = self.pool.size, (on_training_env, opponent)
+        requests = [(policy, stream, episodes[n::count], *rest) for n in range(count)]
         parts, _ = self.pool.call_workers("score", requests)
         return [parts[index % count][index // count] for index in range(len(episodes))]
 

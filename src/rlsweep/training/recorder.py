@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rlsweep.evaluation.rating import Rating, Result
 from rlsweep.results.events import Point
 from rlsweep.results.records import Kind, Summary
 from rlsweep.results.summary import (
@@ -42,6 +43,11 @@ class Totals:
     best_score: float = 0.0
     best_episodes: list[list[float]] = field(default_factory=list)
     best_env_steps: int | None = None
+    results: list[Result] = field(default_factory=list)
+    """In a game, those of the matches behind ``ratings``."""
+    ratings: list[Rating] = field(default_factory=list)
+    earlier_policies: list[tuple[int, bytes]] = field(default_factory=list)
+    """With their env steps: those that the next policy to be rated will play."""
     scoring: str | None = None
     """That of the job under which ``best_policy`` was chosen."""
     resumed: bool = False
@@ -62,6 +68,8 @@ class Recorder:
         )
         self._recent: deque[dict[str, Any]] = deque(maxlen=SMOOTHING_EPISODES)
         self.points: list[Point] = []
+        # Against an opponent that learns too, the return says nothing of progress.
+        self._returns_count = not job.resolved.facts.competitive
 
     def add_episodes(self, rows: list[dict[str, Any]]) -> None:
         for row in rows:
@@ -112,7 +120,7 @@ class Recorder:
 
     def recent_return(self) -> float | None:
         recent = self._curve["episode_return"][-SMOOTHING_EPISODES:]
-        return sum(recent) / len(recent) if recent else None
+        return sum(recent) / len(recent) if recent and self._returns_count else None
 
     def rows(self, kind: Kind, columns: list[str]) -> pd.DataFrame:
         """Those up to the checkpoint, and those that wait for the next commit."""
@@ -133,6 +141,9 @@ class Recorder:
             pd.DataFrame({n: np.array(c) for n, c in t.items()})
             for t in (self._curve, self._updates)
         )
+        training = training_figures(curve, updates, env_steps, self._job.target_return)
+        if not self._returns_count:
+            training = {name: training[name] for name in ("episodes", "target_return")}
         return Summary(
             env_steps=env_steps,
             gradient_steps=gradient_steps,
@@ -144,11 +155,9 @@ class Recorder:
             resumed=totals.resumed,
             exact=totals.exact,
             inexact_reason=totals.inexact_reason,
-            **{
-                **totals.times,
-                **training_figures(curve, updates, env_steps, self._job.target_return),
-                **scores,
-            },
+            ratings=totals.ratings,
+            rating=totals.ratings[-1][1] if totals.ratings else None,
+            **{**totals.times, **training, **scores},
         )
 
 

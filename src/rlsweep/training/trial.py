@@ -21,6 +21,7 @@ from rlsweep.training.checkpoint import read_checkpoint, write_checkpoint
 from rlsweep.training.demonstrations import learn_from_demonstrations
 from rlsweep.training.engine import Engine
 from rlsweep.training.evaluator import Evaluator
+from rlsweep.training.game_evaluator import GameEvaluator
 from rlsweep.training.job import Job
 from rlsweep.training.recorder import TIMES, Recorder, Totals
 from rlsweep.training.warm_start import training_arrays, warm_start
@@ -51,7 +52,9 @@ class TrialRun:
         self._clone_return: float | None = (saved or {}).get("clone_return")
         self._recorder = Recorder(job, self._writer, totals)
         evaluation = job.settings.evaluation
-        self._evaluator = evaluation and Evaluator(evaluation, engine, self._recorder)
+        is_game = (job.evaluation_env or job.resolved).facts.competitive
+        kind = GameEvaluator if is_game else Evaluator
+        self._evaluator = evaluation and kind(evaluation, engine, self._recorder)
         for name in TIMES:
             setattr(engine, name, totals.times[name])
         if engine.env_steps < job.stop_at:

@@ -26,7 +26,7 @@ from rlsweep.envs.seeds import Stream, generator, seed_global_random_state
 from rlsweep.envs.subprocess_env.state import SharedCounters
 from rlsweep.envs.watchdog import may_end_process
 from rlsweep.errors import RlsweepError, TrialError
-from rlsweep.evaluation.scoring import score
+from rlsweep.evaluation.scoring import match, play, policy_player, random_player
 from rlsweep.networks.policy import Policy
 from rlsweep.sampling.rollout import LockstepCollector, Rollout, join
 from rlsweep.sampling.self_play import Matchmaker, OpponentPool
@@ -85,7 +85,12 @@ class Worker:
         return found
 
     def score(
-        self, policy: Policy, stream: Stream, episodes: range, on_training_env: bool
+        self,
+        policy: Policy | None,
+        stream: Stream,
+        episodes: range,
+        on_training_env: bool,
+        opponent: Policy | None = None,
     ) -> list[dict[str, Any]]:
         if not episodes:
             return []
@@ -101,7 +106,9 @@ class Worker:
                 self._counters.forget(before.changed())
         env.stream, counters = stream, shared_counters((*self.envs, env)[0].env)
         try:
-            return score(policy, env, episodes, sample=not policy.greedy)
+            if policy and opponent:
+                return match(policy, opponent, env, episodes)
+            return play(policy_player(policy) if policy else random_player(resolved), env, episodes)
         finally:
             counters.restore()  # Or evaluation would move the training envs' curriculum on.
 

@@ -1,17 +1,15 @@
 """Players that are scored and not trained. Each pickles plainly, with its code or its weights."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-import numpy as np
-
 from rlsweep.envs.adapters.seeded import SeededEnv
-from rlsweep.envs.adapters.vec_env import Record, TimeStep, VecEnv, random_actions
-from rlsweep.envs.seeds import Stream, generator
+from rlsweep.envs.adapters.vec_env import Record
 from rlsweep.errors import InputError
-from rlsweep.evaluation.scoring import play, score
+from rlsweep.evaluation.scoring import Player, play, policy_player, random_player
 from rlsweep.networks.policy_file import read_policy, with_stored_code
 from rlsweep.planning.spaces import space_difference
 
@@ -27,13 +25,15 @@ class Baseline(ABC):
     kind: ClassVar[str]
 
     @abstractmethod
+    def playing(self, env: SeededEnv, timeout_s: float | None) -> AbstractContextManager[Player]:
+        """Its own faults are InputErrors. ``timeout_s`` limits one call of the user's code."""
+
     def score(
         self, env: SeededEnv, episodes: Iterable[int], timeout_s: float | None = None
     ) -> list[Record]:
-        """The rows that an agent gets from ``score``. Its own faults are InputErrors.
-
-        ``timeout_s`` limits one call of the user's code.
-        """
+        """The rows that an agent gets from ``score``."""
+        with self.playing(env, timeout_s) as player:
+            return play(player, env, episodes)
 
     def fault(self, cause: str, remedy: str) -> InputError:
         return InputError(self.place, f"the baseline {self.name} {cause}", remedy)
@@ -43,14 +43,8 @@ class Baseline(ABC):
 class RandomBaseline(Baseline):
     kind = "random"
 
-    def score(
-        self, env: SeededEnv, episodes: Iterable[int], timeout_s: float | None = None
-    ) -> list[Record]:
-        def actor(_rows: VecEnv, seed: int) -> Callable[[TimeStep], np.ndarray]:
-            rng, spaces = generator(seed, Stream.ACTIONS), env.resolved
-            return lambda step: random_actions(spaces.observations, spaces.actions, rng, step.obs)
-
-        return play(actor, env, episodes)
+    def playing(self, env: SeededEnv, timeout_s: float | None) -> AbstractContextManager[Player]:
+        return nullcontext(random_player(env.resolved))
 
 
 @dataclass(frozen=True)
@@ -59,9 +53,7 @@ class PolicyBaseline(Baseline):
     """A policy file of ours."""
     kind = "policy"
 
-    def score(
-        self, env: SeededEnv, episodes: Iterable[int], timeout_s: float | None = None
-    ) -> list[Record]:
+    def playing(self, env: SeededEnv, timeout_s: float | None) -> AbstractContextManager[Player]:
         # Whatever loaded it has required trust in any code that it holds.
         policy = with_stored_code(read_policy(self.data, self.place), self.place)
         found = space_difference(policy, env.resolved, "there", "here")
@@ -71,7 +63,7 @@ class PolicyBaseline(Baseline):
         if found:
             remedy = "Name a policy that was trained with the same spaces and wrappers."
             raise self.fault(f"({self.source}) does not fit this env: {found}.", remedy)
-        return score(policy, env, episodes, sample=not policy.greedy)
+        return nullcontext(policy_player(policy, self.name))
 
 
 RANDOM = RandomBaseline("random", "random", "baselines", "random")

@@ -1,8 +1,8 @@
 """Plays a function from the env's own observation to its own action, through the Sampler."""
 
 import inspect
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rlsweep.envs.adapters.seeded import SeededEnv
-from rlsweep.envs.adapters.vec_env import Record, TimeStep, VecEnv
+from rlsweep.envs.adapters.vec_env import TimeStep, VecEnv
 from rlsweep.envs.faults import Hang, env_line, is_env_fault, one_line, return_line
 from rlsweep.envs.seeds import Stream, generator, global_random_state_kept, seed_global_random_state
 from rlsweep.envs.spaces.actions import ActionCodec, EnvAction
@@ -22,7 +22,7 @@ from rlsweep.evaluation.baselines import Baseline
 from rlsweep.evaluation.baselines.actions import IllegalActionError, legal_action
 from rlsweep.evaluation.baselines.copies import OwnRandomState, copier, reseed_attributes
 from rlsweep.evaluation.baselines.own_env import OwnEnv, beneath_wrappers
-from rlsweep.evaluation.scoring import play
+from rlsweep.evaluation.scoring import Player
 
 _MASKS = ("mask", "action_mask", "action_masks")
 _AT_START = ("agent", "rng", "observation_space", "action_space")
@@ -34,9 +34,8 @@ class FunctionBaseline(Baseline):
     code: UserCode
     kind = "function"
 
-    def score(
-        self, env: SeededEnv, episodes: Iterable[int], timeout_s: float | None = None
-    ) -> list[Record]:
+    @contextmanager
+    def playing(self, env: SeededEnv, timeout_s: float | None) -> Iterator[Player]:
         watch = Watch(timeout_s)
         with ExitStack() as stack:
             stack.callback(watch.stop)
@@ -48,22 +47,21 @@ class FunctionBaseline(Baseline):
                 remedy = f"Mend {env_line(error) or self.source}."
                 raise self.fault(f"could not be loaded: {one_line(error)}", remedy) from error
             own = stack.enter_context(beneath_wrappers(env.env))
-            return play_rule(self, new, env, own, episodes, watch, self.code.working_dir())
+            yield rule_player(self, new, env, own, watch, self.code.working_dir())
 
 
-def play_rule(
+def rule_player(
     baseline: Baseline,
     new: Callable[[], Any],
     env: SeededEnv,
     own: OwnEnv,
-    episodes: Iterable[int],
     watch: Watch,
     working_dir: AbstractContextManager[Any],
-) -> list[Record]:
+) -> Player:
     """``new`` makes each agent its own rule. ``watch`` and ``working_dir`` are for its calls."""
     actor = partial(_RuleActor, baseline, new, env, own, watch, working_dir)
     # Swapping the global generators at each step costs several times as much as all else.
-    return play(partial(actor, swaps=True), env, episodes, quick_actor=partial(actor, swaps=False))
+    return Player(baseline.name, partial(actor, swaps=True), partial(actor, swaps=False))
 
 
 class _RuleActor:
@@ -175,7 +173,9 @@ class _RuleActor:
 
     def _when(self, agent: Any) -> str:
         whose = "" if agent is None else f" for agent {agent!r}"
-        return f"in episode {self._env.episode_index}, step {self._env.episode_length + 1}{whose}"
+        env, is_turn = self._env, self._env.resolved.facts.turn_based
+        step = f"{'turn' if is_turn else 'step'} {env.episode_length + 1}"
+        return f"in episode {env.episode_index}, {step}{whose}"
 
 
 def _copied(value: Any) -> Any:

@@ -6,8 +6,8 @@ import json
 import math
 import pickle
 import zipfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from importlib.util import find_spec
@@ -19,14 +19,14 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from rlsweep.envs.adapters.seeded import SeededEnv
-from rlsweep.envs.adapters.vec_env import Record
 from rlsweep.envs.faults import one_line
 from rlsweep.envs.spaces import ActionCodec
 from rlsweep.envs.spaces.observations import leaves
 from rlsweep.envs.watchdog import Watch
 from rlsweep.evaluation.baselines import Baseline
 from rlsweep.evaluation.baselines.own_env import OwnEnv
-from rlsweep.evaluation.baselines.rules import play_rule
+from rlsweep.evaluation.baselines.rules import rule_player
+from rlsweep.evaluation.scoring import Player
 
 # Schedules are pickled functions, which may not load in another Python. Acting needs none.
 _UNUSED = dict.fromkeys(
@@ -51,9 +51,7 @@ class SB3Baseline(Baseline):
                 remedy = f"Install it: pip install {package}. On a cluster, list it under pip."
                 raise self.fault(f"needs {package}, which is not installed.", remedy)
 
-    def score(
-        self, env: SeededEnv, episodes: Iterable[int], timeout_s: float | None = None
-    ) -> list[Record]:
+    def playing(self, env: SeededEnv, timeout_s: float | None) -> AbstractContextManager[Player]:
         self.require_packages()
         with self._loading():
             policy, last_obs = _policy(self.data)
@@ -69,7 +67,7 @@ class SB3Baseline(Baseline):
                 raise self.fault(" ".join(cause.split()), remedy)
         new = partial(_Predictor, policy, normalizer)
         spaces = OwnEnv(env.env.observation_space, env.env.action_space)
-        return play_rule(self, new, env, spaces, episodes, Watch(None), nullcontext())
+        return nullcontext(rule_player(self, new, env, spaces, Watch(None), nullcontext()))
 
     @contextmanager
     def _loading(self) -> Iterator[None]:

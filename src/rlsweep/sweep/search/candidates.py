@@ -105,6 +105,10 @@ def has_learned(
 
     Evaluation cannot tell: untrained policies score far apart, by the luck of their weights.
     """
+    if trials[0].variant.facts.competitive:  # There the opponent learns too, so the rating tells.
+        stops = (store.manifest(trial.id).stops.get(env_steps) for trial in trials)
+        rated = [stop.ratings[-1] for stop in stops if stop and stop.ratings]
+        return sum(rating - 2 * error for _, rating, error in rated) > 0
     seeds = []
     for trial in trials:
         episodes = store.rows(trial.id, "episodes", ["env_steps", "env_index", "episode_return"])
