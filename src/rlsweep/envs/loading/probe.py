@@ -9,7 +9,7 @@ from bdb import BdbQuit
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import gymnasium as gym
 import numpy as np
@@ -38,6 +38,13 @@ _LEAST_SCALE = 0.05
 
 Row = list[float]
 """One call: its episode, a sum of its actions, its reward, its ends, and sums of what was seen."""
+
+
+class Call(NamedTuple):
+    row: Row
+    episode: int
+    reports: Any
+    """As an env with many agents gives them."""
 
 
 @dataclass(frozen=True)
@@ -105,11 +112,17 @@ def within(calls: Iterator[_Call], most: int, budget_s: float = _BUDGET_S) -> It
 def play(
     env: gym.Env, watch: Watch, observations: ObservationCodec, actions: ActionCodec
 ) -> Iterator[Row]:
+    return (call.row for call in play_calls(env, watch, observations, actions))
+
+
+def play_calls(
+    env: gym.Env, watch: Watch, observations: ObservationCodec, actions: ActionCodec
+) -> Iterator[Call]:
     """Goes on until the env's first fault, which the check meets too, and explains better."""
     probed = _Probed(env, watch, observations, actions)
     try:
         for _ in Sampler(probed).run(probed.random_actions):
-            yield probed.row
+            yield probed.call
     except BaseException as error:
         if isinstance(error, FileNotFoundError | BdbQuit | Interruption) or not is_env_fault(error):
             raise
@@ -164,7 +177,8 @@ class _Probed:
                     seen.append(self._masks.mask)
                 masks.append(self._masks.mask if self._masks else ())
                 self._acting.append(RawRow(agent, observation, info))
-        self.row: Row = [self._episode, _sums(actions).sum(), reward_sum, end_sum, *_sums(seen)]
+        row: Row = [self._episode, _sums(actions).sum(), reward_sum, end_sum, *_sums(seen)]
+        self.call = Call(row, self._episode, reports)
         ids = np.arange(len(masks))
         return TimeStep(ids, np.array(masks), np.zeros(len(ids)), ids >= 0, [], len(actions), over)
 
