@@ -122,6 +122,12 @@ def test_planning_refuses_what_cannot_be_cloned(source, settings, expected):
         planned(source, **settings)
 
 
+@pytest.mark.parametrize(("params", "expected"), [({}, 0.02), ({"target_kl": 0.5}, 0.5)])
+def test_ppos_updates_of_a_clone_are_limited(params, expected):
+    [variant] = planned(f"{DEMONSTRATORS}:side", algorithm="ppo", params=params).variants
+    assert variant.settings.params.target_kl == expected
+
+
 def test_planning_refuses_a_dataset_that_is_unfit(record):
     folder = record()
     with pytest.raises(InputError, match="has the observation space"):

@@ -1,6 +1,6 @@
 """Cloning demonstrations: the policy is fitted to their actions, and the critics to their returns.
 
-On-policy, the clipped objective then keeps the policy near. Off-policy, a ``Rehearsal`` does.
+On-policy, a limit on each update's KL then keeps it near. Off-policy, a ``Rehearsal`` does.
 """
 
 import math

@@ -19,6 +19,7 @@ from rlsweep.spec.trial import digest
 # A budget is the only sign of what a step costs that is the same on any machine.
 _MOST_RANDOM_STEPS, _BUDGET_PER_RANDOM_STEP = 1000, 20
 _MOST_BUDGET_RATIO = 4
+_CLONE_KL = 0.02
 
 Values = dict[str, Derived]
 Play = Callable[[Variant, ResolvedEnv, int], RandomPlay]
@@ -92,6 +93,9 @@ class Deriver:
         if env.facts.competitive:
             today = self_play_defaults(steps) | today
         values = keep(name, today if self.derives_settings else {})
+        if variant.settings.demonstrations and "target_kl" in ALGORITHMS[name].params.model_fields:
+            limit = {"params.target_kl": Derived(_CLONE_KL, "one large update can undo a clone")}
+            values, today = values | limit, today | limit
         return choice | _as_started(values, start), choice_today | _as_started(today, start)
 
     def _kept(self, new: Derivation, sweeps_steps: bool, able: Sequence[str]) -> Derivation | None:
