@@ -55,7 +55,7 @@ def make_job(folder, settings, *, seed=0, trial="trial", stop_at=None, derive=Fa
         derived, _ = deriver.derived(variant, resolved, None)
         variant = experiment.with_derived(variant, DEFAULTS, derived)
     masked = resolved.observations.mask_size > 0
-    planned = plan_variant(variant, resolved.facts, "fast", masked=masked)
+    planned = plan_variant(variant, resolved.facts, "fast", masked=masked, roles=resolved.roles)
     planned = replace(planned, **parts_of(planned, load_parts(experiment, [variant])))
     if not derive and isinstance(given := planned.demonstrations, PlayedDemonstrations):
         planned = replace(planned, demonstrations=replace(given, steps=300))  # Quicker to clone.

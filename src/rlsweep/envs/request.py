@@ -41,6 +41,10 @@ class EnvRequest:
     """The attributes that a curriculum sets, in order. Every copy is built with the last."""
     needs_success: bool = False
     """Whether those lessons move on by ``is_success``."""
+    roles: str | Mapping[str, tuple[str, ...]] = "auto"
+    """auto, shared, separate, or the agents of each."""
+    sides: str | tuple[tuple[str, ...], ...] = "auto"
+    """auto, one, separate, or the agents of each."""
 
     @property
     def name(self) -> str:
@@ -90,6 +94,10 @@ class EnvFacts:
     turn_based: bool = False
     sides: tuple[tuple[str, ...], ...] = ()
     """The agents whose rewards move together. Those that do not compete are all one side."""
+    perfect_information: bool = False
+    """Of a game: whether whoever moves can always tell all that the others have seen and done."""
+    chance: bool = True
+    """Of a game: whether the same moves can lead to different games."""
 
     def __post_init__(self) -> None:
         # JSON gives lists.

@@ -14,8 +14,10 @@ from typing import Any, Literal
 
 from rlsweep.algorithms.base import Batch, BatchError, Derived
 from rlsweep.envs.request import EnvFacts
+from rlsweep.envs.spaces import Role
 from rlsweep.envs.user_code import UserNetwork
 from rlsweep.errors import InputError
+from rlsweep.planning.agents import with_groups
 from rlsweep.planning.engines import as_stock, engine_for
 from rlsweep.planning.env_kinds import require_blocks
 from rlsweep.planning.games import with_self_play
@@ -117,12 +119,17 @@ def task_of(settings: Settings, facts: EnvFacts) -> dict[str, Any]:
 
 
 def plan_variant(
-    variant: Variant, facts: EnvFacts, auto: str, phase: Phase = "sweep", masked: bool = False
+    variant: Variant,
+    facts: EnvFacts,
+    auto: str,
+    phase: Phase = "sweep",
+    masked: bool = False,
+    roles: Sequence[Role] = (),
 ) -> PlannedVariant:
     if variant.settings.action_mask == "auto":
         settings = variant.settings.model_copy(update={"action_mask": masked})
         variant = replace(variant, settings=settings)
-    variant = with_self_play(variant, facts)
+    variant = with_self_play(with_groups(variant, facts, roles), facts)
     require_actions(variant, facts)
     engine = engine_for(variant, facts, auto)
     variant = as_stock(variant) if engine == "stock" else variant

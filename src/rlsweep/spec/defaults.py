@@ -18,8 +18,10 @@ _KEPT: tuple[str, ...] = (
     "batch_scaling",
     "overlap",
     "vectorize",
+    "roles",
+    "sides",
+    "self_play",
 )
-_KEPT += ("self_play",)
 _KEPT_EVALUATION = ("every", "episodes", "final_episodes", "greedy")
 _SHARED = {
     **{key: Settings.model_fields[key].default for key in _KEPT},
@@ -34,6 +36,8 @@ _ORIGINAL: dict[str, Any] = {
     "action_mask": False,
     "overlap": False,
     "vectorize": False,
+    "roles": "shared",
+    "sides": "one",
     "self_play": False,
     "evaluation": {"env_config": {}, "wrappers": None, "max_episode_steps": None, "greedy": True},
 }

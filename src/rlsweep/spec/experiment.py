@@ -47,6 +47,8 @@ _ENV_KEYS = (
     "vectorize",
     "env_python",
     "curriculum",
+    "roles",
+    "sides",
 )
 
 
@@ -171,6 +173,8 @@ class Experiment:
             settings.vectorize,
             settings.env_python and _interpreter(self.base_dir, settings.env_python),
             files=settings.files,
+            roles=settings.roles,
+            sides=settings.sides,
             lessons=settings.curriculum.lessons if settings.curriculum else (),
             needs_success=getattr(settings.curriculum, "success_rate", None) is not None,
             objects={t: self.objects[t] for t in texts_in(of_env) if t in self.objects},

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, Se
 
 from rlsweep import values
 from rlsweep.algorithms.base import Params
+from rlsweep.spec.agents import Roles, Sides
 from rlsweep.spec.curriculum import CurriculumSetting
 from rlsweep.spec.layers import lookup, merged
 from rlsweep.spec.self_play import SelfPlaySetting
@@ -231,6 +232,10 @@ class Settings(Model):
     network_config: Arguments = Field(default_factory=dict)
     demonstrations: Annotated[str | None, BeforeValidator(_path)] = None
     curriculum: CurriculumSetting = None
+    roles: Roles = "auto"
+    """Which agents share a policy. Planning replaces it with what it comes to, as it does sides."""
+    sides: Sides = "auto"
+    """Which agents compete."""
     self_play: SelfPlaySetting = "auto"
     """Planning replaces auto and true with a SelfPlay, or with False if no agents compete."""
     track: Annotated[tuple[Annotated[Literal["mlflow", "wandb"], Word], ...], Listed] = ()

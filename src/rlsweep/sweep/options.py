@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Any
 
+from rlsweep.planning.agents import agents_lines
 from rlsweep.planning.cpus import fair_concurrency, is_oversubscribed
 from rlsweep.planning.machine import local_cores
 from rlsweep.spec.defaults import DEFAULTS
@@ -17,7 +18,7 @@ from rlsweep.spec.layers import leaves, lookup, merged
 from rlsweep.sweep.baselines import stand_ins
 from rlsweep.sweep.fit import gpu_notes, memory_notes, require_fit
 from rlsweep.sweep.messages import Launch
-from rlsweep.sweep.plan import Plan
+from rlsweep.sweep.plan import Plan, env_key
 
 JOB_FILE = "job.pkl"
 
@@ -87,10 +88,17 @@ def defaults_notes(plan: Plan) -> list[str]:
         for key, _ in leaves(Document(now, "")):
             old, new = lookup(then, key), lookup(now, key)
             is_off = key.startswith("evaluation.") and planned.settings.evaluation is None
+            is_off |= key in ("roles", "sides", "self_play") and not planned.facts.agents
             if old != new and lookup(written, key) is None and not is_off:
                 kept[f"{key} {text_of(old)} (today {text_of(new)})"] = None
     line = f"This folder keeps the defaults that it began with: {', '.join(kept)}."
     return [f"{line} For today's, give another --out."] if kept else []
+
+
+def agents_notes(plan: Plan) -> list[str]:
+    """For the envs that list their agents."""
+    found = (agents_lines(v, plan.envs[env_key(v)]) for v in plan.variants if v.facts.agents)
+    return list(dict.fromkeys(line for lines in found for line in lines.values()))
 
 
 def local_notes(plan: Plan, max_concurrent: int | None) -> list[str]:

@@ -94,7 +94,7 @@ class Plan:
         masked = env.observations.mask_size > 0
         if source := variant.settings.start_from:
             variant = self.starts[source].inherited(variant, env)
-        planned = plan_variant(variant, env.facts, self.engine, phase, masked)
+        planned = plan_variant(variant, env.facts, self.engine, phase, masked, env.roles)
         planned = replace(planned, **parts_of(planned, self.parts))
         if scorer is not env:
             require_same_spaces(variant, env, scorer)
@@ -102,7 +102,7 @@ class Plan:
             require_same_spaces(
                 variant, env, self.envs[request_key(request_for_test(variant))], "test"
             )
-        if scorer is not env or not variant.settings.greedy:
+        if scorer is not env or scorer.facts.competitive or not variant.settings.greedy:
             key = scoring_key(scorer.to_json(), variant.settings.greedy)
             planned = replace(planned, scoring=key)
         if source:
@@ -228,6 +228,7 @@ def request_key(request: EnvRequest) -> str:
     )
     adapters = (request.cameras, request.action_mask, request.vectorize, request.env_python)
     options += (request.info_reductions, request.lessons, request.needs_success)
+    options += (request.roles, request.sides)
     return repr((env, request.imports, request.files, *adapters, *options))
 
 

@@ -18,7 +18,7 @@ from rlsweep.spec.trial import Trial
 from rlsweep.sweep.fit import memory_of
 from rlsweep.sweep.index import stored_trials
 from rlsweep.sweep.missing import find_stored
-from rlsweep.sweep.options import defaults_notes, local_notes
+from rlsweep.sweep.options import agents_notes, defaults_notes, local_notes
 from rlsweep.sweep.plan import Plan
 
 Row = dict[str, Any]
@@ -27,7 +27,7 @@ Row = dict[str, Any]
 def plan_notes(plan: Plan) -> list[str]:
     on_envs = dict.fromkeys(note for env in plan.envs.values() for note in env.notes)
     notes = [headline(plan), *_derived_notes(plan), *defaults_notes(plan), *_rounding_notes(plan)]
-    notes += _network_notes(plan)
+    notes += [*agents_notes(plan), *_network_notes(plan)]
     return [*notes, *_after_training(plan), *on_envs, *local_notes(plan, None)]
 
 

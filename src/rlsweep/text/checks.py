@@ -1,9 +1,14 @@
 """What ``check`` finds out about an experiment's envs, and how long the sweep should take."""
 
+from statistics import fmean
 from typing import Any
 
 from rlsweep.analysis.wording import counted, duration, number
 from rlsweep.envs.checks.check import CheckReport
+from rlsweep.envs.loading.resolved import ResolvedEnv
+from rlsweep.envs.spaces import ActionCodec, ObservationCodec
+from rlsweep.envs.spaces.grouping import named
+from rlsweep.planning.agents import agents_lines
 from rlsweep.planning.trials import PlannedVariant
 from rlsweep.sweep.final_scores import try_baselines
 from rlsweep.sweep.fit import memory_findings
@@ -100,18 +105,36 @@ def _row(planned: PlannedVariant, report: CheckReport, machine: Machine) -> dict
 def _findings(
     planned: PlannedVariant, report: CheckReport, trials: int, machine: Machine
 ) -> list[tuple[str, str]]:
-    codec, cost_s = report.resolved.observations, report.step_cost_s
-    seen = [counted(codec.vector_size, "value")] if codec.vector_size else []
-    seen += [f"a camera of {h} by {w} with {counted(c, 'channel')}" for c, h, w in codec.images]
+    cost_s = report.step_cost_s
     cost = f"{number(cost_s * 1e6)} µs" if cost_s < 1e-3 else f"{number(cost_s * 1e3)} ms"
     return [
-        ("observations", ", ".join(seen)),
-        ("actions", planned.facts.action_space),
+        *_spaces(report.resolved),
         *(("adapted", fix) for fix in (*report.resolved.notes, *report.fixes)),
+        *agents_lines(planned, report.resolved).items(),
         *_kind(planned),
         ("time per step", f"{cost}, {'mostly waiting' if report.step_waits else 'using the CPU'}"),
         ("random policy", _random_play(report)),
         ("workers", workers_advice(planned, report, trials, machine)),
+    ]
+
+
+def _spaces(env: ResolvedEnv) -> list[tuple[str, str]]:
+    def seen(codec: ObservationCodec) -> str:
+        parts = [counted(codec.vector_size, "value")] if codec.vector_size else []
+        parts += [
+            f"a camera of {h} by {w} with {counted(c, 'channel')}" for c, h, w in codec.images
+        ]
+        return ", ".join(parts)
+
+    def done(codec: ActionCodec) -> str:
+        choices = [counted(size, "choice") for size in codec.sizes]
+        return ", ".join(choices + [counted(codec.continuous, "value")] * bool(codec.continuous))
+
+    if len(env.roles) < 2:
+        return [("observations", seen(env.observations)), ("actions", env.facts.action_space)]
+    return [
+        ("observations", "; ".join(f"{r.name}: {seen(r.observations)}" for r in env.roles)),
+        ("actions", "; ".join(f"{r.name}: {done(r.actions)}" for r in env.roles)),
     ]
 
 
@@ -122,13 +145,22 @@ def _random_play(report: CheckReport) -> str:
     if report.random_return is None:
         return f"episode length {length}, over {episodes}; steps are too slow to measure its return"
     mean = number(report.random_return)
+    if report.agent_returns:  # Their mean is 0 in a zero-sum game.
+        env, each = report.resolved, report.agent_returns
+        groups = (
+            named(env.facts.sides)
+            if env.facts.competitive
+            else {r.name: r.agents for r in env.roles}
+        )
+        means = (
+            f"{number(fmean(each[a] for a in group))} for {name}" for name, group in groups.items()
+        )
+        mean = f"{', '.join(means)},"
     return f"mean return {mean} and episode length {length}, over {episodes}"
 
 
 def _kind(planned: PlannedVariant) -> list[tuple[str, str]]:
     facts = planned.facts
-    if facts.kind == "many_agents":
-        return [("agents", "they share one policy, and each one's step counts as an env step")]
     if facts.kind == "vector":
         return [("vector env", f"in use, in blocks of {min(facts.block, planned.batch.num_envs)}")]
     offer = "available: `vectorize: true` steps many copies in one call"

@@ -15,7 +15,7 @@ from rlsweep.envs.adapters.interpreter import Answer, Interpreter
 class EnvAdapter(gym.Env):
     """``inner`` is one of the kinds in ``envs/subprocess_env``.
 
-    With ``many_agents``, reset and step pass reports, as ``subprocess_env/parallel.py`` describes.
+    With ``many_agents``, reset and step pass reports, as ``subprocess_env/agents.py`` describes.
     ``note`` says what was adapted, if the user should know.
     """
 
@@ -41,8 +41,21 @@ class EnvAdapter(gym.Env):
     def close(self) -> None:
         self.inner.close()
 
+    def ask(self, method: str) -> Any:
+        """Calls one of ``inner``'s other methods, whichever interpreter has it."""
+        is_remote = isinstance(self.inner, Remote)
+        return self.inner.call(method) if is_remote else getattr(self.inner, method)()
+
     @cached_property
-    def _spaces(self) -> list[gym.Space]:
+    def agent_spaces(self) -> dict[str, tuple[gym.Space, gym.Space]]:
+        """With ``many_agents``: the observation and action space of each that it lists."""
+        described = self.ask("agent_spaces")
+        return {agent: (_space(*seen), _space(*done)) for agent, seen, done in described}
+
+    @cached_property
+    def _spaces(self) -> Sequence[gym.Space]:
+        if self.many_agents and self.agent_spaces:
+            return next(iter(self.agent_spaces.values()))
         return [_space(*described) for described in self.inner.spaces()]
 
 
@@ -110,7 +123,19 @@ def innermost(env: gym.Env) -> Any:
 
 
 def has_many_agents(env: gym.Env) -> bool:
-    return isinstance(env.unwrapped, EnvAdapter) and env.unwrapped.many_agents
+    return agents_of(env) is not None
+
+
+def agents_of(env: gym.Env) -> EnvAdapter | None:
+    """The adapter, if it is that of an env with many agents."""
+    bare = env.unwrapped
+    return bare if isinstance(bare, EnvAdapter) and bare.many_agents else None
+
+
+def spaces_of(env: gym.Env, agent: Any) -> tuple[gym.Space, gym.Space]:
+    """An agent's observation and action space, or else the env's."""
+    own = adapter.agent_spaces.get(str(agent)) if (adapter := agents_of(env)) else None
+    return own or (env.observation_space, env.action_space)
 
 
 def old_gym_spec(name: str) -> EnvSpec | None:

@@ -24,9 +24,9 @@ from rlsweep.envs.adapters.vec_env import (
     Saved,
     TimeStep,
 )
-from rlsweep.envs.checks.contract import NAN_REMEDY, SpaceViolation, checked_leaves
+from rlsweep.envs.checks.contract import NAN_REMEDY, SpaceViolation, brief, checked_leaves
 from rlsweep.envs.checks.diagnosis import Call
-from rlsweep.envs.faults import Hang, is_env_fault
+from rlsweep.envs.faults import Hang, env_line, is_env_fault
 from rlsweep.envs.loading.build_errors import explain_build_error
 from rlsweep.envs.loading.edits import FileGuard
 from rlsweep.envs.loading.resolved import ResolvedEnv
@@ -63,6 +63,8 @@ class SeededEnv:
         self.obs: Any = None
         self.info: Any = {}
         self.lesson_columns: Record = {}
+        self.moves: dict[Any, Any] = {}
+        """With many agents, the latest action of those that acted."""
         self._lesson: Lesson | None = None
         self._next_lesson: Lesson | None = None
         self._behind_since: tuple[int, int] | None = None
@@ -233,7 +235,12 @@ class SeededEnv:
         env = names.get(self.stream, "evaluation env")
         if self.episode_index < 0:
             return env
-        return f"{env}, episode {self.episode_index}, step {self.episode_length}"
+        episode = f"{env}, episode {self.episode_index}"
+        if not self.resolved.facts.turn_based:
+            return f"{episode}, step {self.episode_length}"
+        moves = [f"agent {agent!r} plays {brief(action)}" for agent, action in self.moves.items()]
+        turn = f"turn {self.episode_length}: {', '.join(moves)}"
+        return f"{episode}, {turn if self.episode_length else 'at reset'}"
 
     def _explain(
         self, error: BaseException, name: str, result: Any = _NO_RESULT, action: Any = None
@@ -245,7 +252,13 @@ class SeededEnv:
         mask = ignored_mask(self.env, self.info, resolved.observations, resolved.actions)
         call = Call(self.env, name, self.position(), place, config, timeout_s, action, mask)
         violation = None if result is _NO_RESULT else call.violation_in(result)
-        return _fault(error, call.explain(violation or error))
+        explained = call.explain(violation or error)
+        if self._masks and self.moves and name == "step" and env_line(error):
+            remedy = (
+                f"{explained.remedy}\n  The action mask allowed this. If it is illegal, mask it."
+            )
+            explained = InputError(explained.place, explained.cause, remedy)
+        return _fault(error, explained)
 
 
 class SyncVectorEnv:

@@ -9,8 +9,8 @@ import gymnasium as gym
 
 from rlsweep.envs.adapters.env_adapter import EnvAdapter
 from rlsweep.envs.faults import BuildError, definition_line
+from rlsweep.envs.subprocess_env.building import agents_adapter
 from rlsweep.envs.subprocess_env.gym_compat import GymCompat, comes_from
-from rlsweep.envs.subprocess_env.parallel import ParallelEnvAdapter
 
 _OLD_GYM = (
     "is written for the old gym package; its spaces, reset and step are adapted. With one done "
@@ -19,9 +19,9 @@ _OLD_GYM = (
 
 
 def adapt(made: Any, creator: Callable[..., Any]) -> gym.Env:
+    if adapter := agents_adapter(made):
+        return EnvAdapter(adapter)
     if not isinstance(made, gym.Env):
-        if comes_from(made, "pettingzoo"):
-            return EnvAdapter(ParallelEnvAdapter(made))
         if comes_from(made, "gym") and not hasattr(made, "single_action_space"):
             return EnvAdapter(GymCompat(made), f"{type(made.unwrapped).__name__} {_OLD_GYM}")
         raise _refusal(made, creator)
@@ -49,6 +49,7 @@ def _refusal(env: Any, creator: Callable[..., Any]) -> BuildError:
     name, line = type(env).__name__, definition_line(creator)
     if inspect.isclass(creator):
         remedy = "Subclass gymnasium.Env, with an observation_space, action_space, reset and step."
+        remedy += " For a game, list its players in possible_agents, as PettingZoo does."
         return BuildError("env", f"{name} is not a gymnasium.Env.", remedy, line)
     cause = f"the env's factory returned {name}, not a gymnasium.Env."
     return BuildError("env", cause, "Return an instance of the env.", line)

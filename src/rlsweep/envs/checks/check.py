@@ -1,16 +1,18 @@
 """Exercises an env without Ray, and names what would go wrong in training."""
 
 import time
+from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import fmean, stdev
 
 from rlsweep.envs.adapters.choice import block_sizes, vec_envs
 from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.envs.adapters.state import State, changed
 from rlsweep.envs.adapters.time_limit import patience_for
-from rlsweep.envs.adapters.vec_env import Sampler
+from rlsweep.envs.adapters.vec_env import Sampler, VecEnv
 from rlsweep.envs.checks import behaviour, copies, repeatability
+from rlsweep.envs.checks.agents import WatchedAgents
 from rlsweep.envs.checks.checked_env import CheckedEnv
 from rlsweep.envs.checks.diagnosis import refused
 from rlsweep.envs.checks.lessons import check_lessons
@@ -50,6 +52,8 @@ class CheckReport:
     """The resident memory that one more copy of the env takes, with any process that it starts."""
     random_std: float | None = None
     random_success_rate: float | None = None
+    agent_returns: Mapping[str, float] = field(default_factory=dict)
+    """Each agent's mean in random play, if they compete or have several roles."""
 
 
 def check_env(
@@ -65,7 +69,16 @@ def check_env(
     """
     timeout_s = timeout_s or CALL_TIMEOUT_S
     resolved = resolved or resolve(request, timeout_s)
-    notes = dict.fromkeys([*resolved.notes, *spaces_notes(resolved.observations, request)])
+    notes = dict.fromkeys(
+        [
+            *resolved.notes,
+            *(
+                note
+                for role in resolved.padding.roles
+                for note in spaces_notes(role.observations, request)
+            ),
+        ]
+    )
     resolved = replace(resolved, notes=tuple(notes))
     with global_random_state_kept(), cut_short():
         seed_global_random_state(0)
@@ -111,7 +124,9 @@ def _examine_rows(
     try:
         with closing(SeededEnv(resolved, 0, Stream.CHECK, 0, timeout_s, block=block)) as env:
             lost_steps = LostSteps(env.env)
-            play, repeats, stale = _play_rows(env)
+            [rows] = vec_envs([env])
+            agents = None if block else WatchedAgents(rows, env, place)
+            play, repeats, stale, last = _play_rows(env, rows, agents or rows)
             env_bytes = copies.resident_bytes() - before
     except TrialError as error:
         line, _, remedy = str(error).partition("\n")
@@ -120,9 +135,12 @@ def _examine_rows(
     found = [InputError(place, *lost_steps.found)] if lost_steps.found else []
     if not repeats:
         found.append(InputError(place, repeatability.IGNORES_SEED, repeatability.COST))
-    if not block:
+    if agents:
+        found += agents.warnings()
         if not play.records:
             cause = f"no episode ended in {play.steps:,} steps of random play."
+            if resolved.facts.turn_based:
+                cause = f"the game had not ended when the check stopped ({last})."
             limit = "the agent's Max Step" if is_unity else "max_episode_steps"
             found.append(InputError(place, cause, f"If it never ends, set {limit}."))
         ends = [(record["episode_length"], not record["terminated"]) for record in play.records]
@@ -132,20 +150,22 @@ def _examine_rows(
     return _report(resolved, play, list(map(str, found)), repeats, env_bytes)
 
 
-def _play_rows(env: SeededEnv) -> tuple[Play, bool, State]:
-    """Also whether its first episode repeats, and what a reset leaves behind."""
+def _play_rows(env: SeededEnv, rows: VecEnv, watched: VecEnv) -> tuple[Play, bool, State, str]:
+    """Also whether its first episode repeats, what a reset leaves behind, and where it stopped."""
 
     def enough(episodes: int, steps: int) -> bool:
         return steps >= _STEPS_TO_TIME_A_BLOCK if env.block else is_enough(episodes, steps)
 
-    [rows] = vec_envs([env])
-    play = play_randomly(Sampler(rows), env.resolved, generator(0, Stream.CHECK), env.state, enough)
+    play = play_randomly(
+        Sampler(watched), env.resolved, generator(0, Stream.CHECK), env.state, enough
+    )
+    last = env.position()
     steps = Sampler(rows).replay(play.traces[0].actions)
     first = next(steps)
     stale, start = changed(play.first_state, env.state()), time.perf_counter()
     again = list(steps)  # With no actions to draw, this takes the env's own time.
     play.step_cost_s = (time.perf_counter() - start) / max(1, sum(s.env_steps for s in again))
-    return play, list(map(digest, [first, *again])) == play.traces[0].digests, stale
+    return play, list(map(digest, [first, *again])) == play.traces[0].digests, stale, last
 
 
 def _report(
@@ -175,6 +195,11 @@ def _report(
         env_bytes=max(0, env_bytes),
         random_std=stdev(returns) if len(returns) > 1 else None,
         random_success_rate=fmean(map(bool, successes)) if set(successes) - {None} else None,
+        agent_returns={
+            agent: fmean(play.of_episodes(f"return.{agent}"))
+            for agent in resolved.facts.agents
+            if returns and f"return.{agent}" in play.records[0]
+        },
     )
 
 

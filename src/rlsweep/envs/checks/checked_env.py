@@ -26,6 +26,7 @@ from rlsweep.envs.spaces.observations import KeyPath, key_name
 from rlsweep.envs.watchdog import Watch, close_env
 from rlsweep.errors import InputError
 
+BOUNDS_REMEDY = "Training uses it unclipped. Widen observation_space, or clip the value."
 _ID, _ACTS = np.zeros(1, int), np.ones(1, bool)
 
 
@@ -195,15 +196,9 @@ class CheckedEnv:
                 self._check_bounds(path, leaf, value, name)
 
     def _check_bounds(self, path: KeyPath, box: Any, value: np.ndarray, name: str) -> None:
-        rounded = value.astype(box.dtype) if box.dtype.kind == "f" else value
-        if (outside := (rounded < box.low) | (rounded > box.high)).any():
-            index = first_index(outside)
-            cause = (
-                f"{key_name(path, index)} is {value[index]:g}, out of its space's bounds "
-                f"[{box.low[index]:g}, {box.high[index]:g}] ({self._when()})."
-            )
-            remedy = "Training uses it unclipped. Widen observation_space, or clip the value."
-            self.warnings[path] = str(InputError(self.place(name, return_line), cause, remedy))
+        if found := out_of_bounds(path, box, value):
+            place, cause = self.place(name, return_line), f"{found} ({self._when()})."
+            self.warnings[path] = str(InputError(place, cause, BOUNDS_REMEDY))
 
     def _explain(self, error: BaseException, name: str, action: Any = None) -> InputError:
         place, config = self.request.place("env"), self.request.config
@@ -216,3 +211,12 @@ class CheckedEnv:
 
     def _when(self) -> str:
         return f"episode {self.episode}, " + (f"step {self.steps}" if self.steps else "at reset")
+
+
+def out_of_bounds(path: KeyPath, box: Any, value: np.ndarray) -> str | None:
+    rounded = value.astype(box.dtype) if box.dtype.kind == "f" else value
+    if not (outside := (rounded < box.low) | (rounded > box.high)).any():
+        return None
+    index = first_index(outside)
+    bounds = f"[{box.low[index]:g}, {box.high[index]:g}]"
+    return f"{key_name(path, index)} is {value[index]:g}, out of its space's bounds {bounds}"

@@ -8,11 +8,9 @@ import numpy as np
 from gymnasium import spaces
 
 from rlsweep.envs.spaces.observations import KeyPath, key_name, leaves
+from rlsweep.envs.subprocess_env.agents import NAN_REMEDY as NAN_REMEDY
 
 _STEP = "Return (observation, reward, terminated, truncated, info)."
-NAN_REMEDY = (
-    "Look for a division by zero, the log or root of a negative number, or a runaway value."
-)
 
 
 class SpaceViolation(Exception):

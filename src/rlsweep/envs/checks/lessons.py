@@ -11,7 +11,7 @@ import numpy as np
 from rlsweep.envs.adapters.choice import block_sizes, vec_envs
 from rlsweep.envs.adapters.lessons import Lesson, set_attributes
 from rlsweep.envs.adapters.seeded import SeededEnv
-from rlsweep.envs.adapters.vec_env import Record, Sampler, TimeStep, random_actions
+from rlsweep.envs.adapters.vec_env import Record, Sampler, TimeStep
 from rlsweep.envs.checks.play import digest
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.request import EnvRequest
@@ -107,7 +107,7 @@ def _play(env: SeededEnv, lesson: Mapping[str, Any], steps: int, spaces: Any) ->
         return env.env.observation_space, env.env.action_space
 
     def at_random(step: TimeStep) -> np.ndarray:
-        return random_actions(env.resolved.observations, env.resolved.actions, rng, step.obs)
+        return env.resolved.padding.random_actions(rng, step.obs, step.agents)
 
     rng, digests, records = generator(0, Stream.CHECK), [], list[Record]()
     try:

@@ -11,7 +11,7 @@ import psutil
 
 from rlsweep.envs.adapters.env_adapter import remote_of
 from rlsweep.envs.adapters.state import State, state_of
-from rlsweep.envs.adapters.vec_env import Record, Sampler, TimeStep, VecEnv, random_actions
+from rlsweep.envs.adapters.vec_env import Record, Sampler, TimeStep, VecEnv
 from rlsweep.envs.checks.checked_env import CheckedEnv
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.seeds import Stream, generator
@@ -90,7 +90,7 @@ def play_randomly(
     play, traced, start = Play(), True, 0.0
 
     def at_random(step: TimeStep) -> np.ndarray:
-        actions = random_actions(resolved.observations, resolved.actions, rng, step.obs)
+        actions = resolved.padding.random_actions(rng, step.obs, step.agents)
         if traced:
             play.traces[-1].obs.append(step.obs)
             play.traces[-1].actions.append(actions)

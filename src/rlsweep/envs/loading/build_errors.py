@@ -56,12 +56,30 @@ def check_spaces(
     for name in _EXAMPLES:
         _check_is_space(env, name, line)
     with watch.call() if watch else nullcontext():
-        results = _first_results(env)
+        results = [result for _, result in first_results(env)]
+    spaces, seen = (env.observation_space, env.action_space), [result[0] for result in results]
+    observations, actions = read_spaces(*spaces, request.cameras, seen, line)
+    if request.action_mask and actions.kind not in MASKABLE:
+        cause = f"action_mask needs Discrete or MultiDiscrete actions, not {env.action_space}."
+        raise BuildError("action_mask", cause, "Remove action_mask, or change the action space.")
+    masked = request.action_mask
+    if masked is None:
+        masked = actions.kind in MASKABLE and mask_source(env, *results) is not None
+    return replace(observations, mask_size=sum(actions.sizes) if masked else 0), actions
+
+
+def read_spaces(
+    observation_space: gym.Space,
+    action_space: gym.Space,
+    cameras: bool | tuple[str, ...] | None,
+    seen: list[Any],
+    line: str | None,
+) -> tuple[ObservationCodec, ActionCodec]:
+    """With no mask yet. ``seen`` are raw observations, and ``line`` is the one to blame."""
     try:
-        seen = [result[0] for result in results]
-        observations = ObservationCodec.from_space(env.observation_space, request.cameras, seen)
+        observations = ObservationCodec.from_space(observation_space, cameras, seen)
     except CamerasError as error:
-        remedy = f"The observation space is {env.observation_space}."
+        remedy = f"The observation space is {observation_space}."
         raise BuildError("cameras", f"{error}.", remedy) from error
     except UnsupportedSpaceError as error:
         remedy = (
@@ -75,29 +93,23 @@ def check_spaces(
             )
         raise BuildError("env", f"{error}.", remedy, line) from error
     try:
-        actions = ActionCodec.from_space(env.action_space)
+        actions = ActionCodec.from_space(action_space)
     except UnsupportedSpaceError as error:
         remedy = "Use Discrete, MultiDiscrete, MultiBinary, Box, or a Dict or Tuple of them."
-        is_text = isinstance(env.action_space, gym.spaces.Text)
+        is_text = isinstance(action_space, gym.spaces.Text)
         raise BuildError(
             "env", f"{error}.", NUMBER_THE_MOVES if is_text else remedy, line
         ) from error
-    if request.action_mask and actions.kind not in MASKABLE:
-        cause = f"action_mask needs Discrete or MultiDiscrete actions, not {env.action_space}."
-        raise BuildError("action_mask", cause, "Remove action_mask, or change the action space.")
-    masked = request.action_mask
-    if masked is None:
-        masked = actions.kind in MASKABLE and mask_source(env, *results) is not None
-    return replace(observations, mask_size=sum(actions.sizes) if masked else 0), actions
+    return observations, actions
 
 
-def _first_results(env: gym.Env) -> list[tuple[Any, Any]]:
-    """(observation, info) from a reset and from a step, or for each agent from a reset."""
+def first_results(env: gym.Env) -> list[tuple[Any, tuple[Any, Any]]]:
+    """(agent, (observation, info)) from a reset and a step, or for each agent from a reset."""
     results = []
     try:
         observation, info = env.reset(seed=0)
         if has_many_agents(env):
-            return [(report[1], report[-1]) for report in observation]
+            return [(report[0], (report[1], report[-1])) for report in observation]
         results.append((deepcopy(observation), info))
         if mask_source(env, *results) is None:  # Otherwise a random action may be illegal.
             env.action_space.seed(0)
@@ -107,7 +119,7 @@ def _first_results(env: gym.Env) -> list[tuple[Any, Any]]:
         raise
     except (Exception, SystemExit):
         pass  # The check meets the same fault, and explains it better.
-    return results
+    return [(None, result) for result in results]
 
 
 def _check_is_space(env: gym.Env, name: str, line: str | None) -> None:

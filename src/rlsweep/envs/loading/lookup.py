@@ -179,6 +179,8 @@ def complete(factory: EnvFactory, known: EnvFactory | None, locator: Locator) ->
         by_name = replace(factory, kind="tune", target=name)
         return _by_value(by_name, creator, locator) if creator.__module__ == "__main__" else by_name
     advice = "List the file or package that registers it under imports, or write file.py:Class."
+    if "." in name and all(part.isidentifier() for part in name.split(".")):
+        advice = f"If that is a module, add the function that builds the env: {name}:env."
     raise BuildError(
         "env", f"no env is registered as {name}.", suggestion(name, list(registry), advice)
     )

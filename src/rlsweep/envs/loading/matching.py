@@ -242,7 +242,8 @@ def _with_cameras(env: ResolvedEnv, codecs: list[Any]) -> ResolvedEnv:
         codec = replace(env.observations, parts=stored.parts)
         if _shapes(codec.to_json()) == _shapes(env.observations.to_json()):
             facts = replace(env.facts, has_images=bool(codec.images))
-            return replace(env, observations=codec, facts=facts)
+            first = [replace(role, observations=codec) for role in env.roles[:1]]
+            return replace(env, observations=codec, facts=facts, roles=(*first, *env.roles[1:]))
     return env
 
 

@@ -36,7 +36,9 @@ def random_play(resolved: ResolvedEnv, steps: int, timeout_s: float | None) -> R
                 env = resolved.make()
             try:
                 episode = None
-                for call in play_calls(env, watch, resolved.observations, resolved.actions):
+                for call in play_calls(
+                    env, watch, resolved.observations, resolved.actions, resolved.roles
+                ):
                     for agent, _, reward, terminated, truncated, _ in call.reports:
                         if own := trajectories.get((call.episode, agent)):
                             own.rewards.append(float(np.asarray(reward).item()))

@@ -29,7 +29,7 @@ def replay_here(env: ResolvedEnv, timeout_s: float | None) -> Probe | None:
     forget()
     try:
         with global_random_state_kept(), cut_short():
-            return record_new(make, watch, env.observations, env.actions)
+            return record_new(make, watch, env.observations, env.actions, env.roles)
     except BaseException as error:
         if isinstance(error, FileNotFoundError) or not is_env_fault(error):
             raise

@@ -30,6 +30,7 @@ from rlsweep.envs.loading.ownership import is_user_file, user_extensions, user_m
 from rlsweep.envs.loading.probe import LEAST_CALLS, MOST_CALLS, Probe, play, record_new, within
 from rlsweep.envs.loading.reads import Reads, listen, recording
 from rlsweep.envs.loading.resolved import ResolvedEnv, build_hosted
+from rlsweep.envs.loading.roles import find_roles, find_sides
 from rlsweep.envs.loading.snapshot import digest
 from rlsweep.envs.loading.survey import offers_vector, survey, with_final_lesson
 from rlsweep.envs.loading.tracking import Tracker, Usage, named_paths
@@ -129,9 +130,12 @@ def _resolve_in(
         try:
             with watch.call():
                 factory = with_final_lesson(factory, env, request)
-            observations, actions = check_spaces(env, request, watch)
+            if roles := find_roles(env, request, watch):
+                observations, actions = roles[0].observations, roles[0].actions
+            else:
+                observations, actions = check_spaces(env, request, watch)
             # A Unity build is known by its files, and each start of its editor costs a click.
-            calls = iter(()) if factory.is_unity else play(env, watch, observations, actions)
+            calls = iter(()) if factory.is_unity else play(env, watch, observations, actions, roles)
             rows = list(islice(calls, 1))
             at_reset, generators = set(reads.read), _generators(env)
             rows += islice(calls, 1)
@@ -145,10 +149,11 @@ def _resolve_in(
                     break
             surveyed, usage = survey(factory, found, env), _usage(reads, env)
             goals = probe_goals(env, watch, observations, actions)
+            of_agents, roles = find_sides(env, request, watch, roles)
         finally:
             close_env(env, watch)
         make = partial(build_hosted, factory, None, None, 1 if factory.vectorize else None)
-        again = partial(record_new, make, watch, observations, actions)
+        again = partial(record_new, make, watch, observations, actions, roles)
         is_slow = time.monotonic() - began > _QUICK_S
         if factory.vectorize:
             _require_same_spaces(factory, env, make, watch)
@@ -172,7 +177,9 @@ def _resolve_in(
     facts = _facts(factory, found, source_hash, env, observations, actions)
     offered = offers_vector(found) and bool(found.entry_point) and not factory.wrappers
     return ResolvedEnv(
-        replace(facts, offers_vector=offered, is_goal_env=bool(goals), **surveyed.facts),
+        replace(
+            facts, offers_vector=offered, is_goal_env=bool(goals), **surveyed.facts, **of_agents
+        ),
         observations,
         actions,
         tuple(request.record_info),
@@ -187,6 +194,7 @@ def _resolve_in(
         versions=versions | own | surveyed.versions,
         own_packages=tuple(own),
         goals=goals,
+        roles=roles,
     )
 
 

@@ -14,8 +14,11 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from .aec import AECEnvAdapter
+from .agents import AgentsAdapter
 from .gym_compat import GymCompat, UnsupportedEnvError, comes_from
 from .parallel import ParallelEnvAdapter
+from .rllib import RLlibEnvAdapter
 from .unity import Unity, listen_on_loopback
 
 _CONFIG_NAMES = {"config", "env_config", "cfg", "conf", "env_context", "context", "ctx", "_"}
@@ -73,7 +76,8 @@ def load_entry_point(entry: Any) -> Any:
 
 
 def is_rllib_style(creator: Callable[..., Any], config: Mapping[str, Any]) -> bool:
-    first = next(iter(inspect.signature(creator).parameters), "")
+    parameters = inspect.signature(creator).parameters.values()
+    first = next((each.name for each in parameters if each.kind is not each.VAR_KEYWORD), "")
     return first in _CONFIG_NAMES and first not in config
 
 
@@ -111,12 +115,12 @@ def build(
         creator = load_entry_point(spec.entry_point or spec.vector_entry_point)
         config = {**(registered_kwargs(spec) or {}), **config}
     made = _create(creator, config)
-    if comes_from(made, "pettingzoo"):
-        return ParallelEnvAdapter(made), spec
+    if adapter := agents_adapter(made):
+        return adapter, spec
     if hasattr(made, "single_action_space") or not hasattr(made, "unwrapped"):
         raise UnsupportedEnvError(
             f"{name} gave {type(made).__name__}, which env_python cannot run.",
-            "Return a single Gymnasium or gym env, or a PettingZoo parallel one.",
+            "Return a single Gymnasium or gym env, a PettingZoo one, or RLlib's MultiAgentEnv.",
         )
     wrappers = getattr(spec, "additional_wrappers", ())
     if spec and wrappers and (limit := limit or spec.max_episode_steps):
@@ -125,6 +129,31 @@ def build(
     for wrapper in wrappers:
         made = load_entry_point(wrapper.entry_point)(env=made, **wrapper.kwargs)
     return GymCompat(made), spec
+
+
+def agents_adapter(made: Any) -> AgentsAdapter | None:
+    """For an env with many agents, known by its base class or else by what it has."""
+    if not (hasattr(made, "reset") and hasattr(made, "step")):
+        return None
+    if comes_from(made, "ray") and "MultiAgentEnv" in (b.__name__ for b in type(made).__mro__):
+        return RLlibEnvAdapter(made)
+    space = getattr(made, "observation_space", None)
+    by_method = callable(space) or comes_from(made, "pettingzoo")
+    is_env = comes_from(made, "gymnasium") or comes_from(made, "gym")
+    lists = any(hasattr(made, name) for name in ("possible_agents", "observation_spaces"))
+    if not by_method and (not lists or (is_env and space is not None)):
+        return None
+    if callable(getattr(made, "observe", None)) and _steps_one_agent(made):
+        return AECEnvAdapter(made)
+    return ParallelEnvAdapter(made) if by_method else RLlibEnvAdapter(made)
+
+
+def _steps_one_agent(made: Any) -> bool:
+    """A parallel env may have an ``observe`` for its own use."""
+    if comes_from(made, "pettingzoo"):
+        return hasattr(made, "agent_iter")
+    action = next(iter(inspect.signature(made.step).parameters), "")
+    return hasattr(made, "agent_selection") or action not in ("actions", "action_dict")
 
 
 def registered_kwargs(spec: Any) -> dict[str, Any] | None:

@@ -1,83 +1,47 @@
-"""A PettingZoo parallel env as an env with many agents.
-
-Its ``reset`` and ``step`` give reports, and whether the whole episode is over. A
-report is (agent, observation, reward, terminated, truncated, info). ``step`` takes an action for
-each agent whose report was neither terminated nor truncated.
-"""
+"""PettingZoo's parallel API, in which every agent of ``env.agents`` acts on every step."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from .gym_compat import UnsupportedEnvError, describe
+from .agents import AgentsAdapter, first_result, step_result
+from .gym_compat import UnsupportedEnvError
 
 
-class ParallelEnvAdapter:
-    many_agents = True
-
-    def __init__(self, inner: Any) -> None:
-        if hasattr(inner, "agent_iter"):
-            raise UnsupportedEnvError(
-                "this PettingZoo env takes turns, and only parallel ones can be trained.",
-                "Name its parallel_env, or return pettingzoo.utils.aec_to_parallel(env) from a "
-                "factory if it allows that.",
-            )
-        self.inner, self.metadata = inner, dict(getattr(inner, "metadata", {}))
-        self._live: dict[Any, Any] = {}  # Each agent's last observation.
-
-    def spaces(self) -> tuple[Any, Any]:
-        env = self.inner
-        if not getattr(env, "possible_agents", None):
-            self.reset(0)
-        first, *others = getattr(env, "possible_agents", None) or env.agents
-        for name in ("observation_space", "action_space"):
-            space = getattr(env, name)
-            for agent in others:
-                if space(agent) != space(first):
-                    raise UnsupportedEnvError(
-                        f"one policy cannot serve {first} and {agent}: the {name} of one is "
-                        f"{space(first)}, and of the other {space(agent)}.",
-                        "Give all agents the same spaces in a factory, by padding if need be.",
-                    )
-        return describe(env.observation_space(first)), describe(env.action_space(first))
-
-    def reset(self, seed: int | None) -> Any:
-        result = self.inner.reset(seed=seed)
-        observations, infos = result if isinstance(result, tuple) else (result, {})
-        self._live = {}
-        if not self.inner.agents:
-            raise UnsupportedEnvError(
-                "the env has no agents after reset.", "List them in self.agents."
-            )
-        return self._reports(observations, {}, {}, {}, infos or {})
-
+class ParallelEnvAdapter(AgentsAdapter):
     def step(self, actions: dict[Any, Any]) -> Any:
-        result = self.inner.step(actions)
-        if len(result) == 4:  # Before PettingZoo 1.21, an end was one flag.
-            result = (*result[:3], {}, result[3])
-        return self._reports(*result)
+        return self._reports(*step_result(self.inner.step(actions)))
 
-    def render(self) -> Any:
-        return self.inner.render()
-
-    def close(self) -> None:
-        self.inner.close()
+    def _begin(self, result: Any) -> Any:
+        seen, infos = first_result(result)
+        if not getattr(self.inner, "agents", None):
+            cause = "the env has no agents after reset."
+            raise UnsupportedEnvError(cause, "List them in self.agents.")
+        return self._reports(seen, {}, {}, {}, infos)
 
     def _reports(self, seen: Any, rewards: Any, ended: Any, cut: Any, infos: Any) -> Any:
-        present, before, reports = dict.fromkeys(self.inner.agents), self._live, []
-        self._live = {}
-        for agent in {**before, **present}:
-            truncated = bool(cut.get(agent))
-            terminated = bool(ended.get(agent)) or not (agent in present or truncated)
-            if terminated or truncated:
-                if agent not in before:
-                    continue
-                observation = seen.get(agent, before[agent])
-            elif agent in seen:
-                observation = self._live[agent] = seen[agent]
-            else:
+        present, reports = dict.fromkeys(self.inner.agents), []
+
+        for agent in {**self._live, **present}:
+            truncated = bool(cut.get(agent) or cut.get("__all__"))
+            terminated = bool(ended.get(agent) or ended.get("__all__"))
+            terminated = terminated or not (agent in present or truncated)
+            if (terminated or truncated) and agent not in self._live:
+                continue
+            if not (terminated or truncated or agent in seen):
                 remedy = "Return one for every agent in self.agents."
                 raise UnsupportedEnvError(f"there is no observation for {agent}.", remedy)
-            reward, info = rewards.get(agent, 0.0), infos.get(agent) or {}
-            reports.append((agent, observation, reward, terminated, truncated, info))
+            if agent in rewards:
+                self._pay(agent, rewards[agent])
+            elif rewards:
+                self._require_agents(agent, rewards)
+            seen_now, info = seen.get(agent), infos.get(agent)
+            reports.append(self._report(agent, seen_now, terminated, truncated, info))
+        self._live = {report[0]: report[1] for report in reports if not any(report[3:5])}
         return reports, not self._live
+
+    def _require_agents(self, unpaid: Any, rewards: Any) -> None:
+        known = getattr(self.inner, "possible_agents", None) or rewards
+        if others := [key for key in rewards if key not in known]:
+            cause = f"rewards has nothing for agent {unpaid!r}, and {others[0]!r} is no agent."
+            raise UnsupportedEnvError(cause, "Use the names in self.agents as its keys.")

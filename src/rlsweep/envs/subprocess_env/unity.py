@@ -104,6 +104,10 @@ class Unity:
             actions = continuous if size else discrete
         return boxes[0] if len(boxes) == 1 else ("Dict", list(zip(self._sensors, boxes))), actions
 
+    def agent_spaces(self) -> list[Any]:
+        """Its agents are not known ahead."""
+        return []
+
     def files(self) -> list[str]:
         """Those that only the player opens. The editor has none."""
         return list(map(str, build_files(Path(self._executable)))) if self._executable else []

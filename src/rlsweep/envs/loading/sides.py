@@ -1,0 +1,174 @@
+"""Who competes with whom, as random play shows it.
+
+Each seed is played twice, with other actions, and only the difference between the two counts. That
+leaves out all that no agent causes, such as the weather or a reward that grows with time. Agents
+whose returns move together are a side. Sides compete if one's gain is the others' loss.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rlsweep.envs.adapters.vec_env import Sampler
+from rlsweep.envs.loading.probed_env import ProbedEnv, until_a_fault
+from rlsweep.envs.spaces.grouping import Group, grouped, stem
+
+_MOST_STEPS, _EPISODE_STEPS, _REWARDED_EPISODE_STEPS = 6000, 1000, 250
+# Only so that a slow simulator loads at all. Otherwise no clock has a say.
+_LAST_RESORT_S = 20.0
+LOOKS = (16, 32, 48, 64, 96, 128, 192, 256, 384)
+"""After this many episodes, play stops if it has shown enough."""
+_TEAMMATES, _OPPONENTS = 0.5, -0.3
+"""Correlations."""
+_SURE, _UNLIKELY = -3.2, -1.0
+"""Standard errors."""
+_LEAST_PAIRS, _PAIRS_TO_GIVE_UP = 8, 32
+
+
+@dataclass
+class RandomGames:
+    """What an env's ``agents`` met in random play."""
+
+    agents: tuple[str, ...]
+    time_limit: int | None = None
+    rewards: list[np.ndarray] = field(default_factory=list)
+    """For each episode ``[agents, moves]``: what came with each of an agent's own observations."""
+    steps: int = 0
+    most_at_once: int = 0
+    unlisted: str | None = None
+    """An agent that appeared, and is not among ``agents``."""
+    always_see_the_same: bool = True
+    same_action_paid_otherwise: bool = False
+
+    @property
+    def seats_look_alike(self) -> bool:
+        """Whether agents need other actions in a state that looks the same to them all."""
+        return self.always_see_the_same and self.same_action_paid_otherwise
+
+    def sides(self, turn_based: bool) -> tuple[Group, ...]:
+        teams = self._teams()
+        returns = np.array([each.sum(axis=1) for each in self.rewards])
+        if not returns.any():  # Random play may never finish a game of chess.
+            is_duel = turn_based and len(self.agents) == 2 and self.steps
+            return tuple((agent,) for agent in self.agents) if is_duel else (self.agents,)
+        cancels = np.abs(returns.sum(axis=1)).max() <= 1e-6 * np.abs(returns).max()
+        competes = len(teams) > 1 and (cancels or self._opposition(teams) <= _SURE)
+        return tuple(teams) if competes else (self.agents,)
+
+    def is_enough(self) -> bool:
+        telling = int(self._gains().any(axis=1).sum())
+        if telling < _LEAST_PAIRS:
+            return False
+        if len(teams := self._teams()) == 1:
+            return True
+        # Pairs in which only one side's reward moved say nothing about the other's.
+        returns = self._of_teams(teams, self._gains().T)
+        both = int((np.count_nonzero(returns, axis=0) > 1).sum())
+        opposition = self._opposition(teams)
+        return opposition <= _SURE or (both >= _PAIRS_TO_GIVE_UP and opposition > _UNLIKELY)
+
+    def _pairs(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        return zip(self.rewards[::2], self.rewards[1::2], strict=False)
+
+    def _gains(self) -> np.ndarray:
+        """``[pairs, agents]``: how much more each got in the one episode than in the other."""
+        gains = [_less(a.sum(axis=1), b.sum(axis=1)) for a, b in self._pairs()]
+        return np.reshape(gains, (-1, len(self.agents)))
+
+    def _teams(self) -> list[Group]:
+        gains, stems = self._gains(), [stem(agent) for agent in self.agents]
+        norms = np.linalg.norm(gains, axis=0)
+        together = gains.T @ gains > _TEAMMATES * np.outer(norms, norms)
+        returns = np.array([each.sum(axis=1) for each in self.rewards]).T
+        team = np.arange(len(stems))
+        for n, own in enumerate(stems):
+            mates = together[n] | (returns == returns[n]).all(axis=-1)
+            if len(set(stems)) > 1:  # Names such as red_0, red_1 and blue_0.
+                mates |= np.equal(stems, own)
+            team[np.isin(team, team[mates])] = team[n]
+        return grouped(self.agents, dict(zip(self.agents, team.tolist(), strict=True)).get)
+
+    def _of_teams(self, teams: Sequence[Group], values: np.ndarray) -> np.ndarray:
+        index = {agent: n for n, agent in enumerate(self.agents)}
+        return np.array([values[[index[agent] for agent in team]].mean(axis=0) for team in teams])
+
+    def _opposition(self, teams: Sequence[Group]) -> float:
+        """In standard errors, for the median team against the rest. Below 0 they are opposed.
+
+        Returns show a game that is won or lost. Single steps show a catch that large rewards for
+        something else would hide.
+        """
+        own = self._of_teams(teams, self._gains().T)
+        rest = _less(own.sum(axis=0), own)
+        scale = np.linalg.norm(own, axis=1) * np.linalg.norm(rest, axis=1)
+        by_returns = _standard_errors(own * rest, scale)
+        signs, counts = np.zeros(own.shape), np.zeros(len(teams))
+        for n, (a, b) in enumerate(self._pairs()):
+            moves = min(a.shape[1], b.shape[1])
+            steps = self._of_teams(teams, _less(a[:, :moves], b[:, :moves]))
+            agree = np.sign(steps * _less(steps.sum(axis=0), steps))
+            signs[:, n] = agree.sum(axis=1) / np.maximum(1, np.abs(agree).sum(axis=1))
+            counts += agree.any(axis=1)
+        return float(np.median(np.minimum(by_returns, _standard_errors(signs, counts))))
+
+
+def _less(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """With no difference where there is only rounding."""
+    return np.where(np.isclose(a, b, rtol=1e-6, atol=1e-12), 0.0, a - b)
+
+
+def _standard_errors(products: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """Of each row's sum from 0, were each sign a coin's. A weak correlation counts as none."""
+    sums = products.sum(axis=1)
+    errors = np.maximum(np.linalg.norm(products, axis=1), np.finfo(float).tiny)
+    return np.where(sums < _OPPONENTS * scale, sums / errors, 0.0)
+
+
+def play_games(
+    env: ProbedEnv, agents: tuple[str, ...], time_limit: int | None, looks: Sequence[int] = LOOKS
+) -> RandomGames:
+    """Until it is clear who competes, at one of ``looks``. It stops at the env's first fault."""
+    games, deadline = RandomGames(agents, time_limit), time.monotonic() + _LAST_RESORT_S
+    with until_a_fault():
+        for played in range(1, looks[-1] + 1):
+            _play_one(env, games, deadline)
+            if games.steps >= _MOST_STEPS or games.unlisted or time.monotonic() > deadline:
+                break
+            if played in looks and games.is_enough():
+                break
+    return games
+
+
+def _play_one(env: ProbedEnv, games: RandomGames, deadline: float) -> None:
+    paid: dict[str, list[float]] = defaultdict(list)
+    is_rewarded = False
+    for length, step in enumerate(Sampler(env, len(games.rewards)).run(env.random_actions)):
+        by_action: dict[bytes, float] = {}
+        for agent, _, reward, *_ in env.call.reports:
+            paid[str(agent)].append(reward)
+            is_rewarded |= bool(reward)
+            if agent in env.taken:
+                action = np.asarray(env.taken[agent]).tobytes()
+                games.same_action_paid_otherwise |= by_action.setdefault(action, reward) != reward
+        games.steps += 1
+        games.most_at_once = max(games.most_at_once, len(step.ids))
+        games.always_see_the_same &= all(
+            all(map(np.array_equal, env.seen[0], own)) for own in env.seen[1:]
+        )
+        limit = _REWARDED_EPISODE_STEPS if is_rewarded else _EPISODE_STEPS
+        if (
+            step.over
+            or length >= min(limit, games.time_limit or limit)
+            or time.monotonic() > deadline
+        ):
+            break
+    for agent, _, reward, *_ in () if step.over else env.truncate():
+        paid[str(agent)].append(reward)
+    games.unlisted = next((agent for agent in paid if agent not in games.agents), None)
+    rewards = np.zeros((len(games.agents), max(map(len, paid.values()))))
+    for row, agent in zip(rewards, games.agents, strict=True):
+        row[: len(paid[agent])] = paid[agent]
+    games.rewards.append(rewards)

@@ -1,0 +1,164 @@
+"""Who competes, and who shares a policy."""
+
+import json
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from rlsweep.envs.adapters.choice import vec_envs
+from rlsweep.envs.adapters.seeded import SeededEnv
+from rlsweep.envs.checks.check import check_env
+from rlsweep.envs.loading.resolve import resolve
+from rlsweep.envs.loading.resolved import ResolvedEnv
+from rlsweep.envs.request import EnvRequest
+from rlsweep.envs.seeds import Stream
+from rlsweep.envs.spaces.grouping import stem
+from rlsweep.errors import InputError
+from rlsweep.spec.experiment import read_experiment
+
+DATA = Path(__file__).parents[1] / "data"
+
+
+def game(name, settings=(), **config):
+    return resolve(EnvRequest(f"games.py:{name}", DATA, config=config, **dict(settings)))
+
+
+def sides(env):
+    return " ".join(map("".join, env.facts.sides))
+
+
+def roles(env):
+    return {role.name: list(role.agents) for role in env.roles}
+
+
+@pytest.mark.parametrize(
+    ("payoff", "players", "expected"),
+    [
+        ("zero-sum", "ab", "a b"),
+        ("constant-sum", "ab", "a b"),
+        ("teams", "abcd", "ac bd"),
+        ("free-for-all", "abcdef", "a b c d e f"),
+        ("chase", "ab", "a b"),
+        ("shared", "abc", "abc"),
+        ("mostly-shared", "abc", "abc"),
+        ("independent", "ab", "ab"),
+        ("independent", "abcdefghijkl", "abcdefghijkl"),
+        ("weather", "ab", "ab"),
+        ("unrewarded", "ab", "ab"),
+    ],
+)
+def test_sides_follow_the_rewards(payoff, players, expected):
+    assert sides(game("Numbers", payoff=payoff, players=players)) == expected
+
+
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        ({}, "a b"),
+        ({"lose": 0}, "a b"),
+        ({"players": "abc"}, "a b c"),
+        ({"win": 0, "lose": 0}, "a b"),  # Random play may never win a duel.
+        ({"lose": 1}, "ab"),
+    ],
+)
+def test_sides_of_a_turn_based_game(config, expected):
+    assert sides(game("Nim", **config)) == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("env", "expected_sides", "expected_roles"),
+    [
+        ("mpe2.simple_spread_v4:parallel_env", [3], ["agent"]),
+        ("mpe2.simple_adversary_v3:parallel_env", [1, 2], ["adversary", "agent"]),
+        ("mpe2.simple_tag_v4:parallel_env", [3, 1], ["adversary", "agent"]),
+        ("mpe2.simple_speaker_listener_v4:env", [2], ["speaker", "listener"]),
+        ("pettingzoo.classic.rps.rps:parallel_env", [1, 1], ["player"]),
+        ("pettingzoo.classic.connect_four.connect_four:env", [1, 1], ["player"]),
+    ],
+)
+def test_well_known_games(env, expected_sides, expected_roles):
+    report = check_env(EnvRequest(env, DATA))
+    assert list(map(len, report.resolved.facts.sides)) == expected_sides
+    assert list(roles(report.resolved)) == expected_roles
+    assert report.warnings == []
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["X", "O", "white", "Player 2", "player_b", "north", "7", "red_player"], "player"),
+        (["keeper", "keeper_0", "keeper-12", "keeper3", "keeper_a"], "keeper"),
+    ],
+)
+def test_a_names_stem(names, expected):
+    assert {stem(name).lower() for name in names} == {expected}
+
+
+def test_agents_that_are_alike_share_a_policy():
+    assert roles(game("Numbers")) == {"player": ["a", "b"]}
+    assert roles(game("Numbers", sees={"b": 2})) == {"a": ["a"], "b": ["b"]}
+    players = ["keeper_0", "striker_0", "striker_1"]
+    found = roles(game("Numbers", payoff="shared", players=players))
+    assert found == {"keeper": players[:1], "striker": players[1:]}
+
+
+def test_opponents_that_cannot_tell_their_seats_apart_do_not_share():
+    assert roles(game("Numbers", payoff="pennies")) == {"a": ["a"], "b": ["b"]}
+
+
+def test_the_settings_say_otherwise():
+    assert roles(game("Numbers", {"roles": "separate"})) == {"a": ["a"], "b": ["b"]}
+    given = {"roles": {"wing": ("a", "c"), "back": ("b",)}, "sides": (("a",), ("b", "c"))}
+    env = game("Numbers", given, payoff="shared", players="abc")
+    assert roles(env) == {"wing": ["a", "c"], "back": ["b"]} and sides(env) == "a bc"
+    assert sides(game("Numbers", {"sides": "one"})) == "ab"
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"roles": "shared"}, "one policy cannot serve a and b: the observation_space"),
+        ({"roles": {"x": ("a",)}}, "roles lacks b"),
+        ({"sides": (("a", "b"), ("b",))}, "sides lists b twice"),
+        ({"sides": (("a",), ("c",))}, "sides lists c, which is not one of the env's agents"),
+    ],
+)
+def test_groups_that_do_not_fit_are_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        game("Numbers", settings, sees={"b": 2})
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"roles": "each"}, "Choose from auto, shared, separate"),
+        ({"roles": {"x": []}}, "where agents' names belong"),
+        ({"sides": 2}, "Choose from auto, one, separate"),
+        ({"roles": "separate"}, "roles is for an env that lists its agents"),
+    ],
+)
+def test_bad_settings_are_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        [variant] = read_experiment({"env": "CartPole-v1", "steps": 10, **settings}).variants()
+        resolve(variant.request)
+
+
+def test_roles_with_unlike_spaces_share_a_time_step_and_survive_storage():
+    loaded = game("Unlike")
+    env = ResolvedEnv.from_json(json.loads(json.dumps(loaded.to_json())), loaded.sources)
+    assert env.roles == loaded.roles and env.facts == loaded.facts
+    (pilot, gunner), padding = env.roles, env.padding
+    with closing(SeededEnv(env, 0, Stream.TRAIN, 0)) as opened:
+        [rows] = vec_envs([opened])
+        rows.reset(0)
+        step = rows.step(padding.join_actions([([0], [[-1.0, 0.0]]), ([1], [2])], 2))
+    assert step.rewards.tolist() == [0 + 5, 3]
+    assert np.all(pilot.observations.pixels(padding.obs(0, step.obs[:1]))[0] == 8)
+    assert padding.obs(1, step.obs[1]).tolist() == [1, 0, 1, 1] and gunner.observations.mask_size
+    assert check_env(EnvRequest("games.py:Unlike", DATA)).agent_returns.keys() == {
+        "pilot",
+        "gunner",
+    }
