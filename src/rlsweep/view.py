@@ -100,6 +100,11 @@ class Results:
         """A row per episode that a baseline played, or that a trial played on the test env."""
         return self._stored.scores.copy()
 
+    @cached_property
+    def matches(self) -> pd.DataFrame:
+        """A row per game that a trial played against random play, a baseline or another trial."""
+        return self._stored.matches.copy()
+
     @public
     def where(self, conditions: Mapping[str, Any] | None = None, /, **more: Any) -> "Results":
         """The trials with these settings, as in ``where(lr=3e-4, seed=[0, 1])``.
@@ -174,6 +179,7 @@ class Results:
         """Each variant's mean ``y`` over seeds along ``x``, with its pointwise 95% interval.
 
         In training, a point averages the steps before it, at most ``smoothing`` of the run.
+        In a competitive game the default is the ``rating``.
         """
         _require_choice("x", x, AXES, "curves()")
         _require_choice("source", source, SOURCES, "curves()")
@@ -181,7 +187,7 @@ class Results:
             cause = f"smoothing cannot be {smoothing!r}."
             raise InputError("curves()", cause, "Give a share from 0 to 1, such as 0.1.")
         curves, results = Curves(self._stored), variant_results(self._stored)
-        column = curves.resolve(results, source, y, "curves()")
+        source, column = curves.resolve(results, source, y, "curves()")
         return curves.frame(results, source, x, column, smoothing)
 
     def scaling(self, *, forecast: Sequence[int] = ()) -> pd.DataFrame:
@@ -271,12 +277,13 @@ class Results:
         *,
         trial: str | None = None,
         checkpoint: Checkpoint = "best",
+        agent: str | None = None,
     ) -> Path:
         """Save a policy as an ``.onnx`` model, or as a ``.zip`` that ``load_policy`` reads."""
         from rlsweep.sweep.stored_policies import export_policy
 
         (folder, trial), output = self._home(trial), Path(path).expanduser()
-        say("\n".join(export_policy(Store(folder), trial, checkpoint, output)))
+        say("\n".join(export_policy(Store(folder), trial, checkpoint, output, agent)))
         return output
 
     @cached_property

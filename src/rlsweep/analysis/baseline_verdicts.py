@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rlsweep.analysis.baselines import Comparison
 from rlsweep.analysis.findings import Finding
+from rlsweep.analysis.games import Tally, against, has_stakes
 from rlsweep.analysis.paired import Difference
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import VariantResults
@@ -27,8 +28,34 @@ def baseline_verdicts(table: Table) -> list[Finding]:
 def _verdicts(comparison: Comparison, seeds_key: str) -> Iterator[Finding]:
     for place, (baseline, gain) in enumerate(comparison.gains.items()):
         # That RL beats random play is no news, and the table shows it.
-        if baseline.name != RANDOM or not place:
+        if baseline.name == RANDOM and place:
+            continue
+        if comparison.leader.is_game:
+            yield _game_verdict(comparison, baseline, gain)
+        else:
             yield _verdict(comparison, baseline, gain, seeds_key, first=not place)
+
+
+def _game_verdict(comparison: Comparison, baseline: VariantResults, gain: Difference) -> Finding:
+    """The margin of the returns decides, and the sentence gives the games' outcomes."""
+    games = against(comparison.leader, baseline.name, comparison.column)
+    tally, different = Tally.of(games), int((~games["repeated"]).sum())
+    if gain.sign > 0:
+        kind, text = "rl_wins", "RL beats {baseline}: "
+    elif gain.sign < 0:
+        kind, text = "rl_loses", "{baseline} beats RL: "
+    elif gain.low == gain.high:
+        kind, text = "rl_ties", "RL and {baseline} tie: "
+    else:
+        kind, text = "rl_undecided", "No clear winner between RL and {baseline}: "
+    text += "in {games:#" + "test " * (comparison.column == "test_return") + "game}"
+    text += " (the same {different} over and over)" * (different < len(games))
+    text += " from all sides, {best} has "
+    if has_stakes([comparison.leader]):
+        text += "a mean return of {tally.mean_return:number}, with "
+    text += "{tally}." + " One seed is too few for a verdict." * (gain.seeds < 2)
+    figures = {"tally": tally, "games": len(games), "different": different, "gain": gain}
+    return Finding(kind, text, best=comparison.leader, baseline=baseline, **figures)
 
 
 def _verdict(

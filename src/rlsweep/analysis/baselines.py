@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from rlsweep.analysis.games import against, margins
 from rlsweep.analysis.paired import Difference, Gains, differences
 from rlsweep.analysis.ranking import RankedVariant, Ranking, Verdict
 from rlsweep.analysis.variants import Row, VariantResults, baseline_episodes, grouped
@@ -94,6 +95,8 @@ class Comparison:
         """The leader's over each baseline that has played its episodes, the strongest first."""
         order = sorted(self.baselines, key=lambda baseline: -_mean(baseline, self.column))
         known = {b: found for b in order if (found := self._gains(self.leader, b))}
+        if self.leader.is_game:
+            known = dict(sorted(known.items(), key=lambda pair: pair[1].mean))
         picked_from, fresh = len(self.contenders), self.column == "test_return"
         found_all = differences(list(known.values()), self.leader.level, picked_from, fresh)
         return dict(zip(known, found_all, strict=True))
@@ -147,6 +150,11 @@ class Comparison:
         return min(labels, key=lambda found: found.nunique())
 
     def _gains(self, ours: VariantResults, theirs: VariantResults) -> Gains | None:
+        if ours.is_game:
+            # They played each other. Two baselines never do.
+            player, rule, sign = (theirs, ours, -1) if ours.baseline else (ours, theirs, 1)
+            games = against(player, rule.name, self.column)
+            return None if player.baseline else margins(player, games, sign)
         a, b = (result.episodes(self.column)["episode_return"] for result in (ours, theirs))
         both = a.index.intersection(b.index)
         a, b = a[both].to_numpy(float), b[both].to_numpy(float)
@@ -160,7 +168,7 @@ class Comparison:
     def _verdict(self, result: VariantResults) -> Verdict | None:
         """Against the top row."""
         top, behind = self.top, None
-        if not top.baseline:
+        if not top.baseline or (result.baseline and result.is_game):
             behind = self.gains.get(result)
         elif result.original == self.leader.original and not result.baseline:
             beaten = (gain for gain in self.gains.values() if gain.sign < 0)

@@ -9,6 +9,7 @@ from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import VariantResults, distinct, grouped
 from rlsweep.analysis.wording import listing, quoted, score
 from rlsweep.redaction import masked_text
+from rlsweep.results.scores import Score
 from rlsweep.spec.metrics import RETURNS, TIMINGS
 
 MOST_SPLITS = 2
@@ -43,8 +44,12 @@ def episode_caveats(table: Table) -> list[Finding]:
 
 
 def _unscored(table: Table) -> Iterator[Finding]:
-    if missing := {score.baseline for score in table.stored.unscored}:
-        names = sorted(quoted(name) if name else "the test env" for name in missing)
+    def name(score: Score) -> str:
+        if score.opponent:
+            return "the matches" if score.opponent.trial else quoted(score.opponent.name)
+        return quoted(score.baseline) if score.baseline else "the test env"
+
+    if names := sorted({name(missing) for missing in table.stored.unscored}):
         text = "Scores are missing for {names:list}."
         yield Finding(
             "unscored", text, "Run the experiment again; nothing is retrained.", names=names

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from rlsweep.analysis.estimates import Limits, half_widths, limits_of
-from rlsweep.analysis.traces import RETURN, Axis, Source, TrialTraces, of_episodes
+from rlsweep.analysis.traces import RATING, RETURN, Axis, Source, TrialTraces, of_episodes
 from rlsweep.analysis.variants import VariantResults, distinct, grouped
 from rlsweep.errors import InputError
 from rlsweep.results.frames import StoredSweep
@@ -95,6 +95,10 @@ def default_band(seeds: list[int]) -> BandKind:
     return "ci" if np.median(seeds or [0]) >= FEWEST_FOR_CI else "range"
 
 
+def are_games(results: list[VariantResults]) -> bool:
+    return bool(results) and all(result.is_game for result in results)
+
+
 class Curves:
     def __init__(self, stored: StoredSweep) -> None:
         self._stored = stored
@@ -108,7 +112,11 @@ class Curves:
             longest = max((trial["env_steps"] for trial in trials), default=0)
             self._trials[result.name] = {
                 t["seed"]: TrialTraces(
-                    self._stored, t["trial"], t["env_steps"] if result.finished else longest, info
+                    self._stored,
+                    t["trial"],
+                    t["env_steps"] if result.finished else longest,
+                    info,
+                    result.is_game,
                 )
                 for t in trials
             }
@@ -121,17 +129,23 @@ class Curves:
             return list(dict.fromkeys(y for trial in trials for y in trial.evaluations))
         return list(dict.fromkeys(y for t in trials for y in (*t.episodes, *t.iterations)))
 
-    def resolve(self, results: list[VariantResults], source: Source, y: str, place: str) -> str:
-        """A key of ``record_info`` may be given without its ``info.``."""
+    def resolve(
+        self, results: list[VariantResults], source: Source, y: str, place: str
+    ) -> tuple[Source, str]:
+        """A key of ``record_info`` may be given without its ``info.``.
+
+        In a game the rating stands in for the training return.
+        """
+        if are_games(results) and (y == RATING or (source, y) == ("training", RETURN)):
+            return "evaluation", RATING
         if y == RETURN:
-            return y
+            return source, y
         known = list(dict.fromkeys([RETURN, *self.recorded(results, source)]))
         # The table gives a share of 0 to what a trial never saw, even if none saw it here.
-        known += [
-            y for y in self._stored.trials if of_episodes(y) and y not in (*known, "cut_rate")
-        ]
+        never = "cut_rate", RATING
+        known += [y for y in self._stored.trials if of_episodes(y) and y not in (*known, *never)]
         if found := [column for column in (y, f"info.{y}") if column in known]:
-            return found[0]
+            return source, found[0]
         close = difflib.get_close_matches(y, known, 1)
         remedy = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(known)}."
         raise InputError(place, f"{y} was not recorded in {source}.", remedy)

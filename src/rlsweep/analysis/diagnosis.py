@@ -11,6 +11,7 @@ from statistics import fmean
 from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.analysis import remedies
 from rlsweep.analysis.findings import Finding
+from rlsweep.analysis.game_symptoms import GAME_RULES
 from rlsweep.analysis.overfitting import gaps_on_test, training_gap
 from rlsweep.analysis.symptoms import RULES, Case, Seed
 from rlsweep.analysis.table import Table
@@ -32,6 +33,7 @@ EXPLAINED_BY = {
         *("no_reward", "lessons_left", "exploited", "collapsed", "greedy_gap"),
         *_OVERFITS,
     },
+    "even_with_random": {"no_reward", "lessons_left", "collapsed"},
     "lessons_left": {"no_reward"},
     "still_improving": {"exploited", "no_better_than_random", *_OVERFITS},
     "overfitting": {"exploited", "collapsed", "no_transfer"},
@@ -40,7 +42,7 @@ EXPLAINED_BY = {
     "entropy_collapsed": {"exploited", *_OVERFITS},
     "identical_episodes": {"no_reward", "lessons_left"},
 }
-NEVER_A_FAULT = {"still_improving", "identical_episodes", "harder_test"}
+NEVER_A_FAULT = {"still_improving", "identical_episodes", "harder_test", "even_with_random"}
 
 
 def problems(table: Table) -> list[Finding]:
@@ -74,7 +76,8 @@ def problems(table: Table) -> list[Finding]:
 
 
 def _symptoms(case: Case, beaten: bool, gap: Finding | None) -> list[Finding]:
-    found = [finding for finding in (*(rule(case) for rule in RULES), gap) if finding]
+    rules = GAME_RULES if case.result.is_game else RULES
+    found = [finding for finding in (*(rule(case) for rule in rules), gap) if finding]
     result, success = case.result, case.result.mean("success_rate")
     # Low entropy is also how a finished policy looks, so it takes a poor result to blame it.
     poor = beaten or result.reached == 0 or (success is not None and success < 0.5)
@@ -95,7 +98,7 @@ def _seeds(stored: StoredSweep, result: VariantResults) -> list[Seed]:
             except StorageError:
                 # The table needs no episodes. The report, which does, names the damaged file.
                 continue
-        seeds.append(Seed(trial, Trends(**trends), summary.lessons))
+        seeds.append(Seed(trial, Trends(**trends), summary.lessons, summary.ratings))
     return seeds
 
 

@@ -87,7 +87,7 @@ def rankings(
             sets.append((family, "success_rate"))
         else:
             for same in [family] if by else by_env:
-                own = by or default_metric(same)
+                own = by or ("match_return" if _have_met(same) else default_metric(same))
                 parts = grouped(same, partial(VariantResults.scope, column=column_of(own)))
                 sets += [(part, own) for part in parts.values()]
     return [rank(found, own, tested.get((own, _names(found)))) for found, own in sets]
@@ -98,6 +98,12 @@ def _only_success_compares(stored: StoredSweep, by_env: list[list[VariantResults
     designs = bool(stored.versions) or all(len(same) == 1 for same in by_env)
     scored = [same for same in by_env if any(s.by_seed("success_rate") for s in same)]
     return designs and len(scored) > 1
+
+
+def _have_met(results: list[VariantResults]) -> bool:
+    """Whether these are variants of a game that have all played their matches."""
+    played = [bool(result.by_seed("match_return")) for result in results if result.finished]
+    return len(played) > 1 and all(played)
 
 
 def _names(results: list[VariantResults]) -> frozenset[str]:
@@ -248,11 +254,19 @@ def top_trial(stored: StoredSweep) -> str:
     winner = next((test.left[0] for test in stored_tests if test.looks and test.left), None)
     winner = (stored.search.winner if stored.search else None) or winner
 
-    speed = ["auc"] * (len({result.scope("auc") for result in results}) == 1)
+    one_reward = len({result.scope("auc") for result in results}) == 1
+    return best_trial(stored, [t for t in trials if t["variant"] == winner] or trials, one_reward)
+
+
+def best_trial(stored: StoredSweep, trials: list[Row], one_reward: bool = True) -> str:
+    """In a game all good policies beat random play, so the games against others come first."""
+    games = stored.matches[stored.matches["split"] == "validation"]
+    against_rules = games[games["opponent_trial"].isna()].groupby("trial")["episode_return"].mean()
 
     def order(trial: Row) -> tuple[float, ...]:
-        figures = (_or_lowest(trial[column]) for column in ("final_return", *speed))
-        return trial["variant"] == winner, trial["status"] == "finished", *figures
+        figures = [trial.get("match_return"), against_rules.get(trial["trial"])]
+        figures += [trial[c] for c in ("final_return", "rating", *["auc"] * one_reward)]
+        return trial["status"] == "finished", *map(_or_lowest, figures)
 
     return str(max(trials, key=order)["trial"])
 

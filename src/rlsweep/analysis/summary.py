@@ -10,6 +10,8 @@ from rlsweep.analysis.demonstrations import below_clone, demonstration_scores
 from rlsweep.analysis.diagnosis import problems
 from rlsweep.analysis.effects import effect_findings, effects
 from rlsweep.analysis.findings import Finding
+from rlsweep.analysis.game_symptoms import game_notes
+from rlsweep.analysis.roles import role_verdicts
 from rlsweep.analysis.scaling.families import Family
 from rlsweep.analysis.scaling.findings import batch_findings, findings, overlap_findings
 from rlsweep.analysis.table import Table
@@ -27,7 +29,11 @@ class SweepFindings:
 
     @cached_property
     def baselines(self) -> list[Finding]:
-        return baseline_verdicts(self.table)
+        return [*baseline_verdicts(self.table), *role_verdicts(self.table)]
+
+    @cached_property
+    def games(self) -> list[Finding]:
+        return game_notes(self.table)
 
     @cached_property
     def demonstrations(self) -> list[Finding]:

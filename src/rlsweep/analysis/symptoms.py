@@ -22,6 +22,7 @@ class Seed:
     trial: Row
     trends: Trends
     lessons: Sequence[tuple[int, str]] = ()
+    ratings: Sequence[tuple[int, float, float]] = ()
 
     @property
     def parts(self) -> list[Part]:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from rlsweep.analysis.baselines import Comparison, baseline_results, comparisons, with_random_row
 from rlsweep.analysis.changes import Change, changes
+from rlsweep.analysis.games import game_columns
 from rlsweep.analysis.masking import without_secrets
 from rlsweep.analysis.paired import Difference
 from rlsweep.analysis.ranking import RankedVariant, Ranking, rankings
@@ -18,6 +19,7 @@ from rlsweep.spec.metrics import RECORDED, RETURNS, WHOLE_RUN, lower_wins
 
 WITH_INTERVAL = (*RETURNS[:2], "test_return", *RETURNS[2:], "steps_per_s")
 MEANS = (*WHOLE_RUN, "env_steps", "gradient_steps", "train_time_s", "startup_time_s")
+OF_ROLES = ("return.", "random_return.")
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ class Table:
         return any(result.variant.scoring_env != result.variant.env for result in self.results)
 
     def rows(self) -> list[Row]:
-        recorded = [c for c in self.stored.trials if c.startswith(RECORDED)]
+        recorded = [c for c in self.stored.trials if c.startswith((*RECORDED, *OF_ROLES))]
         rows = [self._row(entry, recorded) for entry in self.standings]
         if not any(entry.result.baseline for entry in self.standings):
             return rows
@@ -132,7 +134,7 @@ class Table:
             row = {
                 k: v if k in kept + counts or k.startswith(scores) else None for k, v in row.items()
             }
-            row["env"] = result.variant.scoring_env
+            row |= {"env": result.variant.scoring_env, **game_columns(result)}
         gain = self.gains.get(result)
         ends = (gain.low, gain.high) if gain and gain.bounded else (None, None)
         figures = zip(
@@ -179,6 +181,9 @@ class Table:
         for column in WITH_INTERVAL:
             if column != "test_return" or column in self.stored.trials:
                 row |= interval_columns(result, column)
+        if result.is_game:
+            row |= interval_columns(result, "match_return") | interval_columns(result, "rating")
+            row |= {"match_points": result.mean("match_points"), **game_columns(result)}
         row |= {column: result.mean(column) for column in ("success_rate", "cut_rate", *recorded)}
         row["actions"], row["reached"] = result.actions, result.reached
         row |= {column: result.mean(column) for column in MEANS}

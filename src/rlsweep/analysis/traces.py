@@ -17,6 +17,7 @@ Source = Literal["training", "evaluation"]
 AXES: tuple[Axis, ...] = ("env_steps", "wall_time_s", "gradient_steps")
 SOURCES: tuple[Source, ...] = ("training", "evaluation")
 RETURN = "episode_return"
+RATING = "rating"
 POINTS = 100
 
 
@@ -35,9 +36,13 @@ class TrialTraces:
     In training, a point stands for the records of one hundredth of ``end`` env steps.
     """
 
-    def __init__(self, stored: StoredSweep, trial: str, end: float, info: Iterable[str]) -> None:
+    def __init__(
+        self, stored: StoredSweep, trial: str, end: float, info: Iterable[str], is_game: bool
+    ) -> None:
         self._read = partial(stored.trial_rows, trial)
         self.end, self._info = end, list(info)
+        self._ratings = stored.manifests[trial].summary.ratings
+        self._is_game = is_game
 
     def trace(self, source: Source, y: str) -> Trace | None:
         found = self.evaluations if source == "evaluation" else self.episodes
@@ -56,7 +61,11 @@ class TrialTraces:
     @cached_property
     def episodes(self) -> dict[str, Trace]:
         rows = self._read("episodes", self._columns)
-        return self._binned(rows, self._figures(rows)) if len(rows) else {}
+        found = self._binned(rows, self._figures(rows)) if len(rows) else {}
+        if self._is_game:
+            # Against oneself, the return and the wins stay level however much is learned.
+            return {y: t for y, t in found.items() if y != RETURN and not y.startswith("outcome.")}
+        return found
 
     @property
     def iterations(self) -> dict[str, Trace]:
@@ -71,7 +80,11 @@ class TrialTraces:
         # The last point is the table's final score. The best policy was picked for being a peak.
         kept = (kind == "final") | ((kind != "best") & ~np.isin(steps, steps[kind == "final"]))
         marks, index = np.unique(steps[kept], return_inverse=True)
-        return _traces(marks, index, {y: v[kept] for y, v in self._figures(rows).items()})
+        found = _traces(marks, index, {y: v[kept] for y, v in self._figures(rows).items()})
+        if not self._ratings:
+            return found
+        rated_at, ratings, _ = np.array(self._ratings).T
+        return {RATING: Trace(rated_at, ratings, np.ones(len(ratings), int))} | found
 
     @cached_property
     def _iterations(self) -> tuple[dict[str, Trace], dict[Axis, np.ndarray]]:
@@ -102,7 +115,7 @@ class TrialTraces:
 
 
 def of_episodes(y: str) -> bool:
-    return y in (RETURN, "episode_length") or y.startswith("info.") or is_share(y)
+    return y in (RETURN, RATING, "episode_length") or y.startswith("info.") or is_share(y)
 
 
 def _numbers(column: pd.Series) -> np.ndarray:

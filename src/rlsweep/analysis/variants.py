@@ -34,6 +34,11 @@ class Records:
     _read: dict[tuple[str, Kind, str], list[float]] = field(default_factory=dict)
     _episodes: dict[tuple["VariantResults", str], pd.DataFrame] = field(default_factory=dict)
 
+    @cached_property
+    def matches(self) -> dict[Hashable, pd.DataFrame]:
+        """By variant."""
+        return dict(list(self.stored.matches.groupby("variant")))
+
     def episodes(self, result: "VariantResults", column: str) -> pd.DataFrame:
         if (result, column) not in self._episodes:
             if result.baseline:
@@ -101,6 +106,11 @@ class VariantResults:
         return self.variant.name
 
     @property
+    def is_game(self) -> bool:
+        """Whether the env's agents compete."""
+        return bool(self.variant.sides)
+
+    @property
     def scored_as_trained(self) -> bool:
         return self.variant.scoring_env_key == self.variant.env_key
 
@@ -127,7 +137,7 @@ class VariantResults:
     @property
     def reached(self) -> int | None:
         """How many finished seeds reached the target; None without a target or such a seed."""
-        if self.variant.target_return is None or not self.finished:
+        if self.variant.target_return is None or self.is_game or not self.finished:
             return None
         return sum(trial["steps_to_target"] is not None for trial in self.finished)
 
@@ -169,7 +179,7 @@ class VariantResults:
             return 0.0, 1.0
         if column == "test_return" or (self.baseline and column in RETURNS):
             return limits_of(self.episodes(column)["episode_return"])
-        if self.baseline:
+        if self.baseline or column in ("rating", "match_return") or column.startswith("return."):
             return -math.inf, math.inf
         if column not in RETURNS and not column.startswith("info."):
             return 0.0, math.inf
@@ -204,14 +214,16 @@ class VariantResults:
 
     def groups(self, column: str) -> tuple[np.ndarray, np.ndarray] | None:
         """The high and the low seeds, if they fall into two groups."""
-        found = None if column in WHOLE_RUN or self.baseline else two_groups(self.values(column))
+        # Match returns lie around 0, so any gap among them is large beside the scores themselves.
+        whole = column in (*WHOLE_RUN, "match_return") or self.baseline
+        found = None if whole else two_groups(self.values(column))
         # A share is measured against 100%: seeds at 0% and at 3% have all failed.
         close = found and is_share(column) and found[0].min() - found[1].max() <= 0.25
         return None if close else found
 
     def _figure(self, trial: Row, column: str) -> Any:
         value = trial.get(column)
-        if value is None and column in WHOLE_RUN and self.variant.target_return is not None:
+        if value is None and column in WHOLE_RUN and self.reached is not None:
             return trial[WHOLE_RUN[column]]
         return value
 

@@ -10,17 +10,18 @@ from rlsweep.analysis.baselines import Comparison
 from rlsweep.analysis.caveats import env_warnings
 from rlsweep.analysis.diagnosis import NEVER_A_FAULT
 from rlsweep.analysis.findings import Finding
-from rlsweep.analysis.ranking import Ranking
+from rlsweep.analysis.games import Tally, against, has_stakes
+from rlsweep.analysis.ranking import Ranking, best_trial
 from rlsweep.analysis.scaling.timing import recommended
 from rlsweep.analysis.summary import SweepFindings
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import VariantResults
-from rlsweep.analysis.wording import counted
+from rlsweep.analysis.wording import counted, number, quoted
 from rlsweep.redaction import MASK
 from rlsweep.report.glossary import column_title
 from rlsweep.report.tables import score
 from rlsweep.spec.metrics import WHOLE_RUN
-from rlsweep.spec.settings import Settings
+from rlsweep.spec.settings import RANDOM, Settings
 
 NOTES = ("identical", "chosen_algorithm")
 ASIDES = (*NOTES, "split_seeds", "more_split_seeds")
@@ -41,6 +42,15 @@ class Leader:
     """Whether all variants learned the same, so that only the speed differs."""
     baseline: VariantResults | None = None
     """One that scores higher, and so takes the headline."""
+    opponent: str = RANDOM
+    """In a game: the strongest baseline."""
+
+    @property
+    def tally(self) -> Tally | None:
+        """In a game, outcomes say more than a return against random play does."""
+        if not self.result.is_game or self.metric not in ("final_return", "test_return"):
+            return None
+        return Tally.of(against(self.result, self.opponent, self.metric))
 
     @property
     def top(self) -> VariantResults:
@@ -48,11 +58,17 @@ class Leader:
 
     @property
     def score(self) -> str:
+        if tally := self.tally:
+            return number(tally.mean_return) if has_stakes([self.result]) else str(tally)
         return score(self.top, self.metric)
 
     @property
     def basis(self) -> str:
-        return f"{column_title(self.metric)}, {counted(len(self.result.finished), 'seed')}"
+        what = column_title(self.metric)
+        if self.tally:
+            what = "mean return" if has_stakes([self.result]) else "games"
+            what = f"RL's {what} against {quoted(self.opponent)}"
+        return f"{what}, {counted(len(self.result.finished), 'seed')}"
 
     @property
     def has_secrets(self) -> bool:
@@ -156,6 +172,7 @@ def _with_baselines(leader: Leader, comparison: Comparison) -> Leader:
     elif all(gain.sign or gain.low == gain.high for gain in deciding):
         status = "Tied with a baseline"
     baseline = top if top.baseline else None
+    leader = replace(leader, opponent=next(iter(gains)).name)
     return replace(
         leader, status=status, decided=decided, metric=comparison.column, baseline=baseline
     )
@@ -164,6 +181,6 @@ def _with_baselines(leader: Leader, comparison: Comparison) -> Leader:
 def _use(table: Table, leaders: list[Leader]) -> str:
     if len(leaders) > 1 or table.stored.versions:
         return "To go on with a top variant, copy its settings from the end of this page."
-    trial = max(leaders[0].result.finished, key=lambda t: t["final_return"] or 0)["trial"]
+    trial = best_trial(table.stored, leaders[0].result.finished)
     whose = "RL's" if leaders[0].baseline else "its"
     return f"To try the policy of {whose} best seed: `rlsweep evaluate DIR --trial {trial}`."

@@ -3,7 +3,7 @@
 from typing import Any
 
 from rlsweep.analysis.table import Table
-from rlsweep.analysis.traces import RETURN, Source, of_episodes
+from rlsweep.analysis.traces import RATING, RETURN, Source, of_episodes
 from rlsweep.analysis.variants import Row, VariantResults
 from rlsweep.analysis.wording import score
 from rlsweep.report.canvas import INK, SOFT, Spec, layer
@@ -24,6 +24,8 @@ def shared_baselines(
 
 def flat_lines(table: Table, results: list[VariantResults], source: Source, y: str) -> list[Row]:
     """Baselines play the env that scores, and the target is one of the env that trains."""
+    if y == RATING:
+        return [{"label": "random", "y": 0, "baseline": False}]
     same_env = all(result.scored_as_trained for result in results)
     column, lines = "final_return" if y == RETURN else y, []
     if of_episodes(y) and (source == "evaluation" or same_env):
@@ -32,7 +34,7 @@ def flat_lines(table: Table, results: list[VariantResults], source: Source, y: s
             for b in shared_baselines(table, results, column)
             if (mean := b.mean(column)) is not None
         ]
-    target, *others = {result.variant.target_return for result in results}
+    target, *others = {None if s.is_game else s.variant.target_return for s in results}
     if y == RETURN and (source == "training" or same_env) and target is not None and not others:
         lines.append({"label": "target", "y": target, "baseline": False})
     return lines

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from rlsweep.analysis.curves import SMOOTHING, BandKind, Curves
+from rlsweep.analysis.curves import SMOOTHING, BandKind, Curves, are_games
 from rlsweep.analysis.ranking import Ranking
 from rlsweep.analysis.table import Table
-from rlsweep.analysis.traces import RETURN, Axis
+from rlsweep.analysis.traces import RETURN, Axis, Source
 from rlsweep.analysis.variants import Row, VariantResults, distinct
 
 # Hues that stay apart under the common kinds of colour blindness.
@@ -51,6 +51,7 @@ class Subject:
     by: str | None = None
     panels: str | None = None
     columns: int | None = None
+    source: Source = "training"
     y: str = RETURN
     smoothing: float = SMOOTHING
     band: BandKind | None = None
@@ -62,6 +63,10 @@ class Subject:
     @cached_property
     def curves(self) -> Curves:
         return Curves(self.table.stored)
+
+    @property
+    def of_games(self) -> bool:
+        return are_games(self.table.results)
 
     def scope(self, ranking: Ranking) -> str:
         return ranking.env if len(self.table.rankings) > 1 else ""

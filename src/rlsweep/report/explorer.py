@@ -4,7 +4,7 @@ import numpy as np
 
 from rlsweep.analysis.curves import FEWEST_RECORDS, SMOOTHING, SeedTraces, default_band
 from rlsweep.analysis.estimates import t_quantile
-from rlsweep.analysis.traces import AXES, POINTS, RETURN, SOURCES, Source, of_episodes
+from rlsweep.analysis.traces import AXES, POINTS, RATING, RETURN, SOURCES, Source, of_episodes
 from rlsweep.analysis.variants import Row, VariantResults, distinct
 from rlsweep.analysis.wording import is_share
 from rlsweep.report.baseline_charts import flat_lines
@@ -50,7 +50,7 @@ def explorer_data(subject: Subject) -> Row | None:
         {
             "key": f"{source} {y}",
             "group": source.title() if of_episodes(y) else "Training health",
-            "title": curve_title(source, y),
+            "title": curve_title(source, y, subject.of_games),
             "meaning": curve_meaning(source, y),
             "share": is_share(y),
             "ends": _last_value(source, y),
@@ -132,13 +132,13 @@ def _last_value(source: Source, y: str) -> str | None:
     """The column of the table that the curve ends at."""
     if y == RETURN:
         return "train return" if source == "training" else "final return"
-    shown = y == "success_rate" or y.startswith("info.")
+    shown = y in ("success_rate", RATING) or y.startswith("info.")
     return heading(y) if source == "evaluation" and shown else None
 
 
 def _first_figure(subject: Subject, figures: list[tuple[Source, str]]) -> str:
     """Training return, unless the variants were ranked on something else as it cannot compare."""
-    choices = [("training", RETURN)]
+    choices = [("training", RETURN), ("evaluation", RATING)]
     if rankings := subject.table.rankings:
         metric = rankings[0].metric
         if of_episodes(metric):

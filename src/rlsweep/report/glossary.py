@@ -1,6 +1,6 @@
 """What each recorded figure is called, and how to read it."""
 
-from rlsweep.analysis.traces import RETURN, Source, of_episodes
+from rlsweep.analysis.traces import RATING, RETURN, Source, of_episodes
 
 COLUMNS = {
     "env_steps": "Env steps",
@@ -8,6 +8,7 @@ COLUMNS = {
     "gradient_steps": "Gradient steps",
     "final_return": "Final return",
     "best_return": "Best policy's return",
+    "match_return": "Match return",
     "test_return": "Test return",
     "train_return": "Train return",
     "auc": "Area under the training curve (auc)",
@@ -23,6 +24,17 @@ EPISODES = {
     "episode_length": ("episode length", "The env steps in an episode."),
     "success_rate": ("success rate", "The share of episodes that ended with is_success."),
 }
+GAMES = {
+    RETURN: "Return",
+    "outcome.win": "Win rate",
+    "outcome.draw": "Draw rate",
+    "outcome.loss": "Loss rate",
+}
+"""In a competitive game these are of evaluation, which is against random play."""
+_RATING = (
+    "Strength on the Elo scale, from games against random play, which is 0, and against the "
+    "trial's own earlier policies."
+)
 HEALTH = {
     "entropy": ("Entropy", "How random the policy is, in nats. An early drop ends exploration."),
     "approx_kl": ("Approximate KL", "How far the updates of one round moved the policy."),
@@ -51,13 +63,19 @@ def column_title(column: str) -> str:
     return COLUMNS.get(column, column)
 
 
-def curve_title(source: Source, y: str) -> str:
+def curve_title(source: Source, y: str, game: bool = False) -> str:
+    if y == RATING:
+        return "Rating"
+    if game and y in GAMES:
+        return f"{GAMES[y]} against random play"
     if y in EPISODES:
         return f"{source.title()} {EPISODES[y][0]}"
     return f"{y} in {source}" if of_episodes(y) else HEALTH.get(y, (y,))[0]
 
 
 def curve_meaning(source: Source, y: str) -> str:
+    if y == RATING:
+        return _RATING
     if y in HEALTH:
         return HEALTH[y][1]
     own = "Your env's own metric, from record_info."

@@ -1,7 +1,7 @@
 """A saved figure of curves: a panel for each env or value of a setting, under one key."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from rlsweep.analysis.across_envs import shared_names
 from rlsweep.analysis.curves import BandKind, Curve, default_band
 from rlsweep.analysis.effects import value_order
 from rlsweep.analysis.selection import labels
-from rlsweep.analysis.traces import Axis, Source
+from rlsweep.analysis.traces import RATING, Axis, Source
 from rlsweep.analysis.variants import Row, VariantResults, distinct, grouped
 from rlsweep.analysis.wording import is_share, setting
 from rlsweep.report.baseline_charts import flat_lines
@@ -40,11 +40,15 @@ class Panel:
 
 
 def curves(subject: Subject) -> list[Figure]:
-    return _figures(subject, "training")
+    return _figures(subject, subject.source)
 
 
 def evaluation(subject: Subject) -> list[Figure]:
     return _figures(subject, "evaluation")
+
+
+def rating(subject: Subject) -> list[Figure]:
+    return _figures(replace(subject, y=RATING), "evaluation")
 
 
 def curve_names(subject: Subject, source: Source) -> list[str]:
@@ -188,7 +192,10 @@ def _figures(subject: Subject, source: Source) -> list[Figure]:
             in_row = legend_columns(key, wide * columns - margin, subject.font_size)
             chart = curve_chart(points, view, in_row, len(lines), key="view_0")
             x, y = chart["encoding"].values()
-            x["title"], y["title"] = column_title(axis), curve_title(source, subject.y)
+            x["title"], y["title"] = (
+                column_title(axis),
+                curve_title(source, subject.y, subject.of_games),
+            )
             x["scale"]["domain"] = [0, max((point["x"] for point in points), default=1)]
             if panel.title:
                 chart["title"] = panel_title(panel.title, subject.font_size, said)

@@ -16,6 +16,7 @@ from rlsweep.analysis.wording import Cell, cell_text, quoted
 from rlsweep.errors import StorageError
 from rlsweep.report import (
     aggregate_charts,
+    game_charts,
     provenance,
     scaling_charts,
     score_charts,
@@ -167,10 +168,15 @@ def _evidence(subject: Subject, found: SweepFindings, opening: Answer) -> list[S
         for index, block in enumerate(blocks[: len(table.rankings)])
     ]
     workers = _scaling(subject, found)
+    contenders = [result for ranking in table.rankings for result in ranking.contenders]
     # Where all variants learned the same, the workers are the point.
     identical = all(len(ranking.contenders) < 2 for ranking in table.rankings)
     return [
         *(workers + ranked if identical else ranked + workers),
+        Section(
+            "Games", found.games, [*game_charts.cross_tables(subject), *game_charts.sides(subject)]
+        ),
+        Section("Each role", blocks=[replace(tables.role_block(contenders), title="")]),
         Section(
             "Across envs",
             found.across_envs,

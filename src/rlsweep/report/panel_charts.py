@@ -30,13 +30,13 @@ COLUMNS = 5
 
 
 def seeds(subject: Subject) -> list[Figure]:
-    figures, axis, y = [], subject.axes[0], subject.y
+    figures, axis, source, y = [], subject.axes[0], subject.source, subject.y
     ranked = [entry.result for ranking in subject.table.rankings for entry in ranking.entries]
-    found = scopes(distinct(ranked), "training", y)
+    found = scopes(distinct(ranked), source, y)
     for scope, results in found.items():
         rows = []
         for place, result in enumerate(results[:MOST_PANELS]):
-            if curve := subject.curves.curve([result], "training", axis, y, subject.smoothing):
+            if curve := subject.curves.curve([result], source, axis, y, subject.smoothing):
                 panel = _panel(subject.labels.get(result.name, curve_name(result)), place)
                 lines = [curve.mean, *curve.heights[:MOST_SEEDS]]
                 rows += [
@@ -50,7 +50,7 @@ def seeds(subject: Subject) -> list[Figure]:
             {"flatten": ["x", "y"]},
             x=_x(axis),
             y=quantity(
-                "y", curve_title("training", y), number_axis(is_share(y), tickCount=3), zero=False
+                "y", curve_title(source, y), number_axis(is_share(y), tickCount=3), zero=False
             ),
             detail={"field": "seed"},
             opacity={"condition": {"test": "datum.seed", "value": 0.35}, "value": 1},

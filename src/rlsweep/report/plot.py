@@ -22,6 +22,7 @@ from rlsweep.errors import InputError
 from rlsweep.report import (
     aggregate_charts,
     curve_charts,
+    game_charts,
     overlay_charts,
     panel_charts,
     scaling_charts,
@@ -45,11 +46,15 @@ from rlsweep.spelling import closest
 _WORKERS = "finished trials at two worker counts"
 _ENVS = "two choices of settings, each run on several envs"
 _SEARCH = "a search with scored candidates"
+_GAME = "an evaluated trial of a competitive game"
 FIGURES: dict[str, tuple[Callable[[Subject], list[Figure]], str]] = {
     "curves": (overlay_charts.curves, "a trial with training episodes"),
     "evaluation": (overlay_charts.evaluation, "a trial with periodic evaluation"),
     "seeds": (panel_charts.seeds, "a trial with training episodes"),
     "ranking": (score_charts.ranking, "a finished trial"),
+    "rating": (overlay_charts.rating, _GAME),
+    "cross-table": (game_charts.cross_tables, f"{_GAME}, with two variants or a baseline"),
+    "sides": (game_charts.sides, _GAME),
     "speedup": (scaling_charts.speedup, _WORKERS),
     "time-split": (scaling_charts.time_split, _WORKERS),
     "effects": (score_charts.effects, "a swept setting that changes what is learned"),
@@ -63,14 +68,16 @@ FIGURES: dict[str, tuple[Callable[[Subject], list[Figure]], str]] = {
     "importance": (search_charts.importance, "a search with enough finished candidates"),
 }
 """Each figure's name, with what draws it and what it needs."""
-_CURVES = ("curves", "evaluation")
+_CURVES = ("curves", "evaluation", "rating")
 _ACROSS = ("across-envs", "profile", "improvement")
+_GAMES = ("cross-table", "sides")
 TAKEN_BY = {
     "columns": (*_CURVES, "across-envs"),
-    **dict.fromkeys(["x", "y"], (*_CURVES, "seeds")),
+    "x": (*_CURVES, "seeds"),
+    "y": ("curves", "evaluation", "seeds"),
     **dict.fromkeys(["by", "panels", "band", "no_seeds"], _CURVES),
     "smoothing": ("curves", "seeds"),
-    "label": (*_CURVES, "seeds", "ranking", "time-split", "outcomes", *_ACROSS),
+    "label": (*_CURVES, "seeds", "ranking", "time-split", "outcomes", *_ACROSS, *_GAMES),
 }
 """The options that only some figures have."""
 PAPER_DPI = 300
@@ -167,10 +174,8 @@ def _subject(stored: StoredSweep, name: str, options: PlotOptions) -> Subject:
         band = _chosen("--band", options.band, list(curve_charts.BANDS))
         subject = replace(subject, band=cast(BandKind, band))
     source: Source = "evaluation" if name == "evaluation" else "training"
-    if options.y:
-        subject = replace(
-            subject, y=subject.curves.resolve(table.results, source, str(options.y), "--y")
-        )
+    source, y = subject.curves.resolve(table.results, source, str(options.y or subject.y), "--y")
+    subject = replace(subject, source=source, y=y)
     if columns := _within("--columns", options.columns, 1, 20):
         subject = replace(subject, columns=int(columns))
     if options.by:
@@ -178,7 +183,7 @@ def _subject(stored: StoredSweep, name: str, options: PlotOptions) -> Subject:
     if options.panels:
         subject = replace(subject, panels=resolve_key(options.panels, table.results, "--panels"))
     names = [result.name for result in table.results]
-    if name == "ranking":
+    if name in ("ranking", *_GAMES):
         names = list(dict.fromkeys(entry.result.name for entry in table.standings))
     elif name in _CURVES:
         names = overlay_charts.curve_names(subject, source)

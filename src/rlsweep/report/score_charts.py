@@ -61,6 +61,8 @@ def ranking_figure(subject: Subject, found: Ranking, scope: str = "") -> Figure 
     ]
     note = "Dots are means, bars 95% confidence intervals and ticks single seeds."
     note += MISSED * (metric in WHOLE_RUN)
+    if metric == "final_return" and any(result.is_game for result in shown):
+        note += " The returns are against random play."
     if found.sequential and found.sequential.maximum is not None:
         note += " Worse also stands for learning more slowly, by auc."
     if len(found.contenders) > len(shown):

@@ -6,9 +6,10 @@ from itertools import zip_longest
 
 from rlsweep.analysis.across_envs import Overall
 from rlsweep.analysis.effects import Effect
+from rlsweep.analysis.games import has_stakes
 from rlsweep.analysis.paired import Difference
 from rlsweep.analysis.ranking import RankedVariant
-from rlsweep.analysis.table import Table
+from rlsweep.analysis.table import OF_ROLES, Table
 from rlsweep.analysis.variants import Row, VariantResults, figure
 from rlsweep.analysis.wording import (
     Cell,
@@ -20,6 +21,7 @@ from rlsweep.analysis.wording import (
     percent,
     sort_ranks,
 )
+from rlsweep.report import game_tables
 from rlsweep.results.search import CandidateRecord
 from rlsweep.spec.metrics import RANKABLE, RECORDED, RETURNS, TIMINGS, WHOLE_RUN, column_of
 
@@ -32,6 +34,7 @@ KEY = {
     "≥": "≥ and ≤ are bounds: a seed never reached the target.",
     "*": "* Oversubscribed: more workers than cores, or run in process, so timings may be slow.",
     "+": "+ Resumed: timed over more than one run.",
+    **game_tables.KEY,
 }
 TERMS = {
     "final return": "Final return is the mean evaluation return of each trial's {policy} policy.",
@@ -41,12 +44,14 @@ TERMS = {
     "train return": "Train return is that of the last tenth of training, exploration included.",
     "auc": "auc, the area under the training curve, is the return averaged over all of training.",
     "actions": "Evaluation's actions were greedy (always the top one) or sampled as in training.",
+    **game_tables.TERMS,
     "undecided": "undecided: no significant difference from the best.",
 }
 BEST_BY_DEFAULT = "`evaluate` and `export` take a trial's best policy by default, not its last."
 HEADINGS = {
     "final_return": "final return",
     "test_return": "test return",
+    "match_return": "match return",
     "train_return": "train return",
     "steps_per_s": "steps/s",
     "train_time_s": "time",
@@ -97,11 +102,11 @@ def legend(blocks: list[Block]) -> str:
     rows = [row for b in blocks for row in b.rows]
     cells = [cell for row in rows for cell in row.values() if isinstance(cell, Cell)]
     shown = {"≥" if sign == "≤" else sign for cell in cells for sign in cell.signs}
-    signs = [text for sign, text in KEY.items() if sign in shown]
     used = {heading(key) for row in rows for key in row if key != "actions"}
     used |= {row.get("verdict") or "" for row in rows}
     used |= {"actions" for row in rows if row.get("actions") not in (None, "greedy")}
     policy = blocks[0].policy if blocks else "last"
+    signs = [text.format(policy=policy) for sign, text in KEY.items() if sign in shown]
     terms = [text.format(policy=policy) for term, text in TERMS.items() if term in used]
     if policy == "last" and used & {"final return", "success"}:
         terms.insert("final return" in used, BEST_BY_DEFAULT)
@@ -115,14 +120,15 @@ def variant_blocks(table: Table, extra: tuple[str, ...] = ()) -> list[Block]:
         title = "Finalists, trained again on other seeds" if table.stored.search else ""
         speed = ["auc"] if ranking.sequential and ranking.sequential.maximum is not None else []
         entries = table.standings_of(ranking)
-        rows = [_variant(table, entry, (ranking.metric, *speed, *extra)) for entry in entries]
+        stakes = has_stakes(ranking.contenders)
+        rows = [_variant(table, e, (ranking.metric, *speed, *extra), stakes) for e in entries]
         if not ranking.shares("final_return"):
             for entry, row in zip(entries, rows, strict=True):
                 row["variant"] += f" on {entry.result.variant.scoring_env}" * entry.result.baseline
         # Returns under different rewards are not even shown side by side.
         apart = {heading(c) for c in (*RETURNS, "test_return", *WHOLE_RUN) if not ranking.shares(c)}
         rows = [{key: cell for key, cell in row.items() if key not in apart} for row in rows]
-        keep = ("train return",) * any(entry.result.finished for entry in ranking.entries)
+        keep = ("train return",) * any(_has_trained(e.result) for e in ranking.entries)
         blocks.append(block(ranking.env if len(table.rankings) > 1 else title, rows, keep))
     if table.searched:
         rows = [_candidate(table, result) for result in table.searched]
@@ -136,7 +142,9 @@ def trial_block(table: Table) -> Block:
         {
             **{key: trial[key] for key in ("trial", "variant", "seed", "status")},
             "env steps": _show(number, trial["env_steps"]),
+            "match return": _show(number, trial.get("match_return")),
             "final return": _show(number, trial["final_return"]),
+            "rating": _show(number, trial["rating"]),
             "test return": _show(number, trial.get("test_return")),
             "actions": results[trial["variant"]].actions_of(trial),
             "cut off": _show(percent, trial["cut_rate"] or None),
@@ -146,7 +154,11 @@ def trial_block(table: Table) -> Block:
         }
         for trial in table.trial_rows()
     ]
-    return block("", rows, ("train return",) * any(result.finished for result in table.results))
+    return block("", rows, ("train return",) * any(map(_has_trained, table.results)))
+
+
+def role_block(results: list[VariantResults]) -> Block:
+    return block("Each role", game_tables.role_rows(results))
 
 
 def effect_block(effects: list[Effect]) -> Block:
@@ -228,22 +240,23 @@ def heading(column: str) -> str:
 
 
 def _chosen(row: Row, result: VariantResults | None, column: str) -> object:
-    if result and (column in (*RANKABLE, "test_return") or column.startswith(RECORDED)):
+    if result and (column in (*RANKABLE, "test_return", "rating") or column.startswith(RECORDED)):
         return score(result, column)
     name, value = column.removesuffix("_low").removesuffix("_high"), row.get(column)
     if value is None:
         return None
-    if is_share(name):
+    if is_share(name) or name.startswith(("match_points", "win_rate.", "draw_rate.", "loss_rate.")):
         return _show(percent, value)
     if name.endswith("_s") and "." not in name:
         flags = marks(row) if MARKS.keys() <= row.keys() else ""
         unit = " s" * (name != "steps_per_s")
         return Cell(number(value) + unit + flags, value, *flags)
-    measured = name in (*RANKABLE, "test_return", "rl_gain") or name.startswith(RECORDED)
+    measured = name in (*RANKABLE, "test_return", "rl_gain", "rating")
+    measured |= name.startswith((*RECORDED, *OF_ROLES, "return_against."))
     return _show(number, value) if measured else value
 
 
-def _variant(table: Table, entry: RankedVariant, columns: tuple[str, ...]) -> Row:
+def _variant(table: Table, entry: RankedVariant, columns: tuple[str, ...], stakes: bool) -> Row:
     result = entry.result
     done, planned = len(result.finished), len(result.trials)
     candidate = None if result.baseline else table.candidates.get(result.name)
@@ -256,9 +269,10 @@ def _variant(table: Table, entry: RankedVariant, columns: tuple[str, ...]) -> Ro
         "failed": result.count("failed") or None,
         "in the search": candidate and candidate.variant,
         "search score": search_score(table, candidate),
-        "final return": figure(result, "final_return"),
+        **game_tables.game_cells(result, stakes),
+        "final return": None if result.is_game else figure(result, "final_return"),
         "test return": figure(result, "test_return"),
-        "RL's gain": _gain(table.gains.get(result)),
+        "RL's gain": None if result.is_game else _gain(table.gains.get(result)),
         "actions": result.actions,
         "cut off": _show(percent, result.mean("cut_rate") or None),
         "train return": train or _show(number, result.mean("train_return")),
@@ -273,6 +287,11 @@ def _variant(table: Table, entry: RankedVariant, columns: tuple[str, ...]) -> Ro
     return row | {"verdict": "worse (auc)" if slower else entry.verdict}
 
 
+def _has_trained(result: VariantResults) -> bool:
+    """Whether it should have a train return. In a game that would be against itself."""
+    return bool(result.finished) and not result.is_game
+
+
 def _gain(found: Difference | None) -> Cell | None:
     if found is None:
         return None
@@ -285,6 +304,8 @@ def _endings(result: VariantResults, interval: bool) -> Row:
     success = result.mean("success_rate")
     if success is not None:
         return {"success": figure(result, "success_rate") if interval else _show(percent, success)}
+    if result.is_game:
+        return {}
     columns = [key for key in (result.finished or [{}])[0] if key.startswith("outcome.")]
     shares = sorted(
         ((result.mean(c) or 0, c.removeprefix("outcome.")) for c in columns), reverse=True

@@ -37,13 +37,15 @@ def show_variants(
     """The table, and its findings as notes; ``scaling`` adds its headlines."""
     found = SweepFindings(table)
     blocks = [replace(block, policy=policy) for block in tables.variant_blocks(table)]
+    roles = tables.role_block([r.contenders[0] for r in table.rankings if r.contenders])
+    blocks += [roles] * bool(roles.rows)
     if len(found.overall) > 1:
         blocks.append(tables.overall_block(found.overall))
     notes(to, opening := [*found.demonstrations, *found.baselines, *found.problems])
     print(end="\n" * bool(opening), file=to.err, flush=True)
     _show(table.rows(), blocks, to, columns, [entry.result for entry in table.standings])
     _show_changes(table, to)
-    said = [*found.verdicts, *found.caveats, *found.effects, *found.across_envs]
+    said = [*found.verdicts, *found.games, *found.caveats, *found.effects, *found.across_envs]
     said += [*(found.headlines if scaling else ()), *earlier_trials(table)]
     # With `seeds: auto`, the answer is the last thing on the screen.
     notes(to, sorted(said, key=lambda finding: finding.kind == "auto_seeds"))
