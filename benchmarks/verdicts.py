@@ -1,6 +1,6 @@
 """How often verdicts are wrong: ``python benchmarks/verdicts.py [NAME ...]``.
 
-``fixed``, ``power``, ``claims``, ``waves`` and ``baselines`` simulate, from fixed seeds.
+``fixed``, ``power``, ``claims``, ``waves``, ``baselines`` and ``games`` simulate, from fixed seeds.
 ``real`` and ``grid`` train.
 """
 
@@ -12,7 +12,16 @@ from harness import ROOT, measured, run_chosen, verdict
 from rlsweep.analysis.significance import beaten
 
 sys.path.insert(0, str(ROOT / "tests"))
-from simulations import SHAPES, STUDIES, Study, claims_by_kind, false_claims, run_waves, two_humps
+from simulations import (
+    SHAPES,
+    STUDIES,
+    Study,
+    claims_by_kind,
+    false_claims,
+    match_returns,
+    run_waves,
+    two_humps,
+)
 
 VARIANTS, SEEDS, MOST_SEEDS = (2, 3, 6, 10, 20), (3, 5, 10), 30
 REAL_SEEDS = 60
@@ -112,6 +121,17 @@ def baselines():
         show(f"a gap of {gap} is found for the best of 10, on a test env", rates(**study))
 
 
+def games():
+    rng = np.random.default_rng(0)
+    for seeds in SEEDS:
+        rates = [
+            false_claims(match_returns(rng, k, seeds) for _ in range(8000 // k)) for k in VARIANTS
+        ]
+        _rates(f"false claims by match return, {seeds} seeds, {VARIANTS} variants", rates)
+    rate = false_claims(match_returns(rng, 2, 5, panel=False) for _ in range(4000))
+    print(f"| the same if 2 variants of 5 seeds met only each other | {rate:.1%} | | |", flush=True)
+
+
 def real():
     """One arm setting whose seeds sometimes stall, dealt at random into made-up variants."""
     experiment = {
@@ -153,4 +173,4 @@ def grid():
 
 
 if __name__ == "__main__":
-    run_chosen({f.__name__: f for f in (fixed, power, claims, waves, baselines, real, grid)})
+    run_chosen({f.__name__: f for f in (fixed, power, claims, waves, baselines, games, real, grid)})

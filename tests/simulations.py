@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 from synthetic import Variant
 
 from rlsweep.analysis.effects import effects
@@ -13,6 +14,7 @@ from rlsweep.analysis.sequential import after_look
 from rlsweep.analysis.significance import beaten
 from rlsweep.analysis.table import Table
 from rlsweep.results.frames import StoredSweep
+from rlsweep.results.matches import PANEL_SIZE
 from rlsweep.results.records import Manifest, Summary, SweepRecord
 from rlsweep.results.seeds import SequentialTest
 from rlsweep.spec.seeds import AutoSeeds
@@ -45,6 +47,22 @@ SHAPES = {
 def false_claims(sweeps):
     """The share of sweeps [sweep, variant, seed] in which some variant is called worse."""
     return float(np.mean([beaten(sweep).any() for sweep in sweeps]))
+
+
+def match_returns(rng, variants, seeds, panel=True, spread=1.0, cycles=0.5, games=8):
+    """[variant, seed] in one sweep of a game whose variants are all alike.
+
+    Trials differ in strength by ``spread`` logits, and by ``cycles`` in who suits whom. Without
+    the ``panel``, each meets only the trials of the other variants.
+    """
+    count = variants * seeds
+    strength, suits = rng.normal(0, spread, count), np.triu(rng.normal(0, cycles, (count, count)))
+    wins = rng.binomial(games, expit(strength[:, None] - strength + suits - suits.T))
+    variant, seed = np.divmod(np.arange(count), seeds)
+    members = np.lexsort([rng.random(count), seed])[:PANEL_SIZE]
+    meets = np.isin(np.arange(count), members) & ~np.eye(count, dtype=bool)
+    meets = meets if panel else variant[:, None] != variant
+    return np.average(2 * wins / games - 1, axis=1, weights=meets).reshape(variants, seeds)
 
 
 @dataclass(frozen=True)

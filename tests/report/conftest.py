@@ -3,6 +3,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from made_up_games import Game, write_game
 from synthetic import MARKUP, Variant, grid, puzzle, search, worker_study, write_sweep
 
 from rlsweep.results.versions import open_sweeps
@@ -48,5 +49,11 @@ def sweeps(tmp_path_factory):
         "search": write_sweep(root / "search", candidates, search=record),
         "ragged": write_sweep(root / "ragged", ragged()),
         "grid": write_sweep(root / "grid", twelve),
+        "game": write_game(
+            root / "game",
+            {"lr=0.001": 3, f"lr=0.01 {MARKUP}": 2},
+            Game(sides=("X", MARKUP), first_move=1),
+            baselines={"rule": 1, MARKUP: 4},
+        ),
         "real": open_sweeps([real]),
     }

@@ -8,8 +8,9 @@ import pytest
 from synthetic import MARKUP
 
 from rlsweep.analysis.curves import Curves
+from rlsweep.analysis.games import head_to_head
 from rlsweep.analysis.table import Table
-from rlsweep.analysis.wording import number
+from rlsweep.analysis.wording import number, percent
 from rlsweep.report.page import write_report
 
 pytestmark = pytest.mark.slow
@@ -102,7 +103,7 @@ def column(table, heading):
     return [text.strip() for text in table.locator(f"td:nth-child({index + 1})").all_inner_texts()]
 
 
-@pytest.mark.parametrize("name", ["everything", "search", "ragged"])
+@pytest.mark.parametrize("name", ["everything", "search", "ragged", "game"])
 def test_everything_is_drawn_and_fits_a_laptop_a_phone_and_paper(visit, sweeps, name):
     page = visit(name)
     assert page.locator("h1").inner_text() == sweeps[name].sweep.name
@@ -120,6 +121,15 @@ def test_everything_is_drawn_and_fits_a_laptop_a_phone_and_paper(visit, sweeps, 
         sizes = "charts => charts.map(svg => svg.clientWidth / svg.width.baseVal.value)"
         assert min(page.locator(".chart svg").evaluate_all(sizes)) > 0.85
     assert page.locator("img").count() == 0
+
+
+def test_a_game_opens_with_the_rating_and_shows_the_cross_table(visit, sweeps):
+    page, (best, other) = visit("game"), Table.of(sweeps["game"]).results
+    assert control(page, "figure").input_value() == "evaluation rating"
+    assert readout(page)[best.name][0] == number(best.mean("rating"))
+    assert "Training return" not in control(page, "figure").inner_text()
+    cells = page.locator("[data-name=Games]").first.locator(".role-mark text").all_text_contents()
+    assert cells[0] == percent(head_to_head(best, other).points)
 
 
 def test_a_worker_study_opens_with_the_cause(visit):

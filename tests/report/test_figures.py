@@ -21,6 +21,7 @@ pytestmark = pytest.mark.slow
 @pytest.mark.parametrize("name", FIGURES)
 def test_each_figure_is_valid_and_can_be_saved(sweeps, tmp_path, name):
     stored = sweeps["search" if name.startswith(("search", "importance")) else "everything"]
+    stored = sweeps["game"] if name in ("rating", "cross-table", "sides") else stored
     plot(stored, name, {}).save(tmp_path / "figure.svg")
     drawn = (tmp_path / "figure.svg").read_text()
     assert re.search(r"role-mark[^>]*><path", drawn)

@@ -83,7 +83,9 @@ def _derived_otherwise(table: Table) -> Iterator[Finding]:
         if len({result.variant.env for result in alike}) < 2:
             continue
         derived = set.union(*(set(result.variant.reasons) for result in alike))
-        if keys := [k for k in sorted(derived) if len({repr(r.settings[k]) for r in alike}) > 1]:
+        if keys := [
+            k for k in sorted(derived) if len({repr(r.settings.get(k)) for r in alike}) > 1
+        ]:
             yield Finding(
                 "derived_otherwise",
                 "{variants} also differ in {keys}, whose defaults follow from the env.",

@@ -69,9 +69,9 @@ def opponents(result: VariantResults) -> list[str]:
 
 def has_stakes(results: list[VariantResults]) -> bool:
     """Whether some wins pay more than others, as in poker. A win rate can then mislead."""
-    played = [games for result in results if result.is_game and len(games := games_of(result))]
-    returns = (games.groupby(["side", "outcome"])["episode_return"] for games in played)
-    return any(not np.allclose(each.min(), each.max()) for each in returns)
+    played = (games_of(result) for result in results if result.is_game)
+    sizes = (games["margin"][games["outcome"] != "draw"].abs() for games in played)
+    return any(not np.allclose(size, size.max()) for size in sizes)
 
 
 def margins(result: VariantResults, games: pd.DataFrame, sign: int = 1) -> Gains | None:
