@@ -10,7 +10,6 @@ from rlsweep.analysis.ranking import top_trial
 from rlsweep.analysis.roles import role_scores
 from rlsweep.analysis.summary import SweepFindings
 from rlsweep.analysis.table import Table
-from rlsweep.errors import InputError
 from rlsweep.view import Results
 
 FIVE = (0, 1, 2, 3, 4)
@@ -44,8 +43,7 @@ def test_return_against_oneself_is_not_shown_and_is_no_problem(tmp_path):
     assert "train return" not in text.lower()
     assert SweepFindings(Table.of(results._stored)).problems == []
     assert results.curves()["rating"].iloc[-1] == 525
-    with pytest.raises(InputError, match="not recorded in training"):
-        results.curves(y="outcome.draw")
+    assert results.curves(y="outcome.draw")["outcome.draw"].max() == 0
 
 
 def test_each_baseline_gets_a_verdict_from_the_games_against_it(tmp_path):
@@ -68,7 +66,7 @@ def test_drawing_every_game_against_perfect_play_is_a_tie(tmp_path):
     stored = write_game(tmp_path, {"ppo": 4}, Game(draws_from=3), baselines={"perfect": 9})
     [finding] = SweepFindings(Table.of(stored)).baselines
     assert finding.kind == "rl_ties"
-    assert "0% won, 100% drawn, 0% lost" in finding.text
+    assert "wins 0%, draws 100% and loses 0% of 300 games" in finding.text
     assert "0/100/0" in Results(stored).summary()
 
 

@@ -48,12 +48,11 @@ def _game_verdict(comparison: Comparison, baseline: VariantResults, gain: Differ
         kind, text = "rl_ties", "RL and {baseline} tie: "
     else:
         kind, text = "rl_undecided", "No clear winner between RL and {baseline}: "
-    text += "in {games:#" + "test " * (comparison.column == "test_return") + "game}"
-    text += " (the same {different} over and over)" * (different < len(games))
-    text += " from all sides, {best} has "
-    if has_stakes([comparison.leader]):
-        text += "a mean return of {tally.mean_return:number}, with "
-    text += "{tally}." + " One seed is too few for a verdict." * (gain.seeds < 2)
+    text += "{best} wins {tally.win:percent}, draws {tally.draw:percent} and loses "
+    text += "{tally.loss:percent} of {games:#" + "test " * (comparison.column == "test_return")
+    text += "game}" + " (only {different} of them differ)" * (different < len(games))
+    text += ", for a mean return of {tally.mean_return:number}" * has_stakes([comparison.leader])
+    text += "." + " One seed is too few for a verdict." * (gain.seeds < 2)
     figures = {"tally": tally, "games": len(games), "different": different, "gain": gain}
     return Finding(kind, text, best=comparison.leader, baseline=baseline, **figures)
 

@@ -134,15 +134,17 @@ class Curves:
     ) -> tuple[Source, str]:
         """A key of ``record_info`` may be given without its ``info.``.
 
-        In a game the rating stands in for the training return.
+        In a game the rating stands in for the training return, and outcomes are of evaluation.
         """
         if are_games(results) and (y == RATING or (source, y) == ("training", RETURN)):
             return "evaluation", RATING
+        if are_games(results) and y.startswith("outcome."):
+            source = "evaluation"
         if y == RETURN:
             return source, y
         known = list(dict.fromkeys([RETURN, *self.recorded(results, source)]))
         # The table gives a share of 0 to what a trial never saw, even if none saw it here.
-        never = "cut_rate", RATING
+        never = "cut_rate", "match_points", RATING
         known += [y for y in self._stored.trials if of_episodes(y) and y not in (*known, *never)]
         if found := [column for column in (y, f"info.{y}") if column in known]:
             return source, found[0]

@@ -48,7 +48,7 @@ def percent(share: float) -> str:
 
 
 def is_share(column: str) -> bool:
-    return column in ("success_rate", "cut_rate") or column.startswith("outcome.")
+    return column in ("success_rate", "cut_rate", "match_points") or column.startswith("outcome.")
 
 
 def score(column: str, value: float) -> str:

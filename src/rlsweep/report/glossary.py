@@ -9,6 +9,7 @@ COLUMNS = {
     "final_return": "Final return",
     "best_return": "Best policy's return",
     "match_return": "Match return",
+    "match_points": "Share of the points in matches",
     "test_return": "Test return",
     "train_return": "Train return",
     "auc": "Area under the training curve (auc)",

@@ -50,7 +50,10 @@ def seeds(subject: Subject) -> list[Figure]:
             {"flatten": ["x", "y"]},
             x=_x(axis),
             y=quantity(
-                "y", curve_title(source, y), number_axis(is_share(y), tickCount=3), zero=False
+                "y",
+                curve_title(source, y, subject.of_games),
+                number_axis(is_share(y), tickCount=3),
+                zero=False,
             ),
             detail={"field": "seed"},
             opacity={"condition": {"test": "datum.seed", "value": 0.35}, "value": 1},

@@ -245,7 +245,7 @@ def _chosen(row: Row, result: VariantResults | None, column: str) -> object:
     name, value = column.removesuffix("_low").removesuffix("_high"), row.get(column)
     if value is None:
         return None
-    if is_share(name) or name.startswith(("match_points", "win_rate.", "draw_rate.", "loss_rate.")):
+    if is_share(name) or name.startswith(("win_rate.", "draw_rate.", "loss_rate.")):
         return _show(percent, value)
     if name.endswith("_s") and "." not in name:
         flags = marks(row) if MARKS.keys() <= row.keys() else ""

@@ -20,7 +20,8 @@ WHOLE_RUN = {
     "gradient_steps_to_target": "gradient_steps",
 }
 TIMINGS = ("steps_per_s", "train_time_s", "time_to_target_s")
-RANKABLE = (*RETURNS, "match_return", "success_rate", *WHOLE_RUN, "steps_per_s", "train_time_s")
+MATCHES = ("match_return", "match_points")
+RANKABLE = (*RETURNS, *MATCHES, "success_rate", *WHOLE_RUN, "steps_per_s", "train_time_s")
 RECORDED = ("outcome.", "info.")
 ON_TRAINING_REWARD = ("train_return", "auc", *WHOLE_RUN)
 _OTHER_NAMES = {"area_under_curve": "auc", "time_to_target": "time_to_target_s"}
@@ -42,7 +43,7 @@ def lower_wins(by: str) -> bool:
 def require_recorded(by: str, settings: Settings, place: str) -> None:
     """Refuse a column that trials with these settings would not have."""
     column = column_of(by)
-    evaluated = column in ("final_return", "best_return", "match_return", "success_rate")
+    evaluated = column in ("final_return", "best_return", "success_rate", *MATCHES)
     if settings.evaluation is None and (evaluated or column.startswith(RECORDED)):
         raise InputError(place, f"{column} needs evaluation.", "Turn it on, or use train_return.")
     if column.startswith("info.") and (key := column[5:]) not in settings.record_info:

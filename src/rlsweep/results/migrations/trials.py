@@ -20,7 +20,7 @@ def lifted_manifest(store: Store, trial: Trial[VariantRecord], manifest: Manifes
     if summary.greedy is None and summary.final_return is not None:
         figures["greedy"] = bool(trial.variant.greedy)
     is_missing = summary.train_return is None and summary.episodes and not summary.lessons
-    if manifest.status == "finished" and is_missing:
+    if manifest.status == "finished" and is_missing and not trial.variant.sides:
         with suppress(StorageError):
             if len(episodes := store.rows(trial.id, "episodes", ["env_steps", "episode_return"])):
                 figures["train_return"] = train_return(episodes, summary.env_steps)
