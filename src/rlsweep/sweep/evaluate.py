@@ -149,7 +149,10 @@ def record_video(
     check_video_path(path)
     trial = find_trial(scoring.store, trial_id, checkpoint)
     policy, first = scoring.policy(trial, checkpoint), range(min(episodes, scoring.episodes))
-    with scoring.opened(trial, "rgb_array") as env, writing(path):
+    with scoring.opened(trial) as env:
+        modes = env.env.metadata.get("render_modes", ())
+    mode = "ansi" if "ansi" in modes and "rgb_array" not in modes else "rgb_array"
+    with scoring.opened(trial, mode) as env, writing(path):
         return film(policy, env, first, path, sample=not policy.greedy)
 
 
