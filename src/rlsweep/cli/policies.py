@@ -156,7 +156,7 @@ def _readable(row: dict[str, Any]) -> dict[str, Any]:
     from rlsweep.analysis.wording import number, percent
 
     def cell(key: str, value: Any) -> Any:
-        if key == "success_rate" or key.startswith("outcome."):
+        if key.partition(".")[0].endswith("_rate") or key.startswith("outcome."):
             return percent(value)
         return number(value) if isinstance(value, float) else value
 

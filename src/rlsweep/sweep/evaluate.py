@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rlsweep.errors import RlsweepError
 from rlsweep.evaluation.video import check_video_path, film
+from rlsweep.networks.policy import Policy
 from rlsweep.redaction import masked_text
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.outputs import writing
@@ -15,6 +17,8 @@ from rlsweep.results.records import Kind, VariantRecord
 from rlsweep.results.scores import Score, scores_of
 from rlsweep.results.store import Store
 from rlsweep.results.summary import score_figures
+from rlsweep.spec.settings import RANDOM
+from rlsweep.spec.trial import Trial
 from rlsweep.sweep.rescoring import Rescoring, Rows, are_identical
 from rlsweep.sweep.stored_policies import WHICH, find_trial, policy_of
 
@@ -48,7 +52,10 @@ class Rescored(StoredSweep):
 def evaluate_trial(
     scoring: Rescoring, trial_id: str | None, checkpoint: str
 ) -> tuple[Rows, list[str]]:
-    """A row for a trial, by default the top one, then one per baseline; and the notes."""
+    """A row for a trial, by default the top one, then one per baseline; and the notes.
+
+    In a game every row is the trial's, against random play and then against each baseline.
+    """
     store, sets = scoring.store, scoring.changes
     trial = find_trial(store, trial_id, checkpoint)
     variant, policy = trial.variant, scoring.policy(trial, checkpoint)
@@ -58,13 +65,13 @@ def evaluate_trial(
         scoring.sample and variant.greedy and policy_of(store, trial.id, checkpoint).greedy
     ):
         recorded = None  # It is a score of another kind.
-    row = {
+    names = {
         "trial": trial.id,
         "variant": masked_text(variant.name),
         "seed": trial.seed,
         "checkpoint": checkpoint,
-        **_figures(rows, recorded, scoring.env(variant).record_info),
     }
+    record_info = scoring.env(variant).record_info
     how = "greedy actions (no exploration)" if policy.greedy else "sampled actions"
     where = variant.scoring_env.removesuffix(" (sampled)")
     where += f", changed by {', '.join(sets)}" if sets else ""
@@ -75,15 +82,36 @@ def evaluate_trial(
         notes.append(f"This trial {_CHOSEN} `--all` scores every trial.")
     if are_identical(rows):
         notes.append(f"All {scoring.episodes} episodes are identical, {_ONE_EPISODE}")
+    if variant.sides:
+        games, left_out = _against_baselines(scoring, trial, policy)
+        notes.append("It takes each side in turn. Its baselines are its opponents.")
+        return [
+            names | {"opponent": name} | _game_figures(played, record_info)
+            for name, played in {RANDOM: rows, **games}.items()
+        ], [*notes, *left_out]
+    row = names | _figures(rows, recorded, record_info)
     baselines, left_out = scoring.play_baselines(trial)
     others = [
         {**dict.fromkeys(row), "variant": name, "seed": trial.seed}
-        | _figures(played, None, scoring.env(variant).record_info)
+        | _figures(played, None, record_info)
         for name, played in baselines.items()
     ]
     if others:
         notes.append("The rows without a trial are baselines, which played the same episodes.")
     return [row, *others], [*notes, *left_out]
+
+
+def _against_baselines(
+    scoring: Rescoring, trial: Trial[VariantRecord], policy: Policy
+) -> tuple[dict[str, Rows], list[str]]:
+    """A game's episodes against each, and a note on each that could not play."""
+    games, notes = {}, []
+    for name in (name for name in trial.variant.baselines if name != RANDOM):
+        try:
+            games[name] = scoring.play_against(trial, policy, name)
+        except RlsweepError as error:
+            notes.append(f"The baseline {name} is left out. {error}")
+    return games, notes
 
 
 def evaluate_all(scoring: Rescoring, checkpoint: str) -> tuple[StoredSweep, list[str]]:
@@ -103,12 +131,12 @@ def evaluate_all(scoring: Rescoring, checkpoint: str) -> tuple[StoredSweep, list
         notes.append(
             f"In {same} of {len(played)} trials all episodes are identical, {_ONE_EPISODE}"
         )
-    rescored, left_out = _with_baselines(scoring, stored, played)
+    rescored, left_out = _with_baselines(scoring, stored, played, checkpoint)
     return rescored, [*notes, *left_out]
 
 
 def _with_baselines(
-    scoring: Rescoring, stored: StoredSweep, played: dict[str, Rows]
+    scoring: Rescoring, stored: StoredSweep, played: dict[str, Rows], checkpoint: str
 ) -> tuple[Rescored, list[str]]:
     """Each plays once for each env and seed. Returns the notes on those that could not."""
     recorded = {trial.id: trial for trial in scoring.store.sweep().trials}
@@ -118,6 +146,12 @@ def _with_baselines(
     for trial in (trial for trial in stored.sweep.trials if trial.id in played):
         own = _asking(trial.variant, recorded[trial.id].variant.baselines, scoring.episodes)
         wanted = list(scores_of(replace(trial, variant=own), stored.manifests[trial.id]))
+        if opposed := {score: score.opponent.name for score in wanted if score.opponent}:
+            policy = scoring.policy(recorded[trial.id], checkpoint)
+            games, left_out = _against_baselines(scoring, recorded[trial.id], policy)
+            scores |= {score: games.get(name) for score, name in opposed.items()}
+            failed |= {(name, score.env) for score, name in opposed.items() if name not in games}
+            wanted, notes = [score for score in wanted if not score.opponent], notes + left_out
         if any(score not in scores for score in wanted):
             found, left_out = scoring.play_baselines(recorded[trial.id])
             scores |= {score: found.get(str(score.baseline)) for score in wanted}
@@ -156,6 +190,17 @@ def record_video(
         return film(policy, env, first, path, sample=not policy.greedy)
 
 
+def _game_figures(rows: Rows, record_info: tuple[str, ...]) -> dict[str, Any]:
+    figures = score_figures(rows, record_info)
+    return {
+        "episodes": len(rows),
+        **{f"{name}_rate": share for name, share in figures["outcomes"].items()},
+        **{f"win_rate.{side}": own["win"] for side, own in figures["side_outcomes"].items()},
+        "mean_return": figures["final_return"],
+        **{f"info.{key}": mean for key, mean in figures["final_info"].items()},
+    }
+
+
 def _figures(
     rows: list[dict[str, Any]], recorded: float | None, record_info: tuple[str, ...]
 ) -> dict[str, Any]:
@@ -170,6 +215,11 @@ def _figures(
         "recorded_return": recorded,
         "mean_length": float(np.mean([row["episode_length"] for row in rows])),
         "success_rate": figures.get("success_rate"),
+        **{key: _mean(rows, key) for key in rows[0] if key.startswith("return.")},
         **{f"outcome.{name}": share for name, share in figures["outcomes"].items()},
         **{f"info.{key}": mean for key, mean in figures["final_info"].items()},
     }
+
+
+def _mean(rows: Rows, key: str) -> float:
+    return float(np.mean([row[key] for row in rows if key in row]))
