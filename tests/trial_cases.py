@@ -33,6 +33,10 @@ def shown(rule):
     return {"demonstrations": f"{DEMONSTRATORS}:{rule}"}
 
 
+def game(name, **config):
+    return {"env": f"{TOYS.with_name('small_games.py')}:{name}", "env_config": config}
+
+
 _NO_SEED = {"record_info": []}
 DEMONSTRATORS = TOYS.with_name("demonstrators.py")
 MASKED = {"action_mask": True}
@@ -60,3 +64,13 @@ CASES = {
     "sac demonstrations": actor_critic("sac") | shown("steer"),
     "ddpg": actor_critic("ddpg", exploration_noise=[[0, 0.5], [1000, 0.1]]),
 }
+# A pool of one, which changes each round, so an open game's opponent has left it at any resume.
+_CHANGING = _NO_SEED | {"self_play": {"pool_size": 1, "snapshot_every": 1, "latest_share": 0.2}}
+_POOL = _NO_SEED | {"self_play": {"pool_size": 3, "snapshot_every": 200}}
+GAMES = {
+    "self-play": ppo(game("Nim", largest=24)) | _CHANGING,
+    "self-play dqn": dqn(game("Nim")) | _POOL,
+    "self-play roles": ppo(game("Quiz", rivals=True), lstm_size=4) | _POOL | {"overlap": True},
+    "roles dqn": dqn(game("Quiz", continuous=False)) | _NO_SEED,
+}
+ALL_CASES = CASES | GAMES

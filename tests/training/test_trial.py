@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from jobs import assert_same_trial, episodes_of, make_job, policy_of, toy
-from trial_cases import CASES, dqn, ppo
+from trial_cases import ALL_CASES, dqn, ppo
 
 from rlsweep.errors import EnvTimeoutError, StorageError, TrialError
 from rlsweep.results.store import Store
@@ -18,10 +18,10 @@ ENGINES = ["fast", pytest.param("stock", marks=pytest.mark.ray)]
 
 @pytest.mark.parametrize(
     ("name", "autograd"),
-    [*((name, False) for name in CASES), *((name, True) for name in ("ppo box", "dqn", "td3"))],
+    [*((name, False) for name in ALL_CASES), *((name, True) for name in ("ppo box", "dqn", "td3"))],
 )
 def test_a_killed_trial_ends_as_an_unbroken_one(trainer, tmp_path, name, autograd):
-    whole, broken = (make_job(tmp_path, CASES[name], trial=t, autograd=autograd) for t in "ab")
+    whole, broken = (make_job(tmp_path, ALL_CASES[name], trial=t, autograd=autograd) for t in "ab")
     trainer.train(whole)
     share = whole.settings.steps // whole.batch.steps_per_round // 10
     for rounds in (share, 4 * share):

@@ -6,7 +6,7 @@ import sys
 import psutil
 import pytest
 from jobs import assert_same_trial, episodes_of, make_job, toy
-from trial_cases import CASES
+from trial_cases import ALL_CASES, CASES
 
 from rlsweep.results.store import Store
 
@@ -14,7 +14,7 @@ from rlsweep.results.store import Store
 @pytest.fixture(scope="module")
 def alone(ray_trainer, tmp_path_factory):
     folder = tmp_path_factory.mktemp("alone")
-    jobs = {name: make_job(folder, case, trial=name) for name, case in CASES.items()}
+    jobs = {name: make_job(folder, case, trial=name) for name, case in ALL_CASES.items()}
     for job in jobs.values():
         ray_trainer.train(job)
     return jobs
@@ -25,7 +25,7 @@ def alone(ray_trainer, tmp_path_factory):
 def test_any_worker_count_gives_the_same_bits(trainer, alone, tmp_path, workers):
     """The later cases run in the first one's worker processes, so this also finds leaks."""
     pools = set()
-    for name, case in CASES.items():
+    for name, case in ALL_CASES.items():
         job = make_job(tmp_path, case | {"workers": workers}, trial=name)
         trainer.train(job)
         assert len(episodes_of(job)) > 50

@@ -61,3 +61,16 @@ class Attending(nn.Module):
 class Weightless(nn.Flatten):
     def __init__(self, observation_space):
         super().__init__()
+
+
+class Flat(nn.Module):
+    """For any space: all of its values, side by side."""
+
+    def __init__(self, observation_space):
+        super().__init__()
+        self.layer = nn.LazyLinear(13)
+
+    def forward(self, observations):
+        parts = observations.values() if isinstance(observations, dict) else [observations]
+        values = torch.cat([part.reshape(len(part), -1).float() for part in parts], dim=1)
+        return self.layer(values).tanh()

@@ -6,7 +6,7 @@ the log-probability and the policy state that it was sampled with.
 """
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -16,7 +16,8 @@ from rlsweep.envs.adapters.vec_env import MAX_REPLAY_STEPS, Record, Sampler, Sav
 from rlsweep.envs.goals import GoalFacts
 from rlsweep.envs.seeds import Stream, generator
 from rlsweep.networks.multi_policy import MultiPolicy
-from rlsweep.networks.policy import Policy, for_envs
+from rlsweep.networks.policy import Decision, Policy
+from rlsweep.sampling.batching import Request, decide, run_together
 from rlsweep.sampling.rollout import EpisodeEnd, Rollout, encoded_infos
 
 # An off-policy round may be a single step. Running ahead spreads the queue's cost over many, and
@@ -42,25 +43,30 @@ class Actor:
         self._noise: Any = ()
         self._noise_rows = noise_rows
         self._has_state = policy.initial_state(1) is not None
-        self.state: Any = None
-        """What the latest rows were met with."""
 
     def __call__(self, step: TimeStep) -> np.ndarray:
+        return self.follow(step, decide(self._policy, self.request(step)))
+
+    def request(self, step: TimeStep) -> Request:
         policy, count = self._policy, len(step.obs)
+        state: Any = None
         if self._has_state:
-            self.state = policy.initial_state(count)
+            state = policy.initial_state(count)
             for row, key in enumerate(step.ids.tolist()):
-                self.state[row] = self._states.pop(key, 0.0)
+                state[row] = self._states.pop(key, 0.0)
         noise = None
         if self._rng is not None:
             if len(self._noise) < count:
                 self._noise = policy.noise(self._rng, max(count, self._noise_rows))
             noise, self._noise = self._noise[:count], self._noise[count:]
-        agents = (step.agents,) if isinstance(policy, MultiPolicy) else ()
-        actions, self.outputs, state = policy.act(step.obs, noise, self.state, *agents)
+        return Request(step.obs, noise, state, step.agents)
+
+    def follow(self, step: TimeStep, decision: Decision) -> np.ndarray:
+        """Keeps the states that the step's request led to, and gives its actions."""
         if self._has_state:
-            self._states.update(zip(step.ids[step.acts].tolist(), state[step.acts], strict=True))
-        return actions
+            ids, states = step.ids[step.acts].tolist(), decision.state[step.acts]
+            self._states.update(zip(ids, states, strict=True))
+        return decision.actions
 
 
 class QueueCollector:
@@ -78,16 +84,23 @@ class QueueCollector:
         self._chosen: Any = None
         self._taken: list[np.ndarray] | None = None
 
-    def collect(self, policy: Policy, noise: np.ndarray) -> Rollout:
-        missing = len(noise) - (len(self._ready.rewards) if self._ready else 0)
+    @staticmethod
+    def collect(
+        collectors: Sequence["QueueCollector"], policy: Policy, steps: int
+    ) -> list[Rollout]:
+        """A rollout from each. They share their calls of the policy."""
+        return run_together(policy, {c._first_env: c._collect(policy, steps) for c in collectors})
+
+    def _collect(self, policy: Policy, steps: int) -> Generator[Request, Decision, Rollout]:
+        missing = steps - (len(self._ready.rewards) if self._ready else 0)
         if missing > 0:
-            self._play(policy, missing, 0 if policy.has_log_probs else OFF_POLICY_STEPS)
+            yield from self._play(policy, missing, 0 if policy.has_log_probs else OFF_POLICY_STEPS)
             while self._queue.steps < missing:
-                self._play(policy, missing, 0)
+                yield from self._play(policy, missing, 0)
             more = self._queue.take(self._first_env)
             self._ready = _extended(self._ready, more) if self._ready else more
         assert self._ready
-        rollout, self._ready = _split(self._ready, len(noise))
+        rollout, self._ready = _split(self._ready, steps)
         return rollout
 
     def start(self, saved: Sequence[Saved] | None) -> list[int]:
@@ -125,19 +138,20 @@ class QueueCollector:
         }
         return [state, *[{}] * (self.env.num_envs - 1)]
 
-    def _play(self, policy: Policy, wanted: int, least_steps: int) -> None:
+    def _play(
+        self, policy: Policy, wanted: int, least_steps: int
+    ) -> Generator[Request, Decision, None]:
         """Takes as many env steps as the queue lacks for ``wanted`` in each env."""
         lacking, played = (wanted - self._queue.steps) * self.env.num_envs, list[Any]()
-        # Its rows are the same for any worker count, so a user's network may take them in blocks.
-        policy = for_envs(policy, 0)
         actor = Actor(policy, self._rng, self._states, lacking if self.env.rows_are_envs else 0)
         steps, infos = self._sampler.run(self._take_chosen), list[np.ndarray]()
         while lacking > 0 or len(played) < least_steps:
             if self._sampler.last is None or self._sampler.last.over:
                 # To replay an endless env would take as long as the trial so far.
                 self._taken = None if self.env.endless else []
-            self._chosen = actor(step := next(steps))
-            played.append((step, self._chosen, actor.outputs, actor.state))
+            decision = yield (request := actor.request(step := next(steps)))
+            self._chosen = actor.follow(step, decision)
+            played.append((step, self._chosen, decision.outputs, request.state))
             lacking -= step.env_steps
             if self._goals:
                 infos += encoded_infos(self.env, step, self._goals)
@@ -182,6 +196,7 @@ class RowQueue:
 
     def __init__(self, env: VecEnv, fields: Any = None, records: Any = ()) -> None:
         self._width, self._rows_are_envs = env.num_envs, env.rows_are_envs
+        self._is_game = not (env.rows_are_envs or env.endless)
         self._fields: dict[str, np.ndarray] = fields or {}
         self._records: dict[int, Record] = dict(records)
         self._find_transitions()
@@ -236,6 +251,11 @@ class RowQueue:
             state = None if states is None else states[at]
             last = bool(fields["terminated"][at]), obs[at].copy(), record, state
             endings.append(EpisodeEnd(t, first_env + column, *last))
+        if self._is_game:
+            # A game may be over before an agent's first move. Its record joins the last ending.
+            for record in self._records.values():
+                endings.append(endings[-1]._replace(record={"env_index": first_env} | record))
+            self._records = {}
         met = np.vstack([start, end[-1:]])
         log_probs = fields["log_probs"][start] if "log_probs" in fields else None
         outcome = fields["actions"][start], fields["rewards"][end]

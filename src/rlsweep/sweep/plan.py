@@ -22,7 +22,7 @@ from rlsweep.planning.derived import Deriver
 from rlsweep.planning.engines import choose_engine
 from rlsweep.planning.games import require_one_role_for_demonstrations
 from rlsweep.planning.search import check_search
-from rlsweep.planning.spaces import require_same_spaces
+from rlsweep.planning.spaces import require_actions_of_roles, require_same_spaces
 from rlsweep.planning.start import StartPolicies
 from rlsweep.planning.trials import Phase, PlannedVariant, plan_variant
 from rlsweep.results.migrations.recipes import matches_hash
@@ -90,6 +90,7 @@ class Plan:
 
     def _planned(self, variant: Variant, phase: Phase = "sweep") -> PlannedVariant:
         env, scorer = (self.envs[request_key(request)] for request in _requests(variant))
+        require_actions_of_roles(variant, env)
         require_one_role_for_demonstrations(variant, env)
         masked = env.observations.mask_size > 0
         if source := variant.settings.start_from:

@@ -158,7 +158,11 @@ class RolloutWorker(Worker):
         if lesson:
             for env in self.envs:
                 env.set_lesson(lesson)
-        parts = [collector.collect(policy, noise) for collector in self._collectors]
+        # All of a trial's envs are of one kind, so one of these lists is empty.
+        lockstep = [c for c in self._collectors if isinstance(c, LockstepCollector)]
+        queued = [c for c in self._collectors if isinstance(c, QueueCollector)]
+        parts = [collector.collect(policy, noise) for collector in lockstep]
+        parts += QueueCollector.collect(queued, policy, len(noise))
         return join(parts) if parts else None
 
     def add_opponent(self, data: bytes) -> None:
