@@ -8,12 +8,14 @@ from rlsweep.envs.spaces import ActionCodec
 from rlsweep.text.moves import legal_moves, move_text, observation_text, typed_move
 
 
-def test_a_board_is_shown_plane_by_plane_without_its_mask():
+def test_a_board_is_shown_as_one_grid_without_its_mask():
     board = np.zeros((2, 3, 2), np.int8)
     board[0, 0, 0] = board[1, 2, 1] = 1
     seen = {"board": board, "hand": (3, np.float32([0.5, 2])), "action_mask": np.ones(6)}
-    lines = ["board:", "1 0 0   |   0 0 0", "0 0 0   |   0 0 1", "hand.0: 3", "hand.1: 0.5 2"]
+    lines = ["board:", "1 . .", ". . 2", "hand.0: 3", "hand.1: 0.5 2"]
     assert observation_text(seen).splitlines() == lines
+    board[0, 0, 1] = 1  # One grid would lose this.
+    assert observation_text(board).splitlines()[1:] == ["1 0 0   |   1 0 0", "0 0 0   |   0 0 1"]
 
 
 def test_a_picture_does_not_fill_the_screen():

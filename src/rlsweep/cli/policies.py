@@ -160,4 +160,8 @@ def _readable(row: dict[str, Any]) -> dict[str, Any]:
             return percent(value)
         return number(value) if isinstance(value, float) else value
 
-    return {k.replace("_", " "): cell(k, v) for k, v in row.items() if v is not None}
+    def heading(key: str) -> str:
+        kind, dot, name = key.replace("win_rate.", "won_as.").partition(".")
+        return kind.replace("_", " ") + (" " if kind == "won_as" else dot) + name
+
+    return {heading(k): cell(k, v) for k, v in row.items() if v is not None}

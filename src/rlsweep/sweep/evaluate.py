@@ -84,7 +84,7 @@ def evaluate_trial(
         notes.append(f"All {scoring.episodes} episodes are identical, {_ONE_EPISODE}")
     if variant.sides:
         games, left_out = _against_baselines(scoring, trial, policy)
-        notes.append("It takes each side in turn. Its baselines are its opponents.")
+        notes.append("Against each opponent, it takes each side in turn.")
         return [
             names | {"opponent": name} | _game_figures(played, record_info)
             for name, played in {RANDOM: rows, **games}.items()
