@@ -19,12 +19,15 @@ _REQUIRED = {
     "rewards": "a dict with what each agent got for the last move",
     "terminations": "a dict that says for each agent whether its game is over",
 }
+_CHECKS = ("OrderEnforcingWrapper", "AssertOutOfBoundsWrapper", "TerminateIllegalWrapper")
 
 
 class AECEnvAdapter(AgentsAdapter):
     def __init__(self, inner: Any) -> None:
         super().__init__(inner)
         self._accumulates = False
+        self._state = _beneath_checks(inner)
+        """Where its attributes are read. Its methods are called through every wrapper."""
 
     def takes_turns(self) -> bool:
         return True
@@ -48,7 +51,7 @@ class AECEnvAdapter(AgentsAdapter):
 
     def _reports(self) -> Any:
         """Up to the next move. An agent that is done may be paid until it is selected or gone."""
-        env, reports = self.inner, []
+        env, reports = self._state, []
         rewards, flags = by_agent("rewards", env.rewards), self._flags()
         self._ended = {agent for agent in self._ended if any(flags.get(agent, [True]))}
         for agent in {**dict.fromkeys(self._in_game()), **flags}:
@@ -69,7 +72,7 @@ class AECEnvAdapter(AgentsAdapter):
             if not any(flags[agent]):
                 return [*reports, self._turn(agent)], False
             try:
-                env.step(None)
+                self.inner.step(None)
             except (LookupError, TypeError, ValueError) as error:
                 raise _not_removed(agent) from error
             if agent in (flags := self._flags()):
@@ -77,10 +80,10 @@ class AECEnvAdapter(AgentsAdapter):
 
     def _flags(self) -> dict[Any, tuple[bool, bool]]:
         """Terminated and truncated, for each agent that is listed."""
-        ended = by_agent("terminations", self.inner.terminations)
-        cut = by_agent("truncations", getattr(self.inner, "truncations", {}))
+        ended = by_agent("terminations", self._state.terminations)
+        cut = by_agent("truncations", getattr(self._state, "truncations", {}))
         try:
-            return {a: (bool(ended[a]), bool(cut.get(a))) for a in self.inner.agents}
+            return {a: (bool(ended[a]), bool(cut.get(a))) for a in self._state.agents}
         except KeyError as error:
             raise _missing("terminations", error.args[0], "False while it plays") from None
 
@@ -90,14 +93,14 @@ class AECEnvAdapter(AgentsAdapter):
             cause = f"observe({agent!r}) returned None."
             raise UnsupportedEnvError(cause, "Return what that agent sees.")
         info = self._info(agent)
-        if (masks := getattr(self.inner, "action_masks", None)) is not None and callable(masks):
+        if (masks := getattr(self._state, "action_masks", None)) is not None and callable(masks):
             info = {**(info or {}), "action_mask": masks()}
         return self._report(agent, seen, False, False, info)
 
     def _last_report(self, agent: Any, flags: dict[Any, tuple[bool, bool]]) -> Any:
         self._ended.add(agent)
         if agent not in flags:
-            truncated = bool(getattr(self.inner, "truncations", {}).get(agent))
+            truncated = bool(getattr(self._state, "truncations", {}).get(agent))
             return self._report(agent, None, not truncated, truncated, self._info(agent))
         return self._report(agent, self._view(agent), *flags[agent], self._info(agent))
 
@@ -105,11 +108,11 @@ class AECEnvAdapter(AgentsAdapter):
         return self.inner.observe(agent)
 
     def _info(self, agent: Any) -> Any:
-        return by_agent("infos", getattr(self.inner, "infos", {})).get(agent)
+        return by_agent("infos", getattr(self._state, "infos", {})).get(agent)
 
     def _compare_with_last(self, agent: Any) -> None:
         """If the env keeps a sum of its own and it differs, there is no telling which is meant."""
-        theirs = getattr(self.inner, "_cumulative_rewards", {}).get(agent, 0)
+        theirs = getattr(self._state, "_cumulative_rewards", {}).get(agent, 0)
         self._accumulates = self._accumulates or bool(theirs)
         ours = self._owed.get(agent, 0.0)
         if self._accumulates and not math.isclose(ours, theirs, rel_tol=1e-3, abs_tol=1e-4):
@@ -119,6 +122,13 @@ class AECEnvAdapter(AgentsAdapter):
                 "Begin step with `self._cumulative_rewards[self.agent_selection] = 0` and "
                 "`self._clear_rewards()`, and end it with `self._accumulate_rewards()`.",
             )
+
+
+def _beneath_checks(env: Any) -> Any:
+    """PettingZoo's usual wrappers hold no game state, and each passes on a read only slowly."""
+    while type(env).__name__ in _CHECKS and type(env).__module__.startswith("pettingzoo."):
+        env = env.env
+    return env
 
 
 def _not_removed(agent: Any) -> UnsupportedEnvError:

@@ -91,7 +91,7 @@ class AgentsAdapter:
 
     def _pay(self, agent: Any, reward: Any) -> None:
         try:
-            number = reward if type(reward) is float else float(np.asarray(reward).item())
+            number = float(reward if type(reward) in (int, float) else np.asarray(reward).item())
         except (TypeError, ValueError):
             cause = f"the reward of agent {agent!r} is {reward!r:.50}, not a number."
             raise UnsupportedEnvError(
