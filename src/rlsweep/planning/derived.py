@@ -10,7 +10,7 @@ from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.request import RandomPlay
 from rlsweep.errors import InputError
 from rlsweep.planning.engines import can_be_stock
-from rlsweep.planning.games import self_play_defaults
+from rlsweep.planning.games import evaluation_defaults, self_play_defaults
 from rlsweep.planning.trials import task_of
 from rlsweep.spec.derived import Derivation
 from rlsweep.spec.experiment import Variant
@@ -91,8 +91,10 @@ class Deriver:
         name = choice["algorithm"].value if choice else name
         today = ALGORITHMS[name].derive(facts)
         if env.facts.competitive:
-            today = self_play_defaults(steps) | today
+            today = self_play_defaults(steps) | today | evaluation_defaults(env.facts, play())
         values = keep(name, today if self.derives_settings else {})
+        if variant.settings.evaluation is None:
+            values = {key: d for key, d in values.items() if not key.startswith("evaluation.")}
         if variant.settings.demonstrations and "target_kl" in ALGORITHMS[name].params.model_fields:
             limit = {"params.target_kl": Derived(_CLONE_KL, "one large update can undo a clone")}
             values, today = values | limit, today | limit

@@ -1,17 +1,21 @@
 """Whether a variant trains by self-play, and what an env with several roles cannot have."""
 
+import math
 from dataclasses import replace
 
 from rlsweep.algorithms.base import Derived
 from rlsweep.envs.loading.resolved import ResolvedEnv
-from rlsweep.envs.request import EnvFacts
+from rlsweep.envs.request import EnvFacts, RandomPlay
 from rlsweep.errors import InputError
 from rlsweep.spec.curriculum import Lessons
 from rlsweep.spec.experiment import Variant
 from rlsweep.spec.self_play import SelfPlay
+from rlsweep.spec.settings import Evaluation
 
 _SECTION = "self_play."
 _SNAPSHOTS = 20
+# By the most moves of all agents in a game: how many games are played periodically, and at the end.
+_GAMES = {30: (20, 400), 150: (10, 100)}
 
 
 def self_play_defaults(steps: int) -> dict[str, Derived]:
@@ -28,6 +32,19 @@ def self_play_defaults(steps: int) -> dict[str, Derived]:
             max(1, steps // _SNAPSHOTS), f"{steps:,} steps then make {_SNAPSHOTS} past policies"
         ),
     }
+
+
+def evaluation_defaults(facts: EnvFacts, play: RandomPlay) -> dict[str, Derived]:
+    """A game gives only a win or a loss, so it takes many to measure a win rate."""
+    moves = (play.episode_length or math.inf) * len(facts.agents)
+    for most, (periodic, final) in _GAMES.items():
+        if moves <= most:
+            reason = f"a game of about {moves} moves is quick to play, and says little alone"
+            found = {"evaluation.final_episodes": Derived(final, reason)}
+            if periodic != Evaluation().episodes:
+                found["evaluation.episodes"] = Derived(periodic, "the rating needs many games too")
+            return found
+    return {}
 
 
 def with_self_play(variant: Variant, facts: EnvFacts) -> Variant:

@@ -7,6 +7,8 @@ from typing import Any
 from rlsweep.algorithms.base import Derived
 from rlsweep.envs.request import RandomPlay
 
+_EPISODES = ("episodes", "final_episodes")
+
 
 @dataclass(frozen=True)
 class Derivation:
@@ -29,4 +31,6 @@ class Derivation:
 def as_layer(derived: Mapping[str, Derived]) -> dict[str, Any]:
     """No other key counts: anyone may have written a folder, and ``imports`` would run code."""
     params = {k.removeprefix("params."): d.value for k, d in derived.items() if "params." in k}
-    return {"params": params, **{k: d.value for k, d in derived.items() if k == "num_envs"}}
+    layer = {"params": params, **{k: d.value for k, d in derived.items() if k == "num_envs"}}
+    counts = {k: d.value for k in _EPISODES if (d := derived.get(f"evaluation.{k}"))}
+    return layer | ({"evaluation": counts} if counts else {})

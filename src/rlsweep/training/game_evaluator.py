@@ -98,4 +98,4 @@ class GameEvaluator(Evaluator):
         moving = 1 if self._facts.turn_based else len(self._facts.agents)
         steps = moving * max(1.0, fmean(row["episode_length"] for row in played))
         affordable = int(_RATING_SHARE * env_steps / steps / max(1, opponents))
-        return min(max(affordable, self.settings.episodes), _MOST_GAMES)
+        return min(max(affordable, self.settings.episodes // 2, 1), _MOST_GAMES)

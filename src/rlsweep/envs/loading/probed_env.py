@@ -56,6 +56,11 @@ class ProbedEnv:
         self._readers = [_Reader(env, role) for role in roles]
         self._by_agent = {agent: r for r in self._readers for agent in r.role.agents}
 
+    @property
+    def masks(self) -> list[np.ndarray | None]:
+        """Of each acting agent."""
+        return [mask for *_, mask in self._acting]
+
     def random_actions(self, step: TimeStep) -> list[Any]:
         return [actions.random(self._rng, mask) for _, actions, mask in self._acting]
 

@@ -10,6 +10,7 @@ from rlsweep.envs.adapters.env_adapter import agents_of, innermost
 from rlsweep.envs.adapters.masks import MASKABLE, mask_source
 from rlsweep.envs.faults import BuildError, definition_line
 from rlsweep.envs.loading.build_errors import first_results, read_spaces
+from rlsweep.envs.loading.information import find_information
 from rlsweep.envs.loading.probed_env import ProbedEnv
 from rlsweep.envs.loading.sides import LOOKS, play_games
 from rlsweep.envs.request import EnvRequest
@@ -106,4 +107,7 @@ def find_sides(
         sides = (agents,) if is_known or not games.rewards else games.sides(turn_based)
     if request.roles == "auto" and len(sides) > 1 and len(roles) == 1 and games.seats_look_alike:
         roles = tuple(replace(roles[0], name=n, agents=group) for n, group in named(sides).items())
-    return {"agents": agents, "turn_based": turn_based, "sides": sides}, roles
+    facts = {"agents": agents, "turn_based": turn_based, "sides": sides}
+    if len(sides) > 1:
+        facts |= find_information(ProbedEnv(env, watch, roles), request.max_episode_steps)
+    return facts, roles

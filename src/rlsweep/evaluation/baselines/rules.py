@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from rlsweep.envs.adapters.env_adapter import spaces_of
 from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.envs.adapters.vec_env import TimeStep, VecEnv
 from rlsweep.envs.faults import Hang, env_line, is_env_fault, one_line, return_line
@@ -81,8 +82,11 @@ class _RuleActor:
     ) -> None:
         self._baseline, self._new, self._env, self._rows = baseline, new, env, rows
         self._own, self._watch, self._working_dir = own, watch, working_dir
-        self._actions = ActionCodec.from_space(own.action_space)
-        self._all_legal = np.ones(sum(self._actions.sizes), bool)
+        self._padding = padding = env.resolved.padding
+        self._codecs = [role.actions for role in padding.roles]
+        if len(padding.roles) == 1:
+            self._codecs = [ActionCodec.from_space(own.action_space)]
+        self._all_legal = [np.ones(sum(codec.sizes), bool) for codec in self._codecs]
         self._rng = generator(seed, Stream.ACTIONS)
         self._rules: dict[int, tuple[Any, list[str], dict[str, Any]]] = {}
         own_seed = int(self._rng.integers(2**31))
@@ -96,12 +100,13 @@ class _RuleActor:
         return actions
 
     def _act(self, step: TimeStep, row: int) -> Any:
-        codec, actions = self._env.resolved.observations, self._actions
+        role = 0 if step.agents is None else int(self._padding.role_of[step.agents[row]])
+        codec, actions = self._padding.roles[role].observations, self._codecs[role]
         agent, obs, info = self._rows.raw(row)
         obs = obs if self._own.obs is None else self._own.obs
-        mask = self._all_legal
+        mask = self._all_legal[role]
         if codec.mask_size and codec.mask_size == len(mask):
-            mask = codec.masks(step.obs[row]) != 0
+            mask = codec.masks(self._padding.obs(role, step.obs[row])) != 0
         if isinstance(obs, np.ndarray) and not obs.ndim:
             obs = obs[()]  # As a vector env's Discrete comes, which could not be a dict's key.
         self._watch.ticks += 1
@@ -127,7 +132,7 @@ class _RuleActor:
             return legal_action(action, actions, mask)
         except IllegalActionError as error:
             cause = f"played {_brief(action)} {self._when(agent)}, but {error.cause}."
-            space = " ".join(str(self._own.action_space).split())
+            space = " ".join(str(self._spaces(agent).action_space).split())
             remedy = error.remedy or f"Return an action of {space}"
             if line := return_line(_function_of(rule)):
                 remedy = f"{remedy}, at {line}"
@@ -141,7 +146,7 @@ class _RuleActor:
         def fixed(wanted: list[str]) -> dict[str, Any]:
             for name in ("observation_space", "action_space"):
                 if name in wanted:
-                    offered[name] = space = deepcopy(getattr(self._own, name))
+                    offered[name] = space = deepcopy(getattr(self._spaces(agent), name))
                     space.seed(int(self._rng.integers(2**31)))
             return {name: offered[name] for name in wanted if name in _AT_START}
 
@@ -153,6 +158,9 @@ class _RuleActor:
                 raise self._baseline.fault("is a class with no __call__.", remedy)
         wanted = self._wanted(rule, _AT_STEP, skip=1)
         return rule, wanted, fixed(wanted)
+
+    def _spaces(self, agent: Any) -> OwnEnv:
+        return self._own if len(self._codecs) == 1 else OwnEnv(*spaces_of(self._env.env, agent))
 
     def _wanted(self, rule: Any, offered: tuple[str, ...], skip: int) -> list[str]:
         try:

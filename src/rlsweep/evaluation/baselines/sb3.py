@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from importlib.util import find_spec
+from itertools import product
 from operator import getitem
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 
+from rlsweep.envs.adapters.env_adapter import spaces_of
 from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.envs.faults import one_line
 from rlsweep.envs.spaces import ActionCodec
@@ -59,8 +61,9 @@ class SB3Baseline(Baseline):
         if self.vec_normalize is None and _is_outside(last_obs, policy.observation_space):
             cause = "last saw an observation outside its space, as it would under VecNormalize."
             raise self.fault(cause, normalizer_remedy(self.source))
-        for name, same in (("observation_space", _sizes), ("action_space", ActionCodec.from_space)):
-            there, here = getattr(policy, name), getattr(env.env, name)
+        kinds = (("observation_space", _sizes), ("action_space", ActionCodec.from_space))
+        for agent, (name, same) in product(env.resolved.facts.agents or [None], kinds):
+            there, here = getattr(policy, name), getattr(OwnEnv(*spaces_of(env.env, agent)), name)
             if same(there) != same(here):
                 cause = f"does not fit this env: its {name} is {there} there, but {here} here."
                 remedy = "Use the wrappers that it was trained with, or call it from a function."
