@@ -259,12 +259,15 @@ def checked(plan: "Plan", display: "Display") -> "Plan":
     """The plan once its envs have been exercised, with their warnings shown."""
     from rlsweep.evaluation.baselines.stored import trust_own_baselines
     from rlsweep.results.trust import trust_own_envs, trust_own_networks
+    from rlsweep.sweep.options import agents_notes
 
     plan = plan.checked()
     trust_own_envs(plan.envs.values())
     trust_own_networks(planned.network for planned in plan.variants)
     trust_own_baselines(plan.baselines.values())
     for note in dict.fromkeys(note for env in plan.envs.values() for note in env.notes):
+        display.note(note)
+    for note in agents_notes(plan):
         display.note(note)
     for warning in dict.fromkeys(w for check in plan.checks.values() for w in check.warnings):
         display.note(f"Warning: {warning}")

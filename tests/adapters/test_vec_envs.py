@@ -134,8 +134,10 @@ def test_the_check_plays_vector_envs_and_many_agents():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        (SHIFTS | {"env_config": {"uneven": True}}, "one policy cannot serve 0 and 1"),
-        ({"env": SPREAD["env"].replace("parallel_env", "env")}, "takes turns"),
+        (
+            SHIFTS | {"env_config": {"uneven": True}, "roles": "shared"},
+            "one policy cannot serve 0 and 1",
+        ),
         (SHIFTS | {"wrappers": ["ClipAction"]}, "wrappers cannot be applied"),
         ({"env": "Acrobot-v1", "vectorize": True}, "no vector implementation"),
         (CARTPOLES | {"engine": "stock"}, "has no vector envs"),

@@ -241,6 +241,13 @@ class Unlike:
         return seen, rewards, dict.fromkeys(self.agents, self.t == 3), {}, infos
 
 
+class OneHeap(Nim):
+    """All its copies play with the same stones."""
+
+    heap = np.zeros(1, int)
+    stones = property(lambda self: self.heap[0], lambda self, count: self.heap.fill(count))
+
+
 class Planes(Nim):
     """A board of 8 by 8 with two planes, as in Othello."""
 

@@ -144,6 +144,44 @@ class Agents(ParallelEnv):
 agents = Agents
 
 
+class Turns:
+    """A bare class with PettingZoo's turn-based API."""
+
+    possible_agents = ("a",)
+    observation_space, action_space = Agents.observation_space, Agents.action_space
+
+    def __init__(self, limit=20, fault=None):
+        self.game = Agents(limit, fault)
+
+    def reset(self, seed=None):
+        self.agents, self.agent_selection = ["a"], "a"
+        self.seen, self.infos = self.game.reset()
+        self.rewards, self.terminations, self.truncations = {"a": 0}, {"a": False}, {"a": False}
+
+    def observe(self, agent):
+        return self.seen[agent]
+
+    def step(self, action):
+        result = self.game.step({"a": action})
+        self.seen, self.rewards, self.terminations, self.truncations, self.infos = result
+
+
+class Dicts:
+    """A bare class with the API of RLlib's MultiAgentEnv."""
+
+    def __init__(self, config):
+        self.game = Agents(**config)
+        self.observation_spaces = {"a": Stairs.observation_space}
+        self.action_spaces = {"a": Stairs.action_space}
+
+    def reset(self, *, seed=None, options=None):
+        return self.game.reset()
+
+    def step(self, actions):
+        seen, rewards, ended, cut, infos = self.game.step(actions)
+        return seen, rewards, {"__all__": ended["a"]}, {"__all__": cut["a"]}, infos
+
+
 class Mislabelled(Agents):
     def observation_space(self, agent):
         return spaces.Box(0, 9, (2,))

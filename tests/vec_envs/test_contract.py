@@ -36,8 +36,11 @@ ADAPTERS = {
     "undeclared-next-step": ("undeclared", {"mode": "NextStep"}),
     "undeclared-same-step": ("undeclared", {"mode": "SameStep"}),
     "agents": ("agents", {}),
+    "agents-in-turns": ("Turns", {}),
+    "agents-of-rllib": ("Dicts", {}),
     "python": ("single", {}),
     "agents-in-python": ("agents", {}),
+    "agents-in-turns-in-python": ("Turns", {}),
 }
 STEPS, ROUNDS, ENVS = 6, 8, 2
 
@@ -141,7 +144,7 @@ def test_a_policy_can_see_each_row_as_the_env_gave_it(adapter):
     ("fault", "message"),
     [("raise", "step.* raised ZeroDivisionError"), ("nan", "the reward .*is nan")],
 )
-@pytest.mark.parametrize("adapter", ["copies", "next-step", "agents", "python"])
+@pytest.mark.parametrize("adapter", ["copies", "next-step", "agents", "agents-of-rllib", "python"])
 def test_a_fault_is_named(adapter, fault, message):
     with pytest.raises(TrialError, match=rf"(?s){message}.*env 0, episode 0, step 2"):
         rollouts(resolved(adapter, fault=fault))

@@ -173,6 +173,11 @@ def test_a_doubtful_game_gets_a_warning_with_its_turn(fault, message):
     assert message in warning and "turn " in warning and "plays" in warning
 
 
+def test_copies_that_share_a_board_are_refused():
+    with pytest.raises(InputError, match=r"copies of the env share OneHeap\.heap"):
+        check_env(request("OneHeap"))
+
+
 def test_a_reward_for_no_agent_is_refused():
     turns = [("a", {}, ""), ("b", {"B": 1}, "ab")]
     with pytest.raises(InputError, match=r"rewards has an entry for 'B'.*turn 2: agent 'b'"):

@@ -25,7 +25,7 @@ class WatchedAgents:
 
     def __init__(self, rows: VecEnv, env: SeededEnv, place: str) -> None:
         self._rows, self._env, self.endless = rows, env, rows.endless
-        self._place = definition_line(getattr(type(innermost(env.env)), "step", None)) or place
+        self.place = definition_line(getattr(type(innermost(env.env)), "step", None)) or place
         self._movers: set[str] = set()
         self._moves = 0
         self._found: dict[Any, InputError] = {}
@@ -48,10 +48,10 @@ class WatchedAgents:
             cause = f"agent {idle[0]!r} never got a turn in {self._moves:,} random moves"
             if len(self._movers) > 1:
                 remedy = "If it only joins in rare games, all is well."
-                return [*found, InputError(self._place, f"{cause}.", remedy)]
+                return [*found, InputError(self.place, f"{cause}.", remedy)]
             remedy = "Hand the turn on in step: in PettingZoo's API, set self.agent_selection."
             cause += f": from turn 1 on, it is always that of agent {next(iter(self._movers))!r}."
-            found.append(refused(self._env.resolved, InputError(self._place, cause, remedy)))
+            found.append(refused(self._env.resolved, InputError(self.place, cause, remedy)))
         return found
 
     def _watch(self, step: TimeStep) -> TimeStep:
@@ -69,7 +69,7 @@ class WatchedAgents:
                     f"move, and sees the same ({self._env.position()})."
                 )
                 remedy = "If the game rejects that move, give it 0 in the mask."
-                self._found.setdefault("rejected", InputError(self._place, cause, remedy))
+                self._found.setdefault("rejected", InputError(self.place, cause, remedy))
             self._turn = turn
         return step
 
@@ -77,4 +77,4 @@ class WatchedAgents:
         for path, leaf, value in checked_leaves(raw.obs, spaces_of(self._env.env, raw.agent)[0]):
             if isinstance(leaf, gym.spaces.Box) and (found := out_of_bounds(path, leaf, value)):
                 cause = f"for agent {raw.agent!r}, {found} ({self._env.position()})."
-                self._found.setdefault(path, InputError(self._place, cause, BOUNDS_REMEDY))
+                self._found.setdefault(path, InputError(self.place, cause, BOUNDS_REMEDY))

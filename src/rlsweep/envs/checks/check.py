@@ -4,11 +4,12 @@ import time
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from statistics import fmean, stdev
 
 from rlsweep.envs.adapters.choice import block_sizes, vec_envs
 from rlsweep.envs.adapters.seeded import SeededEnv
-from rlsweep.envs.adapters.state import State, changed
+from rlsweep.envs.adapters.state import State, changed, state_of
 from rlsweep.envs.adapters.time_limit import patience_for
 from rlsweep.envs.adapters.vec_env import Sampler, VecEnv
 from rlsweep.envs.checks import behaviour, copies, repeatability
@@ -127,14 +128,26 @@ def _examine_rows(
             [rows] = vec_envs([env])
             agents = None if block else WatchedAgents(rows, env, place)
             play, repeats, stale, last = _play_rows(env, rows, agents or rows)
-            env_bytes = copies.resident_bytes() - before
+            env_bytes, mixed_up = copies.resident_bytes() - before, None
+            if agents and not (alone or is_unity):
+                before = copies.resident_bytes()
+                with closing(SeededEnv(resolved, 0, Stream.CHECK, 1, timeout_s)) as second:
+                    [others] = vec_envs([second])
+                    others.reset(0)
+                    env_bytes = copies.resident_bytes() - before  # With no import to pay for.
+                    if repeats:
+                        mixed_up = copies.shared_state(
+                            rows, others, env.state, resolved, play, agents.place
+                        )
     except TrialError as error:
         line, _, remedy = str(error).partition("\n")
         place, _, cause = line.partition(": ")
         raise InputError(place, cause, remedy.strip()) from None
     found = [InputError(place, *lost_steps.found)] if lost_steps.found else []
     if not repeats:
-        found.append(InputError(place, repeatability.IGNORES_SEED, repeatability.COST))
+        line = repeatability.unseeded_line(resolved.snapshot) or place
+        found.append(InputError(line, repeatability.IGNORES_SEED, repeatability.COST))
+    found += filter(None, [mixed_up])
     if agents:
         found += agents.warnings()
         if not play.records:
@@ -147,7 +160,7 @@ def _examine_rows(
         found += behaviour.check_time_limit(request, ends)
         if statistics := running_statistics(request, stale, False, False):
             found.append(refused(resolved, statistics))
-    return _report(resolved, play, list(map(str, found)), repeats, env_bytes)
+    return _report(resolved, play, list(map(str, found)), repeats and not mixed_up, env_bytes)
 
 
 def _play_rows(env: SeededEnv, rows: VecEnv, watched: VecEnv) -> tuple[Play, bool, State, str]:
@@ -240,7 +253,9 @@ def _examine(
             with copies.second_copy(other) as second:
                 # Unlike the first, this copy pays for no import and no data that copies share.
                 env_bytes = copies.resident_bytes() - before
-                unrepeatable = unrepeatable or copies.shared_state(other, second, play)
+                unrepeatable = unrepeatable or copies.shared_state(
+                    other, second, partial(state_of, other.env), resolved, play, other.place("step")
+                )
     found += filter(None, [unrepeatable or repeatability.shared_variables(first, stale)])
     warnings, fixes = [*first.warnings.values(), *map(str, found)], tuple(first.fixes.values())
     return _report(resolved, play, warnings, unrepeatable is None, env_bytes, fixes)

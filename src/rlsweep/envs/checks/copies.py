@@ -1,17 +1,19 @@
 """Whether copies of an env can live side by side, as they do in training."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 
 import psutil
 
-from rlsweep.envs.adapters.state import State, changed, listed, state_of
-from rlsweep.envs.adapters.vec_env import Sampler, random_actions
+from rlsweep.envs.adapters.state import State, changed, listed
+from rlsweep.envs.adapters.vec_env import Sampler, VecEnv
 from rlsweep.envs.checks.checked_env import CheckedEnv
 from rlsweep.envs.checks.diagnosis import refused
 from rlsweep.envs.checks.play import Play, digest
+from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.seeds import Stream, generator
-from rlsweep.errors import InputError
+from rlsweep.errors import InputError, TrialError
 
 
 def resident_bytes() -> int:
@@ -48,35 +50,50 @@ def second_copy(first: CheckedEnv) -> Iterator[CheckedEnv]:
         yield second
 
 
-def shared_state(first: CheckedEnv, second: CheckedEnv, play: Play) -> InputError | None:
-    """For an env that repeats its episodes when alone: whether a neighbour's steps disturb it."""
-    trace, rng = play.traces[0], generator(2, Stream.CHECK)
-    codecs = second.resolved.observations, second.resolved.actions
+def shared_state(
+    first: VecEnv,
+    second: VecEnv,
+    state: Callable[[], State],
+    resolved: ResolvedEnv,
+    play: Play,
+    place: str,
+) -> InputError | None:
+    """For an env that repeats its episodes when alone: whether a neighbour's steps disturb it.
+
+    ``state`` gives that of the first.
+    """
+    trace = play.traces[0]
+    act = partial(resolved.padding.random_actions, generator(2, Stream.CHECK))
     own = Sampler(first).replay(trace.actions)
-    neighbours = Sampler(second, 1).run(lambda step: random_actions(*codecs, rng, step.obs))
+    neighbours = Sampler(second, 1).run(lambda step: act(step.obs, step.agents))
     next(own)
-    before, moved = state_of(first.env), None
+    before, moved = state(), None
     next(neighbours)
     for expected in trace.digests[1:]:
-        if next(neighbours).over:
-            next(neighbours)
-        # Until the first copy has stepped, any change in it is its neighbour's doing.
-        moved = changed(before, state_of(first.env)) if moved is None else moved
-        if digest(next(own)) != expected:
-            return _mixed_up(first, moved)
+        try:
+            if next(neighbours).over:
+                next(neighbours)
+            # Until the first copy has stepped, any change in it is its neighbour's doing.
+            moved = changed(before, state()) if moved is None else moved
+            if digest(next(own)) == expected:
+                continue
+        except TrialError:  # On a shared board, a move that was legal is so no longer.
+            if not moved:
+                raise
+        return _mixed_up(resolved, place, moved or {})
     return None
 
 
-def _mixed_up(checked: CheckedEnv, moved: State) -> InputError:
+def _mixed_up(resolved: ResolvedEnv, place: str, moved: State) -> InputError:
     if moved:
         cause = (
             f"copies of the env share {listed(moved)}: stepping one changes another, so what they "
             "are trained and scored on would be mixed up."
         )
         remedy = "Move class or module variables that change into __init__, as self.NAME."
-        return refused(checked.resolved, InputError(checked.place("step"), cause, remedy))
+        return refused(resolved, InputError(place, cause, remedy))
     return InputError(
-        checked.place("step"),
+        place,
         "copies of the env share state: stepping one changes another.",
         "If that is a random generator, draw only from self.np_random. If it is a simulator, give "
         "each copy its own with rlsweep.instance_index().",

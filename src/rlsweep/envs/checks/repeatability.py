@@ -70,7 +70,7 @@ def diagnose(
     """``again``: the same copy repeated its episodes. ``fresh``: a new copy repeated them."""
     if again and fresh:
         return None
-    line = _unseeded_line(checked.resolved.snapshot)
+    line = unseeded_line(checked.resolved.snapshot)
     has_own_generator = any(
         isinstance(value, _GENERATORS) and name != "_np_random"
         for name, value in vars(checked.bare).items()
@@ -120,7 +120,7 @@ def fixed_seed(checked: CheckedEnv) -> InputError | None:
     return InputError(checked.place("reset"), cause, "Pass reset's own seed to super().reset.")
 
 
-def _unseeded_line(snapshot: Snapshot) -> str | None:
+def unseeded_line(snapshot: Snapshot) -> str | None:
     """The first line that draws random numbers from anything but the seed of ``reset``."""
     for path in snapshot.modules.values():
         text = snapshot.sources[path].decode(errors="replace")
