@@ -175,6 +175,9 @@ class TaskFacts:
     """The first call plays the env, which takes a while if the env is slow."""
     goals: GoalFacts | None = None
     """Of a goal env."""
+    competitive: bool = False
+    perfect_information: bool = False
+    """Of a game: whether whoever moves can tell all that the others have seen and done."""
 
 
 class Derived(NamedTuple):

@@ -79,7 +79,15 @@ class Deriver:
             return new.values
 
         facts = TaskFacts(
-            steps, env.observations, env.actions, env.facts.kind, env.time_limit, play, env.goals
+            steps,
+            env.observations,
+            env.actions,
+            env.facts.kind,
+            env.time_limit,
+            play,
+            env.goals,
+            env.facts.competitive,
+            env.facts.perfect_information,
         )
         name, choice, choice_today = variant.settings.algorithm, Values(), Values()
         if variant.algorithm_options and start:
