@@ -248,6 +248,11 @@ class OneHeap(Nim):
     stones = property(lambda self: self.heap[0], lambda self, count: self.heap.fill(count))
 
 
+class Drawn(Numbers):
+    def render(self):
+        return np.full((8, 8, 3), 40 * self.t, np.uint8)
+
+
 class Planes(Nim):
     """A board of 8 by 8 with two planes, as in Othello."""
 

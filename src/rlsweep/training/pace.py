@@ -52,10 +52,10 @@ def pace_of(planned: PlannedVariant, resolved: ResolvedEnv) -> Pace:
     shrunk, codec = params.model_copy(update=less), replace(resolved.observations, mask_size=0)
     network = planned.parts.get("network")
     if (key := repr((planned.engine, type(params), less, small, codec, network))) not in _timed:
-        changes = {"params": shrunk, "workers": 0, "resources": Resources()}
+        changes = {"params": shrunk, "workers": 0, "resources": Resources(), "self_play": False}
         settings = planned.settings.model_copy(update=changes)
-        facts = replace(resolved.facts, kind="single", block=1)
-        blanks = _Blanks(**vars(replace(resolved, observations=codec, facts=facts)))
+        facts = replace(resolved.facts, kind="single", block=1, agents=(), sides=())
+        blanks = _Blanks(**vars(replace(resolved, observations=codec, facts=facts, roles=())))
         job = Job("", "", "", 0, settings, small, "fast", blanks, 0, network=planned.network)
         # Building the stock engine would start Ray. Its gradient step is torch's.
         _timed[key] = _time(replace(job, autograd=planned.engine == "stock"))
