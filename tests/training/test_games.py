@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from jobs import assert_same_trial, episodes_of, make_job, policy_of
+from jobs import TOYS, assert_same_trial, episodes_of, make_job, policy_of
 from trial_cases import GAMES, game, ppo
 
 from rlsweep.networks.loaded import LoadedPolicy
-from rlsweep.networks.policy_file import read_policy, read_training_arrays
+from rlsweep.networks.policy_file import read_policy, read_training_arrays, write_policy
 from rlsweep.planning.start import StartPolicy
 from rlsweep.results.store import Store
 
@@ -82,3 +82,42 @@ def test_a_users_network_plays_each_role_and_resumes_exactly(trainer, tmp_path):
         trainer.train(replace(broken, stop_at=140))
         trainer.train(broken)
         assert_same_trial(whole, broken)
+
+
+@pytest.mark.parametrize(("share", "favourites"), [(1, [0, 1, 2]), (0, [0])])
+def test_the_latest_policy_alone_leads_in_a_circle_and_a_past_one_does_not(
+    trainer, tmp_path, share, favourites
+):
+    """Rock is the best reply to the first policy, paper to rock, and scissors to paper."""
+    pool = {"latest_share": share, "snapshot_every": 10**6}
+    params = {"hiddens": [], "lr": 0.03, "entropy_coeff": 0.1}
+    env = game("RockPaperScissors")
+    engine = trainer.build(job_for(tmp_path, env, "ppo", 10**6, self_play=pool, params=params))
+    engine.start(None)
+    chosen = []
+    for _ in range(40):
+        engine.run_round()
+        chosen.append(LoadedPolicy(engine.policy())(0))
+    assert list(dict.fromkeys(chosen[2:])) == favourites
+
+
+def test_the_pool_holds_the_latest_snapshots_in_the_learner_and_the_worker(trainer, tmp_path):
+    pool = {"pool_size": 2, "snapshot_every": 500}
+    engine = trainer.build(job_for(tmp_path, game("Nim"), "ppo", 10**6, self_play=pool))
+    engine.start(None)
+    files = {}
+    for _ in range(6):
+        files[engine.env_steps] = write_policy(engine.policy())
+        engine.run_round()
+    assert engine.checkpoint_state()["opponents"] == (1500, [files[512], files[1024]])
+    assert engine.pool.worker._opponents.files == [files[512], files[1024]]
+
+
+def test_a_game_is_recorded_even_if_one_side_never_moved(trainer, tmp_path):
+    turns = [["a", {"a": 1, "b": -1}, "ab"]]
+    env = {"env": f"{TOYS.with_name('games.py')}:Script", "env_config": {"turns": turns}}
+    settings = {"sides": "separate", "roles": "shared", "self_play": {"latest_share": 0}}
+    trainer.train(job := job_for(tmp_path, env, "ppo", 256, **settings))
+    outcomes = episodes_of(job)["outcome"].value_counts()
+    assert outcomes["win"] == 256
+    assert 200 < outcomes["loss"] < 312
