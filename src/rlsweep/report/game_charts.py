@@ -62,21 +62,24 @@ def sides(subject: Subject) -> list[Figure]:
     figures = []
     for scope, results in _games(subject):
         shown = results[: max(1, MOST_BARS // len(results[0].variant.sides))]
-        panels = []
+        panels = {}
         for opponent in [*dict.fromkeys(b for result in shown for b in opponents(result)), None]:
             rows: list[Row] = []
             for result in shown:
                 games = against_trials(result) if opponent is None else against(result, opponent)
                 for side in result.variant.sides:
                     if tally := Tally.of(games[games["side"] == side]):
-                        rows += _bar(f"{subject.label(result.name)} as {side}", tally)
+                        rows += _bar(f"As {side}: {subject.label(result.name)}", tally)
             if rows:
                 name = "the trials" if opponent is None else subject.label(opponent)
-                panels.append(_bars(subject, rows, f"Against {name}"))
+                panels[f"Against {name}"] = rows
         if panels:
+            # Side by side, only the left panels name the rows.
+            names = list(dict.fromkeys(row["name"] for rows in panels.values() for row in rows))
+            charts = [_bars(subject, rows, names, title) for title, rows in panels.items()]
             note = "How the games ended from each side, over all seeds."
             note += _cut(len(shown), len(results))
-            figures.append(Figure(scope, panels, note, columns=min(2, len(panels))))
+            figures.append(Figure(scope, charts, note, columns=min(2, len(charts))))
     return figures
 
 
@@ -109,7 +112,7 @@ def _grid(
     color = {"field": "value", "type": "quantitative", "scale": scale, "legend": None}
     size = {"expr": f"min({subject.font_size + 1}, bandwidth('x') / 2.8)"}
     crowded = len(columns) * max(map(len, columns)) > 24
-    axis = {"orient": "top", "labelAngle": -40 * crowded, "labelLimit": 110}
+    axis = {"labelAngle": -40 * crowded, "labelLimit": 110}
     tooltip = [{"field": "name"}, {"field": "opponent"}, {"field": "games"}]
     cell = {"type": "rect", "stroke": "white", "strokeWidth": 2}
     label = {"type": "text", "fontSize": size, "color": {"expr": "datum.ink"}}
@@ -137,19 +140,18 @@ def _bar(name: str, tally: Tally) -> list[Row]:
     ]
 
 
-def _bars(subject: Subject, rows: list[Row], title: str) -> Spec:
-    names = list(dict.fromkeys(row["name"] for row in rows))
+def _bars(subject: Subject, rows: list[Row], names: list[str], title: str) -> Spec:
     y = category("name", None, names, {"ticks": False, "domain": False}, type="point", padding=0.6)
     axis = number_axis(True, tickCount=2, grid=False)
     x = quantity("low", "Share of games", axis, domain=[0, 1])
     ink = {"expr": f"datum.outcome == 'draw' ? '{INK}' : 'white'"}
     tooltip = [{"field": "outcome"}, {"field": "text", "title": "share"}, {"field": "games"}]
-    bar = {"type": "rule", "strokeWidth": subject.font_size + 1}
+    bar = {"type": "rule", "strokeWidth": subject.font_size}
     ends = {"x": x, "x2": {"field": "high"}, "y": y, "tooltip": tooltip}
     return {
         "title": panel_title(title, subject.font_size),
         "layer": [
-            layer(rows, bar, color=colours("outcome", SHADES), **ends),
+            layer(rows, bar, color=colours("outcome", SHADES, legend={"symbolStrokeWidth": 8}), **ends),
             layer(
                 rows,
                 {"type": "text", "color": ink, "fontSize": subject.font_size - 2},
