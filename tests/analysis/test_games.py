@@ -57,6 +57,7 @@ def test_each_baseline_gets_a_verdict_from_the_games_against_it(tmp_path):
     }
     rows = {row["variant"]: row for row in table.rows()}
     assert [rows[name]["verdict"] for name in ("strong", "ppo")] == ["best", "worse"]
+    assert [rows[name]["verdict"] for name in ("level", "weak")] == [None, "worse"]
     games = table.stored.matches.query("opponent == 'weak'")
     assert rows["ppo"]["win_rate.weak"] == (games["outcome"] == "win").mean()
     assert rows["weak"]["win_rate.random"] == pytest.approx(0.73, abs=0.05)
@@ -98,6 +99,13 @@ def test_the_rating_tells_how_training_went(tmp_path, ratings, problems, notes):
 def test_not_beating_random_play_is_a_fault_where_a_rule_does(tmp_path, baselines, kind):
     stored = write_game(tmp_path, {"ppo": 0}, baselines=baselines)
     assert kinds(SweepFindings(Table.of(stored)).problems) == [kind]
+
+
+def test_no_win_rate_is_given_where_one_side_always_gets_more(tmp_path):
+    for first_move, shown in {0: True, 30: False}.items():
+        game = Game(first_move=first_move, stakes=(1, 2))
+        text = Results(write_game(tmp_path / str(shown), {"ppo": 2}, game)).summary()
+        assert ("% won" in text) == shown
 
 
 def test_a_side_that_wins_far_more_is_named(tmp_path):

@@ -168,7 +168,10 @@ class Comparison:
     def _verdict(self, result: VariantResults) -> Verdict | None:
         """Against the top row."""
         top, behind = self.top, None
-        if not top.baseline or (result.baseline and result.is_game):
+        if top.baseline and result.baseline and result.is_game:
+            # They never met. But one that loses to RL is not the best.
+            return "worse" if result in self.gains and self.gains[result].sign > 0 else None
+        if not top.baseline:
             behind = self.gains.get(result)
         elif result.original == self.leader.original and not result.baseline:
             beaten = (gain for gain in self.gains.values() if gain.sign < 0)

@@ -20,6 +20,7 @@ def caveats(table: Table) -> list[Finding]:
         *episode_caveats(table),
         *_not_the_same_reward(table),
         *_unscored(table),
+        *_unevaluated_games(table),
         *_split_seeds(table),
         *_unlearned_search(table),
         *_identical(table),
@@ -54,6 +55,13 @@ def _unscored(table: Table) -> Iterator[Finding]:
         yield Finding(
             "unscored", text, "Run the experiment again; nothing is retrained.", names=names
         )
+
+
+def _unevaluated_games(table: Table) -> Iterator[Finding]:
+    games = [result for result in table.results if result.is_game and result.finished]
+    if blind := [result for result in games if not result.by_seed("final_return")]:
+        text = "There is no score for {variants}: the agents compete, so only evaluation gives one."
+        yield Finding("unevaluated", text, "Turn `evaluation` on.", variants=blind)
 
 
 def _not_the_same_reward(table: Table) -> Iterator[Finding]:

@@ -14,7 +14,7 @@ from scipy import special
 from rlsweep.analysis import remedies
 from rlsweep.analysis.estimates import ALPHA
 from rlsweep.analysis.findings import Finding
-from rlsweep.analysis.games import Tally, against, against_trials, margins, opponents
+from rlsweep.analysis.games import Tally, against, against_trials, has_stakes, margins, opponents
 from rlsweep.analysis.roles import role_scores
 from rlsweep.analysis.significance import exceeds
 from rlsweep.analysis.symptoms import Case, Seed, lessons_left, no_reward
@@ -52,6 +52,8 @@ def no_better_than_random(case: Case) -> Finding | None:
     if tally is None or _beats_random(case.result):
         return None
     text = "is not clearly better than random play: {tally} of {tally.games:#game} against it."
+    if has_stakes([case.result]):
+        text = "is not clearly better than random play, over {tally.games:#game} against it."
     advice = remedies.nothing_learned(case.result)
     if any(_beats_random(other) for other in case.baselines if other.name != RANDOM):
         return case.finding("no_better_than_random", text, advice, tally=tally)

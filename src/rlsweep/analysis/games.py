@@ -74,6 +74,12 @@ def has_stakes(results: list[VariantResults]) -> bool:
     return any(not np.allclose(size, size.max()) for size in sizes)
 
 
+def side_decides(games: pd.DataFrame) -> bool:
+    """Whether one side always gets the most, as where sides are paid on different scales."""
+    wins = games["outcome"].eq("win").groupby(games["side"]).mean()
+    return bool(wins.max() > 0.95 and wins.min() < 0.05)
+
+
 def margins(result: VariantResults, games: pd.DataFrame, sign: int = 1) -> Gains | None:
     """Its return less the other sides'. A game from each side is one sample, so seats cancel."""
     if games.empty or not np.isfinite(gains := games["margin"].to_numpy(float)).all():

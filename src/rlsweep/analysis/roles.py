@@ -45,7 +45,7 @@ def role_verdicts(table: Table) -> list[Finding]:
     for leader in (ranking.contenders[0] for ranking in table.rankings if ranking.contenders):
         scores = [score for score in role_scores(leader) if score.verdict]
         if weak := [score.role for score in scores if score.verdict != "better"]:
-            text = "{best} does not clearly beat random play as {roles:names}."
+            text = "{best} shows no clear gain over random play as {roles:names}."
             found.append(Finding("weak_role", text, best=leader, roles=weak))
         elif scores:
             found.append(Finding("roles", "{best} beats random play in every role.", best=leader))

@@ -60,9 +60,10 @@ def _leader(table: Table, ranking: Ranking) -> Iterator[Finding]:
         yield Finding("never_reached", text, "Raise steps or lower target_return.")
         return
     leader = {"best": best, "metric": metric}
+    score = _SCORE + " against random play" * (best.is_game and metric == "final_return")
     seeds_key = "search.confirm.seeds" if table.stored.search else "seeds"
     if len(best.values(metric)) < 2:
-        text = "One seed is too few for a verdict or an interval. So far {best} has " + _SCORE + "."
+        text = "One seed is too few for a verdict or an interval. So far {best} has " + score + "."
         advice = f"Set `{seeds_key}: 5` and run again; only what is missing is trained."
         yield Finding("one_seed", text, advice * (len(best.trials) < 2), **leader)
         return
@@ -73,7 +74,7 @@ def _leader(table: Table, ranking: Ranking) -> Iterator[Finding]:
     tied = [s.result for s in rivals if s.verdict == "tied"]
     undecided = [s for s in rivals if s.verdict == "undecided"]
     if len(worse) == len(rivals):
-        text = "{best} wins, with " + _SCORE + ". It is significantly better than "
+        text = "{best} wins, with " + score + ". It is significantly better than "
         text += "every other variant. Next comes " * (len(worse) > 1)
         text += "{worse[0]}, with {worse[0]:{metric}}."
         yield Finding("clear_winner", text, worse=worse, **leader)
@@ -82,11 +83,11 @@ def _leader(table: Table, ranking: Ranking) -> Iterator[Finding]:
         advice = "To see which learns faster, rank by the area under the training curve: "
         has_auc = ranking.shares("auc") and all(each.by_seed("auc") for each in (best, *tied))
         advice = f"{advice}`--rank-by auc`." if metric != "auc" and has_auc else ""
-        text = "{tied} tie, with " + _SCORE + "."
+        text = "{tied} tie, with " + score + "."
         yield Finding("tied", text, advice, tied=[best, *tied], **leader)
     if undecided:
         rival, more, others = undecided[0].result, undecided[0].more_seeds, len(undecided) - 1
-        text = "No clear winner: {best} leads with " + _SCORE + ", but shows no significant "
+        text = "No clear winner: {best} leads with " + score + ", but shows no significant "
         text += "difference from {rival}" + (" or from {others:#other}." if others else ".")
         text += " Significantly worse: {worse}." if worse else ""
         second = "the runner-up" if undecided[0] is rivals[0] else quoted(rival.name)

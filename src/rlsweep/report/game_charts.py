@@ -151,7 +151,9 @@ def _bars(subject: Subject, rows: list[Row], names: list[str], title: str) -> Sp
     return {
         "title": panel_title(title, subject.font_size),
         "layer": [
-            layer(rows, bar, color=colours("outcome", SHADES, legend={"symbolStrokeWidth": 8}), **ends),
+            layer(
+                rows, bar, color=colours("outcome", SHADES, legend={"symbolStrokeWidth": 8}), **ends
+            ),
             layer(
                 rows,
                 {"type": "text", "color": ink, "fontSize": subject.font_size - 2},

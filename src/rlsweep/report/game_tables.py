@@ -1,6 +1,8 @@
 """What a competitive game, or an env with several roles, adds to the tables for people."""
 
-from rlsweep.analysis.games import Tally, against, opponents
+import pandas as pd
+
+from rlsweep.analysis.games import Tally, against, opponents, side_decides
 from rlsweep.analysis.roles import role_scores
 from rlsweep.analysis.variants import Row, VariantResults, figure
 from rlsweep.analysis.wording import Cell, number, percent
@@ -12,8 +14,8 @@ KEY = {
 }
 TERMS = {
     "match return": "Match return is the mean return in games among the variants' trials.",
-    "rating": "The rating is on the Elo scale, with random play at 0. It shows a trial's progress "
-    "against its own past, and does not rank variants.",
+    "rating": "The agents compete, so their return in training cannot show progress. The rating "
+    "does: it is on the Elo scale, with random play at 0, and does not rank variants.",
     "random play": "Random play is what random actions earn in that role.",
 }
 
@@ -21,10 +23,9 @@ TERMS = {
 def game_cells(result: VariantResults, stakes: bool) -> Row:
     if not result.is_game:
         return {}
-    tallies = {name: Tally.of(against(result, name)) for name in opponents(result)}
     return {
         "match return": figure(result, "match_return"),
-        **{f"vs {name}": tally and _tally(tally, stakes) for name, tally in tallies.items()},
+        **{f"vs {name}": _tally(against(result, name), stakes) for name in opponents(result)},
         "rating": figure(result, "rating"),
     }
 
@@ -43,9 +44,11 @@ def role_rows(results: list[VariantResults]) -> list[Row]:
     ]
 
 
-def _tally(tally: Tally, stakes: bool) -> Cell:
+def _tally(games: pd.DataFrame, stakes: bool) -> Cell | None:
+    if (tally := Tally.of(games)) is None:
+        return None
     if stakes:
-        won = f"{percent(tally.win)} won"
+        won = "" if side_decides(games) else f"{percent(tally.win)} won"
         return Cell(number(tally.mean_return), tally.mean_return, "stakes", remark=won)
     shares = (percent(share).rstrip("%") for share in (tally.win, tally.draw, tally.loss))
     return Cell("/".join(shares), tally.points, "won/drawn/lost")

@@ -176,7 +176,7 @@ def _evidence(subject: Subject, found: SweepFindings, opening: Answer) -> list[S
         Section(
             "Games", found.games, [*game_charts.cross_tables(subject), *game_charts.sides(subject)]
         ),
-        Section("Each role", blocks=[replace(tables.role_block(contenders), title="")]),
+        *(Section(b.title, blocks=[replace(b, title="")]) for b in tables.role_blocks(contenders)),
         Section(
             "Across envs",
             found.across_envs,

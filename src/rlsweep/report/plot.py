@@ -59,7 +59,10 @@ FIGURES: dict[str, tuple[Callable[[Subject], list[Figure]], str]] = {
     "time-split": (scaling_charts.time_split, _WORKERS),
     "effects": (score_charts.effects, "a swept setting that changes what is learned"),
     "heatmap": (score_charts.heatmap, "two swept settings that change what is learned"),
-    "outcomes": (panel_charts.outcomes, "an env that reports is_success or outcome"),
+    "outcomes": (
+        panel_charts.outcomes,
+        "an env that reports is_success or outcome, and is no competitive game",
+    ),
     "across-envs": (aggregate_charts.aggregates, _ENVS),
     "profile": (aggregate_charts.profiles, _ENVS),
     "improvement": (aggregate_charts.improvements, _ENVS),

@@ -143,7 +143,9 @@ def trial_block(table: Table) -> Block:
             **{key: trial[key] for key in ("trial", "variant", "seed", "status")},
             "env steps": _show(number, trial["env_steps"]),
             "match return": _show(number, trial.get("match_return")),
-            "final return": _show(number, trial["final_return"]),
+            "return vs random" if results[trial["variant"]].is_game else "final return": _show(
+                number, trial["final_return"]
+            ),
             "rating": _show(number, trial["rating"]),
             "test return": _show(number, trial.get("test_return")),
             "actions": results[trial["variant"]].actions_of(trial),
@@ -157,8 +159,9 @@ def trial_block(table: Table) -> Block:
     return block("", rows, ("train return",) * any(map(_has_trained, table.results)))
 
 
-def role_block(results: list[VariantResults]) -> Block:
-    return block("Each role", game_tables.role_rows(results))
+def role_blocks(results: list[VariantResults]) -> list[Block]:
+    title = "Each role" + ", against random opponents" * any(result.is_game for result in results)
+    return [block(title, rows)] if (rows := game_tables.role_rows(results)) else []
 
 
 def effect_block(effects: list[Effect]) -> Block:

@@ -52,6 +52,7 @@ style="max-width: 100%; height: auto">
 def notebook_html(stored: StoredSweep) -> str:
     table = Table.of(stored)
     found, blocks = answer(SweepFindings(table)), tables.variant_blocks(table)
+    blocks += tables.role_blocks([r.contenders[0] for r in table.rankings if r.contenders])
     environment = jinja2.Environment(autoescape=True, trim_blocks=True)
     environment.filters.update(cell=cell_text, prose=_prose)
     return environment.from_string(_TEMPLATE).render(

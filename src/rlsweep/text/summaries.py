@@ -37,8 +37,7 @@ def show_variants(
     """The table, and its findings as notes; ``scaling`` adds its headlines."""
     found = SweepFindings(table)
     blocks = [replace(block, policy=policy) for block in tables.variant_blocks(table)]
-    roles = tables.role_block([r.contenders[0] for r in table.rankings if r.contenders])
-    blocks += [roles] * bool(roles.rows)
+    blocks += tables.role_blocks([r.contenders[0] for r in table.rankings if r.contenders])
     if len(found.overall) > 1:
         blocks.append(tables.overall_block(found.overall))
     notes(to, opening := [*found.demonstrations, *found.baselines, *found.problems])
