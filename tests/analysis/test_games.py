@@ -10,6 +10,7 @@ from rlsweep.analysis.ranking import top_trial
 from rlsweep.analysis.roles import role_scores
 from rlsweep.analysis.summary import SweepFindings
 from rlsweep.analysis.table import Table
+from rlsweep.report.answer import answer
 from rlsweep.view import Results
 
 FIVE = (0, 1, 2, 3, 4)
@@ -58,6 +59,8 @@ def test_each_baseline_gets_a_verdict_from_the_games_against_it(tmp_path):
     rows = {row["variant"]: row for row in table.rows()}
     assert [rows[name]["verdict"] for name in ("strong", "ppo")] == ["best", "worse"]
     assert [rows[name]["verdict"] for name in ("level", "weak")] == [None, "worse"]
+    [leader] = answer(SweepFindings(table)).leaders
+    assert (leader.top.name, leader.tally.win) == ("strong", rows["ppo"]["loss_rate.strong"])
     games = table.stored.matches.query("opponent == 'weak'")
     assert rows["ppo"]["win_rate.weak"] == (games["outcome"] == "win").mean()
     assert rows["weak"]["win_rate.random"] == pytest.approx(0.73, abs=0.05)

@@ -24,7 +24,7 @@ def test_each_figure_is_valid_and_can_be_saved(sweeps, tmp_path, name):
     stored = sweeps["game"] if name in ("rating", "cross-table", "sides") else stored
     plot(stored, name, {}).save(tmp_path / "figure.svg")
     drawn = (tmp_path / "figure.svg").read_text()
-    assert re.search(r"role-mark[^>]*><path", drawn)
+    assert re.search(r"role-mark[^>]*><" + ("line" if name == "sides" else "path"), drawn)
     assert "<img" not in drawn
     assert not re.search(r">1e\+\d<", drawn)
     document = specification(FIGURES[name][0](Subject(Table.of(stored)))[0])

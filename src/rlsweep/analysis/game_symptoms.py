@@ -6,6 +6,7 @@ these rules go by the rating and by games against other players.
 
 import math
 from collections.abc import Iterator
+from statistics import fmean
 from typing import NamedTuple
 
 import pandas as pd
@@ -84,23 +85,26 @@ def rating_fell(case: Case) -> Finding | None:
 
 
 def still_improving(case: Case) -> Finding | None:
-    def rising(seed: Seed) -> bool:
-        before, last = _at(_ratings(seed), 0.7), _ratings(seed)[-1]
-        return last.value - before.value > last.value / 6 > 0 and last.exceeds(before)
+    """One seed's ratings are too noisy to show a rise, so the seeds are averaged."""
 
-    hit = [seed for seed in case.seeds if seed.ratings and rising(seed)]
-    if 2 * len(hit) <= len(case.seeds):
+    def mean_at(share: float) -> Rating:
+        steps, values, errors = zip(*(_at(curve, share) for curve in curves), strict=True)
+        return Rating(max(steps), fmean(values), math.hypot(*errors) / len(errors))
+
+    if not (curves := [_ratings(seed) for seed in case.seeds if seed.ratings]):
         return None
-    before, last = _at(_ratings(hit[0]), 0.7), _ratings(hit[0])[-1]
+    half, late, last = map(mean_at, (0.5, 0.8, 1))
+    rose = last.value - half.value > last.value / 4 > 0 and last.exceeds(half)
+    if not rose or last.value - late.value < last.value / 20:
+        return None
     return case.finding(
         "still_improving",
-        "was still improving when its {steps:,} steps ran out ({among}, its rating rose from "
-        "{before.value:.0f} to {last.value:.0f} after step {before.env_steps:,}).",
+        "was still improving when its {steps:,} steps ran out (its rating rose from "
+        "{half:.0f} to {last:.0f} in the second half).",
         f"Try {remedies.more_steps(case.result)}.",
-        hit,
         steps=case.result.variant.steps,
-        before=before,
-        last=last,
+        half=half.value,
+        last=last.value,
     )
 
 

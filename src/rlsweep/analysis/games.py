@@ -75,9 +75,9 @@ def has_stakes(results: list[VariantResults]) -> bool:
 
 
 def side_decides(games: pd.DataFrame) -> bool:
-    """Whether one side always gets the most, as where sides are paid on different scales."""
+    """Whether one side nearly always gets the most, as where sides are paid on different scales."""
     wins = games["outcome"].eq("win").groupby(games["side"]).mean()
-    return bool(wins.max() > 0.95 and wins.min() < 0.05)
+    return bool(wins.max() - wins.min() > 0.75)
 
 
 def margins(result: VariantResults, games: pd.DataFrame, sign: int = 1) -> Gains | None:
@@ -88,15 +88,18 @@ def margins(result: VariantResults, games: pd.DataFrame, sign: int = 1) -> Gains
     return Gains.of(sign * gains, games["seed"].to_numpy(), sets.to_numpy())
 
 
+def mirrored(games: pd.DataFrame) -> pd.DataFrame:
+    """With the opponent's outcomes and returns."""
+    outcome = games["outcome"].map(dict(zip(OUTCOMES, OUTCOMES[::-1], strict=True)))
+    return games.assign(outcome=outcome, episode_return=games["episode_return"] - games["margin"])
+
+
 def head_to_head(result: VariantResults, other: VariantResults) -> Tally | None:
     """With two sides, the other's games against it count too, so both read the same result."""
     own, theirs = against_trials(result), against_trials(other)
     parts = [own[own["opponent"] == other.name]]
     if len(result.variant.sides) == 2:
-        theirs = theirs[theirs["opponent"] == result.name]
-        outcome = theirs["outcome"].map(dict(zip(OUTCOMES, OUTCOMES[::-1], strict=True)))
-        returns = theirs["episode_return"] - theirs["margin"]
-        parts.append(theirs.assign(outcome=outcome, episode_return=returns))
+        parts.append(mirrored(theirs[theirs["opponent"] == result.name]))
     return Tally.of(pd.concat([part for part in parts if len(part)] or parts[:1]))
 
 

@@ -10,7 +10,7 @@ from rlsweep.analysis.baselines import Comparison
 from rlsweep.analysis.caveats import env_warnings
 from rlsweep.analysis.diagnosis import NEVER_A_FAULT
 from rlsweep.analysis.findings import Finding
-from rlsweep.analysis.games import Tally, against, has_stakes
+from rlsweep.analysis.games import Tally, against, has_stakes, mirrored
 from rlsweep.analysis.ranking import Ranking, best_trial
 from rlsweep.analysis.scaling.timing import recommended
 from rlsweep.analysis.summary import SweepFindings
@@ -50,7 +50,8 @@ class Leader:
         """In a game, outcomes say more than a return against random play does."""
         if not self.result.is_game or self.metric not in ("final_return", "test_return"):
             return None
-        return Tally.of(against(self.result, self.opponent, self.metric))
+        games = against(self.result, self.opponent, self.metric)
+        return Tally.of(mirrored(games) if self.baseline else games)
 
     @property
     def top(self) -> VariantResults:
@@ -59,15 +60,16 @@ class Leader:
     @property
     def score(self) -> str:
         if tally := self.tally:
-            return number(tally.mean_return) if has_stakes([self.result]) else str(tally)
+            outcomes = str(tally).replace("% ", "%\N{NO-BREAK SPACE}")
+            return number(tally.mean_return) if has_stakes([self.result]) else outcomes
         return score(self.top, self.metric)
 
     @property
     def basis(self) -> str:
         what = column_title(self.metric)
         if self.tally:
-            what = "mean return" if has_stakes([self.result]) else "games"
-            what = f"RL's {what} against {quoted(self.opponent)}"
+            what = "Mean return" if has_stakes([self.result]) else "Games"
+            what += f" against {'RL' if self.baseline else quoted(self.opponent)}"
         return f"{what}, {counted(len(self.result.finished), 'seed')}"
 
     @property

@@ -28,7 +28,7 @@ from rlsweep.report.canvas import (
 )
 from rlsweep.report.glossary import column_title
 from rlsweep.report.tables import flag_key, variant_marks
-from rlsweep.spec.metrics import TIMINGS, WHOLE_RUN, column_of, lower_wins
+from rlsweep.spec.metrics import MATCHES, TIMINGS, WHOLE_RUN, column_of, lower_wins
 from rlsweep.spec.settings import RANDOM
 
 VERDICTS = {
@@ -47,7 +47,9 @@ def ranking(subject: Subject) -> list[Figure]:
 
 
 def ranking_figure(subject: Subject, found: Ranking, scope: str = "") -> Figure | None:
-    metric, standings = found.metric, subject.table.standings_of(found)
+    metric = found.metric
+    # Baselines have no part in the matches.
+    standings = found.entries if metric in MATCHES else subject.table.standings_of(found)
     timed, shown = metric in TIMINGS, found.contenders[:MOST_ROWS]
     compared = bool(shared_baselines(subject.table, shown, metric))
     rows: list[dict[str, Any]] = [
