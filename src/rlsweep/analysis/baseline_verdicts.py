@@ -31,15 +31,18 @@ def _verdicts(comparison: Comparison, seeds_key: str) -> Iterator[Finding]:
         if baseline.name == RANDOM and place:
             continue
         if comparison.leader.is_game:
-            yield _game_verdict(comparison, baseline, gain)
+            yield _game_verdict(comparison, baseline, gain, seeds_key)
         else:
             yield _verdict(comparison, baseline, gain, seeds_key, first=not place)
 
 
-def _game_verdict(comparison: Comparison, baseline: VariantResults, gain: Difference) -> Finding:
+def _game_verdict(
+    comparison: Comparison, baseline: VariantResults, gain: Difference, seeds_key: str
+) -> Finding:
     """The margin of the returns decides, and the sentence gives the games' outcomes."""
     games = against(comparison.leader, baseline.name, comparison.column)
     tally, different = Tally.of(games), int((~games["repeated"]).sum())
+    tested = comparison.column == "test_return"
     if gain.sign > 0:
         kind, text = "rl_wins", "RL beats {baseline}: "
     elif gain.sign < 0:
@@ -49,12 +52,19 @@ def _game_verdict(comparison: Comparison, baseline: VariantResults, gain: Differ
     else:
         kind, text = "rl_undecided", "No clear winner between RL and {baseline}: "
     text += "{best} wins {tally.win:percent}, draws {tally.draw:percent} and loses "
-    text += "{tally.loss:percent} of {games:#" + "test " * (comparison.column == "test_return")
+    text += "{tally.loss:percent} of {games:#" + "test " * tested
     text += "game}" + " (only {different} of them differ)" * (different < len(games))
     text += ", for a mean return of {tally.mean_return:number}" * has_stakes([comparison.leader])
-    text += "." + " One seed is too few for a verdict." * (gain.seeds < 2)
+    advice = ""
+    if gain.seeds < 2:
+        text += ", but one seed is too few for a verdict"
+    elif kind == "rl_undecided":
+        episodes = "test.episodes" if tested else "evaluation.final_episodes"
+        advice = (
+            f"Raise `{seeds_key if gain.mostly_seeds or gain.seeds < 3 else episodes}` to tell."
+        )
     figures = {"tally": tally, "games": len(games), "different": different, "gain": gain}
-    return Finding(kind, text, best=comparison.leader, baseline=baseline, **figures)
+    return Finding(kind, text + ".", advice, best=comparison.leader, baseline=baseline, **figures)
 
 
 def _verdict(
