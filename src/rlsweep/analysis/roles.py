@@ -1,7 +1,6 @@
 """With several roles: what each earned, beside what random play earns in its place."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -17,8 +16,8 @@ class RoleScore:
     role: str
     returns: Estimate
     random_return: float
-    verdict: Literal["better", "undecided", "worse"] | None
-    """Than random play. One seed gives none."""
+    verdict: str | None
+    """``better`` or ``worse`` than random play, or ``undecided``. One seed gives none."""
 
 
 def role_scores(result: VariantResults) -> list[RoleScore]:
