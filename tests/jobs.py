@@ -41,6 +41,8 @@ def assert_same_trial(first, second):
         frames = [Store(job.location).rows(job.trial, kind) for job in (first, second)]
         untimed = [frame[[name for name in frame if not name.endswith("_s")]] for frame in frames]
         pd.testing.assert_frame_equal(*untimed, check_exact=True)
+    ratings = [Store(job.location).manifest(job.trial).summary.ratings for job in (first, second)]
+    assert ratings[0] == ratings[1]
     assert policy_of(first) == policy_of(second)
     assert policy_of(first, "best") == policy_of(second, "best")
 

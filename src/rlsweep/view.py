@@ -244,7 +244,7 @@ class Results:
         with _rescoring(folder, overrides, sample, episodes, seed) as scoring:
             if all_trials:
                 stored, notes = evaluate_all(scoring, checkpoint)
-                rows = Table.of(stored, "final_return").rows()
+                rows = Table.of(stored, stored.ranked_by).rows()
             else:
                 rows, notes = evaluate_trial(scoring, trial, checkpoint)
         say(in_python("\n".join(notes)))

@@ -95,7 +95,7 @@ def _evaluate_all(scoring: "Rescoring", checkpoint: str, format: Format) -> None
 
     with redirect_stdout(sys.stderr):
         stored, notes = evaluate_all(scoring, checkpoint)
-    show_variants(Table.of(stored, "final_return"), Output(format), [], policy=checkpoint)
+    show_variants(Table.of(stored, stored.ranked_by), Output(format), [], policy=checkpoint)
     for note in notes:
         say(note)
 

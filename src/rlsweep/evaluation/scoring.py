@@ -13,6 +13,7 @@ from rlsweep.envs.adapters.vec_env import Record, Sampler, TimeStep, VecEnv
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.seeds import Stream, generator, global_random_state_kept, seed_global_random_state
 from rlsweep.evaluation.sides import Act, EachSide, NewActor, opening_moves
+from rlsweep.networks.multi_policy import MultiPolicy
 from rlsweep.networks.policy import Policy
 from rlsweep.sampling.transitions import Actor
 
@@ -77,7 +78,21 @@ def score(
 def match(policy: Policy, other: Policy, env: SeededEnv, episodes: Iterable[int]) -> list[Record]:
     """Games between two trained policies, from random openings where they would repeat one."""
     opening = opening_moves(env.resolved.facts)
-    return play(policy_player(policy), env, episodes, None, policy_player(other), opening)
+    player, opponent = (_for_any_roles(each, env.resolved) for each in (policy, other))
+    return play(player, env, episodes, None, opponent, opening)
+
+
+def _for_any_roles(policy: Policy, resolved: ResolvedEnv) -> Player:
+    """A sweep over ``roles`` may bring padded actions to an env that pads none."""
+    player, codec = policy_player(policy), resolved.actions
+    if not isinstance(policy, MultiPolicy) or len(resolved.roles) > 1:
+        return player
+
+    def actor(rows: VecEnv, seed: int) -> Act:
+        padded = player.new_actor(rows, seed)
+        return lambda step: [codec.internal(action) for action in padded(step)]
+
+    return player._replace(new_actor=actor)
 
 
 def play(

@@ -1,11 +1,14 @@
 """The figures that sum up a trial's episodes."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+
+if TYPE_CHECKING:
+    from rlsweep.envs.loading.resolved import ResolvedEnv
 
 SMOOTHING_EPISODES = 20
 FINAL_LESSON = "final_lesson"
@@ -98,17 +101,25 @@ def is_game(episodes: list[dict[str, Any]]) -> bool:
     return all("side" in episode and "opponent" in episode for episode in episodes)
 
 
-def returns_of(
-    episodes: list[dict[str, Any]], roles: Mapping[str, Sequence[str]]
-) -> dict[str, float]:
-    """The mean for each side of a game, or else for each role. ``roles`` names their agents."""
-    if is_game(episodes):
-        return {side: mean_return(own) for side, own in _by_side(episodes).items()}
-    found = {
-        role: [e[key] for e in episodes for agent in agents if (key := f"return.{agent}") in e]
-        for role, agents in roles.items()
-    }
-    return {role: float(np.mean(returns)) for role, returns in found.items() if returns}
+def beside_random_play(
+    env: "ResolvedEnv",
+    episodes: list[dict[str, Any]],
+    at_random: Callable[[], list[dict[str, Any]]],
+) -> dict[str, dict[str, float]]:
+    """The ``Summary`` fields for each side of a game, or else for each of several roles."""
+
+    def returns(played: list[dict[str, Any]]) -> dict[str, float]:
+        if env.facts.competitive:
+            return {side: mean_return(own) for side, own in _by_side(played).items()}
+        found = {
+            role.name: [e[key] for e in played for a in role.agents if (key := f"return.{a}") in e]
+            for role in env.roles
+        }
+        return {role: float(np.mean(own)) for role, own in found.items() if own}
+
+    if not env.facts.competitive and len(env.roles) < 2:
+        return {}
+    return {"returns": returns(episodes), "random_returns": returns(at_random())}
 
 
 def _by_side(episodes: list[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:

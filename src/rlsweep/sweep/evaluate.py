@@ -1,6 +1,7 @@
 """What scoring stored policies again finds: the figures, and the notes to read them with."""
 
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from rlsweep.evaluation.video import check_video_path, film
 from rlsweep.networks.policy import Policy
 from rlsweep.redaction import masked_text
 from rlsweep.results.frames import StoredSweep
+from rlsweep.results.matches import with_panels
 from rlsweep.results.outputs import writing
 from rlsweep.results.records import Kind, VariantRecord
 from rlsweep.results.scores import Score, scores_of
@@ -35,6 +37,10 @@ class Rescored(StoredSweep):
 
     finals: dict[str, Rows] = field(default_factory=dict)
     baselines: dict[Score, Rows | None] = field(default_factory=dict)
+
+    @property
+    def ranked_by(self) -> str:
+        return "match_return" if all(v.panel for v in self.sweep.variants) else "final_return"
 
     def score_rows(self, wanted: list[tuple[Store, Score]]) -> list[Rows | None]:
         return [self.baselines.get(score) for _, score in wanted]
@@ -114,7 +120,7 @@ def _against_baselines(
     return games, notes
 
 
-def evaluate_all(scoring: Rescoring, checkpoint: str) -> tuple[StoredSweep, list[str]]:
+def evaluate_all(scoring: Rescoring, checkpoint: str) -> tuple[Rescored, list[str]]:
     """The results with every finished trial's new scores, and their notes."""
     stored, played = scoring.play_all(checkpoint)
     trials = (trial for trial in scoring.store.sweep().trials if trial.id in played)
@@ -132,7 +138,20 @@ def evaluate_all(scoring: Rescoring, checkpoint: str) -> tuple[StoredSweep, list
             f"In {same} of {len(played)} trials all episodes are identical, {_ONE_EPISODE}"
         )
     rescored, left_out = _with_baselines(scoring, stored, played, checkpoint)
-    return rescored, [*notes, *left_out]
+    return _with_matches(scoring, rescored, checkpoint), [*notes, *left_out]
+
+
+def _with_matches(scoring: Rescoring, rescored: Rescored, checkpoint: str) -> Rescored:
+    """A game's trials play their panel anew."""
+    recorded = {trial.id: trial for trial in scoring.store.sweep().trials}
+    policy = cache(lambda key: scoring.policy(recorded[key], checkpoint))
+    sweep, games = with_panels(rescored.sweep, rescored.manifests), dict(rescored.baselines)
+    for trial in sweep.trials:
+        for score in scores_of(trial, rescored.manifests[trial.id]):
+            if score.opponent and (other := score.opponent.trial):
+                players = policy(trial.id), policy(other)
+                games[score] = scoring.play_match(recorded[trial.id], *players, score.episodes)
+    return replace(rescored, sweep=sweep, baselines=games)
 
 
 def _with_baselines(
@@ -169,7 +188,7 @@ def _with_baselines(
 
 def _asking(variant: VariantRecord, baselines: dict[str, str], episodes: int) -> VariantRecord:
     """``variant``, calling for this many episodes of each baseline."""
-    if not baselines:
+    if not baselines and not variant.sides:
         return variant
     evaluation = {**(variant.settings.get("evaluation") or {}), "final_episodes": episodes}
     settings = {**variant.settings, "evaluation": evaluation}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from rlsweep.envs.seeds import Stream
 from rlsweep.envs.spaces import ActionCodec, ObservationCodec
 from rlsweep.envs.spaces.observations import CamerasError, dotted
 from rlsweep.errors import InputError, RlsweepError, TrialError
+from rlsweep.evaluation.baselines import RANDOM
 from rlsweep.evaluation.baselines.stored import trusted_baseline
 from rlsweep.evaluation.scoring import match, play, policy_player, score
 from rlsweep.networks.policy import NumpyPolicy, Policy
@@ -28,7 +29,7 @@ from rlsweep.results.records import (
     scoring_key,
 )
 from rlsweep.results.store import Store
-from rlsweep.results.summary import score_figures
+from rlsweep.results.summary import beside_random_play, score_figures
 from rlsweep.results.trust import trusted_env
 from rlsweep.spec.document import Document
 from rlsweep.spec.experiment import Overrides, override_layers, text_of
@@ -134,7 +135,8 @@ class Rescoring:
             if manifests[trial.id].status == "finished":
                 policy = self.policy(trial, checkpoint)
                 rows = played[trial.id] = self.play(trial, policy)
-                figures = score_figures(rows, self.env(trial.variant).record_info)
+                figures = score_figures(rows, (env := self.env(trial.variant)).record_info)
+                figures |= beside_random_play(env, rows, partial(self._play_at_random, trial))
                 manifests[trial.id] = _with_scores(manifests[trial.id], figures, policy.greedy)
         if not played:
             remedy = "Run the experiment to its end, or name one trial with --trial."
@@ -147,6 +149,10 @@ class Rescoring:
         changes = {"variants": list(variants.values()), "trials": trials, "earlier": []}
         changed = sweep.model_copy(update={**changes, "envs": envs})
         return StoredSweep(self.store, changed, manifests), played
+
+    def _play_at_random(self, trial: Trial[VariantRecord]) -> Rows:
+        with self.opened(trial) as env:
+            return RANDOM.score(env, range(self.episodes))
 
     def _as_scored(self, variant: VariantRecord) -> VariantRecord:
         env, greedy = self.env(variant), not self.sample and variant.greedy
@@ -257,6 +263,5 @@ def _wrapper(name: str) -> str:
 
 def _with_scores(manifest: Manifest, figures: dict[str, Any], greedy: bool) -> Manifest:
     blank: dict[str, Any] = {"success_rate": None, "best_return": None, "trends": {}}
-    blank |= {"returns": {}, "random_returns": {}}
     summary = manifest.summary.model_copy(update=blank | figures | {"greedy": greedy})
     return manifest.model_copy(update={"summary": summary})

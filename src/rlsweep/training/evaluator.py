@@ -11,7 +11,7 @@ from rlsweep.evaluation.selection import PlayEpisodes, Row, episode_key, is_bett
 from rlsweep.networks.multi_policy import StoredPolicy
 from rlsweep.networks.policy_file import played, read_policy
 from rlsweep.results.records import scoring_key
-from rlsweep.results.summary import mean_return, returns_of, score_figures
+from rlsweep.results.summary import beside_random_play, mean_return, score_figures
 from rlsweep.spec.settings import Evaluation
 from rlsweep.training.engine import Engine
 from rlsweep.training.recorder import Recorder
@@ -26,7 +26,7 @@ class Evaluator:
         self._played = cache(self._play)
         envs = engine.job.resolved, engine.job.evaluation_env or engine.job.resolved
         self._held_out = len({scoring_key(env.to_json(), greedy=True) for env in envs}) > 1
-        self._facts, self._roles = envs[1].facts, {r.name: r.agents for r in envs[1].roles}
+        self._env, self._facts = envs[1], envs[1].facts
 
     def periodic(self, data: bytes, env_steps: int) -> None:
         """Add a point to the curve, and keep the policy with the highest."""
@@ -75,10 +75,8 @@ class Evaluator:
         self._recorder.add_evaluation(env_steps, "final", final, mean_return(final))
         self._recorder.add_evaluation(best_at, "best", best_rows, mean_return(best_rows))
         figures = score_figures(final, self._engine.job.settings.record_info)
-        if self._facts.competitive or len(self._roles) > 1:
-            at_random = self._play(None, Stream.FINAL, False, episodes)
-            figures["returns"] = returns_of(final, self._roles)
-            figures["random_returns"] = returns_of(at_random, self._roles)
+        at_random = partial(self._play, None, Stream.FINAL, False, episodes)
+        figures |= beside_random_play(self._env, final, at_random)
         return policies, figures | {
             "greedy": last.greedy,
             "best_return": mean_return(best_rows),
