@@ -21,23 +21,23 @@ class TicTacToe:
         return spaces.Discrete(9)
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> None:
-        self.board = np.full(9, "")
+        self.board = np.full(9, ".")
         self.agents, self.agent_selection = ["X", "O"], "X"
         self.rewards = {"X": 0, "O": 0}
         self.terminations = {"X": False, "O": False}
 
     def observe(self, agent: str) -> dict[str, np.ndarray]:
         marks = np.array([self.board == agent, self.board == OTHER[agent]], np.int8)
-        return {"observation": marks, "action_mask": (self.board == "").astype(np.int8)}
+        return {"observation": marks, "action_mask": (self.board == ".").astype(np.int8)}
 
     def step(self, action: int) -> None:
         player = self.agent_selection
         self.board[action] = player
         won = bool((self.board[LINES] == player).all(axis=1).any())
         self.rewards = {player: int(won), OTHER[player]: -int(won)}
-        self.terminations = dict.fromkeys(self.agents, won or "" not in self.board)
+        self.terminations = dict.fromkeys(self.agents, won or "." not in self.board)
         self.agent_selection = OTHER[player]
 
     def render(self) -> str:
-        cells = [mark or str(cell) for cell, mark in enumerate(self.board)]
-        return "\n---+---+---\n".join(" " + " | ".join(cells[n : n + 3]) for n in (0, 3, 6))
+        rows = [" ".join(self.board[n : n + 3]) + f"     {n} {n + 1} {n + 2}" for n in (0, 3, 6)]
+        return "\n".join(rows)

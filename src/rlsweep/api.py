@@ -153,8 +153,9 @@ def play(
     You are ``agent``, or else each agent in turn. ``seed`` repeats the game's and the policy's
     random draws. Without ``render`` you see only your own observation.
     """
+    name = None if agent is None else str(agent)  # An env may number its agents.
     with unloading():
-        play_trial(*_home(folder, trial), checkpoint, agent, seed, sample, render)
+        play_trial(*_home(folder, trial), checkpoint, name, seed, sample, render)
 
 
 def play_trial(

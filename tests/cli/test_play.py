@@ -67,7 +67,7 @@ def test_wrong_keys_cost_no_turn_and_the_end_of_input_stops_it(board):
     assert done.stdout.count("That is not a legal move.") == len(wrong) + 1 and not done.stderr
     [reply] = re.findall(r"O plays (\d)\.", done.stdout)
     free = ", ".join(str(cell) for cell in range(9) if cell not in (4, int(reply)))
-    assert done.stdout.endswith(f"Your move ({free}): \n") and "| X |" in done.stdout
+    assert done.stdout.endswith(f"Your move ({free}): \n") and " X .     3 4 5" in done.stdout.replace("O", ".")
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no pseudo-terminal")
@@ -87,8 +87,8 @@ def test_the_result_is_the_boards_and_the_seats_take_turns(board):
     assert [seat for seat, *_ in games] == ["X", "O"]
     lines = runpy.run_path(str(TIC_TAC_TOE))["LINES"]
     for seat, shown, result in games:
-        cells = np.array(re.findall(r"\w", "".join(shown.splitlines()[-5:])))
-        winner = next((cells[line[0]] for line in lines if len(set(cells[line])) == 1), None)
+        cells = np.array(re.findall(r"[XO.]", "".join(shown.splitlines()[-3:])))
+        winner = next((mark for mark in "XO" if (cells[lines] == mark).all(axis=1).any()), None)
         assert result == {None: "It is a draw", seat: "You win"}.get(winner, "You lose")
     counts = [text.count(words) for words in ("You win.", "It is a draw.", "You lose.")]
     assert text.endswith("You won {}, drew {} and lost {}.\n".format(*counts))

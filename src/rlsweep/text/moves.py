@@ -69,13 +69,13 @@ def _leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _array_text(array: np.ndarray) -> str:
+    if array.ndim > 3 or array.size > _MOST_VALUES:
+        return np.array2string(array, precision=3, threshold=0)
     if array.ndim == 3 and array.shape[2] <= min(_MOST_PLANES, *array.shape):
         array = np.moveaxis(array, 2, 0)  # A board with a plane for each kind of piece.
         if np.isin(array, (0, 1)).all() and array.sum(axis=0).max() <= 1:
             pieces = np.where(array.any(axis=0), (array.argmax(axis=0) + 1).astype(str), ".")
             return "\n".join(map(" ".join, pieces))
-    if array.ndim > 3 or array.size > _MOST_VALUES:
-        return np.array2string(array, precision=3, threshold=0)
     if array.ndim < 2:
         return " ".join(map(_number, array.ravel()))
     cells = np.vectorize(_number, [str])(array.reshape(-1, *array.shape[-2:]))
