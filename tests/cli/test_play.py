@@ -67,7 +67,8 @@ def test_wrong_keys_cost_no_turn_and_the_end_of_input_stops_it(board):
     assert done.stdout.count("That is not a legal move.") == len(wrong) + 1 and not done.stderr
     [reply] = re.findall(r"O plays (\d)\.", done.stdout)
     free = ", ".join(str(cell) for cell in range(9) if cell not in (4, int(reply)))
-    assert done.stdout.endswith(f"Your move ({free}): \n") and " X .     3 4 5" in done.stdout.replace("O", ".")
+    assert done.stdout.endswith(f"Your move ({free}): \n")
+    assert " X .     3 4 5" in done.stdout.replace("O", ".")
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no pseudo-terminal")
@@ -117,6 +118,13 @@ def test_simultaneous_moves_are_told_afterwards_and_a_number_is_typed_as_it_is(p
 def test_without_the_render_only_the_own_observation_is_shown(penalty):
     text = played(penalty, "1\nq\n", "--agent=keeper_0", "--no-render")
     assert "kick-off" not in text and re.findall("observation: (.*)", text) == ["0", "1"]
+
+
+def test_a_game_with_one_side_ends_with_the_own_return(tmp_path_factory):
+    together = trained(tmp_path_factory, f"{DUELS}:Penalty", sides="one")
+    text = played(together, "0.5\n0.5\nn\n", "--agent=striker_0")
+    saves = text.count("keeper_0 plays 0.")
+    assert f"Your return: {2 - 2 * saves}." in text and "You won" not in text
 
 
 def test_python_plays_too(pennies, monkeypatch, capsys):

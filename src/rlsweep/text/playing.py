@@ -122,7 +122,7 @@ class _Games:
                 "Your observations do not show the others' moves, so those are listed at the end."
             )
         seed_global_random_state(self._env.seed(game))
-        steps = Sampler(self._game, game).run(lambda _: actions)
+        steps, total = Sampler(self._game, game).run(lambda _: actions), 0.0
         while True:
             with redirect_stdout(io.StringIO()):
                 step = next(steps)
@@ -130,10 +130,11 @@ class _Games:
                 while self._untold:
                     _tell(self._untold.pop(0))
             print(f"\n{self._view(step, seat)}\n")
+            total += (reward := float(np.sum(step.rewards)))
             if step.over:
-                self._finish(next(end.record for end in step.ends if end.record))
+                self._finish(next(end.record for end in step.ends if end.record), total)
                 return True
-            if reward := float(np.sum(step.rewards)):
+            if reward:
                 _tell(f"Your reward: {number(reward)}")
             if (actions := self._ask(step)) is None:
                 return False
@@ -173,17 +174,16 @@ class _Games:
                 rows = len(step.ids)
                 return self._padding.join_actions([(slice(None), np.array([move] * rows))], rows)
             if line:
-                _tell("That is not a legal move. Type one of those in brackets, or q to stop.")
+                _tell("That is not a legal move. The brackets say what is; q stops.")
         return None
 
-    def _finish(self, record: Record) -> None:
-        returns = [(a, record.get(f"return.{a}")) for a in self._facts.agents]
-        figures = ", ".join(f"{a} {number(value)}" for a, value in returns if value is not None)
-        result = "The game is over."
-        if self._facts.competitive:
-            result = _RESULTS[record["outcome"]]
-            self._outcomes[record["outcome"]] += 1
-        _tell(f"{result} Returns: {figures}." if figures else result)
+    def _finish(self, record: Record, total: float) -> None:
+        if not self._facts.competitive:
+            _tell(f"The game is over. Your return: {number(total)}.")
+            return
+        self._outcomes[record["outcome"]] += 1
+        returns = (f"{a} {number(record.get(f'return.{a}', 0))}" for a in self._facts.agents)
+        _tell(f"{_RESULTS[record['outcome']]} Returns: {', '.join(returns)}.")
 
 
 def _agrees(question: str) -> bool:
