@@ -69,7 +69,7 @@ _CHANGING = _NO_SEED | {"self_play": {"pool_size": 1, "snapshot_every": 1, "late
 _POOL = _NO_SEED | {"self_play": {"pool_size": 3, "snapshot_every": 200}}
 GAMES = {
     "self-play": ppo(game("Nim", largest=24)) | _CHANGING,
-    "self-play dqn": dqn(game("Nim")) | _POOL,
+    "self-play dqn": dqn(game("Nim")) | _POOL | {"curriculum": {"smallest": [[0, 4], [900, 9]]}},
     "self-play roles": ppo(game("Quiz", rivals=True), lstm_size=4) | _POOL | {"overlap": True},
     "roles dqn": dqn(game("Quiz", continuous=False)) | _NO_SEED,
 }

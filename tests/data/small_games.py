@@ -10,7 +10,7 @@ class Nim:
     possible_agents = ("first", "second")
 
     def __init__(self, largest=11):
-        self.largest = largest
+        self.smallest, self.largest = 5, largest
 
     def observation_space(self, agent):
         heap = spaces.Discrete(self.largest + 1)
@@ -20,7 +20,7 @@ class Nim:
         return spaces.Discrete(3)
 
     def reset(self, seed=None, options=None):
-        self.heap = int(np.random.default_rng(seed).integers(5, self.largest + 1))
+        self.heap = int(np.random.default_rng(seed).integers(self.smallest, self.largest + 1))
         self.agents, self.agent_selection = list(self.possible_agents), "first"
         self.rewards = dict.fromkeys(self.agents, 0)
         self.terminations = dict.fromkeys(self.agents, False)
