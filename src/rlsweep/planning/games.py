@@ -26,7 +26,7 @@ def self_play_defaults(steps: int) -> dict[str, Derived]:
             usual.latest_share, "the agents compete, and the latest policy is the hardest opponent"
         ),
         "self_play.pool_size": Derived(
-            usual.pool_size, "games against past policies keep learning from going in circles"
+            usual.pool_size, "a policy should go on beating its past selves"
         ),
         "self_play.snapshot_every": Derived(
             max(1, steps // _SNAPSHOTS), f"{steps:,} steps then make {_SNAPSHOTS} past policies"
