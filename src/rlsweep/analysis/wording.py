@@ -136,4 +136,4 @@ def listing(items: Sequence[str], most: int = 4) -> str:
     """``a, b and c``; a longer list than ``most`` ends with a count of the others."""
     if len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1} others"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
