@@ -2,15 +2,21 @@
 
 from pathlib import Path
 from statistics import fmean
+from types import SimpleNamespace
 
 import pytest
 from jobs import make_job
 
+from rlsweep.algorithms.base import TaskFacts
+from rlsweep.algorithms.ppo.recipe import derive
 from rlsweep.envs.loading.random_play import random_play
+from rlsweep.envs.request import RandomPlay
 from rlsweep.envs.seeds import Stream
+from rlsweep.values import value_at
 
 TEAMS = Path(__file__).parents[1] / "data" / "teams.py"
 MEET, DUEL = f"{TEAMS}:Meet", f"{TEAMS}:Duel"
+TIC_TAC_TOE = f"{Path(__file__).parents[2]}/envs/tic_tac_toe.py:TicTacToe"
 
 
 def job_for(folder, env, **settings):
@@ -26,8 +32,37 @@ def test_random_play_tells_a_time_out_however_many_agents_it_ends(tmp_path):
 
 
 def test_random_play_sees_the_rewards_and_ends_of_a_zero_sum_game(tmp_path):
-    play = random_play(job_for(tmp_path, DUEL).resolved, 10, None)
-    assert (play.steps, play.terminated, play.reward_std, play.reward_density) == (20, 20, 1, 0.5)
+    play = random_play(job_for(tmp_path, DUEL).resolved, 300, None)
+    assert (play.steps, play.terminated, play.episode_length) == (600, 600, 1)
+    assert play.reward_density == pytest.approx(2 / 3, abs=0.1)
+
+
+def test_a_team_gets_no_games_defaults(tmp_path):
+    params = job_for(tmp_path, MEET).settings.params
+    assert (params.entropy_coeff, params.num_epochs) == (0, 10)
+
+
+def test_a_board_game_explores_throughout_with_a_larger_network(tmp_path):
+    params = job_for(tmp_path, TIC_TAC_TOE).settings.params
+    assert (params.entropy_coeff, params.clip_param) == (0.3, 0.2)
+    assert (params.hiddens, params.activation) == ((128, 128), "relu")
+
+
+def test_with_hidden_moves_the_bonus_and_the_steps_shrink(tmp_path):
+    params = job_for(tmp_path, DUEL).settings.params
+    for schedule in params.entropy_coeff, params.clip_param, params.lr:
+        assert value_at(schedule, 0) > 2 * value_at(schedule, 100_000) > 0
+
+
+def test_the_entropy_bonus_is_less_in_a_long_game_and_absent_for_box_actions():
+    def bonus(moves, continuous=0):
+        play, actions = RandomPlay(1000, 1, moves, 1), SimpleNamespace(continuous=continuous)
+        task = TaskFacts(10**6, None, actions, "many_agents", None, lambda: play, None, True, True)
+        found = derive(task).get("params.entropy_coeff")
+        return found and found.value
+
+    assert [bonus(3), bonus(10), bonus(40), bonus(None)] == [0.3, 0.3, 0.15, 0.042]
+    assert bonus(3, continuous=1) is None
 
 
 @pytest.mark.slow

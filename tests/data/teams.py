@@ -34,21 +34,21 @@ class Meet(ParallelEnv):
 
 
 class Duel(ParallelEnv):
-    """One throw of matching pennies."""
+    """One throw of rock-paper-scissors, in which a win with rock counts three times."""
 
-    possible_agents = ("even", "odd")
+    possible_agents = ("a", "b")
+    PAYOFFS = np.array([[0, -1, 3], [1, 0, -1], [-3, 1, 0]])
 
     def observation_space(self, agent):
-        return spaces.Discrete(2)
+        return spaces.Discrete(1)
 
     def action_space(self, agent):
-        return spaces.Discrete(2)
+        return spaces.Discrete(3)
 
     def reset(self, seed=None, options=None):
         self.agents = list(self.possible_agents)
-        return {"even": 0, "odd": 1}, {}
+        return {"a": 0, "b": 0}, {}
 
     def step(self, actions):
-        paid, self.agents = 1 if actions["even"] == actions["odd"] else -1, []
-        ended = dict.fromkeys(self.possible_agents, True)
-        return {"even": 0, "odd": 1}, {"even": paid, "odd": -paid}, ended, {}, {}
+        paid, self.agents = self.PAYOFFS[actions["a"], actions["b"]], []
+        return {"a": 0, "b": 0}, {"a": paid, "b": -paid}, {"a": True, "b": True}, {}, {}

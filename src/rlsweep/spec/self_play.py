@@ -13,7 +13,7 @@ from rlsweep.values import Model, Positive
 class SelfPlay(Model):
     """Planning derives those that the user leaves out."""
 
-    latest_share: Share = 0.5
+    latest_share: Share = 0.8
     """Of the games, those against the latest policy. The rest are against one of the pool."""
     pool_size: Annotated[Positive, Field(le=1000)] = 10
     snapshot_every: Positive = 20_000

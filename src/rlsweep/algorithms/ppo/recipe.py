@@ -2,6 +2,7 @@
 
 from rlsweep.algorithms.base import Derived, TaskFacts
 from rlsweep.algorithms.discount import GAMMA, LONG_GAMMA, SPARSE_DENSITY, episode_gamma
+from rlsweep.algorithms.ppo.game_recipe import game_defaults
 from rlsweep.envs.request import RandomPlay
 
 LR, STEPS_PER_ROUND = 1e-3, 2048
@@ -16,15 +17,21 @@ def derive(task: TaskFacts) -> dict[str, Derived]:
             found["params.gae_lambda"] = Derived(0.9, "values over a short horizon are soon right")
         elif gamma.value == LONG_GAMMA:
             found["params.gae_lambda"] = Derived(0.98, "far-off values are learned late")
+    if task.competitive:
+        return found | game_defaults(task, LR, _schedule_end(task), _steps_per_round(task).value)
     if not task.actions.continuous and _is_unrewarded(task.random_play()):
         reason = "most steps pay nothing, and repeated choices would miss a sequence that does"
         found["params.noise_correlation"] = Derived(0.3, reason)
     return found
 
 
+def _schedule_end(task: TaskFacts) -> int:
+    return max(task.steps, _FEWEST_ROUNDS * _SMALLEST_ROUND)
+
+
 def _lr(task: TaskFacts) -> Derived:
     """It ends above 0, so that a trial whose budget is raised goes on learning."""
-    end = max(task.steps, _FEWEST_ROUNDS * _SMALLEST_ROUND)
+    end = _schedule_end(task)
     reason = f"a policy settles if its steps shrink towards the end of {end:,} steps"
     return Derived([[0, LR], [end // 2, LR], [end, LR / 10]], reason)
 
