@@ -241,6 +241,17 @@ class Unlike:
         return seen, rewards, dict.fromkeys(self.agents, self.t == 3), {}, infos
 
 
+class Fined(Nim):
+    """It has no mask. Two moves in three are illegal, cost 5 and pass the turn."""
+
+    def step(self, action):
+        player, stones = self.agent_selection, self.stones
+        super().step(0 if action else min(3, stones) - 1)
+        if action:
+            self.stones, self.terminations = stones, dict.fromkeys(self.agents, False)
+            self.rewards = {agent: -5 * (agent == player) for agent in self.agents}
+
+
 class OneHeap(Nim):
     """All its copies play with the same stones."""
 

@@ -67,6 +67,10 @@ def test_sides_of_a_turn_based_game(config, expected):
     assert sides(game("Nim", **config)) == expected
 
 
+def test_fines_that_grow_with_a_games_length_do_not_hide_who_wins():
+    assert sides(game("Fined", mask_in=None, win=5, lose=-5)) == "a b"
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "expected_sides", "expected_roles"),
@@ -74,6 +78,7 @@ def test_sides_of_a_turn_based_game(config, expected):
         ("mpe2.simple_spread_v4:parallel_env", [3], ["agent"]),
         ("mpe2.simple_adversary_v3:parallel_env", [1, 2], ["adversary", "agent"]),
         ("mpe2.simple_tag_v4:parallel_env", [3, 1], ["adversary", "agent"]),
+        ("mpe2.simple_tag_v4:env", [3, 1], ["adversary", "agent"]),
         ("mpe2.simple_speaker_listener_v4:env", [2], ["speaker", "listener"]),
         ("pettingzoo.classic.rps.rps:parallel_env", [1, 1], ["player"]),
         ("pettingzoo.classic.connect_four.connect_four:env", [1, 1], ["player"]),

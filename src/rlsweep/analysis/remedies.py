@@ -50,9 +50,9 @@ def no_reward(result: VariantResults, baselines: Sequence[VariantResults], value
         helps.append("make the first lesson easier")
     else:
         options = facts.get("numeric_options", {})
-        own = listing([f"{name} (now {now:g})" for name, now in options.items()], 4)
+        own = [f"{name} (now {now:g})" for name, now in options.items()]
         helps.append(
-            f"begin easier, with a `curriculum:` of the env's {own}"
+            f"begin easier, with a `curriculum:` of the env's {listing(own, 4)}"
             if options
             else "give the env an attribute that makes it easier, for a `curriculum:` to set"
         )

@@ -7,7 +7,7 @@ whose returns move together are a side. Sides compete if one's gain is the other
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -19,11 +19,11 @@ from rlsweep.envs.spaces.grouping import Group, grouped, stem
 _MOST_STEPS, _EPISODE_STEPS, _REWARDED_EPISODE_STEPS = 6000, 1000, 250
 # Only so that a slow simulator loads at all. Otherwise no clock has a say.
 _LAST_RESORT_S = 20.0
-LOOKS = (16, 32, 48, 64, 96, 128, 192, 256, 384)
+LOOKS = (16, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
 """After this many episodes, play stops if it has shown enough."""
 _TEAMMATES, _OPPONENTS = 0.5, -0.3
 """Correlations."""
-_SURE, _UNLIKELY = -3.2, -1.0
+_SURE, _UNLIKELY = -3.6, -1.0
 """Standard errors."""
 _LEAST_PAIRS, _PAIRS_TO_GIVE_UP = 8, 32
 
@@ -36,7 +36,10 @@ class RandomGames:
     time_limit: int | None = None
     rewards: list[np.ndarray] = field(default_factory=list)
     """For each episode ``[agents, moves]``: what came with each of an agent's own observations."""
-    steps: int = 0
+    last_rewards: list[np.ndarray] = field(default_factory=list)
+    """For each episode ``[agents]``."""
+    steps: float = 0
+    """An agent's, on average."""
     most_at_once: int = 0
     unlisted: str | None = None
     """An agent that appeared, and is not among ``agents``."""
@@ -49,8 +52,7 @@ class RandomGames:
         return self.always_see_the_same and self.same_action_paid_otherwise
 
     def sides(self, turn_based: bool) -> tuple[Group, ...]:
-        teams = self._teams()
-        returns = np.array([each.sum(axis=1) for each in self.rewards])
+        teams, returns = self._teams(), self._returns()
         if not returns.any():  # Random play may never finish a game of chess.
             is_duel = turn_based and len(self.agents) == 2 and self.steps
             return tuple((agent,) for agent in self.agents) if is_duel else (self.agents,)
@@ -59,30 +61,26 @@ class RandomGames:
         return tuple(teams) if competes else (self.agents,)
 
     def is_enough(self) -> bool:
-        telling = int(self._gains().any(axis=1).sum())
+        telling = int(_gains(self._returns()).any(axis=1).sum())
         if telling < _LEAST_PAIRS:
             return False
         if len(teams := self._teams()) == 1:
             return True
         # Pairs in which only one side's reward moved say nothing about the other's.
-        returns = self._of_teams(teams, self._gains().T)
+        returns = self._of_teams(teams, _gains(self._returns()).T)
         both = int((np.count_nonzero(returns, axis=0) > 1).sum())
         opposition = self._opposition(teams)
         return opposition <= _SURE or (both >= _PAIRS_TO_GIVE_UP and opposition > _UNLIKELY)
 
-    def _pairs(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        return zip(self.rewards[::2], self.rewards[1::2], strict=False)
-
-    def _gains(self) -> np.ndarray:
-        """``[pairs, agents]``: how much more each got in the one episode than in the other."""
-        gains = [_less(a.sum(axis=1), b.sum(axis=1)) for a, b in self._pairs()]
-        return np.reshape(gains, (-1, len(self.agents)))
+    def _returns(self) -> np.ndarray:
+        return np.array([each.sum(axis=1) for each in self.rewards])
 
     def _teams(self) -> list[Group]:
-        gains, stems = self._gains(), [stem(agent) for agent in self.agents]
+        stems, returns = [stem(agent) for agent in self.agents], self._returns().T
+        gains, at_the_end = _gains(returns.T), _gains(np.array(self.last_rewards))
         norms = np.linalg.norm(gains, axis=0)
         together = gains.T @ gains > _TEAMMATES * np.outer(norms, norms)
-        returns = np.array([each.sum(axis=1) for each in self.rewards]).T
+        together &= at_the_end.T @ at_the_end >= 0  # A long game may cost opponents alike.
         team = np.arange(len(stems))
         for n, own in enumerate(stems):
             mates = together[n] | (returns == returns[n]).all(axis=-1)
@@ -98,21 +96,28 @@ class RandomGames:
     def _opposition(self, teams: Sequence[Group]) -> float:
         """In standard errors, for the median team against the rest. Below 0 they are opposed.
 
-        Returns show a game that is won or lost. Single steps show a catch that large rewards for
-        something else would hide.
+        Large rewards for something else may hide a contest in the returns. Then the last rewards
+        still show a win, and single steps a catch.
         """
-        own = self._of_teams(teams, self._gains().T)
-        rest = _less(own.sum(axis=0), own)
-        scale = np.linalg.norm(own, axis=1) * np.linalg.norm(rest, axis=1)
-        by_returns = _standard_errors(own * rest, scale)
+        found = []
+        for totals in (self._returns(), np.array(self.last_rewards)):
+            own = self._of_teams(teams, _gains(totals).T)
+            rest = _less(own.sum(axis=0), own)
+            scale = np.linalg.norm(own, axis=1) * np.linalg.norm(rest, axis=1)
+            found.append(_standard_errors(own * rest, scale))
         signs, counts = np.zeros(own.shape), np.zeros(len(teams))
-        for n, (a, b) in enumerate(self._pairs()):
+        for n, (a, b) in enumerate(zip(self.rewards[::2], self.rewards[1::2], strict=False)):
             moves = min(a.shape[1], b.shape[1])
             steps = self._of_teams(teams, _less(a[:, :moves], b[:, :moves]))
             agree = np.sign(steps * _less(steps.sum(axis=0), steps))
             signs[:, n] = agree.sum(axis=1) / np.maximum(1, np.abs(agree).sum(axis=1))
             counts += agree.any(axis=1)
-        return float(np.median(np.minimum(by_returns, _standard_errors(signs, counts))))
+        return float(np.median(np.min([*found, _standard_errors(signs, counts)], axis=0)))
+
+
+def _gains(totals: np.ndarray) -> np.ndarray:
+    """From ``[episodes, agents]``, how much more each got in a seed's first than in its second."""
+    return _less(totals[:-1:2], totals[1::2])
 
 
 def _less(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -153,7 +158,7 @@ def _play_one(env: ProbedEnv, games: RandomGames, deadline: float) -> None:
             if agent in env.taken:
                 action = np.asarray(env.taken[agent]).tobytes()
                 games.same_action_paid_otherwise |= by_action.setdefault(action, reward) != reward
-        games.steps += 1
+        games.steps += len(env.taken) / len(games.agents)
         games.most_at_once = max(games.most_at_once, len(step.ids))
         games.always_see_the_same &= all(
             all(map(np.array_equal, env.seen[0], own)) for own in env.seen[1:]
@@ -161,7 +166,8 @@ def _play_one(env: ProbedEnv, games: RandomGames, deadline: float) -> None:
         limit = _REWARDED_EPISODE_STEPS if is_rewarded else _EPISODE_STEPS
         if (
             step.over
-            or length >= min(limit, games.time_limit or limit)
+            or length >= limit
+            or length == games.time_limit
             or time.monotonic() > deadline
         ):
             break
@@ -172,3 +178,4 @@ def _play_one(env: ProbedEnv, games: RandomGames, deadline: float) -> None:
     for row, agent in zip(rewards, games.agents, strict=True):
         row[: len(paid[agent])] = paid[agent]
     games.rewards.append(rewards)
+    games.last_rewards.append(np.array([[0.0, *paid[agent]][-1] for agent in games.agents]))

@@ -67,7 +67,7 @@ class AgentsAdapter:
         return list({**self._live, **self._owed})
 
     def _names(self) -> list[Any]:
-        for name in ("possible_agents", "observation_spaces"):
+        for name in ("possible_agents", "observation_spaces", "_agent_ids"):
             if listed := getattr(self.inner, name, None):
                 return sorted(listed, key=str) if isinstance(listed, set) else list(listed)
         self.reset(0)
