@@ -170,3 +170,12 @@ def test_few_earlier_policies_need_keeping():
 def test_a_lead_is_judged_by_whole_deals():
     assert is_ahead(margins(*[50, -49] * 9, 50, -48), sides=2)
     assert not is_ahead(margins(*[2, 2] * 12, *[-2, -2] * 5), sides=2)
+
+
+def test_an_opening_that_comes_up_again_proves_nothing_more():
+    won, even = [(1, 2), (2, 2)], [(3, 2), (4, -2)]
+    games = [
+        {"trajectory": game, "episode_return": margin / 2, "margin": margin}
+        for game, margin in (won + even) * 20
+    ]
+    assert is_ahead(games, sides=2) and not is_ahead(games, sides=2, deterministic=True)

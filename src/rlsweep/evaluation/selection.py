@@ -13,7 +13,7 @@ PlayEpisodes = Callable[[range], list[Row]]
 """Plays the episodes of these indexes. Two players get the same start from the same index."""
 
 SIGNIFICANCE = 0.05
-# A lucky earlier policy of a game may be far easier to exploit, which no score would show.
+# A lucky earlier mixed strategy may be far easier to exploit, which no score would show.
 GAME_SIGNIFICANCE = 0.005
 
 
@@ -29,10 +29,16 @@ def is_better(challenger: Sequence[Row], incumbent: Sequence[Row]) -> bool:
     return _is_positive(gains, SIGNIFICANCE)
 
 
-def is_ahead(games: Sequence[Row], sides: int) -> bool:
-    """The same for games against the incumbent, where a deal from every side counts as one."""
-    margins = np.reshape([game["margin"] for game in games], (-1, sides))
-    return _is_positive(margins.mean(axis=1), GAME_SIGNIFICANCE)
+def is_ahead(games: Sequence[Row], sides: int, deterministic: bool = False) -> bool:
+    """The same for games against the incumbent, where a deal from every side counts as one.
+
+    Between ``deterministic`` players, an opening that comes up again counts once.
+    """
+    deals = [games[n : n + sides] for n in range(0, len(games), sides)]
+    if deterministic:
+        deals = list({str(list(map(episode_key, deal))): deal for deal in deals}.values())
+    margins = np.array([sum(game["margin"] for game in deal) for deal in deals])
+    return _is_positive(margins, SIGNIFICANCE if deterministic else GAME_SIGNIFICANCE)
 
 
 def _is_positive(gains: np.ndarray, significance: float) -> bool:

@@ -20,6 +20,7 @@ from rlsweep.spec.trial import Trial, digest
 Split = Literal["validation", "test"]
 Rows = list[dict[str, Any]]
 SCORES = "scores"
+PANEL_DIVISOR = 4
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def scores_of(trial: Trial[VariantRecord], manifest: Manifest) -> Iterator[Score
 def _panel_games(variant: VariantRecord) -> int:
     """Against each member: a quarter of the final episodes, as many on each side."""
     sides = len(variant.sides)
-    return sides * math.ceil(variant.final_episodes / 4 / sides)
+    return sides * math.ceil(variant.final_episodes / PANEL_DIVISOR / sides)
 
 
 def write_score(store: Store, score: Score, rows: Iterable[Mapping[str, Any]]) -> None:

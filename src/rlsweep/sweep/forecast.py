@@ -17,6 +17,9 @@ from rlsweep.planning.cpus import fair_concurrency, wanted_cpus
 from rlsweep.planning.machine import local_cores
 from rlsweep.planning.report_schedule import evaluation_steps
 from rlsweep.planning.trials import PlannedVariant, running_order, shape, trials_of
+from rlsweep.results.matches import PANEL_SIZE
+from rlsweep.results.scores import PANEL_DIVISOR
+from rlsweep.spec.settings import RANDOM
 from rlsweep.sweep.fit import memory_of, trials_in_memory
 from rlsweep.sweep.plan import Plan, env_key, request_for_test, request_key
 from rlsweep.training.pace import Pace, pace_of
@@ -85,7 +88,7 @@ def sweep_s(plan: Plan, machine: Machine) -> tuple[float, float]:
 
 
 def _final_scores_s(plan: Plan, machine: Machine) -> np.ndarray:
-    """For baselines and the test env. A baseline is taken to be as quick as a policy."""
+    """For baselines, the test env and matches. A baseline is taken to be as quick as a policy."""
     jobs_s: dict[tuple[str, str, int, int], np.ndarray] = {}
     for planned in plan.variants:
         settings = planned.settings
@@ -95,6 +98,13 @@ def _final_scores_s(plan: Plan, machine: Machine) -> np.ndarray:
         if settings.test and plan.experiment.search is None:
             players = [*baselines, planned.name]
             splits.append(("test", request_for_test(planned), settings.test_episodes, players))
+        if planned.facts.competitive:
+            rules = [f"{planned.name} against {each}" for each in baselines if each != RANDOM]
+            splits = [(*split[:3], split[3] + rules) for split in splits]
+            trials = sum(len(other.settings.seeds) for other in plan.variants)
+            members = min(trials - 1, PANEL_SIZE) * (len(plan.variants) > 1)
+            panel = [f"{planned.name} against {n}" for n in range(members)]
+            splits.append(("panel", planned.evaluation_request, final // PANEL_DIVISOR, panel))
         for split, request, episodes, players in splits:
             report = plan.checks[key := request_key(request)]
             step_s = report.step_cost_s + machine.paces[planned.name].evaluation_step_s

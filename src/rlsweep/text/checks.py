@@ -59,7 +59,9 @@ def show_check(plan: Plan, to: Output) -> Rows:
             say(f"  {label:<15}random policy: {_random_play(other)}", to.out)
         if returns := baselines.get(planned.name):
             played = ", ".join(f"{name} {number(value)}" for name, value in returns.items())
-            say(f"  {'baselines':<15}return in one episode: {played}", to.out)
+            is_game = planned.facts.competitive
+            how = "against random play, once on each side" if is_game else "in one episode"
+            say(f"  {'baselines':<15}return {how}: {played}", to.out)
         print(file=to.out)
     say(_sweep_time(plan, trials, machine), to.out)
     return rows

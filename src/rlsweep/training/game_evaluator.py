@@ -67,7 +67,8 @@ class GameEvaluator(Evaluator):
         rows = play(episodes[:first])
         if sum(row["margin"] for row in rows) <= 0:
             return False
-        return is_ahead(rows + play(episodes[first:]), len(self._facts.sides))
+        deterministic = last.greedy and not self._facts.chance
+        return is_ahead(rows + play(episodes[first:]), len(self._facts.sides), deterministic)
 
     def _ways_to_play(self, policy: StoredPolicy) -> list[StoredPolicy]:
         """Scores cannot choose here: a greedy policy may beat any opponent that does not adapt.
