@@ -174,7 +174,7 @@ class _Games:
                 rows = len(step.ids)
                 return self._padding.join_actions([(slice(None), np.array([move] * rows))], rows)
             if line:
-                _tell("That is not a legal move. The brackets say what is; q stops.")
+                _tell("That is not a legal move. Try again, or type q to stop.")
         return None
 
     def _finish(self, record: Record, total: float) -> None:
