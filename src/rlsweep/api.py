@@ -124,11 +124,7 @@ def load_policy(
     folder, trial = _home(folder, trial)
     path = Path(folder).expanduser()
     if not (path.is_file() or (path.suffix.lower() == ".zip" and not path.is_dir())):
-        from rlsweep.sweep.stored_policies import agents_policy, find_trial
-
-        store = Store(folder)
-        found = find_trial(store, trial, checkpoint)
-        return LoadedPolicy(agents_policy(store, found, checkpoint, agent))
+        return LoadedPolicy(stored_policy(Store(folder), trial, checkpoint, agent)[1])
     if trial is not None or checkpoint != "best":
         cause = "this file is one policy, so there is no trial or checkpoint to choose."
         raise InputError(str(path), cause, "Leave them out, or give the results folder.")
@@ -229,12 +225,14 @@ def unloading() -> Iterator[None]:
         unload()
 
 
-def stored_policy(store: Store, trial: str | None, checkpoint: str) -> tuple[str, "Policy"]:
+def stored_policy(
+    store: Store, trial: str | None, checkpoint: str, agent: str | None = None
+) -> tuple[str, "Policy"]:
     """A trial's id, and its policy."""
-    from rlsweep.sweep.stored_policies import find_trial, policy_of
+    from rlsweep.sweep.stored_policies import agents_policy, find_trial
 
-    trial = find_trial(store, trial, checkpoint).id
-    return trial, policy_of(store, trial, checkpoint)
+    found = find_trial(store, trial, checkpoint)
+    return found.id, agents_policy(store, found, checkpoint, agent)
 
 
 def prepare(

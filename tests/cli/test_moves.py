@@ -18,6 +18,11 @@ def test_a_board_is_shown_as_one_grid_without_its_mask():
     assert observation_text(board).splitlines()[1:] == ["1 0 0   |   1 0 0", "0 0 0   |   0 0 1"]
 
 
+def test_a_grid_keeps_its_figures_in_columns():
+    lines = observation_text(np.array([[2, 2048], [-0.25, 16]])).splitlines()
+    assert lines[1:] == ["    2  2048", "-0.25    16"]
+
+
 def test_a_picture_does_not_fill_the_screen():
     assert len(observation_text(np.zeros((84, 84, 3), np.uint8)).splitlines()) < 60
 
