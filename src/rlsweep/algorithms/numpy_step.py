@@ -60,7 +60,7 @@ class NumpyMLP:
         self.layers = _split(self.weights, shapes)
         self.gradients = _split(gradients, shapes)
         self.activation = ACTIVATIONS[module.activation]
-        self._input = np.empty(0)
+        self._input: np.ndarray = np.empty(0)
         self._to_inputs: tuple[np.ndarray, Call] | None = None
 
     def forward(self, x: np.ndarray) -> np.ndarray:

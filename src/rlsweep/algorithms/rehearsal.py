@@ -28,8 +28,8 @@ class Rehearsal:
     def __init__(self, agent: Agent, demonstrations: Rollout | None) -> None:
         """On a resume they come with the state."""
         self._agent = agent
-        self._learner: Any = agent.learner
-        self._adam = cloning_adam(self._learner.network)
+        learner: Any = agent.learner
+        self._learner, self._adam = learner, cloning_adam(learner.network)
         self._replayed, self._counted, self._due = 0, 0, 0.0
         self._recent: list[float] = []
         self._open_returns = np.zeros(agent.task.batch.num_envs)

@@ -16,7 +16,8 @@ from rlsweep.errors import InputError, RlsweepError, TrialError
 from rlsweep.evaluation.baselines import RANDOM
 from rlsweep.evaluation.baselines.stored import trusted_baseline
 from rlsweep.evaluation.scoring import match, play, policy_player, score
-from rlsweep.networks.policy import NumpyPolicy, Policy
+from rlsweep.networks.multi_policy import StoredPolicy, for_each_role
+from rlsweep.networks.policy import Policy
 from rlsweep.planning.spaces import space_difference
 from rlsweep.redaction import masked, remember_secrets
 from rlsweep.results.frames import StoredSweep
@@ -67,11 +68,12 @@ class Rescoring:
             self._envs[key] = self._changed(env) if self.sets else env
         return self._envs[key]
 
-    def policy(self, trial: Trial[VariantRecord], checkpoint: str) -> NumpyPolicy:
+    def policy(self, trial: Trial[VariantRecord], checkpoint: str) -> StoredPolicy:
         policy = policy_of(self.store, trial.id, checkpoint)
         if self.sample or not trial.variant.greedy:
             policy = replace(policy, greedy=False)
-        if policy.greedy or (policy := lifted_policy(policy, trial.variant.algorithm)).can_sample:
+        lift = partial(lifted_policy, algorithm=trial.variant.algorithm)
+        if policy.greedy or (policy := for_each_role(policy, lift)).can_sample:
             return policy
         cause = f"trial {trial.id} was saved without its exploration, so it cannot sample."
         raise InputError("--sample", cause, "Leave out --sample, or train it in a new folder.")
@@ -84,7 +86,7 @@ class Rescoring:
         with closing(self._open(env, trial.seed, trial.variant, render_mode)) as opened:
             yield opened
 
-    def play(self, trial: Trial[VariantRecord], policy: NumpyPolicy) -> Rows:
+    def play(self, trial: Trial[VariantRecord], policy: StoredPolicy) -> Rows:
         with self.opened(trial) as env:
             return score(policy, env, range(self.episodes), sample=not policy.greedy)
 

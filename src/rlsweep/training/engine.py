@@ -64,8 +64,8 @@ class Engine:
         assignments = []
         for index, share in enumerate(self.shares, self.pool.is_remote):
             saved = None if state is None else state["envs"][share.start : share.stop]
-            own = index, share, self.env_steps, saved, lesson
-            assignments.append((Assignment(*common, *own, self._opponents),))
+            own = Assignment(*common, index, share, self.env_steps, saved, lesson, self._opponents)
+            assignments.append((own,))
         lost = [env for part in self.pool.call_workers("start", assignments)[0] for env in part]
         for env_index in lost:
             self._episode_lost(env_index)
