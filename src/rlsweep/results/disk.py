@@ -56,3 +56,12 @@ def files_in(path: Path, *, recursive: bool) -> Iterator[os.DirEntry[str]]:
                 yield entry
             elif recursive and entry.is_dir(follow_symlinks=False):
                 yield from files_in(Path(entry), recursive=True)
+
+
+def modified(root: Path, under: Path) -> dict[str, float]:
+    """When each file below ``under`` was written, by its name from ``root``."""
+    found, prefix = {}, f"{root}{os.sep}"
+    for entry in files_in(under, recursive=True):
+        with suppress(FileNotFoundError):
+            found[entry.path.removeprefix(prefix).replace(os.sep, "/")] = entry.stat().st_mtime
+    return found

@@ -84,15 +84,13 @@ class Folder:
 
     def files(self, under: str = "") -> list[str]:
         """The names of all files below ``under``, relative to this folder."""
-        if self.path is None:
-            return sorted(self.modified(under))
-        with self.explained(under, "listed"):
-            found = disk.files_in(self._path(under), recursive=True)
-            return sorted(Path(entry).relative_to(self.path).as_posix() for entry in found)
+        return sorted(self.modified(under))
 
     def modified(self, under: str) -> dict[str, float]:
-        """When each S3 object below ``under`` was written, in seconds on the server's clock."""
+        """When each file below ``under`` was written, in seconds on the storage's clock."""
         with self.explained(under, "listed"):
+            if self.path is not None:
+                return disk.modified(self.path, self._path(under))
             found = self._objects(under, recursive=True)
         return {info.path[len(self._root) + 1 :]: info.mtime_ns / 1e9 for info in found}
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from rlsweep.results.lease import in_use
+from rlsweep.results.live import manifests_so_far, rows_so_far
 from rlsweep.results.matches import games_of, match_frame
 from rlsweep.results.migrations.trials import lifted_manifest
 from rlsweep.results.records import Kind, Manifest, Opponent, Summary, SweepRecord, VariantRecord
@@ -209,7 +209,7 @@ class StoredSweep:
 
     def trial_rows(self, trial: str, kind: Kind, columns: list[str] | None = None) -> pd.DataFrame:
         store, key = self.homes.get(trial, (self.store, trial))
-        return store.rows(key, kind, columns)
+        return rows_so_far(store, key, kind, columns)
 
     def rows(self, kind: Kind) -> pd.DataFrame:
         """Every trial's records of one kind, in one frame."""
@@ -243,13 +243,7 @@ class StoredSweep:
 def read_manifests(store: Store, trials: Sequence[Trial[VariantRecord]]) -> dict[str, Manifest]:
     stored = store.manifests([trial.id for trial in trials])
     manifests = {trial.id: lifted_manifest(store, trial, stored[trial.id]) for trial in trials}
-    if not any(m.status == "running" for m in manifests.values()) or in_use(store.folder):
-        return manifests
-    # Their run was killed before it could say so.
-    return {
-        trial: m.model_copy(update={"status": "interrupted"}) if m.status == "running" else m
-        for trial, m in manifests.items()
-    }
+    return manifests_so_far(store, manifests)
 
 
 def summary_columns(summary: Summary) -> dict[str, Any]:

@@ -243,6 +243,13 @@ class Checkpoint(Record):
     env_steps: int
 
 
+class Live(Record):
+    """Names the files in which a running trial shows its rows since its last commit."""
+
+    generation: tuple[int, ...]
+    series: FileName
+
+
 class Manifest(Record):
     """``trials/<id>/manifest.json``. It is written last, and only the files it names count."""
 
@@ -258,6 +265,8 @@ class Manifest(Record):
     """Records up to the checkpoint."""
     tail: dict[Kind, list[FileName]] = {}
     """Records after it, such as the final score. A trial that goes on drops them."""
+    live: Live | None = None
+    """Set while the trial trains. Its rows count only for as long as that writer lives."""
     policies: dict[str, FileName] = {}
     evaluation: dict[str, Any] | None = None
     """The evaluation settings behind the scores."""
@@ -269,6 +278,9 @@ class Manifest(Record):
     """The worker count behind its timings."""
     hosts: list[str] = []
     """The address of the learner's node, then that of each worker's."""
+
+    def row_files(self, kind: Kind) -> list[str]:
+        return [*self.chunks.get(kind, []), *self.tail.get(kind, [])]
 
     def files(self) -> set[str]:
         named = {name for part in (self.chunks, self.tail) for n in part.values() for name in n}

@@ -1,6 +1,5 @@
 """Reading and writing the files of one results folder."""
 
-import io
 import json
 import os
 import time
@@ -168,26 +167,23 @@ class Store:
         )
 
     def rows(self, trial: str, kind: Kind, columns: list[str] | None = None) -> "pd.DataFrame":
-        """One trial's records, in order. Of ``columns``, those that it lacks are left out."""
-
-        def read(manifest: Manifest) -> "pd.DataFrame":
-            names = [*manifest.chunks.get(kind, []), *manifest.tail.get(kind, [])]
-            return self.read_chunks(trial, names, columns)
-
-        return self.from_latest(trial, read)
+        """One trial's saved rows, in order. Of ``columns``, those that it lacks are left out."""
+        return self.from_latest(
+            trial, lambda m: self.read_chunks(trial, m.row_files(kind), columns)
+        )
 
     def read_chunks(
         self, trial: str, names: list[str], columns: list[str] | None = None
     ) -> "pd.DataFrame":
         import pandas as pd
         import pyarrow as pa
-        import pyarrow.parquet as pq
+
+        from rlsweep.results.parquet import from_parquet
 
         frames = []
         for name in names:
             try:
-                file = pq.ParquetFile(io.BytesIO(self.trial_file(trial, name)))
-                frames.append(file.read(columns, use_threads=False).to_pandas())
+                frames.append(from_parquet(self.trial_file(trial, name), columns))
             except (pa.ArrowException, OSError) as error:
                 raise self.damaged_trial_file(trial, name) from error
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()

@@ -1,7 +1,6 @@
 """Adding to one trial's records: immutable files first, then the manifest that names them."""
 
 import hashlib
-import io
 import re
 import secrets
 import shutil
@@ -14,7 +13,9 @@ import pandas as pd
 from rlsweep.errors import StorageError
 from rlsweep.results.disk import DRAFT
 from rlsweep.results.folder import Folder
-from rlsweep.results.records import KINDS, Checkpoint, Kind, Manifest
+from rlsweep.results.live import LIVE_FILE, LiveWriter
+from rlsweep.results.parquet import to_parquet
+from rlsweep.results.records import KINDS, Checkpoint, Kind, Live, Manifest
 from rlsweep.results.store import Store
 
 Rows = list[dict[str, Any]]
@@ -35,6 +36,8 @@ class TrialWriter:
         store.reported.pop(trial, None)
         self.manifest = store.manifest(trial)
         self.pending: dict[Kind, Rows] = {kind: [] for kind in KINDS}
+        self.live: LiveWriter | None = None
+        """Shows the ``pending`` rows to readers, after a commit with ``goes_on``."""
 
     @contextmanager
     def checkpoint(self) -> Iterator[BinaryIO | None]:
@@ -64,6 +67,7 @@ class TrialWriter:
         *,
         checkpoint: tuple[int, Iterable[bytes]] | None = None,
         policies: Mapping[str, bytes] | None = None,
+        goes_on: bool = False,
         **fields: Any,
     ) -> None:
         """Store the pending rows and set the manifest's ``fields``, all or nothing.
@@ -84,12 +88,16 @@ class TrialWriter:
             fields["policies"] = {
                 n: self._put(f"policy-{n}", "zip", d) for n, d in policies.items()
             }
-        manifest = Manifest(**{**dict(self.manifest), **fields})
+        live = Live(generation=self._generation, series=secrets.token_hex(8)) if goes_on else None
+        manifest = Manifest(**{**dict(self.manifest), **fields, "live": live})
+        if self.live:
+            self.live.close()  # Only now, since a large checkpoint takes long to write.
         present = self._store.folder.children(f"trials/{self._trial}")
         self._file.write(self._generation, manifest.to_bytes())
         _prune(self._store.folder, self._trial, present, self.manifest, manifest)
         self.manifest = manifest
         self.pending = {kind: [] for kind in KINDS}
+        self.live = live and LiveWriter(self._store.folder, self._trial, live, self.pending)
 
     def forget(self) -> None:
         """Let the next commit drop all that is stored, so that the trial begins again."""
@@ -105,13 +113,7 @@ class TrialWriter:
         return [self._put_rows(kind, self._store.read_chunks(self._trial, names))]
 
     def _put_rows(self, kind: Kind, frame: pd.DataFrame) -> str:
-        for column in frame.columns[frame.dtypes == "object"]:
-            # Parquet takes one type a column, and an env's info may hold several.
-            if frame[column].dropna().map(type).nunique() > 1:
-                frame[column] = frame[column].map(str, na_action="ignore")
-        buffer = io.BytesIO()
-        frame.to_parquet(buffer, index=False, compression="zstd")
-        return self._put(kind, "parquet", buffer.getvalue())
+        return self._put(kind, "parquet", to_parquet(frame))
 
     def _put_checkpoint(self, env_steps: int, blocks: Iterable[bytes]) -> Checkpoint:
         name, digest = _new_name(self._trial, f"checkpoint-{env_steps}", "tar"), hashlib.sha256()
@@ -144,7 +146,7 @@ def copy_trial(source: Store, trial: str, target: Store, copy: str) -> int:
             with file, target.folder.create(f"trials/{copy}/{name}") as written:
                 shutil.copyfileobj(file, written, 2**23)
             whole.add(name)
-        return manifest
+        return manifest.model_copy(update={"live": None})
 
     manifest = source.from_latest(trial, copy_files)
     target.write_manifest(copy, manifest)
@@ -168,8 +170,10 @@ def _prune(
     dropped = before.files()
     for name in set(present) - now.files():
         ours = _NAME.fullmatch(name)
-        if DRAFT.fullmatch(name) or (
-            ours and (name in dropped or ours["check"] == _checksum(trial, ours["stem"]))
+        if (
+            DRAFT.fullmatch(name)
+            or LIVE_FILE.fullmatch(name)
+            or (ours and (name in dropped or ours["check"] == _checksum(trial, ours["stem"])))
         ):
             # On Windows a reader may have it open. The next save tries again.
             with suppress(StorageError):

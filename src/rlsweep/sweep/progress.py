@@ -11,11 +11,33 @@ from dataclasses import dataclass
 
 from rlsweep.analysis.wording import duration
 from rlsweep.redaction import masked_text
+from rlsweep.results.progress import ProgressRecord, RunningTrial
 from rlsweep.sweep.messages import Ended, Progress, Restarting
 from rlsweep.training.job import Job
 
 _QUIET_SECONDS = 15.0
 _LISTED_TRIALS = 20
+
+
+class Countdown:
+    """A guess from the pace since the first report, which leaves out the start-up."""
+
+    def __init__(self, steps_left: int) -> None:
+        self.steps_left = steps_left
+        self._steps_timed = 0
+        self._began: float | None = None
+
+    def add(self, env_steps: int) -> None:
+        if self._began is None:
+            self._began = time.monotonic()
+        else:
+            self._steps_timed += env_steps
+        self.steps_left -= env_steps
+
+    def seconds_left(self) -> float | None:
+        if self._began is None or self._steps_timed <= 0 or self.steps_left <= 0:
+            return None
+        return (time.monotonic() - self._began) / self._steps_timed * self.steps_left
 
 
 @dataclass
@@ -24,6 +46,9 @@ class TrialProgress:
     env_steps: int
     stop_at: int
     recent_return: float | None = None
+
+    def __post_init__(self) -> None:
+        self.countdown = Countdown(max(0, self.stop_at - self.env_steps))
 
 
 def harmless(text: str) -> str:
@@ -41,8 +66,7 @@ class Display:
         """Where a run in several stages has got to."""
         self._errors: dict[str, str] = {}
         self._said_at = time.monotonic()
-        self._began: float | None = None
-        self._steps_done = self._steps_left = 0
+        self._countdown = Countdown(0)
 
     def note(self, text: str) -> None:
         self._said_at = time.monotonic()
@@ -58,19 +82,15 @@ class Display:
             )
             for job in jobs
         }
-        self.running, self.ended, self._steps_done = {}, 0, 0
-        self._steps_left = sum(max(0, t.stop_at - t.env_steps) for t in self.trials.values())
-        self._began = None
+        self.running, self.ended = {}, 0
+        self._countdown = Countdown(sum(t.countdown.steps_left for t in self.trials.values()))
 
     def update(self, message: Progress | Restarting | Ended) -> None:
         trial = self.trials[message.trial]
         if isinstance(message, Progress):
             gained = min(message.env_steps, trial.stop_at) - min(trial.env_steps, trial.stop_at)
-            if self._began is None:
-                self._began = time.monotonic()
-            else:
-                self._steps_done += gained
-            self._steps_left -= gained
+            self._countdown.add(gained)
+            trial.countdown.add(gained)
             trial.env_steps, trial.recent_return = message.env_steps, message.recent_return
             self.running[message.trial] = trial
             self._show_running(trial)
@@ -78,7 +98,7 @@ class Display:
             self.note(f"{trial.label} restarts from its checkpoint: {message.cause}")
         else:
             self.ended += 1
-            self._steps_left -= max(0, trial.stop_at - trial.env_steps)
+            self._countdown.steps_left -= trial.countdown.steps_left
             self.running.pop(message.trial, None)
             if message.error is None:
                 self._show_ended(trial)
@@ -86,11 +106,21 @@ class Display:
                 self._show_failed(trial, message.error)
 
     def time_left(self) -> str:
-        """A guess from the pace since the first report, which leaves out Ray's start-up."""
-        if self._began is None or not self._steps_done or self._steps_left <= 0:
-            return ""
-        left = (time.monotonic() - self._began) / self._steps_done * self._steps_left
-        return f"about {duration(math.ceil(left))} left"
+        left = self._countdown.seconds_left()
+        return "" if left is None else f"about {duration(math.ceil(left))} left"
+
+    def record(self) -> ProgressRecord:
+        """The same figures, for readers of the folder."""
+        running = {
+            key: RunningTrial(
+                env_steps=trial.env_steps,
+                recent_return=trial.recent_return,
+                seconds_left=trial.countdown.seconds_left(),
+            )
+            for key, trial in self.running.items()
+        }
+        left = self._countdown.seconds_left()
+        return ProgressRecord(stage=self.stage, seconds_left=left, running=running)
 
     def close(self) -> None:
         """The run is over."""

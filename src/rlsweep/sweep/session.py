@@ -11,6 +11,8 @@ from typing import Any, Self
 
 from rlsweep.errors import StorageError
 from rlsweep.results.fencing import Generation, next_generation
+from rlsweep.results.live import delete_live_files
+from rlsweep.results.progress import ProgressWriter
 from rlsweep.results.store import Store
 from rlsweep.sweep.messages import Ended, Progress, Restarting
 from rlsweep.sweep.progress import Display
@@ -26,6 +28,7 @@ class Session(ABC):
         self.store, self.display = store, display
         self._deadline = time.monotonic() + time_limit_s if time_limit_s else float("inf")
         self._exit = ExitStack()
+        self._progress = ProgressWriter(store)
         self.signals = 0
         self.errors: dict[str, str] = {}
         self.storage_failures: set[str] = set()
@@ -35,6 +38,8 @@ class Session(ABC):
         if threading.current_thread() is threading.main_thread():
             for number in signal.SIGINT, signal.SIGTERM:
                 self._exit.callback(signal.signal, number, signal.signal(number, self.on_signal))
+        self._exit.callback(delete_live_files, self.store)
+        self._exit.callback(self._progress.close)
         return self
 
     def __exit__(self, *exception: Any) -> None:
@@ -63,6 +68,7 @@ class Session(ABC):
         if isinstance(message, Ended) and message.manifest:
             self.store.reported[message.trial] = message.manifest
         self.display.update(message)
+        self._progress.show(self.display.record())
 
     def on_signal(self, *arguments: Any) -> None:
         self.signals += 1

@@ -42,8 +42,10 @@ class Attempt:
         try:
             run = run or self._start()
             done = run.advance(STEP_SECONDS)
-        except Exception as error:
-            if restart_cause(error):
+        except BaseException as error:
+            if run is not None:
+                run.abandon()
+            if not isinstance(error, Exception) or restart_cause(error):
                 raise
             failure = self._fail(run, error)
             return {
@@ -63,6 +65,8 @@ class Attempt:
                 if run is not None:
                     run.save("interrupted")
         finally:
+            if run is not None:
+                run.abandon()
             if engine is not None:
                 engine.close()
 

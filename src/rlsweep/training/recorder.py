@@ -135,6 +135,12 @@ class Recorder:
         )
         return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
 
+    def show(self, env_steps: int, gradient_steps: int) -> None:
+        """Let readers see the rows so far, ahead of the next checkpoint."""
+        if live := self._writer.live:
+            episodes = len(self._curve["env_steps"])
+            live.show(self._progress(env_steps, gradient_steps) | {"episodes": episodes})
+
     def summary(self, env_steps: int, gradient_steps: int, **scores: Any) -> Summary:
         totals = self.totals
         curve, updates = (
@@ -145,20 +151,27 @@ class Recorder:
         if not self._returns_count:
             training = {name: training[name] for name in ("episodes", "target_return")}
         return Summary(
-            env_steps=env_steps,
-            gradient_steps=gradient_steps,
             startup_time_s=totals.startup_time_s,
-            train_time_s=totals.train_time_s,
-            eval_time_s=totals.eval_time_s,
-            steps_per_s=env_steps / totals.train_time_s if totals.train_time_s else None,
             oversubscribed=totals.oversubscribed,
             resumed=totals.resumed,
             exact=totals.exact,
             inexact_reason=totals.inexact_reason,
-            ratings=totals.ratings,
-            rating=totals.ratings[-1][1] if totals.ratings else None,
-            **{**totals.times, **training, **scores},
+            **{**self._progress(env_steps, gradient_steps), **training, **scores},
         )
+
+    def _progress(self, env_steps: int, gradient_steps: int) -> dict[str, Any]:
+        """The ``Summary`` fields that cost no more as the episodes add up."""
+        totals = self.totals
+        return {
+            "env_steps": env_steps,
+            "gradient_steps": gradient_steps,
+            "train_time_s": totals.train_time_s,
+            "eval_time_s": totals.eval_time_s,
+            "steps_per_s": env_steps / totals.train_time_s if totals.train_time_s else None,
+            "ratings": list(totals.ratings),
+            "rating": totals.ratings[-1][1] if totals.ratings else None,
+            **totals.times,
+        }
 
 
 def _columns(frame: pd.DataFrame, names: list[str]) -> dict[str, "array[float]"]:

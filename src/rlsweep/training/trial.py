@@ -65,7 +65,7 @@ class TrialRun:
                 totals.inexact_reason = totals.inexact_reason or engine.inexact_reason
                 totals.exact &= engine.exact
         self._save_due = time.perf_counter() + job.settings.recovery.checkpoint_every
-        self._commit("running", hosts=engine.hosts())
+        self._commit("running", hosts=engine.hosts(), goes_on=True)
 
     def advance(self, seconds: float) -> bool:
         """Train for about this long. Returns whether the trial reached its stop and was closed."""
@@ -88,8 +88,10 @@ class TrialRun:
             )
             if engine.env_steps >= report_at:
                 self._report()
+            self._show()
             if evaluator and engine.env_steps >= evaluate_at:
                 evaluator.periodic(self._policy_file(), engine.env_steps)
+                self._show()
             if engine.env_steps < self.job.stop_at:
                 if time.perf_counter() >= self._save_due:
                     self.save("running")
@@ -114,7 +116,8 @@ class TrialRun:
             "clone_return": self._clone_return,
         }
         checkpoint = self.engine.env_steps, write_checkpoint(state)
-        self._commit(status, checkpoint=checkpoint, policies=_only(self._policy_file()))
+        policies = _only(self._policy_file())
+        self._commit(status, checkpoint=checkpoint, policies=policies, goes_on=status == "running")
         now = time.perf_counter()
         gap = max(self.job.settings.recovery.checkpoint_every, _WORK_PER_SAVE * (now - started))
         self._save_due = now + gap
@@ -125,6 +128,14 @@ class TrialRun:
         message = f"After {self.engine.env_steps:,} env steps, {first}\n{rest}".strip()
         self._commit("failed", error=message)
         return message
+
+    def abandon(self) -> None:
+        """Take back from readers whatever has not been saved."""
+        if live := self._writer.live:
+            live.withdraw()
+
+    def _show(self) -> None:
+        self._recorder.show(self.engine.env_steps, self.engine.agent.gradient_steps)
 
     def _require_same_envs(self, *, replay: bool) -> None:
         job = self.job

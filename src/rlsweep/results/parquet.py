@@ -1,0 +1,22 @@
+"""Rows as the bytes of a Parquet file, and back."""
+
+import io
+
+import pandas as pd
+import pyarrow.parquet as pq
+
+
+def to_parquet(frame: pd.DataFrame) -> bytes:
+    for column in frame.columns[frame.dtypes == "object"]:
+        # Parquet takes one type a column, and an env's info may hold several.
+        if frame[column].dropna().map(type).nunique() > 1:
+            frame[column] = frame[column].map(str, na_action="ignore")
+    return frame.to_parquet(index=False, compression="zstd")
+
+
+def from_parquet(data: bytes, columns: list[str] | None = None) -> pd.DataFrame:
+    """Of ``columns``, those that the file lacks are left out."""
+    frame: pd.DataFrame = (
+        pq.ParquetFile(io.BytesIO(data)).read(columns, use_threads=False).to_pandas()
+    )
+    return frame
