@@ -14,6 +14,7 @@ from rlsweep.analysis.wording import number, percent
 from rlsweep.report.page import write_report
 
 pytestmark = pytest.mark.slow
+WIDTHS = pytest.mark.parametrize("width", [1100, 390])
 
 CUT_OFF = """(selector) => [...document.querySelectorAll(selector)]
     .filter((element) => element.checkVisibility())
@@ -44,13 +45,14 @@ def address(sweeps):
 @pytest.fixture
 def visit(browser, address):
     """Opens a sweep's report. Any error or request of the page fails the test."""
-    page, problems = browser.new_page(viewport={"width": 1100, "height": 900}), []
+    page, problems = browser.new_page(has_touch=True), []
     page.set_default_timeout(20_000)
     page.on("console", lambda message: message.type == "error" and problems.append(message.text))
     page.on("pageerror", lambda error: problems.append(str(error)))
 
-    def open_report(name):
+    def open_report(name, width=1100):
         url = address(name)
+        page.set_viewport_size({"width": width, "height": 900})
         page.on("request", lambda request: request.url != url and problems.append(request.url))
         page.goto(url)
         return drawn(page)
@@ -199,6 +201,41 @@ def test_zoom_by_dragging_and_by_keyboard(visit):
     assert ticks()[-1] == "200"
 
 
+@WIDTHS
+def test_zoom_by_one_finger_and_by_two(visit, width):
+    page = visit("grid", width)
+    page.locator("#explorer .chart").scroll_into_view_if_needed()
+    screen = page.context.new_cdp_session(page)
+
+    def swipe(*fingers):
+        """Each finger goes from one share of the x axis to another. Returns the zoom."""
+        (left, y), (right, _) = place(page, 0), place(page, 1)
+        for n in range(5):
+            shares = [start + (end - start) * n / 4 for start, end in fingers]
+            points = [{"x": left + (right - left) * share, "y": y} for share in shares]
+            event = {"type": "touchMove" if n else "touchStart", "touchPoints": points}
+            screen.send("Input.dispatchTouchEvent", event)
+        screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+        return [int(control(drawn(page), end).input_value()) for end in ("from", "to")]
+
+    assert swipe((0.4, 0.3), (0.6, 0.7)) == pytest.approx([25, 75], abs=1)
+    assert swipe((0.1, 0.4), (0.9, 0.6)) == [0, 100]
+    assert swipe((0.2, 0.6)) == pytest.approx([20, 60], abs=1)
+
+
+@WIDTHS
+def test_what_is_clicked_stays_under_the_pointer(visit, width):
+    page = visit("grid", width)
+    listed, tabled = page.locator(".choices input"), page.locator(".sortable input")
+    buttons = control(page, "all"), control(page, "none")
+    for target in (listed.nth(0), listed.nth(5), *buttons, tabled.nth(0), tabled.nth(1)):
+        target.evaluate("element => element.scrollIntoView({block: 'center'})")
+        before, rows = target.bounding_box(), readout(page)
+        target.click()
+        assert readout(drawn(page)) != rows
+        assert target.bounding_box() == pytest.approx(before, abs=1)
+
+
 def test_any_variant_can_be_picked_and_picks_carry_across_the_page(visit):
     page = visit("grid")
     table, ranking = page.locator(".sortable").first, page.locator(".figures .chart").first
@@ -233,16 +270,17 @@ def test_each_env_has_its_own_curves(visit):
     assert page.locator(".choices label:visible").count() == 4
 
 
-def test_tables_sort_by_value_with_missed_targets_last(visit):
-    table = visit("grid").locator(".sortable").first
+@WIDTHS
+def test_tables_sort_by_value_and_a_bound_by_its_figure(visit, width):
+    table = visit("grid", width).locator(".sortable").first
     table.get_by_role("button", name="variant").press("Enter")
     rates, epochs = ("3e-05", "0.0003", "0.001", "0.003"), (1, 2, 10)
     assert column(table, "variant") == [f"ppo lr={a} num_epochs={b}" for a in rates for b in epochs]
     for descending in (True, False):
         table.get_by_role("button", name="steps to target").click()
         cells = column(table, "steps to target")
-        assert [cell.startswith("≥") for cell in cells] == [False] * 9 + [True] * 3
-        steps = [int(cell.split()[0].replace(",", "")) for cell in cells[:9]]
+        assert sum(cell.startswith("≥") for cell in cells) == 3
+        steps = [int(cell.removeprefix("≥").split()[0].replace(",", "")) for cell in cells]
         assert steps == sorted(steps, reverse=descending)
 
 

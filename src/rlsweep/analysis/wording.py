@@ -23,7 +23,6 @@ class Cell(str):
     """A figure as printed, with what a table needs in order to sort, lay out and explain it."""
 
     value: float | None
-    """None for a bound, which has no place among the rest."""
     lead: str
     remark: str
     signs: tuple[str, ...]
@@ -102,17 +101,20 @@ def name_order(name: str) -> list[Any]:
 
 
 def sort_ranks(cells: Sequence[Any]) -> list[int | None]:
-    """Each cell's place in its column's ascending order.
+    """Each cell's place in its column's ascending order. A missing figure has none.
 
-    None belongs last in either direction: a missing figure, or the bound of a missed target.
+    A bound stands at its figure, on the side that its sign points to.
     """
 
     def key(cell: Any) -> tuple[Any, ...] | None:
         value = cell.value if isinstance(cell, Cell) else cell
         if value is None or value == "-":
             return None
+        if not isinstance(value, int | float):
+            return (*name_order(setting(value)),)
+        signs = cell.signs if isinstance(cell, Cell) else ()
         # A number sorts like a name that is nothing else.
-        return ("", value, "") if isinstance(value, int | float) else (*name_order(setting(value)),)
+        return "", value, "", ("≥" in signs) - ("≤" in signs)
 
     keys = [key(cell) for cell in cells]
     ranks = {found: rank for rank, found in enumerate(sorted({k for k in keys if k}))}

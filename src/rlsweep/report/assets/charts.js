@@ -1,22 +1,39 @@
 // Drawing and saving Vega-Lite charts, and the picks that they share.
 
-const { variants, explorer, look } = JSON.parse(document.getElementById("data").textContent);
+/** The page's data, which `showPage` reads. */
+let [variants, explorer, look] = [[], null, null];
 
 /** Each picked variant's place in `variants`, and the number of its line style. */
 const picks = new Map();
 const colourOf = (place) => look.palette[picks.get(place) % look.palette.length];
 
 /** A pick keeps its style. Variants of different envs are never drawn together, so may share one. */
+function pick(place) {
+  if (picks.has(place)) return;
+  const rivals = [...picks].filter(([other]) => variants[other].family === variants[place].family);
+  let style = 0;
+  while (rivals.some(([, taken]) => taken === style)) style += 1;
+  picks.set(place, style);
+}
+
+let readerPicked = false;
+
 function setPicked(places, picked) {
-  for (const place of places) {
-    if (!picked) picks.delete(place);
-    if (!picked || picks.has(place)) continue;
-    const rivals = [...picks].filter(([other]) => variants[other].family === variants[place].family);
-    let style = 0;
-    while (rivals.some(([, taken]) => taken === style)) style += 1;
-    picks.set(place, style);
-  }
+  readerPicked = true;
+  for (const place of places) picked ? pick(place) : picks.delete(place);
   document.dispatchEvent(new Event("picks"));
+}
+
+/** Picks follow their variants to new places. Until the reader picks, they are the page's own. */
+function readData() {
+  const before = [...picks].map(([place, style]) => [variants[place].name, style]);
+  ({ variants, explorer, look } = JSON.parse(document.getElementById("data").textContent));
+  picks.clear();
+  for (const [name, style] of before) {
+    const place = variants.findIndex((variant) => variant.name === name);
+    if (place >= 0 && (readerPicked || variants[place].picked)) picks.set(place, style);
+  }
+  if (!readerPicked) variants.forEach(({ picked }, place) => picked && pick(place));
 }
 
 function embed(element, specification) {

@@ -3,8 +3,8 @@
 const extent = (values) => values.reduce(([low, high], v) => [Math.min(low, v), Math.max(high, v)], [Infinity, -Infinity]);
 const within = (value, [low, high]) => Math.min(high, Math.max(low, value));
 
-/** What the controls ask for, worked out. */
-function chosenCurves(controls) {
+/** What the controls ask for, worked out. The zoom of `before` stays on its steps as curves grow. */
+function chosenCurves(controls, before) {
   const figure = explorer.figures.find(({ key }) => key === controls.figure.value);
   const scope = figure.scopes.find(({ name }) => name === controls.scope.value) ?? figure.scopes[0];
   const axis = controls.axis.value;
@@ -23,10 +23,12 @@ function chosenCurves(controls) {
   const picked = curves.filter(({ place }) => picks.has(place));
   const framed = (picked.length ? picked : curves).flatMap(({ points }) => points);
   const end = Math.max(1e-9, extent(framed.map(({ x }) => x))[1]);
-  const zoom = [controls.from, controls.to].map((slider) => (end * slider.value) / 100);
+  const stays = before?.axis === axis && before.scope.name === scope.name && before.range[0] < end;
+  const range = stays ? before.range : [(end * controls.from.value) / 100, controls.to.value < 100 ? (end * controls.to.value) / 100 : Infinity];
+  const zoom = [range[0], Math.min(range[1], end)];
   const inside = framed.filter(({ x }) => x >= zoom[0] && x <= zoom[1] * (1 + 1e-9));
   const stops = [...new Set(inside.map(({ x }) => x))].sort((a, b) => a - b);
-  return { figure, scope, axis, curves, picked, end, zoom, stops, visible: inside.length ? inside : framed };
+  return { figure, scope, axis, curves, picked, end, range, zoom, stops, visible: inside.length ? inside : framed };
 }
 
 /** The chart with the points and the view that `curve_chart` in curve_charts.py asks for. */
@@ -66,9 +68,36 @@ function caption({ figure, scope, axis, curves, picked }, controls) {
   ].filter(Boolean).join(" ");
 }
 
+/** Two fingers stretch the x axis: `stretch` gets the share of its width that the frame would show. */
+function onPinch(element, shareAt, stretch, finish) {
+  const fingers = new Map();
+  let start, frame;
+  function track(event) {
+    if (event.pointerType !== "touch") return;
+    if (event.isPrimary && event.type === "pointerdown") fingers.clear();
+    fingers.set(event.pointerId, shareAt(event.clientX));
+    if (fingers.size !== 2) return;
+    // The chart would take it for a drag.
+    event.stopPropagation();
+    const [a, b] = extent([...fingers.values()]);
+    if (event.type === "pointerdown") start = [a, b];
+    const scale = (start[1] - start[0]) / (b - a);
+    if (scale > 0 && scale < Infinity) stretch((frame = [start[0] - a * scale, start[0] + (1 - a) * scale]));
+  }
+  function release() {
+    fingers.clear();
+    if (frame) finish(frame);
+    frame = null;
+  }
+  for (const type of ["pointerdown", "pointermove"]) element.addEventListener(type, track, true);
+  for (const type of ["pointerup", "pointercancel"]) element.addEventListener(type, release, true);
+}
+
 function startExplorer(form) {
   const controls = form.elements;
   const [holder, readout] = [form.querySelector(".chart"), form.querySelector("#readout tbody")];
+  /** What the reader chose in each menu. New data may come with other defaults. */
+  const chosen = new Map();
   let shown, view, cursor = Infinity;
   const xText = (x) => number(x) + (shown.axis === "wall_time_s" ? " s" : "");
   const nearest = (values, x) => values.reduce((best, value, n) => (Math.abs(value - x) < Math.abs(values[best] - x) ? n : best), 0);
@@ -102,6 +131,7 @@ function startExplorer(form) {
   function zoomTo(from, to) {
     controls.from.value = Math.min(99, Math.floor(from));
     controls.to.value = Math.max(Math.ceil(to), +controls.from.value + 1);
+    shown = null;
     update();
   }
 
@@ -116,15 +146,20 @@ function startExplorer(form) {
   );
 
   function update() {
+    if (!form.isConnected) return;
+    for (const [menu, value] of chosen) if ([...menu.options].some((option) => option.value === value)) menu.value = value;
     const { scopes } = explorer.figures.find(({ key }) => key === controls.figure.value);
     const before = controls.scope.value;
-    controls.scope.replaceChildren(...scopes.map(({ name }) => new Option(name, name, false, name === before)));
+    if (scopes.length !== controls.scope.length || scopes.some(({ name }, n) => name !== controls.scope[n].value)) {
+      controls.scope.replaceChildren(...scopes.map(({ name }) => new Option(name, name, false, name === before)));
+    }
     controls.scope.parentElement.hidden = scopes.length < 2;
     controls.smoothing.disabled = !scopes[0].curves[0].counts;
-    shown = chosenCurves(controls);
+    shown = chosenCurves(controls, shown);
+    [controls.from.value, controls.to.value] = shown.zoom.map((x) => Math.round((100 * x) / shown.end));
     controls.smoothingText.value = controls.smoothing.disabled ? "(training only)" : `${controls.smoothing.value}%`;
     [controls.fromText.value, controls.toText.value] = shown.zoom.map(xText);
-    controls.whole.disabled = controls.to.value - controls.from.value === 100;
+    controls.whole.disabled = shown.range[0] === 0 && shown.range[1] === Infinity;
     controls.caption.value = caption(shown, controls);
     for (const box of form.querySelectorAll("[data-variant]")) {
       box.parentElement.hidden = !shown.scope.curves.some(({ variant }) => variant === +box.dataset.variant);
@@ -136,6 +171,7 @@ function startExplorer(form) {
 
   form.onsubmit = (event) => event.preventDefault();
   form.oninput = ({ target }) => {
+    if (target.options) chosen.set(target, target.value);
     if (target === controls.axis) cursor = Infinity;
     if (target === controls.at) {
       cursor = shown.stops[target.value];
@@ -147,9 +183,17 @@ function startExplorer(form) {
     const [from, to] = view?.signal("brush").x?.map((x) => (100 * x) / shown.end) ?? [];
     if (to - from > (controls.to.value - controls.from.value) / 50) zoomTo(from, to);
   });
+  const stretched = (frame) => frame.map((share) => within(shown.zoom[0] + share * (shown.zoom[1] - shown.zoom[0]), [0, shown.end]));
+  onPinch(
+    holder,
+    (x) => view && (x - holder.getBoundingClientRect().left - view.padding().left - view.origin()[0]) / view.width(),
+    (frame) => view?.signal("view", { ...view.signal("view"), zoom: stretched(frame) }).runAsync(),
+    (frame) => zoomTo(...stretched(frame).map((x) => (100 * x) / shown.end)),
+  );
   controls.whole.onclick = holder.ondblclick = () => zoomTo(0, 100);
-  controls.all.onclick = () => setPicked(shown.curves.map(({ place }) => place), true);
-  controls.none.onclick = () => setPicked(shown.curves.map(({ place }) => place), false);
+  for (const button of [controls.all, controls.none]) {
+    button.onclick = () => inPlace(button, () => setPicked(shown.curves.map(({ place }) => place), button === controls.all));
+  }
   document.addEventListener("picks", update);
   offerToSave(form.querySelector("figure"), () => ({
     ...filled(explorer.saved, shown, controls.seeds.checked),
