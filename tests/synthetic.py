@@ -393,7 +393,6 @@ def search(winner_level, *, candidates=6, confirmed=True):
         candidates=tried,
         finalists=finalists if confirmed else [],
         winner="finalist-01" if confirmed else None,
-        importance={"params.lr": 0.8, "params.hiddens": 0.2},
     )
     return variants + (confirm if confirmed else []), record
 

@@ -57,7 +57,7 @@ def test_a_bad_search_is_refused_with_its_line(tmp_path, line, words):
     assert words in str(caught.value)
 
 
-def test_tpe_homes_in_and_names_the_setting_that_matters():
+def test_tpe_homes_in():
     space = {"params.gamma": {"uniform": [0, 1]}, "params.gae_lambda": {"uniform": [0, 1]}}
     proposals = Proposals(read_experiment({"search": {"space": space}}).search)
     gaps = []
@@ -66,8 +66,6 @@ def test_tpe_homes_in_and_names_the_setting_that_matters():
         for number in range(first, first + 9):
             proposals.tell(number, [-gaps[number]], finished=False)
     assert pd.Series(gaps[-18:]).median() < pd.Series(gaps[:9]).median() / 2
-    importance = proposals.importance(sorted(range(45), key=gaps.__getitem__))
-    assert importance["params.gamma"] > 2 * importance["params.gae_lambda"]
 
 
 def test_a_seed_that_misses_the_target_counts_against_its_candidate():

@@ -206,7 +206,9 @@ def _unlearned_search(table: Table) -> Iterator[Finding]:
     if search is None:
         return
     if search.blind_stops:
-        yield blind_stops(search.blind_stops)
+        pruned = (c for c in search.candidates if c.status == "pruned")
+        real = {table.search_steps(c) for c in pruned if c.env_steps in search.blind_stops}
+        yield blind_stops(sorted(real) or search.blind_stops)
     winner = next((result for result in table.results if result.name == search.winner), None)
     faults = ["its training return did not rise"] * (not search.winner_learned)
     if winner is not None and winner.mean("success_rate") == 0:
@@ -218,13 +220,13 @@ def _unlearned_search(table: Table) -> Iterator[Finding]:
         )
 
 
-def blind_stops(rungs: list[int]) -> Finding:
+def blind_stops(env_steps: list[int]) -> Finding:
     return Finding(
         "blind_stops",
-        "Candidates were stopped at {rungs} steps, before the "
+        "Candidates were stopped at {steps} steps, before the "
         "training return of any had risen, so those that went on may be a random pick.",
         "Set `search.wait_for_signal: true` and run again.",
-        rungs=listing([f"{rung:,}" for rung in rungs]),
+        steps=listing([f"{steps:,}" for steps in env_steps]),
     )
 
 

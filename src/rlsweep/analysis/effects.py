@@ -34,6 +34,9 @@ class Effect:
     levels: list[Level]
     crossed: bool
     """Whether other swept settings were averaged out."""
+    grid: list[VariantResults]
+    seeds: list[np.ndarray]
+    """For each level, its seeds' scores, signed so that more is better."""
     comparable: bool = True
     """False for returns from different envs, whose rewards may differ."""
 
@@ -180,4 +183,5 @@ def _effect(
         for index, value in enumerate(values)
         if (found := bounded_estimate(sign * columns[index], metric, grid))
     ]
-    return Effect(env, grid[0].variant.group, key, by, levels, bool(others), comparable)
+    group = grid[0].variant.group
+    return Effect(env, group, key, by, levels, bool(others), grid, columns, comparable)

@@ -8,7 +8,7 @@ from rlsweep.analysis.baseline_verdicts import baseline_verdicts
 from rlsweep.analysis.caveats import caveats
 from rlsweep.analysis.demonstrations import below_clone, demonstration_scores
 from rlsweep.analysis.diagnosis import problems
-from rlsweep.analysis.effects import effect_findings, effects
+from rlsweep.analysis.effects import Effect, effect_findings, effects
 from rlsweep.analysis.findings import Finding
 from rlsweep.analysis.game_symptoms import game_notes
 from rlsweep.analysis.roles import role_verdicts
@@ -16,6 +16,7 @@ from rlsweep.analysis.scaling.families import Family
 from rlsweep.analysis.scaling.findings import batch_findings, findings, overlap_findings
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.verdicts import verdicts
+from rlsweep.analysis.what_mattered import what_mattered
 
 HEADLINES = ("grown_batch", "grown_batch_unproven", "recommendation", "overlap_lag")
 MOST_HEADLINES = 4
@@ -53,7 +54,15 @@ class SweepFindings:
 
     @cached_property
     def effects(self) -> list[Finding]:
-        return effect_findings(effects(self.table))
+        return effect_findings(self._effects)
+
+    @cached_property
+    def what_mattered(self) -> list[Finding]:
+        return what_mattered(self.table, self._effects)
+
+    @cached_property
+    def _effects(self) -> list[Effect]:
+        return effects(self.table)
 
     @cached_property
     def overall(self) -> list[Overall]:

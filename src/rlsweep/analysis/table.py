@@ -111,6 +111,13 @@ class Table:
     def _scored_apart(self) -> bool:
         return any(result.variant.scoring_env != result.variant.env for result in self.results)
 
+    def search_steps(self, candidate: CandidateRecord) -> int:
+        """The steps that it had really run when scored. A trial stops at the end of a round."""
+        asked, manifests = candidate.env_steps, self.stored.manifests
+        own = (t for s in self.searched if s.name == candidate.variant for t in s.trials)
+        stops = (manifests[trial["trial"]].stops.get(asked) for trial in own)
+        return max((summary.env_steps for summary in stops if summary), default=asked)
+
     def rows(self) -> list[Row]:
         recorded = [c for c in self.stored.trials if c.startswith((*RECORDED, *OF_ROLES))]
         rows = [self._row(entry, recorded) for entry in self.standings]
@@ -142,11 +149,6 @@ class Table:
         )
         return row | {"baseline": result.baseline, **dict(figures)}
 
-    def _search_steps(self, candidate: CandidateRecord) -> int:
-        """Those that it was trained for. Its record has the stop, which a round may overrun."""
-        own = (s.trials for s in self.searched if s.name == candidate.variant)
-        return int(max([candidate.env_steps, *(t["env_steps"] or 0 for t in next(own, []))]))
-
     def _row(self, entry: RankedVariant, recorded: list[str]) -> Row:
         result, variant = entry.result, entry.result.variant
         row: Row = {
@@ -174,7 +176,7 @@ class Table:
             candidate = self.candidates.get(variant.name)
             row["phase"] = variant.phase
             row["search_score"] = candidate.score if candidate else None
-            row["search_env_steps"] = self._search_steps(candidate) if candidate else None
+            row["search_env_steps"] = self.search_steps(candidate) if candidate else None
         if self.stored.auto_seeds is not None:
             drop = self.dropped.get(result.original)
             row["dropped_by"] = drop and drop.by

@@ -238,7 +238,8 @@ def figure(result: VariantResults, column: str) -> Cell:
         split = f"{counted(len(groups[0]), 'seed')} at {high}, {len(groups[1])} at {low}"
         return Cell(mean, found.mean, remark=split)
     if column in WHOLE_RUN and result.censored:
-        return Cell(f"≥ {number(found.mean)}", None, "≥")
+        reached = f"{result.reached} of {counted(len(result.finished), 'seed')} reached it"
+        return Cell(f"≥ {number(found.mean)}", found.mean, "≥", remark=reached)
     return found.cell
 
 

@@ -40,6 +40,8 @@ class Figure:
     """The values of the parameters that its panels read."""
     columns: int | None = None
     """How many panels stand in a row, if they share their axes' titles."""
+    name: str = ""
+    """Its kind, as ``plot --figure`` calls it."""
 
 
 @dataclass(frozen=True)
@@ -159,6 +161,16 @@ def config(font_size: float = FONT_SIZE) -> Spec:
 def panel_title(text: str, font_size: float, remarks: list[str] | None = None) -> Spec:
     style = {"anchor": "middle", "frame": "group", "fontSize": font_size, "subtitleColor": SOFT}
     return {"text": text, "subtitle": remarks or "", "subtitleFontSize": font_size - 1, **style}
+
+
+def cell_label(font_size: float) -> Spec:
+    """A heatmap's number, in its row's ``ink``, and smaller in a narrow cell.
+
+    Among other panels the x scale has another name, and a bandwidth of 0 under this one.
+    """
+    size = f"min({font_size + 1}, bandwidth('x') / 3 || {font_size + 1})"
+    lines = {"lineBreak": "\n", "dy": {"expr": "indexof(datum.text, '(') < 0 ? 0 : -7"}}
+    return {"type": "text", "fontSize": {"expr": size}, "color": {"expr": "datum.ink"}, **lines}
 
 
 def side_by_side(figure: Figure) -> Spec:

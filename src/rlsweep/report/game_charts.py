@@ -20,6 +20,7 @@ from rlsweep.report.canvas import (
     Spec,
     Subject,
     category,
+    cell_label,
     colours,
     layer,
     number_axis,
@@ -110,12 +111,10 @@ def _grid(
     shades = [SHADES["loss"], "#f3f4f6", SHADES["win"]]
     scale = {"domain": [even - reach, even, even + reach], "range": shades, "interpolate": "rgb"}
     color = {"field": "value", "type": "quantitative", "scale": scale, "legend": None}
-    size = {"expr": f"min({subject.font_size + 1}, bandwidth('x') / 2.8)"}
     crowded = len(columns) * max(map(len, columns)) > 24
     axis = {"labelAngle": -40 * crowded, "labelLimit": 110}
     tooltip = [{"field": "name"}, {"field": "opponent"}, {"field": "games"}]
     cell = {"type": "rect", "stroke": "white", "strokeWidth": 2}
-    label = {"type": "text", "fontSize": size, "color": {"expr": "datum.ink"}}
     return {
         "encoding": {
             "x": category("opponent", "Opponent", columns, axis),
@@ -123,7 +122,7 @@ def _grid(
         },
         "layer": [
             layer(rows, cell, color=color, tooltip=tooltip),
-            layer(rows, label, text={"field": "text"}, tooltip=tooltip),
+            layer(rows, cell_label(subject.font_size), text={"field": "text"}, tooltip=tooltip),
         ],
         "width": {"step": 64},
         "height": {"step": 36},

@@ -3,7 +3,6 @@
 import difflib
 import os
 import re
-import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from numbers import Real
@@ -25,13 +24,13 @@ from rlsweep.report import (
     game_charts,
     overlay_charts,
     panel_charts,
+    saving,
     scaling_charts,
     score_charts,
     search_charts,
 )
 from rlsweep.report.canvas import (
     FONT_SIZE,
-    SOFT,
     Figure,
     Spec,
     Subject,
@@ -108,7 +107,8 @@ class PlotOptions:
     x_label: str | None = None
     y_label: str | None = None
     label: Mapping[str, str] | Sequence[str] | None = None
-    caption: bool = False
+    caption: bool | None = None
+    """Whether the heading and the caption are drawn. By default they are, unless it has a size."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -119,6 +119,8 @@ class Plot:
     """Its Vega-Lite description, data included."""
     caption: str
     """What a caption would have to say."""
+    name: str
+    """For its file, without an ending. It tells the figure from the sweep's others."""
     on_paper: bool = False
 
     def __repr__(self) -> str:
@@ -161,7 +163,19 @@ def plot(stored: StoredSweep, name: str, given: Mapping[str, Any]) -> Plot:
         cause = f"there is nothing to draw: the {name} figure needs {needs}."
         raise InputError(stored.store.folder.location, cause, "The report draws all there is.")
     caption = " ".join(dict.fromkeys(figure.note for figure in figures))
-    return Plot(_document(figures, subject, options, caption * options.caption), caption, on_paper)
+    scope = figures[0].scope if len(figures) == 1 else ""
+    heading, captioned = options.title, size is None if options.caption is None else options.caption
+    if heading is None and captioned and size is None:
+        heading = saving.heading(stored.sweep.name, name, scope * _is_one_chart(figures))
+    document = _document(figures, subject, replace(options, title=heading), caption * captioned)
+    axes = subject.axes if options.x else ()
+    chosen = (options.y, *axes, options.by, options.panels, options.rank_by)
+    return Plot(document, caption, saving.file_name(stored.sweep.name, name, *chosen), on_paper)
+
+
+def _is_one_chart(figures: list[Figure]) -> bool:
+    panels = [panel for figure in figures for panel in figure.panels]
+    return len(panels) == 1 and "facet" not in panels[0]
 
 
 def _subject(stored: StoredSweep, name: str, options: PlotOptions) -> Subject:
@@ -199,15 +213,15 @@ def _document(figures: list[Figure], subject: Subject, options: PlotOptions, cap
     """A size is that of the whole figure if it has one panel, and otherwise that of each panel."""
     panels = [panel for figure in figures for panel in figure.panels]
     for panel in panels:
-        for channel, title in (("x", options.x_label), ("y", options.y_label)):
-            for axis in _axes(panel, channel) if title is not None else []:
-                axis["title"] = title
+        for channel, label in (("x", options.x_label), ("y", options.y_label)):
+            for axis in _axes(panel, channel) if label is not None else []:
+                axis["title"] = label
         if subject.size and "facet" not in panel:
             panel["width"], panel["height"] = subject.size
     for figure in figures:
         _share_titles(figure)
     heading = options.title
-    if len(panels) == 1 and "facet" not in panels[0]:
+    if _is_one_chart(figures):
         document = panels[0]
         heading = heading or figures[0].scope
         if subject.size:
@@ -216,16 +230,20 @@ def _document(figures: list[Figure], subject: Subject, options: PlotOptions, cap
         parts = [side_by_side(f) | ({"title": f.scope} if f.scope else {}) for f in figures]
         legends = dict.fromkeys(["color", "strokeDash"], "independent")
         document = {"vconcat": parts, "spacing": 30, "resolve": {"scale": legends}}
-    width = subject.size[0] if subject.size else 560
-    lines = textwrap.wrap(caption, int(width / (0.52 * subject.font_size)))
-    if heading:
-        style = {"subtitleColor": SOFT, "subtitleFontSize": subject.font_size}
-        document["title"] = {"text": heading, "subtitle": lines, **style}
-    elif lines:
-        style = {"color": SOFT, "fontWeight": 400, "fontSize": subject.font_size, "offset": 10}
-        document["title"] = {"text": lines, "orient": "bottom", **style}
+    width = subject.size[0] if subject.size else saving.CAPTION_WIDTH
+    if title := saving.title(heading or "", caption, width, subject.font_size):
+        # A chart's own title, such as a heatmap's, says what its numbers are.
+        if "title" in document and not subject.size:
+            document = {"vconcat": [document]}
+        elif "title" in document and not options.title:
+            title["text"] = [document["title"]["text"], *_lines(title["text"])]
+        document["title"] = title
     params = {name: value for figure in figures for name, value in figure.params.items()}
     return standalone(document, params) | {"config": config(subject.font_size)}
+
+
+def _lines(text: str | list[str]) -> list[str]:
+    return [text] if isinstance(text, str) else text
 
 
 def _axes(panel: Spec, channel: str) -> list[Spec]:

@@ -19,6 +19,7 @@ from rlsweep.report.canvas import (
     Spec,
     Subject,
     category,
+    cell_label,
     colours,
     interval,
     layer,
@@ -117,9 +118,10 @@ def heatmap(subject: Subject) -> list[Figure]:
         if len(own) >= 2:
             across, down = sorted(own[:2], key=lambda effect: len(effect.levels))
             note = "Mean over seeds" + (" and the other settings." if len(own) > 2 else ".")
-            note += MISSED * (metric in WHOLE_RUN) + (
-                f" {flag_key(grid)}" if metric in TIMINGS else ""
-            )
+            note += " Darker is better."
+            if metric in WHOLE_RUN and any(result.censored for result in grid):
+                note += f"{MISSED} Brackets say how many seeds reached it."
+            note += f" {flag_key(grid)}" if metric in TIMINGS else ""
             figures.append(
                 Figure(_scope(subject, env, group), [_cells(subject, grid, across, down)], note)
             )
@@ -183,9 +185,11 @@ def _cells(
         pool = cell if metric in TIMINGS else distinct(cell)
         mean = float(np.mean([result.values(metric).mean() for result in pool]))
         bound = "≥ " if metric in WHOLE_RUN and any(result.censored for result in pool) else ""
+        reached = f"{sum(s.reached or 0 for s in pool)}/{sum(len(s.finished) for s in pool)}"
         marks = max(map(variant_marks, pool), key=len) if metric in TIMINGS else ""
         text = percent(mean) if is_share(metric) else number(mean)
-        rows.append({"x": x, "y": y, "mean": mean, "text": bound + text + marks})
+        text = bound + text + marks + f"\n({reached})" * bool(bound)
+        rows.append({"x": x, "y": y, "mean": mean, "text": text})
     means = [row["mean"] for row in rows]
     middle, lowest = (min(means) + max(means)) / 2, lower_wins(across.by)
     for row in rows:
@@ -193,16 +197,14 @@ def _cells(
     levels = [level.value for level in down.levels]
     scale = {"scheme": "blues", "reverse": lowest}
     color = {"field": "mean", "type": "quantitative", "scale": scale, "legend": None}
-    size = {"expr": f"min({subject.font_size + 1}, bandwidth('x') / 3)"}
-    label = {"type": "text", "fontSize": size, "color": {"expr": "datum.ink"}}
     return {
         "encoding": {"x": _levels("x", across), "y": category("y", down.key, levels)},
         "layer": [
             layer(rows, {"type": "rect", "stroke": "white", "strokeWidth": 2}, color=color),
-            layer(rows, label, text={"field": "text"}),
+            layer(rows, cell_label(subject.font_size), text={"field": "text"}),
         ],
         "width": {"step": 84},
-        "height": {"step": 44 if len(levels) <= 8 else 24},
+        "height": {"step": 44 if len(levels) <= 8 or metric in WHOLE_RUN else 24},
         "title": {
             "text": column_title(metric),
             "fontWeight": 400,

@@ -3,9 +3,10 @@
 from itertools import accumulate
 from typing import Any
 
+from rlsweep.analysis.importance import importances
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import Row
-from rlsweep.analysis.wording import is_share, setting
+from rlsweep.analysis.wording import is_share, percent, setting
 from rlsweep.report.canvas import (
     GREY,
     INK,
@@ -21,11 +22,12 @@ from rlsweep.report.canvas import (
     quantity,
 )
 from rlsweep.report.glossary import column_title
-from rlsweep.report.tables import search_score, search_steps
+from rlsweep.report.tables import search_score
 from rlsweep.results.search import CandidateRecord, SearchRecord
 from rlsweep.spec.metrics import column_of, lower_wins
 
 STATES = {"finalist": PALETTE[1], "finished": PALETTE[0], "stopped early": GREY}
+EVIDENCE = {"significant": PALETTE[0], "may be chance": GREY}
 CAUTION = (
     "Search scores favour lucky seeds. A candidate that stopped early was scored at fewer steps."
 )
@@ -60,7 +62,7 @@ def settings(subject: Subject) -> list[Figure]:
     if search is None or not scored:
         return []
     panels = []
-    for key in sorted(search.space, key=lambda key: -search.importance.get(key, 0)):
+    for key in dict.fromkeys([*(each.key for each in importances(search)), *search.space]):
         (kind, bounds), *_ = search.space[key].items()
         show = setting if kind == "choice" else float
         rows = [
@@ -84,17 +86,23 @@ def settings(subject: Subject) -> list[Figure]:
 
 def importance(subject: Subject) -> list[Figure]:
     search = subject.table.stored.search
-    if search is None or not search.importance:
+    if not (found := importances(search) if search else []):
         return []
-    shares = sorted(search.importance.items(), key=lambda item: -item[1])
-    bars = layer(
-        [{"key": key, "share": share} for key, share in shares],
-        {"type": "bar", "color": PALETTE[0]},
-        x=quantity("share", "Importance to the search score", {"format": "%", "tickCount": 5}),
-        y=category("key", None, [key for key, _ in shares], paddingInner=0.3),
-    )
+    states = list(EVIDENCE)
+    rows = [
+        {"key": each.key, "share": each.share, "text": percent(each.share)}
+        | {"state": states[not each.significant]}
+        for each in found
+    ]
+    axis = {"format": "%", "tickCount": 5}
+    x = quantity("share", "Share of the candidates' order that it explains", axis, domain=[0, 1])
+    y = category("key", None, [each.key for each in found], paddingInner=0.3)
+    layers = [
+        layer(rows, {"type": "bar"}, x=x, y=y, color=colours("state", EVIDENCE)),
+        layer(rows, {"type": "text", "align": "left", "dx": 4}, x=x, y=y, text={"field": "text"}),
+    ]
     note = "A rough guide, which holds only for the ranges that were searched."
-    return [Figure("", [bars | {"width": 400, "height": {"step": 28}}], note)]
+    return [Figure("", [{"layer": layers, "width": 400, "height": {"step": 28}}], note)]
 
 
 def _scored(search: SearchRecord) -> list[CandidateRecord]:
@@ -106,7 +114,7 @@ def _row(table: Table, search: SearchRecord, candidate: CandidateRecord) -> Row:
     if any(finalist.candidate == candidate.number for finalist in search.finalists):
         state = "finalist"
     row = {"x": candidate.number, "variant": candidate.variant, "score": candidate.score}
-    shown = {"text": search_score(table, candidate), "steps": search_steps(table, candidate)}
+    shown = {"text": search_score(table, candidate), "steps": table.search_steps(candidate)}
     return row | shown | {"state": state}
 
 

@@ -228,14 +228,6 @@ def search_score(table: Table, candidate: CandidateRecord | None) -> str | None:
     return _show(percent if is_share(column_of(search.objective)) else number, candidate.score)
 
 
-def search_steps(table: Table, candidate: CandidateRecord) -> int:
-    """The steps that it had really run when scored. A trial stops at the end of a round."""
-    stored, asked = table.stored, candidate.env_steps
-    trials = [trial.id for trial in stored.sweep.trials if trial.variant.name == candidate.variant]
-    stops = [stored.manifests[trial].stops.get(asked) for trial in trials]
-    return max((summary.env_steps for summary in stops if summary), default=asked)
-
-
 def heading(column: str) -> str:
     if "." in column:
         return column
@@ -327,7 +319,7 @@ def _candidate(table: Table, result: VariantResults) -> Row:
         "variant": result.name,
         **{key: f"{v:.3g}" if isinstance(v, float) and v < 0.9 else v for key, v in swept.items()},
         "status": found and found.status,
-        "env steps": found and search_steps(table, found),
+        "env steps": found and table.search_steps(found),
         "search score": search_score(table, found),
         "confirmed as": next((n for n in table.candidates if _confirms(table, n, result)), None),
         "cut off": _show(
@@ -358,7 +350,7 @@ def _show(
     if value is None:
         return None
     if sign in ("≥", "≤"):
-        return Cell(f"{sign} {form(value)}{flags}", None, sign, *flags)
+        return Cell(f"{sign} {form(value)}{flags}", value, sign, *flags)
     return Cell(sign + form(value) + flags, value, *flags)
 
 

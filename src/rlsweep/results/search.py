@@ -43,7 +43,6 @@ class SearchRecord(Record):
     finalists: list[Finalist] = Field(default_factory=list)
     winner: str | None = None
     """The finalist with the best confirmed score, which may be the baseline."""
-    importance: dict[str, float] = Field(default_factory=dict)
     seed: int | None = None
     """Of the proposals."""
     proposed: list[dict[str, Any]] = Field(default_factory=list)

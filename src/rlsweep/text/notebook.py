@@ -77,7 +77,7 @@ def _figure(table: Table) -> dict[str, object]:
     few = len(table.results) <= MOST_CURVES and len(table.stored.sweep.trials) <= MOST_TRIALS_READ
     # There may be nothing to draw yet, and a damaged file should not cost the table.
     with suppress(InputError):
-        drawn = plot(table.stored, "curves" if few else "ranking", {})
+        drawn = plot(table.stored, "curves" if few else "ranking", {"caption": False})
         png, size = drawn._repr_png_()
         return {"png": base64.b64encode(png).decode(), "caption": drawn.caption, **size}
     return {}

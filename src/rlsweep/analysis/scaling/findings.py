@@ -28,7 +28,7 @@ from rlsweep.analysis.scaling.timing import (
     throughput,
 )
 from rlsweep.analysis.variants import VariantResults, grouped
-from rlsweep.analysis.wording import metric_name
+from rlsweep.analysis.wording import counted, metric_name
 
 WORTH_A_RUN = 1.25
 LOW_CEILING = 2.0
@@ -71,7 +71,9 @@ def _recommendation(family: Family) -> Finding:
     speed = "{speed:number} steps/s" + ", {speedup:times} that of {base}" * (choice is not base)
     nearest = None
     if metric == "time_to_target_s":
-        reason = "it takes {time} to reach the target, and no other is significantly sooner"
+        seeds = f"{choice.reached} of {counted(len(choice.finished), 'seed')}"
+        reason = "it takes {time} to reach the target (" + seeds + " did), and no other is "
+        reason += "significantly sooner"
     elif metric == "auc":
         reason = f"it runs at {speed}, and none that learns as well is over 10% faster"
     else:

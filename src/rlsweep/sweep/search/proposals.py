@@ -1,4 +1,4 @@
-"""Optuna's part: proposing candidates, and judging which settings mattered."""
+"""Optuna's part: proposing candidates."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -58,22 +58,6 @@ class Proposals:
             self._study.tell(trial, scores[-1])
         else:
             self._study.tell(trial, state=optuna.trial.TrialState.PRUNED)
-
-    def importance(self, best_first: Sequence[int]) -> dict[str, float]:
-        """Each setting's share in telling the best candidates from the rest (PED-ANOVA)."""
-        if len(best_first) < WAVE:
-            return {}
-        ranked = optuna.create_study(direction="minimize")
-        for rank, number in enumerate(best_first):
-            params = self._trials[number].params
-            ranked.add_trial(
-                optuna.trial.create_trial(
-                    params=params, distributions=self._distributions, value=rank
-                )
-            )
-        evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=1 / 3)
-        found = optuna.importance.get_param_importances(ranked, evaluator=evaluator)
-        return {key: float(share) for key, share in found.items()}
 
 
 def _distribution(dimension: Dimension) -> distributions.BaseDistribution:

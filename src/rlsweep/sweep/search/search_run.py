@@ -107,10 +107,7 @@ class SearchRun:
             Finalist(variant=variant.name, candidate=number, settings=dict(variant.swept))
             for variant, number in zip(variants, [*numbers, None], strict=True)
         ]
-        order = sorted(
-            range(len(self._candidates)), key=lambda n: self._candidates[n].progress, reverse=True
-        )
-        self._save(finalists=finalists, importance=self._proposals.importance(order))
+        self._save(finalists=finalists)
         self._run.display.note(f"Confirming {', '.join(named)} and the baseline on fresh seeds.")
         trials = _train_finalists(self._run, self._search, variants, self._trials())
         if winner := _select_best(self._run, trials):
@@ -166,14 +163,16 @@ class SearchRun:
         if self._record.wait_for_signal:
             return stoppable(weaker, kept) if signal else []
         if weaker and not signal:
-            self._warn_of_blind_stop(rung)
+            self._warn_of_blind_stop(weaker, rung)
         return weaker
 
-    def _warn_of_blind_stop(self, rung: int) -> None:
+    def _warn_of_blind_stop(self, stopped: list[Candidate], rung: int) -> None:
         if rung not in (blind := self._record.blind_stops):
             self._save(blind_stops=sorted([*blind, rung]))
             if not blind:
-                self._run.display.note(f"Warning: {blind_stops([rung])}")
+                manifests = self._run.store.manifests([t.id for c in stopped for t in c.trials])
+                real = {manifest.stops[rung].env_steps for manifest in manifests.values()}
+                self._run.display.note(f"Warning: {blind_stops(sorted(real))}")
 
     def _train_to(self, candidates: list[Candidate], rung: int, who: str) -> list[Candidate]:
         """Train every seed up to ``rung``, and return the candidates that could be scored there."""
