@@ -89,7 +89,7 @@ class TrialTraces:
     @cached_property
     def _iterations(self) -> tuple[dict[str, Trace], dict[Axis, np.ndarray]]:
         rows = self._read("iterations")
-        figures = {y: _numbers(rows[y]) for y in rows}
+        figures = {str(y): _numbers(column) for y, column in rows.items()}
         clocks = {axis: np.append(0.0, figures.get(axis, [])) for axis in AXES}
         figures.pop("env_steps", None)
         return (self._binned(rows, figures) if len(rows) else {}), clocks
@@ -119,6 +119,8 @@ def of_episodes(y: str) -> bool:
 
 
 def _numbers(column: pd.Series) -> np.ndarray:
+    if column.dtype.kind in "fiub":
+        return column.to_numpy(float)
     return pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
 
 

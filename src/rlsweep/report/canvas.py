@@ -3,7 +3,8 @@
 Users' names enter a chart only as data, titles or scale domains, never as fields or expressions.
 """
 
-import math
+import json
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from rlsweep.analysis.curves import SMOOTHING, BandKind, Curves, are_games
+from rlsweep.analysis.effects import Effect, effects
 from rlsweep.analysis.ranking import Ranking
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.traces import RETURN, Axis, Source
@@ -66,6 +68,10 @@ class Subject:
     def curves(self) -> Curves:
         return Curves(self.table.stored)
 
+    @cached_property
+    def effects(self) -> list[Effect]:
+        return effects(self.table)
+
     @property
     def of_games(self) -> bool:
         return are_games(self.table.results)
@@ -117,11 +123,9 @@ def colours(name: str, of_values: dict[str, str], **options: Any) -> Spec:
 
 def compact(values: np.ndarray, digits: int = 5) -> list[float | None]:
     """To so many significant digits, and as short as JSON can write them."""
-    rounded = (float(f"{value:.{digits}g}") for value in values.tolist())
-    return [
-        None if not math.isfinite(v) else int(v) if v.is_integer() and abs(v) < 1e15 else v
-        for v in rounded
-    ]
+    text = ",".join([f"%.{digits}g"] * len(values)) % tuple(values.tolist())
+    rounded: list[float | None] = json.loads(f"[{re.sub('-?inf|nan', 'null', text)}]")
+    return rounded
 
 
 NUMBER_LABEL = (

@@ -83,9 +83,7 @@ def ranking_figure(subject: Subject, found: Ranking, scope: str = "") -> Figure 
 
 def effects(subject: Subject) -> list[Figure]:
     figures = []
-    for (env, group), found in grouped(
-        analysis.effects(subject.table), lambda e: (e.env, e.group)
-    ).items():
+    for (env, group), found in grouped(subject.effects, lambda e: (e.env, e.group)).items():
         panels = []
         estimates = [level.estimate for effect in found for level in effect.levels]
         ends = [v for e in estimates for v in (e.low, e.mean, e.high) if v is not None]
@@ -109,7 +107,7 @@ def effects(subject: Subject) -> list[Figure]:
 
 def heatmap(subject: Subject) -> list[Figure]:
     """For each grid, the two settings that moved the score most."""
-    figures, found = [], analysis.effects(subject.table)
+    figures, found = [], subject.effects
     for by, grid, _ in analysis.grids(subject.table):
         metric = column_of(by)
         env, group = grid[0].scope(metric), grid[0].variant.group

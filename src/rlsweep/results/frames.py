@@ -209,7 +209,9 @@ class StoredSweep:
 
     def trial_rows(self, trial: str, kind: Kind, columns: list[str] | None = None) -> pd.DataFrame:
         store, key = self.homes.get(trial, (self.store, trial))
-        return rows_so_far(store, key, kind, columns)
+        known = self.manifests.get(trial)
+        finished = known if known and known.status == "finished" else None
+        return rows_so_far(store, key, kind, columns, finished)
 
     def rows(self, kind: Kind) -> pd.DataFrame:
         """Every trial's records of one kind, in one frame."""

@@ -80,7 +80,9 @@ class LiveWriter:
             self._folder.delete(_path(self._trial, self._live, number))
 
 
-def rows_so_far(store: Store, trial: str, kind: Kind, columns: list[str] | None) -> pd.DataFrame:
+def rows_so_far(
+    store: Store, trial: str, kind: Kind, columns: list[str] | None, known: Manifest | None = None
+) -> pd.DataFrame:
     """As ``Store.rows``, and then the live rows while their writer lives."""
 
     def read(manifest: Manifest) -> pd.DataFrame:
@@ -98,7 +100,7 @@ def rows_so_far(store: Store, trial: str, kind: Kind, columns: list[str] | None)
             pd.concat([saved, *live] if len(saved) else live, ignore_index=True) if live else saved
         )
 
-    return store.from_latest(trial, read)
+    return store.from_latest(trial, read, known)
 
 
 def manifests_so_far(store: Store, manifests: Mapping[str, Manifest]) -> dict[str, Manifest]:

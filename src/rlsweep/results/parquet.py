@@ -1,8 +1,7 @@
 """Rows as the bytes of a Parquet file, and back."""
 
-import io
-
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 
@@ -16,7 +15,8 @@ def to_parquet(frame: pd.DataFrame) -> bytes:
 
 def from_parquet(data: bytes, columns: list[str] | None = None) -> pd.DataFrame:
     """Of ``columns``, those that the file lacks are left out."""
-    frame: pd.DataFrame = (
-        pq.ParquetFile(io.BytesIO(data)).read(columns, use_threads=False).to_pandas()
-    )
+    # Files are small and many, so threads and pandas' own metadata cost more than the rows do.
+    file = pq.ParquetFile(pa.BufferReader(data), pre_buffer=False)
+    table = file.read(columns, use_threads=False)
+    frame: pd.DataFrame = table.to_pandas(use_threads=False, ignore_metadata=True)
     return frame

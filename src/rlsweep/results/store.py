@@ -149,9 +149,11 @@ class Store:
         if trial in self.reported:
             self.reported[trial] = manifest
 
-    def from_latest(self, trial: str, read: Callable[[Manifest], T]) -> T:
+    def from_latest(
+        self, trial: str, read: Callable[[Manifest], T], known: Manifest | None = None
+    ) -> T:
         """Read a trial's files, and start again if it has saved and pruned them meanwhile."""
-        manifest = self.manifest(trial)
+        manifest = known or self.manifest(trial)
         while True:
             try:
                 return read(manifest)
@@ -186,6 +188,8 @@ class Store:
                 frames.append(from_parquet(self.trial_file(trial, name), columns))
             except (pa.ArrowException, OSError) as error:
                 raise self.damaged_trial_file(trial, name) from error
+        if len(frames) == 1:
+            return frames[0]
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
     def trial_file(self, trial: str, name: str) -> bytes:
