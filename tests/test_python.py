@@ -34,15 +34,16 @@ TWINS = {
     "init": [rlsweep.init],
     "check": [rlsweep.check],
     "plan": [rlsweep.plan],
-    "run": [rlsweep.run],
+    "run": [rlsweep.run, Results.summary],
     "table": [*READING, Results.summary, Results.trials, Results.effects, Results.across_envs],
     "scaling": [*READING, Results.summary, Results.scaling],
     "report": [*READING, Results.report],
     "plot": [*READING, Results.plot, PlotOptions, Plot.save],
-    "evaluate": [rlsweep.load, Results.evaluate, Results.video],
+    "evaluate": [rlsweep.load, Results.evaluate, Results.video, Results.summary],
     "export": [rlsweep.load, Results.export],
+    "play": [*READING, rlsweep.play],
     "trust": [rlsweep.trust],
-    "submit": [rlsweep.submit, ClusterJob.wait],
+    "submit": [rlsweep.submit, ClusterJob.wait, Results.summary],
     "status": [rlsweep.find_job, ClusterJob.status],
     "logs": [rlsweep.find_job, ClusterJob.logs, ClusterJob.follow],
     "stop": [rlsweep.find_job, ClusterJob.stop],
@@ -95,7 +96,8 @@ def as_frame(*arguments):
 
 
 def test_printing_gives_the_terminals_table_and_answer(swept):
-    assert str(swept) == command_here("table", swept.path).output.lstrip("\n")
+    assert swept.summary(verbose=True) == command_here("table", swept.path, "-v").output
+    assert "Next: results.evaluate(trial=" in str(swept)
     assert "±" in str(swept) and "leads with" in str(swept)
 
 

@@ -278,14 +278,18 @@ def execute(
     store: Store,
     options: "RunOptions",
     display: "Display",
-    show: Callable[["StoredSweep"], None] = lambda stored: None,
+    show: Callable[["StoredSweep", "Outcome", str], str] = lambda *_: "",
 ) -> "Outcome":
-    """Train a checked plan. Unless the user asked for a stop, ``show`` it and write the report."""
+    """Train a checked plan. Unless the user asked for a stop, ``show`` it and write the report.
+
+    ``show`` gets the lines that will follow its own, and returns what to add to the report's.
+    """
     from rlsweep.results.frames import StoredSweep
     from rlsweep.sweep.options import require_local_fit
     from rlsweep.sweep.preview import headline
     from rlsweep.sweep.run import run_sweep
     from rlsweep.sweep.tracking.launch import tracking
+    from rlsweep.text.formats import short_path
 
     display.note(f"{headline(plan)} Results go to {store.folder.location}.")
     if options.in_process:
@@ -295,11 +299,13 @@ def execute(
     with _shipped(plan, store, options) as options, tracking(plan, store.folder.location, display):
         outcome = run_sweep(plan, store, options, display, meanwhile=_warm_report)
         if not outcome.signalled:
-            show(stored := StoredSweep.open(store))
+            sending = "\n" * len({name for v in plan.variants for name in v.settings.track})
+            report = f"{sending}Report: {short_path(store.folder.location)}/report.html"
+            rest = show(stored := StoredSweep.open(store), outcome, report)
             from rlsweep.report.page import write_report
 
             try:
-                display.note(f"Report: {write_report(stored)}")
+                display.note(f"Report: {short_path(write_report(stored))}{rest}")
             except InputError as error:
                 display.note(f"The report was not written. {error}")
     return outcome

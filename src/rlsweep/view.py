@@ -130,18 +130,21 @@ class Results:
         columns: Sequence[str] = (),
         rank_by: str | None = None,
         forecast: Sequence[int] = (),
+        verbose: bool = False,
     ) -> str:
-        """A table as the commands print it. As text it comes with the verdict and any problems.
+        """A table as the commands print it. As text it comes with the verdict and worst problem.
 
         ``of`` is ``variants``, ``trials``, ``effects``, ``across_envs`` or ``scaling``, and
-        ``format`` is ``text``, ``markdown``, ``latex``, ``csv`` or ``json``.
+        ``format`` is ``text``, ``markdown``, ``latex``, ``csv`` or ``json``. ``verbose`` adds
+        every finding, in full.
         """
         from rlsweep.text import summaries
 
         _require_choice("of", of, TABLES, "summary()")
         _require_choice("format", format, list(Format), "summary()")
         out = io.StringIO()
-        to = Output(Format(format), out, out if format == Format.text else io.StringIO())
+        notes = out if format == Format.text else io.StringIO()
+        to = Output(Format(format), out, notes, verbose, python=True)
         if (columns or rank_by) if of == "scaling" else forecast:
             cause = "only the scaling table has a forecast, and it has no columns or rank_by."
             raise InputError("summary()", cause, "Leave out what this table does not have.")

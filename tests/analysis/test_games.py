@@ -39,7 +39,7 @@ def test_a_common_panel_keeps_false_winners_rare():
 
 def test_return_against_oneself_is_not_shown_and_is_no_problem(tmp_path):
     results = Results(write_game(tmp_path, {"ppo": 3}))
-    text = results.summary()
+    text = results.summary(verbose=True)
     assert "won/drawn/lost" in text
     assert "train return" not in text.lower()
     assert SweepFindings(Table.of(results._stored)).problems == []

@@ -13,7 +13,7 @@ from rlsweep.cli import reading
 from rlsweep.errors import InputError
 from rlsweep.report.page import render
 from rlsweep.spec.trial import Trial
-from rlsweep.text.formats import Format
+from rlsweep.text.formats import Format, Output
 
 app = typer.Typer()
 for command in (reading.table, reading.scaling, reading.report, reading.plot):
@@ -143,7 +143,7 @@ def test_a_minus_ranks_the_lowest_first(tmp_path):
 def test_cut_episodes_and_missing_ones_are_shown_with_a_remedy(tmp_path, view):
     figures = {"cut_rate": 0.5, "train_return": None, "auc": None, "episodes": 0}
     stored = write_sweep(tmp_path, [Variant("long", summary=figures)], records=False)
-    result = cli("table", tmp_path, *view)
+    result = cli("table", tmp_path, *view, "--verbose")
     for word in ("cut", "50%", "train"):
         assert word in result.stdout
     for text in (" ".join(result.stderr.split()), render(stored)):
@@ -167,7 +167,7 @@ def test_scaling_names_the_cause_in_every_format(tmp_path, capsys):
         result = cli("scaling", tmp_path, "--format", format)
         prose = result.stdout if format in ("text", "markdown") else result.stderr
         assert "The cause is the batch" in " ".join(prose.split())
-    reading.show_summary(stored, Format.json)
+    reading.show_summary(stored, Output(Format.json, verbose=True))
     out, err = capsys.readouterr()
     assert len(json.loads(out)) == 3
     assert "The cause is the batch" in " ".join(err.split())

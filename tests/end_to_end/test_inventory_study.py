@@ -1,6 +1,7 @@
 """The study of docs/inventory.md, on a small budget: from an installed wheel, and in a notebook."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -64,7 +65,7 @@ def test_a_rule_that_is_truly_better_is_reported_as_the_winner(installed):
     assert table.index[0] == "days-of-cover"
     assert list(table.loc[["days-of-cover", agent], "verdict"]) == ["best", "worse"]
     assert table.loc["days-of-cover", "rl_gain_high"] < 0
-    assert '"days-of-cover" wins: it beats RL by' in " ".join(printed.split())
+    assert re.search('"days-of-cover" (wins: it )?beats RL by', " ".join(printed.split()))
 
 
 def test_the_page_shows_the_shipped_file_which_is_under_20_lines():

@@ -158,7 +158,7 @@ def test_the_table_and_the_page_give_the_demonstrator_the_clone_and_the_end(tmp_
     command_here("run", file, "--out", out, "--in-process")
     results = rlsweep.load(out)
     assert results.trials["clone_return"].tolist() == [60, 60]
-    for text in (results.summary(), (out / "report.html").read_text()):
+    for text in (results.summary(verbose=True), (out / "report.html").read_text()):
         text = " ".join(text.split())
         assert "The demonstrator scores 60, its clone 60, and the final policy" in text
         assert "recorded return is 60. Their clone scores 60, and the final policy" in text

@@ -1,7 +1,7 @@
 """A conclusion as data, and the one place where it becomes a sentence."""
 
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -29,12 +29,16 @@ class Finding:
     - ``{best:auc}`` is its figure in a column, and ``{best:workers}`` its name and worker count;
     - ``{n:#seed}`` is a count with its noun, and ``{x:percent}`` one of ``_FORMATS``.
 
-    ``advice`` names the setting to change, if there is one.
+    ``advice`` names the setting to change, if there is one. Of several, the first stands alone.
     """
 
-    def __init__(self, kind: str, template: str, advice: str = "", /, **figures: Any) -> None:
-        self.kind, self.advice, self.figures = kind, advice, figures
-        self._template = template
+    def __init__(
+        self, kind: str, template: str, advice: str | Sequence[str] = "", /, **figures: Any
+    ) -> None:
+        self.kind, self.figures = kind, figures
+        self._advice = [advice] if isinstance(advice, str) else list(advice)
+        self.advice, self.first_advice = " ".join(self._advice), self._advice[0]
+        self._scope, self._template = "", template
 
     @property
     def subjects(self) -> list[VariantResults]:
@@ -44,11 +48,17 @@ class Finding:
 
     @cached_property
     def text(self) -> str:
-        return _Formatter().vformat(self._template, (), self.figures)
+        return self.reworded(self._template)
+
+    def reworded(self, template: str, **more: Any) -> str:
+        """In other words, after those that say where it holds."""
+        return _Formatter().vformat(self._scope + template, (), self.figures | more)
 
     def extended(self, before: str = "", after: str = "", **figures: Any) -> "Finding":
-        template = before + self._template + after
-        return Finding(self.kind, template, self.advice, **self.figures, **figures)
+        """``before`` says where it holds, such as on which env."""
+        found = Finding(self.kind, self._template + after, self._advice, **self.figures, **figures)
+        found._scope = before + self._scope
+        return found
 
     def __str__(self) -> str:
         return f"{self.text} {self.advice}".strip()

@@ -27,7 +27,7 @@ def main(marker: str) -> int:
         store = Store(location)
         store.folder.delete(marker)
         options = replace(options, address=os.environ["RAY_ADDRESS"])
-        return run_and_show(plan, store, options, Display(), format=None)
+        return run_and_show(plan, store, options, Display(), to=None)
     except RlsweepError as error:
         say(str(error))
         return 2 if isinstance(error, InputError) else 1

@@ -19,6 +19,9 @@ Out = Annotated[
 Formatted = Annotated[
     Format, typer.Option("--format", case_sensitive=False, help="The table's format.")
 ]
+Verbose = Annotated[
+    bool, typer.Option("--verbose", "-v", help="After the table, print every finding in full.")
+]
 MaxConcurrent = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="The most trials to run at once.")
 ]

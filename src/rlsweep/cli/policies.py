@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rlsweep.cli.options import Formatted
+from rlsweep.cli.options import Formatted, Verbose
 from rlsweep.cli.reading import Folder, Where
 from rlsweep.errors import InputError
 from rlsweep.text.formats import Format, Output, printable, say
@@ -65,6 +65,7 @@ def evaluate(
         bool, typer.Option("--all", help="Score every finished trial, and rank the variants.")
     ] = False,
     format: Formatted = Format.text,
+    verbose: Verbose = False,
 ) -> None:
     """Score a saved policy on new episodes."""
     from rlsweep.results.store import Store
@@ -76,7 +77,7 @@ def evaluate(
         if trial or video:
             cause = "these take one trial, so they cannot be combined with --all."
             raise InputError("--trial and --video", cause, "Use one or the other.")
-        return _evaluate_all(scoring, checkpoint.value, format)
+        return _evaluate_all(scoring, checkpoint.value, Output(format, verbose=verbose))
     with redirect_stdout(sys.stderr):
         if video:
             frames = record_video(scoring, trial, checkpoint.value, video, video_episodes)
@@ -88,16 +89,16 @@ def evaluate(
         say(note)
 
 
-def _evaluate_all(scoring: "Rescoring", checkpoint: str, format: Format) -> None:
+def _evaluate_all(scoring: "Rescoring", checkpoint: str, to: Output) -> None:
     from rlsweep.analysis.table import Table
     from rlsweep.sweep.evaluate import evaluate_all
     from rlsweep.text.summaries import show_variants
 
     with redirect_stdout(sys.stderr):
         stored, notes = evaluate_all(scoring, checkpoint)
-    show_variants(Table.of(stored, stored.ranked_by), Output(format), [], policy=checkpoint)
     for note in notes:
         say(note)
+    show_variants(Table.of(stored, stored.ranked_by), to, [], policy=checkpoint)
 
 
 def export(

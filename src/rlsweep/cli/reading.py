@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rlsweep.cli.options import Verbose
 from rlsweep.errors import InputError
 from rlsweep.importing import uncollected
 from rlsweep.text.formats import Format, Output, say
@@ -50,6 +51,7 @@ def table(
     ] = None,
     earlier: Earlier = False,
     format: FormatOption = Format.text,
+    verbose: Verbose = False,
 ) -> None:
     """Rank the variants (choices of settings), and say which are significantly worse."""
     with uncollected():
@@ -62,14 +64,15 @@ def table(
         raise InputError(" and ".join(chosen), "these are different tables.", "Give one of them.")
     ranked = Table.of(_open(folders, where, earlier), rank_by)
     names = [name.strip() for text in columns or [] for name in text.split(",") if name.strip()]
+    to = Output(format, verbose=verbose)
     if trials:
-        summaries.show_trials(ranked, Output(format), names)
+        summaries.show_trials(ranked, to, names)
     elif effects:
-        summaries.show_effects(ranked, Output(format), names)
+        summaries.show_effects(ranked, to, names)
     elif across_envs:
-        summaries.show_across_envs(ranked, Output(format), names)
+        summaries.show_across_envs(ranked, to, names)
     else:
-        summaries.show_variants(ranked, Output(format), names)
+        summaries.show_variants(ranked, to, names)
 
 
 def scaling(
@@ -205,12 +208,12 @@ def plot(
     print(output)
 
 
-def show_summary(stored: "StoredSweep", format: Format) -> None:
-    """The table on standard output; its verdicts and the main scaling findings as notes."""
+def show_summary(stored: "StoredSweep", to: Output, report: str = "") -> str:
+    """The table and its notes. Returns what to add to a ``report`` line that follows."""
     from rlsweep.analysis.table import Table
     from rlsweep.text import summaries
 
-    summaries.show_variants(Table.of(stored), Output(format), [], scaling=True)
+    return summaries.show_variants(Table.of(stored), to, [], report=report)
 
 
 def _open(

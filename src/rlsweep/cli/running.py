@@ -1,18 +1,18 @@
 """``rlsweep run``."""
 
-import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rlsweep.cli.options import File, Formatted, MaxConcurrent, Out, Sets, TimeLimit
-from rlsweep.text.formats import Format
+from rlsweep.cli.options import File, Formatted, MaxConcurrent, Out, Sets, TimeLimit, Verbose
+from rlsweep.text.formats import Format, Output
 
 if TYPE_CHECKING:
     from rlsweep.results.store import Store
     from rlsweep.sweep.options import RunOptions
     from rlsweep.sweep.plan import Plan
     from rlsweep.sweep.progress import Display
+    from rlsweep.sweep.run import Outcome
 
 
 def run(
@@ -32,6 +32,7 @@ def run(
         ),
     ] = False,
     format: Formatted = Format.text,
+    verbose: Verbose = False,
 ) -> None:
     """Train the trials that the results folder lacks, print the table and write the report."""
     from rlsweep import api
@@ -46,26 +47,35 @@ def run(
     # A display that redraws itself would write over the env's prints and a debugger's prompt.
     display = Display() if in_process else display_for_stderr()
     options = RunOptions(address, *limits, in_process=in_process)
-    raise typer.Exit(run_and_show(api.checked(plan, display), store, options, display, format))
+    to = Output(format, verbose=verbose)
+    raise typer.Exit(run_and_show(api.checked(plan, display), store, options, display, to))
 
 
 def run_and_show(
-    plan: "Plan", store: "Store", options: "RunOptions", display: "Display", format: Format | None
+    plan: "Plan", store: "Store", options: "RunOptions", display: "Display", to: Output | None
 ) -> int:
-    """Returns the exit status. A cluster's job gives no ``format``, and shows no table."""
+    """Returns the exit status. A cluster's job gives no ``to``, and shows no table."""
     from rlsweep import api
     from rlsweep.cli.reading import show_summary
     from rlsweep.results.frames import StoredSweep
 
-    def show(stored: StoredSweep) -> None:
-        if format:
-            show_summary(stored, format)
-            sys.stdout.flush()
+    def show(stored: StoredSweep, outcome: "Outcome", report: str) -> str:
+        _say_what_is_left(outcome, display)
+        if to is None:
+            return ""
+        display.note("")
+        return show_summary(stored, to, report)
 
     outcome = api.execute(plan, store, options, display, show)
+    if outcome.signalled:
+        _say_what_is_left(outcome, display)
+    return 130 if outcome.stopped else 1 if outcome.failed or outcome.unscored else 0
+
+
+def _say_what_is_left(outcome: "Outcome", display: "Display") -> None:
     if outcome.stopped:
         display.note("Stopped before the end. Run the same command again to resume.")
-        return 130
+        return
     if outcome.failed:
         trials = "1 trial" if outcome.failed == 1 else f"{outcome.failed} trials"
         display.note(f"{trials} failed. Fix the cause and run the same command again to retry.")
@@ -73,4 +83,3 @@ def run_and_show(
         display.note(
             "Some scores are missing. Fix the error above and run again: nothing retrains."
         )
-    return 1 if outcome.failed or outcome.unscored else 0

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
-from rlsweep.cli.options import File, Formatted, MaxConcurrent, Sets, TimeLimit
+from rlsweep.cli.options import File, Formatted, MaxConcurrent, Sets, TimeLimit, Verbose
 from rlsweep.errors import InputError
-from rlsweep.text.formats import Format, printable, say
+from rlsweep.text.formats import Format, Output, printable, say
 
 if TYPE_CHECKING:
     from rlsweep.submitting import ClusterJob
@@ -33,6 +33,7 @@ def submit(
     time_limit: TimeLimit = None,
     no_wait: Annotated[bool, typer.Option("--no-wait", help="Exit once the job is sent.")] = False,
     format: Formatted = Format.text,
+    verbose: Verbose = False,
 ) -> None:
     """Check the env here, then run the experiment as a job on a Ray cluster."""
     from rlsweep.cli.reading import show_summary
@@ -47,7 +48,7 @@ def submit(
         return
     status, store = _follow(job), Store(job)
     if status in (0, 1) and store.find_sweep():
-        show_summary(StoredSweep.open(store), format)
+        show_summary(StoredSweep.open(store), Output(format, verbose=verbose))
     raise typer.Exit(status)
 
 

@@ -11,6 +11,7 @@ import sys
 import unicodedata
 from dataclasses import dataclass, field
 from enum import StrEnum
+from pathlib import Path
 from typing import Any, TextIO
 
 from rlsweep.analysis.wording import all_figures, cell_text, setting
@@ -57,6 +58,10 @@ class Output:
     format: Format = Format.text
     out: TextIO = field(default_factory=lambda: sys.stdout)
     err: TextIO = field(default_factory=lambda: sys.stderr)
+    verbose: bool = False
+    """Whether to give every note, and not only the few that matter most."""
+    python: bool = False
+    """Whether the reader calls functions, and not commands."""
 
     @property
     def for_programs(self) -> bool:
@@ -102,6 +107,13 @@ def printable(text: str) -> str:
         return text
     hidden = ("Cc", "Cf", "Cs", "Zl", "Zp")
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in hidden else c for c in text)
+
+
+def short_path(location: str) -> str:
+    """From the working directory, if it is inside that."""
+    path, here = Path(location), Path.cwd()
+    inside = path.is_relative_to(here) and not path.relative_to(here).as_posix().startswith("-")
+    return str(path.relative_to(here)) if inside else location
 
 
 def say(text: str, file: TextIO | None = None) -> None:

@@ -1,8 +1,6 @@
 """The tables of ``table`` and ``scaling`` as text, with the notes on them."""
 
 import difflib
-import shutil
-import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TextIO
@@ -17,42 +15,33 @@ from rlsweep.analysis.scaling.rows import check_counts, scaling_rows
 from rlsweep.analysis.summary import SweepFindings
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import Row, VariantResults, variant_results
-from rlsweep.analysis.wording import quoted
+from rlsweep.analysis.wording import Cell, quoted
 from rlsweep.errors import InputError
 from rlsweep.report import tables
 from rlsweep.results.frames import StoredSweep
+from rlsweep.text.closing import Closing, closing, filled, fitted, more_findings
 from rlsweep.text.formats import Format, Output, markdown_text, printable
 
-WIDEST_PROSE = 100
 MOST_DIFF_LINES = 20
 
 
 def show_variants(
-    table: Table,
-    to: Output,
-    columns: Sequence[str],
-    policy: str = "last",
-    scaling: bool = False,
-) -> None:
-    """The table, and its findings as notes; ``scaling`` adds its headlines."""
+    table: Table, to: Output, columns: Sequence[str], policy: str = "last", report: str = ""
+) -> str:
+    """The table, and the notes on it. Returns what to add to a ``report`` line that follows."""
     found = SweepFindings(table)
     blocks = [replace(block, policy=policy) for block in tables.variant_blocks(table)]
     blocks += tables.role_blocks([r.contenders[0] for r in table.rankings if r.contenders])
     if len(found.overall) > 1:
         blocks.append(tables.overall_block(found.overall))
-    notes(to, opening := [*found.demonstrations, *found.baselines, *found.problems])
-    print(end="\n" * bool(opening), file=to.err, flush=True)
-    _show(table.rows(), blocks, to, columns, [entry.result for entry in table.standings])
     _show_changes(table, to)
-    said = [*found.verdicts, *found.games, *found.caveats, *found.effects, *found.across_envs]
-    said += [*(found.headlines if scaling else ()), *earlier_trials(table)]
-    # With `seeds: auto`, the answer is the last thing on the screen.
-    notes(to, sorted(said, key=lambda finding: finding.kind == "auto_seeds"))
+    _show(table.rows(), blocks, to, columns, [entry.result for entry in table.standings])
+    return _close(closing(found, to.python), to, report)
 
 
 def show_trials(table: Table, to: Output, columns: Sequence[str]) -> None:
     _show(table.trial_rows(), [tables.trial_block(table)], to, columns)
-    notes(to, [*episode_caveats(table), *earlier_trials(table)])
+    _close(Closing(episode_caveats(table), further=earlier_trials(table)), to)
 
 
 def show_effects(table: Table, to: Output, columns: Sequence[str]) -> None:
@@ -61,7 +50,7 @@ def show_effects(table: Table, to: Output, columns: Sequence[str]) -> None:
         cause = "there is nothing to compare: no swept setting has different results at two values."
         raise InputError("--effects", cause, "List values under sweep: and run the experiment.")
     _show(effect_rows(found), [tables.effect_block(found)], to, columns)
-    notes(to, [*effect_findings(found), *earlier_trials(table)])
+    _close(Closing(effect_findings(found), further=earlier_trials(table)), to)
 
 
 def show_across_envs(table: Table, to: Output, columns: Sequence[str]) -> None:
@@ -70,7 +59,7 @@ def show_across_envs(table: Table, to: Output, columns: Sequence[str]) -> None:
         cause = "there is nothing to compare: no settings have finished trials on two or more envs."
         raise InputError("--across-envs", cause, "Sweep env and run the experiment.")
     _show(overall_rows(found), [tables.overall_block(found)], to, columns)
-    notes(to, [*overall_findings(found), *earlier_trials(table)])
+    _close(Closing(overall_findings(found), further=earlier_trials(table)), to)
 
 
 def show_scaling(stored: StoredSweep, to: Output, counts: Sequence[int]) -> None:
@@ -102,6 +91,28 @@ def notes(to: Output, found: Sequence[Finding]) -> None:
     _say(found, to.err, replace(to, format=Format.text))
 
 
+def _close(parts: Closing, to: Output, report: str = "") -> str:
+    if to.verbose:
+        notes(to, parts.findings)
+        return ""
+
+    def rest(count: int) -> str:
+        return f" ({more_findings(count)})" if count else ""
+
+    def last_line(count: int) -> str | None:
+        if report:
+            return report + rest(count)
+        where = "results.summary(verbose=True)" if to.python else "add --verbose"
+        return f"{more_findings(count)}: {where}" if count else None
+
+    lines, left_out = fitted(parts, last_line)
+    to.out.flush()
+    for line in [*lines, None if report else last_line(left_out)]:
+        if line is not None:
+            print(line, file=to.err, flush=True)
+    return rest(left_out)
+
+
 def _show_changes(table: Table, to: Output) -> None:
     diffs = set()
     for change in table.changes.values():
@@ -111,6 +122,7 @@ def _show_changes(table: Table, to: Output) -> None:
         more = ["(`rlsweep report` shows the rest.)"] * (len(lines) > MOST_DIFF_LINES)
         for line in lines[:MOST_DIFF_LINES] + more:
             print(f"    {printable(line.expandtabs(4))}", file=to.err)
+    print(end="\n" * bool(diffs), file=to.err, flush=True)
 
 
 def _show(
@@ -121,7 +133,7 @@ def _show(
     results: Sequence[VariantResults] = (),
 ) -> None:
     if not columns and not to.for_programs:
-        _blocks(blocks, to, to.err)
+        _keyed(blocks, to)
         return
     known = list(dict.fromkeys(key for row in rows for key in row))
     for name in columns:
@@ -133,41 +145,43 @@ def _show(
         to.rows([{key: row.get(key) for key in columns or known} for row in rows])
     else:
         chosen = tables.chosen_block(rows, [*columns], results, for_paper=to.format == Format.latex)
-        _blocks([chosen], to, to.err)
+        _keyed([chosen], to)
 
 
-def _blocks(blocks: list[tables.Block], to: Output, legend_to: TextIO) -> None:
+def _keyed(blocks: list[tables.Block], to: Output) -> None:
+    """Unless all is asked for, only the signs are explained, as a caption."""
+    if not to.verbose and (key := _signs(blocks)):
+        print(filled(key), file=to.err, flush=True)
+    _blocks(blocks, to, to.err if to.verbose else None)
+
+
+def _signs(blocks: list[tables.Block]) -> str:
+    cells = [c for b in blocks for row in b.rows for c in row.values() if isinstance(c, Cell)]
+    shown = {"≥" if sign == "≤" else sign for cell in cells for sign in cell.signs}
+    return " ".join(t.format(policy=blocks[0].policy) for s, t in tables.KEY.items() if s in shown)
+
+
+def _blocks(blocks: list[tables.Block], to: Output, legend_to: TextIO | None) -> None:
     for index, block in enumerate(blocks):
         print(end="\n" if index else "", file=to.out)
         if block.title:
             _title(block.title, to)
         to.rows(block.rows)
-    if legend := tables.legend(blocks):
+    if legend_to and (legend := tables.legend(blocks)):
         marked_up = to.format == Format.markdown and legend_to is to.out
-        print(f"\n{markdown_text(legend) if marked_up else _filled(legend)}", file=legend_to)
+        print(f"\n{markdown_text(legend) if marked_up else filled(legend)}", file=legend_to)
 
 
 def _title(text: str, to: Output) -> None:
     if to.format == Format.markdown:
         print(f"**{markdown_text(text)}**\n", file=to.out)
     else:
-        print(f"% {printable(text)}" if to.format == Format.latex else _filled(text), file=to.out)
+        print(f"% {printable(text)}" if to.format == Format.latex else filled(text), file=to.out)
 
 
 def _say(found: Sequence[Finding], stream: TextIO, to: Output) -> None:
     to.out.flush()
     for finding in found:
         text = str(finding)
-        line = f"- {markdown_text(text)}" if to.format == Format.markdown else _filled(text, "- ")
+        line = f"- {markdown_text(text)}" if to.format == Format.markdown else filled(text, "- ")
         print(f"\n{line}" if finding is found[0] else line, file=stream)
-
-
-def _filled(text: str, bullet: str = "") -> str:
-    return textwrap.fill(
-        printable(text),
-        min(shutil.get_terminal_size().columns, WIDEST_PROSE),
-        initial_indent=bullet,
-        subsequent_indent=" " * len(bullet),
-        break_on_hyphens=False,
-        break_long_words=False,
-    )
