@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from rlsweep.cluster.submitted import JOB_FILE
 from rlsweep.errors import InputError
+from rlsweep.results.clips import CLIPS
 from rlsweep.results.fencing import FencedFile
 from rlsweep.results.folder import is_inside
 from rlsweep.results.lease import lease
@@ -16,7 +17,7 @@ from rlsweep.results.store import SWEEP_FILE, Store
 from rlsweep.results.writer import copy_trial
 
 # What only a run writes. Any other file of the copy may be the user's own, or edited.
-_RECORDS = {SEARCH_FILE, SEEDS_FILE, SCORES, "source", "tensorboard", "logs", "tracking"}
+_RECORDS = {SEARCH_FILE, SEEDS_FILE, SCORES, CLIPS, "source", "tensorboard", "logs", "tracking"}
 
 
 def fetch(source: Store, target: Store) -> int:

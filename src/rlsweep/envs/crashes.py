@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -35,9 +34,9 @@ def run_apart(
 def results_apart(
     calls: Sequence[tuple[EnvRequest, Callable[[], Any]]],
     hash_seed: int = 0,
-    stopped: threading.Event | None = None,
+    stopped: Callable[[], bool] = lambda: False,
 ) -> Iterator[Any]:
-    """Each of them as it comes. The child is ended once ``stopped`` is set."""
+    """Each of them as it comes. The child is ended once ``stopped`` says so."""
     if not calls:
         return
     with tempfile.TemporaryDirectory(prefix="rlsweep-") as name:
@@ -50,7 +49,7 @@ def results_apart(
                 for number, (request, _) in enumerate(calls):
                     path = folder / str(number)
                     while child.poll() is None and not path.exists():
-                        if stopped and stopped.is_set():
+                        if stopped():
                             return
                         with suppress(subprocess.TimeoutExpired):
                             child.wait(_POLL_S)

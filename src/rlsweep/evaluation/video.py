@@ -1,7 +1,9 @@
-"""Films a policy's episodes as a GIF or an MP4."""
+"""Films a player's episodes, and writes them as a GIF or an MP4."""
 
+import io
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import redirect_stdout
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,15 +11,21 @@ from typing import Any
 
 import numpy as np
 
+from rlsweep.envs.adapters.env_adapter import innermost
 from rlsweep.envs.adapters.seeded import SeededEnv
-from rlsweep.envs.adapters.vec_env import TimeStep
+from rlsweep.envs.adapters.vec_env import Record, TimeStep
+from rlsweep.envs.seeds import global_random_state_kept
 from rlsweep.errors import InputError
-from rlsweep.evaluation.scoring import Player, random_player, score
+from rlsweep.evaluation.scoring import Player, play, policy_player, random_player
 from rlsweep.evaluation.sides import Act
 from rlsweep.networks.policy import Policy
 
 DEFAULT_FPS, TURNS_PER_SECOND = 30, 2
 MAX_GIF_FPS = 50  # Viewers slow down anything faster.
+HOW_TO_RENDER = (
+    'List "rgb_array" in its metadata["render_modes"], and return a uint8 array of shape '
+    "(height, width, 3) from render."
+)
 _CELL, _FONT_SIZE = np.array([18, 30]), 26
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _NEEDS = {".gif": ("imageio",), ".mp4": ("imageio", "imageio_ffmpeg")}
@@ -38,8 +46,7 @@ def film(
     import imageio.v2 as imageio
 
     check_video_path(path)
-    by_turns = env.resolved.facts.turn_based
-    fps = env.env.metadata.get("render_fps") or (TURNS_PER_SECOND if by_turns else DEFAULT_FPS)
+    fps = render_fps(env)
     options: dict[str, Any] = {"fps": fps, "macro_block_size": 1}
     if path.suffix.lower() == ".gif":
         options = {"duration": 1000 / min(fps, MAX_GIF_FPS), "loop": 0}
@@ -59,20 +66,41 @@ def film(
         frames += 1
 
     def shoot() -> None:
-        if isinstance(frame := _frame(env), str):
+        if isinstance(frame := frame_of(env), str):
             texts.append(frame)  # The longest sets the size of all.
         else:
             write(frame)
 
-    opponent = _preceded(random_player(env.resolved), shoot) if by_turns else None
     try:
-        score(policy, env, episodes, shoot, sample, opponent)
+        play_filmed(policy_player(policy, sample=sample), env, episodes, shoot)
         for picture in _typeset(texts):
             write(picture)
     finally:
         if writer is not None:
             writer.close()
     return frames
+
+
+def render_modes(env: SeededEnv) -> list[str]:
+    """Those that open no window, pictures first. An env of many agents need not list any."""
+    modes = env.env.metadata.get("render_modes") or ()
+    if not modes and env.resolved.facts.agents and hasattr(innermost(env.env), "render"):
+        return ["rgb_array"]
+    return [mode for mode in ("rgb_array", "ansi") if mode in modes]
+
+
+def render_fps(env: SeededEnv) -> float:
+    usual = TURNS_PER_SECOND if env.resolved.facts.turn_based else DEFAULT_FPS
+    return float(env.env.metadata.get("render_fps") or usual)
+
+
+def play_filmed(
+    player: Player, env: SeededEnv, episodes: Iterable[int], shoot: Callable[[], None]
+) -> list[Record]:
+    """``play``, with a call of ``shoot`` at each position."""
+    by_turns = env.resolved.facts.turn_based
+    opponent = _preceded(random_player(env.resolved), shoot) if by_turns else None
+    return play(player, env, episodes, shoot, opponent)
 
 
 def _preceded(player: Player, call: Callable[[], None]) -> Player:
@@ -85,19 +113,17 @@ def _preceded(player: Player, call: Callable[[], None]) -> Player:
     return Player(player.name, lambda rows, seed: partial(act, player.new_actor(rows, seed)))
 
 
-def _frame(env: SeededEnv) -> np.ndarray | str:
-    modes, frame = env.env.metadata.get("render_modes", ()), None
-    if {"rgb_array", "ansi"} & set(modes) or (env.resolved.facts.agents and not modes):
-        frame = env.render()
+def frame_of(env: SeededEnv) -> np.ndarray | str:
+    """A picture, or the text that it returns or prints."""
+    with redirect_stdout(printed := io.StringIO()), global_random_state_kept():
+        frame = env.render() if render_modes(env) else None
+    if frame is None and printed.getvalue():
+        return printed.getvalue()
     if isinstance(frame, str):
         return frame
     if not (isinstance(frame, np.ndarray) and frame.ndim == 3 and frame.dtype == np.uint8):
-        raise InputError(
-            env.resolved.facts.name,
-            "this env does not render pictures, so there is nothing to film.",
-            'List "rgb_array" in its metadata["render_modes"], and return a uint8 array of shape '
-            "(height, width, 3) from render.",
-        )
+        cause = "this env does not render pictures, so there is nothing to film."
+        raise InputError(env.resolved.facts.name, cause, HOW_TO_RENDER)
     return frame.copy()
 
 

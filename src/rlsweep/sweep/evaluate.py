@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rlsweep.errors import RlsweepError
-from rlsweep.evaluation.video import check_video_path, film
+from rlsweep.evaluation.video import check_video_path, film, render_modes
 from rlsweep.networks.policy import Policy
 from rlsweep.redaction import masked_text
 from rlsweep.results.frames import StoredSweep
@@ -203,8 +203,7 @@ def record_video(
     trial = find_trial(scoring.store, trial_id, checkpoint)
     policy, first = scoring.policy(trial, checkpoint), range(min(episodes, scoring.episodes))
     with scoring.opened(trial) as env:
-        modes = env.env.metadata.get("render_modes", ())
-    mode = "ansi" if "ansi" in modes and "rgb_array" not in modes else "rgb_array"
+        mode = next(iter(render_modes(env)), "rgb_array")
     with scoring.opened(trial, mode) as env, writing(path):
         return film(policy, env, first, path, sample=not policy.greedy)
 

@@ -11,6 +11,7 @@ from rlsweep.planning.trials import trials_of
 from rlsweep.results.lease import lease
 from rlsweep.results.seeds import clear_seeds
 from rlsweep.results.store import Store
+from rlsweep.sweep.clips import record_clips
 from rlsweep.sweep.driver.launch import scratch_folder
 from rlsweep.sweep.final_scores import play_missing
 from rlsweep.sweep.index import Index, commit_of
@@ -61,6 +62,7 @@ def run_sweep(
                 judged = _train(run)
                 display.close()
                 unscored = play_missing(run)
+                record_clips(run)
         except StoppedError:
             stopped = True
         finally:

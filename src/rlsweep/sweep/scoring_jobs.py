@@ -106,7 +106,7 @@ def play_apart(jobs: list[ScoringJob], count: int, meanwhile: Callable[[], None]
         while left and not stopped.is_set():
             calls = [(job.request, partial(play_quietly, job)) for job in left]
             try:
-                for rows in results_apart(calls, stopped=stopped):
+                for rows in results_apart(calls, stopped=stopped.is_set):
                     results.put((left.pop(0), rows))
             except RlsweepError as error:
                 results.put((job := left.pop(0), error))
