@@ -59,7 +59,7 @@ setup_commands:
     pandas==3.1.2 pyarrow==27.0.0 scipy==1.17.1 ruamel.yaml==0.19.1 pydantic==2.14.4
     typer==0.29.5 rich==15.0.0 vl-convert-python==1.9.0.post1 jinja2==3.1.6
     filelock==4.7.0 psutil==7.2.2 tensorboardX==2.6.5 threadpoolctl==3.8.0 llvmlite==0.50.0
-    cloudpickle==3.1.3 choix==0.4.1 optuna==5.1.0
+    cloudpickle==3.1.3 choix==0.4.1 pillow==13.0.0 optuna==5.1.0
 head_setup_commands:
   - pip install 'boto3>=1.35,<2'
 

@@ -124,7 +124,7 @@ def _showing(scope: str, leader: LeadingTrial, recording: Recording, most_bytes:
         said = _described(clip, recording.returns.get(name)), *_omissions(clip)
         return Screen(title, " ".join(said), clip)
 
-    pair = [screen("leader", "Trained"), screen("random", "Random play, from the same start")]
+    pair = [screen("leader", "Trained"), screen("random", "Random, same start")]
     players = [Player(pair, recording.fps)]
     if "worst" in recording.clips:
         players.append(Player([screen("worst", "Trained, at its worst")], recording.fps))
