@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import pairwise
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -47,12 +48,12 @@ class Filming:
     """The ``leader``'s final episode to show, and perhaps its ``worst``, each with its index."""
     timeout_s: float
     episode_s: float
-    """An episode that takes longer is cut."""
+    """An episode whose steps take longer is cut, and one whose frames would is thinned."""
 
     def trace(self) -> Record:
         """The actions and rewards of the ``leader``'s episode, and the modes to film it in."""
         with closing(TranscribedEnv(self.env, self.seed, Stream.FINAL, 0, self.timeout_s)) as env:
-            episode = self._play(self._leader(), env, self.episodes["leader"], lambda: None)
+            episode = self._play(self._leader(), env, self.episodes["leader"])
             [transcript] = env.transcripts.values()
             return {"trace": episode | self._series(transcript), "modes": render_modes(env)}
 
@@ -76,28 +77,30 @@ class Filming:
         return policy_player(read_policy(self.policy, network=self.network))
 
     def _clips(self, env: SeededEnv) -> dict[str, Record]:
-        leader, shown = self._leader(), self.episodes["leader"]
+        leader, random = self._leader(), random_player(self.env)
         clips = {name: self._clip(leader, env, episode) for name, episode in self.episodes.items()}
-        start = {key: shown[key] for key in ("episode", "episode_length") if key in shown}
-        return clips | {"random": self._clip(random_player(self.env), env, start)}
+        start = {"episode": self.episodes["leader"]["episode"]}
+        most_steps = max(clips["leader"]["episode_length"], MOST_FRAMES)
+        return clips | {"random": self._clip(random, env, start, most_steps)}
 
-    def _clip(self, player: Player, env: SeededEnv, episode: Record) -> Record:
-        length = episode.get("episode_length") or self.env.time_limit or MOST_FRAMES
-        camera = _Camera(env, length, self.episode_s / 2)
-        played = self._play(player, env, episode, camera.shoot)
+    def _clip(
+        self, player: Player, env: SeededEnv, episode: Record, most_steps: float = math.inf
+    ) -> Record:
+        length = episode.get("episode_length") or self._play(player, env, episode)["episode_length"]
+        camera = _Camera(env, min(length, most_steps), self.episode_s)
+        played = self._play(player, env, episode, camera)
         camera.shoot(last=True)
         return played | {"frames": camera.frames, "size": camera.size}
 
     def _play(
-        self, player: Player, env: SeededEnv, episode: Record, shoot: Callable[[], None]
+        self, player: Player, env: SeededEnv, episode: Record, camera: "_Camera | None" = None
     ) -> Record:
         deadline = math.inf
 
         def after_step() -> None:
             nonlocal deadline
-            shoot()
-            # From after the first frame, for which a renderer starts up.
             deadline = min(deadline, time.monotonic() + self.episode_s)
+            deadline += camera.shoot() if camera else 0
             if time.monotonic() > deadline:
                 raise _OutOfTimeError
 
@@ -142,23 +145,27 @@ class Filming:
 class _Camera:
     """Spreads its frames over ``length`` steps, with fewer if they would outlast ``seconds``."""
 
-    def __init__(self, env: SeededEnv, length: int, seconds: float) -> None:
-        self._env, self._length, self._seconds = env, length, seconds
-        self._due, self._quickest_s = 0, math.inf
+    def __init__(self, env: SeededEnv, length: float, seconds: float) -> None:
+        self._env, self._length, self._left_s, self._due = env, length, seconds, 0.0
+        self._costs_s: list[float] = []
         self.frames: dict[int, str] = {}
         self.size: tuple[int, int] | None = None
 
-    def shoot(self, last: bool = False) -> None:
+    def shoot(self, last: bool = False) -> float:
+        """Returns the seconds that it took."""
         step, started = self._env.episode_length, time.monotonic()
-        if step in self.frames or (step < self._due and not last):
-            return
-        if len(self.frames) > MOST_FRAMES and step > self._length:
-            return
+        if step in self.frames or step > self._length or (step < self._due and not last):
+            return 0.0
         frame = frame_of(self._env)
         self.frames[step] = _cropped(frame) if isinstance(frame, str) else self._encoded(frame)
-        self._quickest_s = min(self._quickest_s, time.monotonic() - started)
-        share = max(1 / MOST_FRAMES, self._quickest_s / self._seconds if step else 0)
-        self._due = step + math.ceil(self._length * share)
+        cost_s, stride = time.monotonic() - started, self._length / MOST_FRAMES
+        if step:  # The first frame also starts the renderer.
+            self._costs_s.append(cost_s)
+            self._left_s -= cost_s
+            affordable = max(1.0, self._left_s / max(fmean(self._costs_s), 1e-6))
+            stride = max(stride, (self._length - step) / affordable)
+        self._due = min(step + stride, self._length)
+        return cost_s
 
     def _encoded(self, frame: np.ndarray) -> str:
         from PIL import Image

@@ -114,8 +114,8 @@ def _showing(scope: str, leader: LeadingTrial, recording: Recording, most_bytes:
         why = f"There is no clip. {recording.problem}" if recording.problem else NO_RENDER
         if (trace := recording.trace) is None:
             return Showing(scope, [why])
-        note = f"{which}. {_described(trace, recording.returns.get('leader'))}"
-        return Showing(scope, [f"{who}.", why], figures=[_figure(trace, note)])
+        note = f"{who}. {which}. {_described(trace, recording.returns.get('leader'))}"
+        return Showing(scope, [why], figures=[_figure(trace, note)])
 
     def screen(name: Any, title: str) -> Screen:
         clip = recording.clips[name]
@@ -130,7 +130,7 @@ def _showing(scope: str, leader: LeadingTrial, recording: Recording, most_bytes:
         players.append(Player([screen("worst", "Trained, at its worst")], recording.fps))
         which = "Of its final episodes, these have the median return and the lowest"
     elif recording.returns:
-        which = "Its median final episode, which is also its worst"
+        which = "Its median final episode; none returned less"
     return Showing(scope, [f"{who}. {which}."], players)
 
 

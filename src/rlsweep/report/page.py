@@ -31,6 +31,7 @@ from rlsweep.report.canvas import (
     config,
     specification,
 )
+from rlsweep.report.clips import showings
 from rlsweep.report.curve_charts import curve_name
 from rlsweep.report.explorer import explorer_data
 from rlsweep.report.vega import vega_script
@@ -42,7 +43,7 @@ COMPARISON_FILE = "comparison.html"
 MOST_FAMILIES = 12
 MOST_OPEN = 3
 FIRST_PICKS = 4
-SCRIPTS = ("charts.js", "curves.js", "explorer.js", "page.js")
+SCRIPTS = ("charts.js", "curves.js", "explorer.js", "clips.js", "page.js")
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,8 @@ def render(stored: StoredSweep, rank_by: str | None = None) -> str:
         Section("Trials", blocks=[tables.trial_block(table)], folded=True),
         Section("All settings", blocks=provenance.settings_blocks(table), folded=True),
     ]
-    drawn = explorer or any(section.figures for section in evidence)
+    shown = showings(subject)
+    drawn = explorer or any(part.figures for part in (*evidence, *shown))
     variants = _variants(subject)
     return (
         _environment()
@@ -93,6 +95,7 @@ def render(stored: StoredSweep, rank_by: str | None = None) -> str:
             explorer=explorer,
             variants=variants,
             places={variant["name"]: place for place, variant in enumerate(variants)},
+            showings=shown,
             evidence=evidence,
             appendix=list(filter(None, appendix)),
             errors=provenance.errors(table),

@@ -59,9 +59,9 @@ class Trace(Episode):
 class Recording(Record):
     """``clips/KEY.json``."""
 
-    returns: dict[str, float] = {}
+    returns: dict[str, float] = Field(default_factory=dict)
     """What the ``leader``'s episode and its ``worst`` returned when they were scored."""
-    clips: dict[Literal["leader", "random", "worst"], Clip] = {}
+    clips: dict[Literal["leader", "random", "worst"], Clip] = Field(default_factory=dict)
     fps: float = 1.0
     trace: Trace | None = None
     """Only where there are no clips."""

@@ -29,7 +29,7 @@ CALL_S = 10.0
 """For one call of the env."""
 PATIENCE_S = 40.0
 """For one leader, after which its process is ended."""
-EPISODE_S, LEAST_EPISODE_S = 2.0, 0.5
+EPISODE_S, LEAST_EPISODE_S = 1.0, 0.3
 """The leaders share the first."""
 
 
@@ -74,7 +74,7 @@ def _record(run: TrialRunner, trial: Trial[VariantRecord], episode_s: float) -> 
 
 
 def _episodes(run: TrialRunner, trial: str) -> dict[str, Record]:
-    """Of its final score: the one with the median return, and the worst if that is another."""
+    """Of its final score: the one with the median return, and the worst if that returned less."""
     columns = ["kind", "episode_return", "episode_length", "trajectory"]
     rows: Any = run.store.rows(trial, "evaluations", columns).to_dict("records")
     final = [row for row in rows if row["kind"] == "final"]
@@ -83,8 +83,8 @@ def _episodes(run: TrialRunner, trial: str) -> dict[str, Record]:
         return {"leader": {"episode": 0}}
     final.sort(key=lambda row: row["episode_return"])
     median, worst = final[len(final) // 2], final[0]
-    is_same = all(median.get(key) == worst.get(key) for key in columns)
-    return {"leader": median} | ({} if is_same else {"worst": worst})
+    is_lower = worst["episode_return"] < median["episode_return"]
+    return {"leader": median} | ({"worst": worst} if is_lower else {})
 
 
 def _play(run: TrialRunner, filming: Filming, request: EnvRequest) -> Record:
