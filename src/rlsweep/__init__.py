@@ -17,12 +17,14 @@ if TYPE_CHECKING:
     from rlsweep.submitting import ClusterJob, find_job, submit
     from rlsweep.trusting import trust
     from rlsweep.view import Results
+    from rlsweep.watching import Watch, watch
 
 __all__ = [
     "ClusterJob",
     "InputError",
     "Results",
     "RlsweepError",
+    "Watch",
     "check",
     "fetch",
     "find_job",
@@ -35,12 +37,14 @@ __all__ = [
     "run",
     "submit",
     "trust",
+    "watch",
 ]
 
 # Imported on first use, so that the command line and Ray's workers start quickly.
 _HOMES = {
     **dict.fromkeys(["check", "plan", "run", "load", "load_policy", "play", "fetch"], "api"),
     **dict.fromkeys(["submit", "find_job", "ClusterJob"], "submitting"),
+    **dict.fromkeys(["watch", "Watch"], "watching"),
     "init": "starter_files",
     "trust": "trusting",
     "Results": "view",

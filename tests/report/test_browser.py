@@ -1,10 +1,10 @@
 """The page in a real browser."""
 
-import shutil
 from functools import cache
 from pathlib import Path
 
 import pytest
+from pages import WIDTHS, column, control, drawn, readout
 from synthetic import MARKUP
 
 from rlsweep.analysis.curves import Curves
@@ -14,7 +14,6 @@ from rlsweep.analysis.wording import number, percent
 from rlsweep.report.page import write_report
 
 pytestmark = pytest.mark.slow
-WIDTHS = pytest.mark.parametrize("width", [1100, 390])
 
 CUT_OFF = """(selector) => [...document.querySelectorAll(selector)]
     .filter((element) => element.checkVisibility())
@@ -24,17 +23,6 @@ CUT_OFF = """(selector) => [...document.querySelectorAll(selector)]
         return left < frame.left - 1 || right > frame.right + 1;
     })
     .map((element) => element.textContent.slice(0, 40))"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        pytest.skip("chromium is not on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture(scope="module")
@@ -62,28 +50,11 @@ def visit(browser, address):
     assert problems == []
 
 
-def drawn(page):
-    page.evaluate("new Promise((go) => requestAnimationFrame(() => requestAnimationFrame(go)))")
-    page.wait_for_selector("body[aria-busy=false]")
-    return page
-
-
-def control(page, name):
-    return page.locator(f"#explorer [name={name}]")
-
-
 def place(page, share):
     """Where the pointer is at this share of the explorer's x axis."""
     axis = drawn(page).locator("#explorer .role-axis-domain line").first
     box = axis.evaluate("line => line.getBoundingClientRect().toJSON()")
     return box["x"] + box["width"] * share, box["y"] - 100
-
-
-def readout(page):
-    rows = page.locator("#readout tbody tr").evaluate_all(
-        "rows => rows.map(row => [...row.cells].map(cell => cell.innerText.split('\\n')[0]))"
-    )
-    return {name: values for name, *values in rows}
 
 
 def expected(stored, names, source, y, band, smoothing, point=-1):
@@ -98,11 +69,6 @@ def expected(stored, names, source, y, band, smoothing, point=-1):
         return [number(curve.mean[point]), f"{number(low)} to {number(high)}" * bool(low < high)]
 
     return {name: values(found[name]) for name in names}
-
-
-def column(table, heading):
-    index = table.locator("th").all_inner_texts().index(heading)
-    return [text.strip() for text in table.locator(f"td:nth-child({index + 1})").all_inner_texts()]
 
 
 @pytest.mark.parametrize("name", ["everything", "search", "ragged", "game"])

@@ -16,6 +16,7 @@ from rlsweep.cli import (
     starter,
     submitting,
     trusting,
+    watching,
 )
 from rlsweep.cli.streams import harden_streams, restart_if_needed
 from rlsweep.envs.watchdog import guard_exit
@@ -33,7 +34,7 @@ app = typer.Typer(
 )
 
 for command in (
-    *(starter.init, checking.check, checking.plan, running.run),
+    *(starter.init, checking.check, checking.plan, running.run, watching.watch),
     *(reading.table, reading.scaling, reading.report, reading.plot),
     *(policies.evaluate, policies.export, policies.play, trusting.trust),
     *(submitting.submit, submitting.status, submitting.logs, submitting.stop, submitting.fetch),

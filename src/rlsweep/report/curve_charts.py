@@ -37,7 +37,7 @@ def curve_chart(
 
     A point has its curve's ``label``, ``x``, the mean ``y`` and the band's ``low`` and ``high``.
     In colour it also has a ``style``, and the ``values`` of its ``seeds``. With ``lesson``, a
-    curriculum moved on there. ``view`` names a parameter that holds:
+    curriculum moved on there. A ``running`` curve is thin. ``view`` names a parameter that holds:
 
     - ``series``: the ``label`` and ``style`` of each curve in colour. The others are grey.
     - ``extent``, ``zoom``: the ranges of y and of x. With no zoom, the caller sets x's domain.
@@ -85,6 +85,7 @@ def curve_chart(
         return layer(points, clipped, *transforms, **{"detail": label} | encoding)
 
     seed_opacity = {"expr": f"{view}.numbered ? 0.6 : 0.4 * {faint}"}
+    width = {"expr": "datum.running ? 1 : 2"}
     layers = [
         curve(
             {"type": "line", "color": GREY, "strokeWidth": 0.8, "opacity": 0.7},
@@ -106,7 +107,7 @@ def curve_chart(
             color=color,
             detail=[label, seed],
         ),
-        curve({"type": "line", "strokeWidth": 2}, in_colour, color=color, strokeDash=dash),
+        curve({"type": "line", "strokeWidth": width}, in_colour, color=color, strokeDash=dash),
         curve(
             {"type": "circle", "size": 30, "opacity": 1},
             in_colour,

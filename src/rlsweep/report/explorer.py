@@ -1,5 +1,7 @@
 """The page's curve explorer: its chart, and every seed of every figure, not yet smoothed."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from rlsweep.analysis.curves import FEWEST_RECORDS, SMOOTHING, SeedTraces, default_band
@@ -30,15 +32,19 @@ def explorer_data(subject: Subject) -> Row | None:
     wanted = _figures(subject, results)
     if not wanted:
         return None
-    trials = sum(len(subject.curves.trials(result)) for result in results)
+    drawn = {result: _drawn(result) for result in results}
+    clocks = {own: n for n, own in enumerate(own for owns in drawn.values() for own in owns)}
+    trials = sum(len(subject.curves.trials(own)) for own in clocks)
     # Each of these keeps the last tenth of training whole.
     merge = next((n for n in (1, 2, 5) if trials * len(wanted) * POINTS / n <= MOST_VALUES), 10)
 
     def scope(name: str, members: list[VariantResults], source: Source, y: str) -> Row:
         curves = [
-            {"variant": places[result], **_curve(traces, source, merge)}
+            {"variant": places[result], "clock": clocks[own], **_curve(traces, source, merge)}
+            | ({} if own is result else {"running": own.name})
             for result in members
-            if (traces := subject.curves.seed_traces(result, source, y))
+            for own in drawn[result]
+            if (traces := subject.curves.seed_traces(own, source, y))
         ]
         return {
             "name": name,
@@ -73,7 +79,7 @@ def explorer_data(subject: Subject) -> Row | None:
         "saved": curve_chart("points", "view", 2, lines) | {"width": 640, "height": 340},
         "dashes": DASHES,
         "figures": figures,
-        "clocks": [_clocks(subject, result, merge) for result in results],
+        "clocks": [_clocks(subject, own, merge) for own in clocks],
         "tQuantiles": {seeds: t_quantile(seeds - 1) for seeds in range(2, most + 1)},
         "fewestRecords": FEWEST_RECORDS,
         "axes": {axis: column_title(axis) for axis in AXES},
@@ -86,6 +92,17 @@ def explorer_data(subject: Subject) -> Row | None:
             "smoothing": round(100 * SMOOTHING),
         },
     }
+
+
+def _drawn(result: VariantResults) -> list[VariantResults]:
+    """Each running seed has got to a step of its own, so it is drawn alone and joins no mean."""
+    running = [
+        replace(result, trials=[trial], variant=result.variant.model_copy(update={"name": name}))
+        for trial in result.trials
+        if trial["status"] == "running" and trial["env_steps"]
+        for name in [f"{result.name} seed {trial['seed']} (running)"]
+    ]
+    return running if running and not result.finished else [result, *running]
 
 
 def _with_cursor(chart: Spec) -> Spec:

@@ -28,7 +28,7 @@ function position(clock, axis, steps) {
 
 /** A variant's points, wherever every seed has a value and any has a new record. */
 function pointsOf(curve, axis, smoothing, band) {
-  const clock = explorer.clocks[curve.variant];
+  const clock = explorer.clocks[curve.clock];
   const lines = curve.means.map((means, n) => (curve.counts ? smoothed(means, curve.counts[n], smoothing) : means));
   const points = (curve.steps ?? clock.env_steps.slice(1)).flatMap((steps, point) => {
     const seeds = lines.map((line) => line[point]);

@@ -12,7 +12,8 @@ function chosenCurves(controls, before) {
     .map((curve) => ({
       place: curve.variant,
       seeds: curve.seeds,
-      label: variants[curve.variant].label + (axis === "wall_time_s" ? variants[curve.variant].marks : ""),
+      running: curve.running,
+      label: (curve.running ?? variants[curve.variant].label) + (axis === "wall_time_s" ? variants[curve.variant].marks : ""),
       points: pointsOf(curve, axis, controls.smoothing.value / 100, controls.band.value),
     }))
     .filter(({ points }) => points.length);
@@ -35,7 +36,9 @@ function chosenCurves(controls, before) {
 function filled(chart, { figure, scope, axis, curves, picked, zoom, stops, visible }, seeds) {
   const points = curves.flatMap(({ place, points, ...curve }) => points.map((point) => ({ ...curve, ...point, style: picks.get(place) })));
   const value = {
-    series: picked.map(({ label, place }) => ({ label, style: picks.get(place) })),
+    series: picked
+      .filter(({ place }, n) => place !== picked[n - 1]?.place)
+      .map(({ label, place, running }) => ({ label: running ? variants[place].label : label, style: picks.get(place) })),
     extent: extent(visible.flatMap(({ low, high, values }) => [low, high, ...(seeds ? values : [])])),
     zoom, lines: scope.lines, labelHeight: 0.055, share: figure.share, seeds, numbered: true, dots: 11,
   };
@@ -55,7 +58,7 @@ function caption({ figure, scope, axis, curves, picked }, controls) {
   const atTable = figure.ends && (controls.smoothing.disabled || smoothing === explorer.start.smoothing);
   return [
     figure.meaning,
-    "Lines are means over seeds.",
+    curves.some(({ running }) => running) ? "A thick line is the mean of the finished seeds, and a thin one a seed that is running." : "Lines are means over seeds.",
     controls.band.value !== "none" && `Band: ${explorer.bands[controls.band.value]}.`,
     ["ci", "se", "sd"].includes(controls.band.value) && "It is cut at the extremes of all seeds.",
     smoothing && `Each point averages the steps before it, at most ${smoothing}% of the run.`,
@@ -110,11 +113,11 @@ function startExplorer(form) {
     controls.atText.value = controls.at.ariaValueText = xText(x) + (axis === "wall_time_s" ? "" : ` ${explorer.axes[axis].toLowerCase()}`);
     const [dots, show] = [[], figure.share ? percent : number];
     readout.replaceChildren();
-    for (const { place, label, seeds, points } of picked) {
+    for (const { place, label, seeds, points, running } of picked) {
       const point = x >= points[0].x && points[nearest(points.map((p) => p.x), x)];
       const row = readout.insertRow();
       const name = row.insertCell();
-      name.innerHTML = `<svg width="22" height="8"><path d="M0 4h22" stroke-width="3" stroke="${colourOf(place)}" stroke-dasharray="${dashOf(place)}"/></svg>`;
+      name.innerHTML = `<svg width="22" height="8"><path d="M0 4h22" stroke-width="${running ? 1.5 : 3}" stroke="${colourOf(place)}" stroke-dasharray="${dashOf(place)}"/></svg>`;
       name.append(label);
       const band = point && point.low < point.high ? `${show(point.low)} to ${show(point.high)}` : "";
       for (const textContent of [point ? show(point.y) : "-", band]) Object.assign(row.insertCell(), { className: "n", textContent });
