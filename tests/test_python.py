@@ -57,6 +57,7 @@ RENAMED = {
     "every_trial": "all_trials",
     "video_episodes": "episodes",
     "no_wait": "wait",
+    "no_render": "render",
 }
 
 

@@ -29,7 +29,7 @@ BASE += "    params.gamma: {uniform: [0.9, 1]}\n"
         ("    params.lr: {uniform: [1e-2, 1e-5]}", "Write [1e-05, 0.01]"),
         ("    params.lr: {log_uniform: [0, 1]}", "reaches zero"),
         ("    params.lr: {loguniform: [1, 2]}", "Did you mean log_uniform?"),
-        ("    params.lr: [1, 2]", "needs one kind of range"),
+        ("    params.lr: 1", "needs one kind of range"),
         ("    params.lr: {uniform: [1]}", "two bounds"),
         ("    params.lr: {choice: []}", "choices that differ"),
         ("    params.learning_rate: {uniform: [1, 2]}", "Did you mean params.lr?"),

@@ -2,15 +2,13 @@
 
 import itertools
 import math
-from collections.abc import Mapping
 from importlib.util import find_spec
-from typing import Any
 
 from rlsweep.errors import InputError
 from rlsweep.planning.trials import PlannedVariant
 from rlsweep.spec.experiment import Experiment
 from rlsweep.spec.metrics import ON_TRAINING_REWARD, column_of, require_recorded, require_target
-from rlsweep.spec.search import Dimension, Search
+from rlsweep.spec.search import Search
 from rlsweep.spec.settings import MAX_TRIALS, Settings
 
 # Fixed, so that neither the machine nor the number of candidates changes what is proposed.
@@ -47,13 +45,9 @@ def require_fitting_metric(by: str, variant: PlannedVariant, place: str) -> None
         raise InputError(place, cause, "Use final_return.")
 
 
-def check_search(
-    experiment: Experiment, defaults: Mapping[str, Any], baseline: PlannedVariant
-) -> None:
+def check_search(experiment: Experiment, baseline: PlannedVariant) -> None:
     search, settings = experiment.search, baseline.settings
     assert search is not None
-    for dimension in search.space:
-        _check_dimension(experiment, defaults, dimension)
     objective, place = search.settings.objective, search.document.place("objective")
     if baseline.facts.competitive and "objective" not in search.settings.model_fields_set:
         cause = (
@@ -85,34 +79,3 @@ def check_search(
     if find_spec("optuna") is None:
         remedy = "Install it: pip install optuna"
         raise InputError(search.document.origin, "a search needs Optuna.", remedy)
-
-
-def _check_dimension(
-    experiment: Experiment, defaults: Mapping[str, Any], dimension: Dimension
-) -> None:
-    """A range that is only partly valid is allowed: its invalid candidates count as bad."""
-    errors = []
-    for value in (probes := _probes(dimension)):
-        try:
-            experiment.candidate("", {dimension.key: value}, defaults)
-        except InputError as error:
-            errors.append(error)
-    if len(errors) == len(probes):
-        first = errors[0]
-        whole = "whole number" in first.cause and dimension.kind.endswith("uniform")
-        raise InputError(
-            dimension.place, first.cause, "Use int or log_int." if whole else first.remedy
-        )
-    if dimension.key != "num_envs" and not dimension.key.startswith("params."):
-        raise InputError(
-            dimension.place,
-            f"{dimension.key} cannot vary in a search, whose candidates must be comparable.",
-            "Search over params.* and num_envs, and give this key one value.",
-        )
-
-
-def _probes(dimension: Dimension) -> list[Any]:
-    if dimension.kind == "choice" or dimension.kind.endswith("int"):
-        return list(dimension.values)
-    low, high = dimension.values
-    return [low + share * (high - low) for share in (1e-9**0.5, 0.5**0.5, 0.999**0.5)]

@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from rlsweep.errors import InputError
+from rlsweep.errors import InputError, InputErrors
 from rlsweep.values import DottedThousands
 
 MAX_BYTES = 1_000_000
@@ -66,12 +66,24 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}:{line}", "this is not UTF-8 text.", "Save it as UTF-8.") from None
 
 
-def parse(text: str, origin: str, *, numbered: bool = True, under: str = "") -> Document:
-    """Read one YAML 1.2 document. ``under`` is the key that it is the value of, if any."""
-    reader = _Reader(origin, numbered, under)
+def parse(
+    text: str,
+    origin: str,
+    *,
+    numbered: bool = True,
+    under: str = "",
+    errors: InputErrors | None = None,
+) -> Document:
+    """Read one YAML 1.2 document. ``under`` is the key that it is the value of, if any.
+
+    Given ``errors``, it adds to them those after which the rest can still be read.
+    """
+    reader = _Reader(origin, numbered, under, errors or InputErrors())
     for pattern, cause, remedy in _PASTED:
-        if found := re.search(pattern, text, re.MULTILINE):
-            raise InputError(reader.place(text.count("\n", 0, found.start())), cause, remedy)
+        for found in re.finditer(pattern, text, re.MULTILINE):
+            line = text.count("\n", 0, found.start())
+            reader.errors.add(InputError(reader.place(line), cause, remedy))
+    reader.errors.raise_any()
     try:
         root = reader.yaml.compose(text)
         data = reader.value(root, ()) if root is not None and reader.measure(root) else None
@@ -82,11 +94,14 @@ def parse(text: str, origin: str, *, numbered: bool = True, under: str = "") -> 
         raise InputError(origin, cause, "Save it as plain UTF-8 text.") from None
     except RecursionError:
         raise InputError(origin, "this is nested too deeply.", "Flatten it.") from None
+    if errors is None:
+        reader.errors.raise_any()
     return Document(data, origin, reader.places)
 
 
 class _Reader:
-    def __init__(self, origin: str, numbered: bool, under: str) -> None:
+    def __init__(self, origin: str, numbered: bool, under: str, errors: InputErrors) -> None:
+        self.errors = errors
         self.yaml = YAML(typ="safe", pure=True)
         self.places: dict[KeyPath, str] = {}
         self._origin, self._numbered, self._under = origin, numbered, under
@@ -110,7 +125,8 @@ class _Reader:
     def value(self, node: Node, path: KeyPath) -> Any:
         if not str(node.tag).startswith(_CORE) or "python/" in str(node.tag):
             cause = f"the tag {node.tag} is not supported: nothing here is run as code."
-            raise self._error(node, cause, "Write a plain value, or put it in quotes.")
+            self.errors.add(self._error(node, cause, "Write a plain value, or put it in quotes."))
+            return None
         if isinstance(node, MappingNode):
             return self._mapping(node, path)
         if isinstance(node, SequenceNode):
@@ -134,7 +150,9 @@ class _Reader:
             key = self._scalar(key_node, None)
             if key in own:
                 cause = f"{key} is set twice; it is also on line {lines[key]}."
-                raise self._error(key_node, cause, "Keep one. To try several values, use sweep.")
+                remedy = "Keep one. To try several values, use sweep."
+                self.errors.add(self._error(key_node, cause, remedy))
+                continue
             lines[key] = key_node.start_mark.line + 1
             self.places[(*path, key)] = self.place(key_node.start_mark.line)
             own[key] = self.value(value_node, (*path, key))
@@ -149,7 +167,7 @@ class _Reader:
             if re.fullmatch(r"-?\d+,0\d+", pair):
                 meant = pair.replace(",", "." if int(left.value) == 0 else "")
                 cause = f"in a list, {pair} reads as two numbers."
-                raise self._error(left, cause, f"If you mean one number, write {meant}.")
+                self.errors.add(self._error(left, cause, f"If you mean one number, write {meant}."))
         for index, item in enumerate(node.value):
             self.places[(*path, index)] = self.place(item.start_mark.line)
         return [self.value(item, (*path, index)) for index, item in enumerate(node.value)]
@@ -166,11 +184,11 @@ class _Reader:
             r"\b(env_config|wrappers|network_config|curriculum)\b", dotted
         )
         if untyped and not getattr(node, "style", None) and text.lower() in _LOOKALIKES:
-            raise self._error(
-                node,
-                f"{text} would reach your code as text, which Python takes as true.",
-                f'Write {_LOOKALIKES[text.lower()]}, or "{text}" in quotes if you mean the text.',
+            cause = f"{text} would reach your code as text, which Python takes as true."
+            remedy = (
+                f'Write {_LOOKALIKES[text.lower()]}, or "{text}" in quotes if you mean the text.'
             )
+            self.errors.add(self._error(node, cause, remedy))
         return text
 
     def syntax_error(self, error: MarkedYAMLError, text: str) -> InputError:

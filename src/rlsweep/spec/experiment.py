@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,21 +14,26 @@ from rlsweep import values
 from rlsweep.algorithms.base import Derived
 from rlsweep.algorithms.registry import AUTO
 from rlsweep.envs.request import EnvRequest, texts_in
-from rlsweep.errors import InputError
+from rlsweep.errors import InputError, InputErrors
 from rlsweep.redaction import remember_secrets
 from rlsweep.spec.defaults import DEFAULTS
 from rlsweep.spec.document import Document, parse, read_text
 from rlsweep.spec.grid import Group, read_groups
-from rlsweep.spec.layers import leaves, lookup, nest, stack, undotted
+from rlsweep.spec.layers import leaves, lookup, nest, overlap, stack, undotted
 from rlsweep.spec.metrics import require_recorded
 from rlsweep.spec.names import labelled, variant_name
 from rlsweep.spec.names import text_of as text_of
 from rlsweep.spec.python_values import Converter, readable
-from rlsweep.spec.search import Search, read_search
+from rlsweep.spec.search import Search, check_dimension, read_search
 from rlsweep.spec.seeds import AutoSeeds, is_auto, read_auto_seeds
 from rlsweep.spec.settings import MAX_TRIALS, Settings, seed_list
 from rlsweep.spec.suggestions import FILE_KEYS
-from rlsweep.spec.validation import algorithm_options, settings_from
+from rlsweep.spec.validation import (
+    MissingKeyError,
+    UnknownKeyError,
+    algorithm_options,
+    settings_from,
+)
 
 if TYPE_CHECKING:
     from rlsweep.envs.loading.objects import PythonObject
@@ -117,19 +123,41 @@ class Experiment:
     """What texts in the settings stand for, if the experiment was written in Python."""
 
     def variants(self, defaults: Mapping[str, Any] = DEFAULTS) -> list[Variant]:
-        """Each group crossed with its grid."""
+        """Each group crossed with its grid. The error holds all that is wrong with any of them."""
         self._refuse_too_many()
         found: dict[str, Variant] = {}
+        errors = InputErrors()
         for group in self.groups:
             for combination in itertools.product(*group.axes.values()):
                 chosen = dict(zip(group.axes, combination, strict=True))
-                variant = self.variant(group, chosen, defaults)
-                if variant.name in found:
-                    raise _repeated(group, chosen, variant.name)
-                if self.auto_seeds and self.auto_seeds.by:
-                    require_recorded(self.auto_seeds.by, variant.settings, self.auto_seeds.place)
-                found[variant.name] = variant
+                with errors.gathered():
+                    variant = self._checked(group, chosen, defaults)
+                    if found.setdefault(variant.name, variant) is not variant:
+                        raise _repeated(group, chosen, variant.name)
+        for dimension in self.search.space if self.search else ():
+            with errors.gathered():
+                build = partial(self._candidate_with, dimension.key, defaults)
+                check_dimension(dimension, build, errors)
+        errors.raise_any()
         return list(found.values())
+
+    def _checked(
+        self, group: Group, chosen: Mapping[str, Document], defaults: Mapping[str, Any]
+    ) -> Variant:
+        try:
+            variant = self.variant(group, chosen, defaults)
+        except InputError as raised:
+            # A swept key is misspelt once, however many lines its values take.
+            for error in (e for e in (raised, *raised.others) if isinstance(e, UnknownKeyError)):
+                for key in (key for key in chosen if overlap(key, error.key)):
+                    error.place = group.axes[key][0].origin
+            raise
+        if self.auto_seeds and self.auto_seeds.by:
+            require_recorded(self.auto_seeds.by, variant.settings, self.auto_seeds.place)
+        return variant
+
+    def _candidate_with(self, key: str, defaults: Mapping[str, Any], value: Any) -> Variant:
+        return self.candidate("", {key: value}, defaults)
 
     def with_derived(
         self, variant: Variant, defaults: Mapping[str, Any], derived: Mapping[str, Derived]
@@ -221,7 +249,7 @@ class Experiment:
 
 def read_experiment(source: Source, overrides: Overrides | None = None) -> Experiment:
     """Read a file or a dict. ``overrides`` maps dotted keys to values, or lists ``KEY=VALUE``."""
-    python = Converter("the experiment")
+    python, errors = Converter("the experiment"), InputErrors()
     if isinstance(overrides, Mapping):
         overrides = python.plain(overrides)
     if isinstance(source, Mapping):
@@ -230,38 +258,54 @@ def read_experiment(source: Source, overrides: Overrides | None = None) -> Exper
     else:
         path = Path(source)
         text, base_dir, name = read_text(path), path.absolute().parent, path.stem
-        file = parse(text, str(path))
+        file = parse(text, str(path), errors=errors)
     if not isinstance(file.data, Mapping) or not file.data:
+        errors.raise_any()
         remedy = "It needs at least these lines: `env: CartPole-v1` and `steps: 100k`."
         raise InputError(f"{file.origin}:1", "this does not hold `key: value` settings.", remedy)
 
     flags = stack(Document({}, file.origin), *override_layers(overrides or {}))
+    misread = {error.place for error in errors.found.values()}
     dotted = [key for key in file.data if str(key).partition(".")[0] in FILE_KEYS and "." in key]
-    if dotted:
-        remedy = f"Indent it under {dotted[0].partition('.')[0]}:."
-        raise InputError(
-            file.place(dotted[0]), f"{dotted[0]} cannot be written with a dot.", remedy
-        )
+    for key in dotted:
+        remedy = f"Indent it under {key.partition('.')[0]}:."
+        errors.add(InputError(file.place(key), f"{key} cannot be written with a dot.", remedy))
     file = stack(file, *(nest(key, flags.child(key)) for key in FILE_KEYS if key in flags.data))
-    flags = undotted(flags, skip=FILE_KEYS)
+    flags = undotted(flags, errors, skip=FILE_KEYS)
     fixed = [key for key, _ in leaves(flags)]
 
-    groups = read_groups(file, fixed)
+    groups = read_groups(file, fixed, errors)
     searched = file.data.get("search") not in (None, False)
     pip = tuple(map(str, values.listed(file.data.get("pip"))))
-    base = undotted(file, skip=FILE_KEYS)
-    return Experiment(
-        name=_name(file, name),
-        text=text,
-        base_dir=base_dir,
-        pip=pip,
-        base=base,
-        groups=tuple(groups),
-        overrides=flags,
-        search=read_search(file.child("search"), groups, fixed) if searched else None,
-        auto_seeds=_auto_seeds(base, groups, flags, searched),
-        objects=python.objects,
+    base = undotted(file, errors, skip=(*FILE_KEYS, *dotted))
+    search = None
+    auto_seeds: AutoSeeds | None = read_auto_seeds(Document("auto", file.origin))
+    with errors.gathered():
+        name = _name(file, name)
+    with errors.gathered():
+        search = read_search(file.child("search"), groups, fixed, errors) if searched else None
+    with errors.gathered():
+        auto_seeds = _auto_seeds(base, groups, flags, searched)
+    experiment = Experiment(
+        name, text, base_dir, pip, base, tuple(groups), flags, search, auto_seeds, python.objects
     )
+    if errors.found:
+        _add_remaining(errors, experiment, file, misread)
+    errors.raise_any()
+    return experiment
+
+
+def _add_remaining(
+    errors: InputErrors, readable_part: Experiment, file: Document, misread: set[str]
+) -> None:
+    """The errors in what could be read, less those that come of what could not."""
+    found = InputErrors()
+    with found.gathered():
+        readable_part.variants()
+    for error in found.found.values():
+        left_out = isinstance(error, MissingKeyError) and any(error.key in p for p in file.places)
+        if not left_out and error.place not in misread:
+            errors.add(error)
 
 
 def _after_envs(data: Mapping[str, Any], objects: Mapping[str, "PythonObject"]) -> str:

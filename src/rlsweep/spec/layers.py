@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from rlsweep.errors import InputError
+from rlsweep.errors import InputError, InputErrors
 from rlsweep.spec.document import Document, KeyPath
 
 SECTIONS = (
@@ -44,7 +44,7 @@ def nest(key: str, value: Document) -> Document:
     return Document(data, value.origin, places)
 
 
-def undotted(document: Document, skip: tuple[str, ...] = ()) -> Document:
+def undotted(document: Document, errors: InputErrors, skip: tuple[str, ...] = ()) -> Document:
     """A mapping whose keys may be dotted, as a nested one, without the keys in ``skip``."""
     layers = [Document({}, document.origin)]
     seen: dict[str, str] = {}
@@ -54,9 +54,8 @@ def undotted(document: Document, skip: tuple[str, ...] = ()) -> Document:
         layer = nest(str(key), document.child(key))
         for leaf, place in leaves(layer):
             if leaf in seen:
-                raise InputError(
-                    place, f"{leaf} is set twice; it is also at {seen[leaf]}.", "Keep one."
-                )
+                cause = f"{leaf} is set twice; it is also at {seen[leaf]}."
+                errors.add(InputError(place, cause, "Keep one."))
             seen[leaf] = place
         layers.append(layer)
     return stack(*layers)

@@ -1,13 +1,13 @@
 """``search``: the space to explore, and how a winner is confirmed."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
 from rlsweep import values
-from rlsweep.errors import InputError
+from rlsweep.errors import InputError, InputErrors
 from rlsweep.spec.document import Document, KeyPath
 from rlsweep.spec.grid import Group
 from rlsweep.spec.layers import lookup, mapping, overlap
@@ -15,7 +15,7 @@ from rlsweep.spec.metrics import Metric
 from rlsweep.spec.seeds import AutoSeeds, is_auto, read_auto_seeds
 from rlsweep.spec.settings import MAX_TRIALS, seed_list
 from rlsweep.spec.validation import validated
-from rlsweep.spelling import closest
+from rlsweep.spelling import closest, misspelling_of
 from rlsweep.values import Count, Model, Positive, Word
 
 KINDS = ("uniform", "log_uniform", "int", "log_int", "choice")
@@ -51,6 +51,14 @@ class Dimension:
     values: tuple[Any, ...]
     place: str
 
+    @property
+    def samples(self) -> list[Any]:
+        """Values that show whether any of the range is valid."""
+        if self.kind == "choice" or self.kind.endswith("int"):
+            return list(self.values)
+        low, high = self.values
+        return [low + share * (high - low) for share in (1e-9**0.5, 0.5**0.5, 0.999**0.5)]
+
 
 @dataclass(frozen=True)
 class Search:
@@ -61,7 +69,9 @@ class Search:
     """With it, ``confirm.seeds`` is the most that a finalist gets."""
 
 
-def read_search(document: Document, groups: list[Group], fixed: list[str]) -> Search:
+def read_search(
+    document: Document, groups: list[Group], fixed: list[str], errors: InputErrors
+) -> Search:
     """Axes of the grid join the space as choices, and keys in ``fixed`` leave it."""
     document = mapping(
         document, "search", "search: {space: {params.lr: {log_uniform: [1e-5, 1e-2]}}}"
@@ -75,46 +85,84 @@ def read_search(document: Document, groups: list[Group], fixed: list[str]) -> Se
     rest = {key: value for key, value in document.data.items() if key != "space"}
     auto = None
     if is_auto(lookup(rest, "confirm.seeds")):
-        written = document.child("confirm").child("seeds")
-        auto = read_auto_seeds(written, "search", "confirm", "seeds")
-        if auto.by is not None:
+        with errors.gathered():
+            written = document.child("confirm").child("seeds")
+            auto = read_auto_seeds(written, "search", "confirm", "seeds")
+        if auto and auto.by is not None:
             cause = "the finalists of a search are compared on its objective."
-            raise InputError(auto.place, cause, "Remove by, and set search.objective.")
-        rest["confirm"] = {**rest["confirm"], "seeds": auto.max}
-    settings = validated(SearchSettings, rest, under, unknown, ("search",))
+            errors.add(InputError(auto.place, cause, "Remove by, and set search.objective."))
+        rest["confirm"] = {**rest["confirm"], "seeds": auto.max if auto else Confirm().seeds}
+    settings = SearchSettings()
+    with errors.gathered():
+        settings = validated(SearchSettings, rest, under, unknown, ("search",))
     if groups[0].name is not None:
         remedy = "Give each group an experiment file of its own."
-        raise InputError(document.origin, "a search cannot be combined with groups.", remedy)
+        errors.add(InputError(document.origin, "a search cannot be combined with groups.", remedy))
     if not document.data.get("space"):
         remedy = "Add one, such as space: {params.lr: {log_uniform: [1e-5, 1e-2]}}."
-        raise InputError(document.place("space"), "the search has no space.", remedy)
-    space = _dimensions(mapping(document.child("space"), "search.space", "params.lr: {...}"), "")
+        if not misspelling_of("space", [str(key) for key in rest]):
+            errors.add(InputError(document.place("space"), "the search has no space.", remedy))
+        return Search(settings, (), document, auto)
+    given = mapping(document.child("space"), "search.space", "params.lr: {...}")
+    space = _dimensions(given, "", errors)
     for key, options in groups[0].axes.items():
         for dimension in space:
             if overlap(key, dimension.key):
                 cause = f"{dimension.key} is searched here and swept at {options[0].origin}."
-                raise InputError(dimension.place, cause, "Remove one.")
+                errors.add(InputError(dimension.place, cause, "Remove one."))
         space.append(Dimension(key, "choice", tuple(o.data for o in options), options[0].origin))
-    space = [d for d in space if not any(overlap(d.key, key) for key in fixed)]
-    if not space:
+    free = [d for d in space if not any(overlap(d.key, key) for key in fixed)]
+    if not free and (space or not errors.found):
         raise InputError(document.origin, "--set fixes every searched key.", "Leave one free.")
-    return Search(settings, tuple(space), document, auto)
+    return Search(settings, tuple(free), document, auto)
 
 
-def _dimensions(space: Document, prefix: str) -> list[Dimension]:
+def check_dimension(
+    dimension: Dimension, build: Callable[[Any], object], errors: InputErrors
+) -> None:
+    """A range that is only partly valid is allowed: its invalid candidates count as bad.
+
+    ``build`` makes a candidate from a value. It also meets the file's other ``errors``.
+    """
+
+    def refusal(value: Any) -> InputError | None:
+        met = InputErrors()
+        with met.gathered():
+            build(value)
+        return next((error for key, error in met.found.items() if key not in errors.found), None)
+
+    first, *others = map(refusal, dimension.samples)
+    if first and all(others):
+        whole = "whole number" in first.cause and dimension.kind.endswith("uniform")
+        raise InputError(
+            dimension.place, first.cause, "Use int or log_int." if whole else first.remedy
+        )
+    if dimension.key != "num_envs" and not dimension.key.startswith("params."):
+        raise InputError(
+            dimension.place,
+            f"{dimension.key} cannot vary in a search, whose candidates must be comparable.",
+            "Search over params.* and num_envs, and give this key one value.",
+        )
+
+
+def _dimensions(space: Document, prefix: str, errors: InputErrors) -> list[Dimension]:
     found: list[Dimension] = []
     for name, value in space.data.items():
         if name == "params" and isinstance(value, Mapping):
-            found += _dimensions(space.child(name), "params.")
+            found += _dimensions(space.child(name), "params.", errors)
         else:
-            found.append(_dimension(f"{prefix}{name}", value, space.place(name)))
+            with errors.gathered():
+                found.append(_dimension(f"{prefix}{name}", value, space.place(name)))
     for index, dimension in enumerate(found):
         if any(dimension.key == other.key for other in found[:index]):
-            raise InputError(dimension.place, f"{dimension.key} is searched twice.", "Keep one.")
+            cause = f"{dimension.key} is searched twice."
+            errors.add(InputError(dimension.place, cause, "Keep one."))
     return found
 
 
 def _dimension(key: str, value: Any, place: str) -> Dimension:
+    if isinstance(value, list | tuple | range):
+        value = {"choice": list(value)}  # As under `sweep`.
     if not isinstance(value, Mapping) or len(value) != 1:
         remedy = f"Write it like {{uniform: [0.9, 0.999]}}. The kinds are {', '.join(KINDS)}."
         raise InputError(place, f"{key} needs one kind of range.", remedy)

@@ -147,6 +147,10 @@ def for_unknown_key(section: str, name: str, algorithm: str) -> str:
     return f"The keys here are {', '.join(siblings)}."
 
 
+def points_to(key: str, remedy: str) -> bool:
+    return remedy.startswith(_did_you_mean(key, ""))
+
+
 def _did_you_mean(ours: str, theirs: str) -> str:
     differs = "" if ours == "params.n_step" else _DIFFERS.get(theirs, "")
     return f"Did you mean {ours}? {differs}".strip()

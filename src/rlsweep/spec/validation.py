@@ -1,6 +1,6 @@
 """Turning merged data into ``Settings``, or into an error that names the line."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from rlsweep import values
 from rlsweep.algorithms.base import Derived
 from rlsweep.algorithms.registry import ALGORITHMS, AUTO, SUGGESTED
-from rlsweep.errors import InputError
+from rlsweep.errors import InputError, InputErrors
 from rlsweep.spec import suggestions
 from rlsweep.spec.derived import as_layer
 from rlsweep.spec.document import Document, KeyPath
@@ -27,6 +27,26 @@ _SHAPES = {
         "Write key: value pairs, indented under it, with a space after each colon.",
     ),
 }
+
+
+class _KeyError(InputError):
+    def __init__(self, place: str, key: str, cause: str, remedy: str) -> None:
+        super().__init__(place, f"{key} {cause}", remedy)
+        self.key = key
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return InputError, self.args, self.__dict__
+
+
+class MissingKeyError(_KeyError):
+    pass
+
+
+class UnknownKeyError(_KeyError):
+    @property
+    def mistake(self) -> Hashable:
+        """It is the same for each algorithm that lacks the key."""
+        return self.place, self.key
 
 
 def algorithm_options(data: Mapping[str, Any], searched: Iterable[str]) -> tuple[str, ...]:
@@ -57,22 +77,23 @@ def settings_from(
         )
         return f"is not {kind}.", hint
 
-    # A misspelt key comes first, since it is the likely reason that a required one is missing.
-    for key in data:
-        if key not in Settings.model_fields:
-            cause, remedy = unknown((key,))
-            raise InputError(document.place(key), f"{key} {cause}", remedy)
+    errors = InputErrors()
+    hints = [unknown((key,))[1] for key in data if key not in Settings.model_fields]
     for key, example in _EXAMPLES.items():
         if data.get(key) is None:
-            remedy = f"Add a line such as `{key}: {example}`."
-            raise InputError(document.place(key), f"{key} is missing.", remedy)
+            if not any(suggestions.points_to(key, hint) for hint in hints):
+                remedy = f"Add a line such as `{key}: {example}`."
+                errors.add(MissingKeyError(document.place(key), key, "is missing.", remedy))
+            data = {**data, key: example}
     if not known:
         cause = f"algorithm cannot be {values.shown(data['algorithm'])}."
         remedy = f"Choose from {', '.join([AUTO, *ALGORITHMS])}."
         remedy += " Double DQN is dqn with params.double_q."
         if isinstance(data["algorithm"], list):
             remedy = "To try several, list them under sweep."
-        raise InputError(document.place("algorithm"), cause, remedy)
+        errors.add(InputError(document.place("algorithm"), cause, remedy))
+        # Only an algorithm says which params are right.
+        algorithm, data = SUGGESTED, {**data, "algorithm": SUGGESTED, "params": {}}
 
     below = merged(defaults[algorithm], as_layer(derived))
     if data.get("start_from"):
@@ -89,13 +110,18 @@ def settings_from(
         steps = max(values.count(data["steps"]), 0) or values.MAX_COUNT
     except ValueError:
         steps = values.MAX_COUNT  # It is reported below.
-    params = validated(model, full["params"], document, unknown, ("params",), context=steps)
-    if data.get("network") and params.normalize_observations:
-        cause = "a network of yours gets observations as the env gave them, masks and ids too."
-        remedy = "Remove params.normalize_observations, and scale them in its forward."
-        raise InputError(document.place("params", "normalize_observations"), cause, remedy)
-    params = params.fitted(data.get("params", {}))
-    return validated(Settings, {**full, "params": params}, document, unknown, context=steps)
+    params = model.model_construct()
+    with errors.gathered():
+        params = validated(model, full["params"], document, unknown, ("params",), context=steps)
+        if data.get("network") and params.normalize_observations:
+            cause = "a network of yours gets observations as the env gave them, masks and ids too."
+            remedy = "Remove params.normalize_observations, and scale them in its forward."
+            raise InputError(document.place("params", "normalize_observations"), cause, remedy)
+        params = params.fitted(data.get("params", {}))
+    with errors.gathered():
+        settings = validated(Settings, {**full, "params": params}, document, unknown, context=steps)
+    errors.raise_any()
+    return settings
 
 
 def _for_fine_tuning(defaults: Mapping[str, Any]) -> dict[str, Any]:
@@ -121,12 +147,33 @@ def validated(
     try:
         return model.model_validate(data, context=context)
     except ValidationError as error:
-        problem = min(error.errors(), key=lambda e: e["type"] != "extra_forbidden")
-    path = (*under, *problem["loc"])
-    stray = problem["type"] in ("extra_forbidden", "invalid_key")
-    cause, remedy = unknown(path) if stray else _explain(problem)
-    name = ".".join(str(p) for p in path if stray or isinstance(p, str))
-    raise InputError(document.place(*path), f"{name} {cause}", remedy)
+        problems = error.errors()
+    # A value fails once for each type that it may have, and what holds it may fail with it.
+    by_value = {_written_part(data, problem["loc"]): problem for problem in reversed(problems)}
+    holders = {path[:length] for path in by_value for length in range(len(path))}
+    errors = InputErrors()
+    for problem in (by_value[path] for path in reversed(by_value) if path not in holders):
+        path = (*under, *problem["loc"])
+        if problem["type"] in ("extra_forbidden", "invalid_key"):
+            errors.add(
+                UnknownKeyError(document.place(*path), ".".join(map(str, path)), *unknown(path))
+            )
+        else:
+            name, (cause, remedy) = (
+                ".".join(p for p in path if isinstance(p, str)),
+                _explain(problem),
+            )
+            errors.add(InputError(document.place(*path), f"{name} {cause}", remedy))
+    raise errors.together()
+
+
+def _written_part(data: Any, path: KeyPath) -> KeyPath:
+    for length, part in enumerate(path):
+        try:
+            data = (data if isinstance(data, Mapping | list) else {})[part]
+        except (LookupError, TypeError):
+            return path[:length]
+    return path
 
 
 def _explain(problem: Mapping[str, Any]) -> tuple[str, str]:

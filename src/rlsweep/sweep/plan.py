@@ -15,7 +15,7 @@ from rlsweep.envs.loading.random_play import random_play
 from rlsweep.envs.loading.resolve import resolver
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.request import EnvRequest, RandomPlay
-from rlsweep.errors import InputError
+from rlsweep.errors import InputError, InputErrors
 from rlsweep.evaluation.baselines import Baseline
 from rlsweep.networks.user_network import NetworkReport
 from rlsweep.planning.derived import Deriver
@@ -183,14 +183,15 @@ def make_plan(
     engine, reason = choose_engine(pairs, stored.engine if stored else None)
     plan = Plan(experiment, defaults, deriver, engine, reason, (), envs, {}, in_process, starts)
     plan = replace(plan, baselines=baselines, parts=parts)
-    planned = (
-        replace(plan._planned(variant), derived_today=today)
-        for variant, today in zip(variants, todays, strict=True)
-    )
+    planned, errors = [], InputErrors()
+    for variant, today in zip(variants, todays, strict=True):
+        with errors.gathered():
+            planned.append(replace(plan._planned(variant), derived_today=today))
+    errors.raise_any()
     plan = replace(plan, variants=tuple(planned))
     _call_all(_demonstration_checks(plan, calls), in_process)
     if experiment.search is not None:
-        check_search(experiment, defaults, plan.variants[0])
+        check_search(experiment, plan.variants[0])
     return plan
 
 
