@@ -1,6 +1,5 @@
 """Learning curves across seeds. The report's curves.js smooths and bands them the same way."""
 
-import difflib
 import math
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -15,6 +14,7 @@ from rlsweep.analysis.traces import RATING, RETURN, Axis, Source, TrialTraces, o
 from rlsweep.analysis.variants import VariantResults, distinct, grouped
 from rlsweep.errors import InputError
 from rlsweep.results.frames import StoredSweep
+from rlsweep.spelling import misspelling_of
 
 SMOOTHING = 0.1
 """``train_return`` covers the last tenth of training too, so a curve ends at it."""
@@ -148,9 +148,25 @@ class Curves:
         known += [y for y in self._stored.trials if of_episodes(y) and y not in (*known, *never)]
         if found := [column for column in (y, f"info.{y}") if column in known]:
             return source, found[0]
-        close = difflib.get_close_matches(y, known, 1)
-        remedy = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(known)}."
-        raise InputError(place, f"{y} was not recorded in {source}.", remedy)
+        raise InputError(place, *self._why_no_curve(results, source, y, known))
+
+    def _why_no_curve(
+        self, results: list[VariantResults], source: Source, y: str, known: list[str]
+    ) -> tuple[str, str]:
+        choices = f"Choose from {', '.join(known)}."
+        other: Source = "training" if source == "evaluation" else "evaluation"
+        if {y, f"info.{y}"} & set(self.recorded(results, other)):
+            return f"{y} is recorded only in {other}.", f"Ask for the curves of {other}."
+        if y == "success_rate":
+            return "the env reported no success.", "Set is_success in its info, and run again."
+        if y in self._stored.trials:
+            return f"{y} has one value for each trial, and so no curve.", choices
+        if meant := misspelling_of(y, known):
+            return f"{y} is not a column of these results.", f"Did you mean {meant}?"
+        if y.startswith("info."):
+            remedy = f"Add {y.removeprefix('info.')} to record_info, and run again."
+            return f"{y} was not recorded.", remedy
+        return f"{y} is not a column of these results.", choices
 
     def seed_traces(self, result: VariantResults, source: Source, y: str) -> SeedTraces | None:
         found = {
