@@ -6,6 +6,7 @@ Each function imports what only it needs, so that a mistake in a file is reporte
 import io
 import os
 import secrets
+import shlex
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -296,6 +297,9 @@ def execute(
         _require_runs_in_process(plan, options)
     if options.address is None:
         require_local_fit(plan)
+    if options.env_homes is None:  # For a cluster's job, `submit` has said it.
+        folder = shlex.quote(short_path(store.folder.location))
+        display.note(f"To follow it in a browser: rlsweep watch {folder}")
     with _shipped(plan, store, options) as options, tracking(plan, store.folder.location, display):
         outcome = run_sweep(plan, store, options, display, meanwhile=_warm_report)
         if not outcome.signalled:

@@ -54,7 +54,7 @@ def url(sweeps):
 
 def test_it_serves_the_report_that_would_be_written(url, sweeps):
     status, text, headers = ask(url, "report")
-    assert (status, text) == (200, page.render(sweeps["ragged"]))
+    assert (status, text) == (200, page.render(sweeps["ragged"], vega=False))
     assert "connect-src 'self'" in headers["Content-Security-Policy"]
     assert ask(url, "report", **{"If-None-Match": headers["ETag"]})[:2] == (304, "")
 
@@ -110,10 +110,11 @@ def test_it_waits_for_a_folder_and_says_how_its_run_stands(tmp_path, clock):
         store = write_sweep(folder, [Variant(name, statuses={1: "pending"}, **FEW)]).store
         with lease(store.folder):
             assert "Running." in (text := progress())
-            assert "1 waiting and 1 finished" in text
+            assert "1 pending and 1 finished" in text
             assert '<progress value="0.5"' in text
             assert MARKUP not in text
-            assert "hunter2" not in text + ask(watching.url, "report")[1]
+            assert "hunter2" not in text + (report := ask(watching.url, "report")[1])
+            assert "Run the experiment again" not in report
         assert "No run is using this folder." in progress()
         write_sweep(folder, [Variant(name, **FEW)])
         assert "The run has finished." in progress()
@@ -126,7 +127,7 @@ def test_it_renders_only_what_changed_when_asked_and_rests_by_the_cost(
 ):
     rendered = []
 
-    def render(stored, rank_by):
+    def render(stored, rank_by, vega):
         clock.cpu += 8
         rendered.append(len(stored.sweep.variants))
         return "report"

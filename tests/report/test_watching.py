@@ -45,9 +45,9 @@ def test_a_curve_grows_during_a_real_run_and_keeps_the_zoom_picks_and_scroll(pag
     with rlsweep.watch(tmp_path / "out") as watching:
         page.goto(watching.url)
         page.get_by_text("No results yet.").wait_for()
-        with subprocess.Popen(command) as run:
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
             try:
-                page.get_by_text("Trials: 1 running and 1 waiting").wait_for()
+                page.get_by_text("Trials: 1 running and 1 pending").wait_for()
                 page.locator("#readout").get_by_text("(running)").wait_for()
                 control(page, "to").fill("60")
                 control(page, "none").click()
@@ -64,6 +64,7 @@ def test_a_curve_grows_during_a_real_run_and_keeps_the_zoom_picks_and_scroll(pag
                 page.locator("#progress .state").get_by_text(" left").wait_for()
             finally:
                 run.send_signal(signal.SIGINT)
+            assert f"rlsweep watch {tmp_path / 'out'}\n" in run.communicate()[1]
         page.get_by_text("No run is using this folder.").wait_for()
         page.locator("#readout").get_by_text("(unfinished)").wait_for()
     page.get_by_role("alert").get_by_text("watch has stopped").wait_for()

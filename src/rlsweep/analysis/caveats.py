@@ -9,6 +9,7 @@ from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import VariantResults, distinct, grouped
 from rlsweep.analysis.wording import listing, quoted, score
 from rlsweep.redaction import masked_text
+from rlsweep.results.lease import in_use
 from rlsweep.results.scores import Score
 from rlsweep.spec.metrics import RETURNS, TIMINGS
 
@@ -254,5 +255,6 @@ def _incomplete(table: Table) -> Iterator[Finding]:
     waiting = [f"{statuses[s]} {s}" for s in ("running", "interrupted", "pending") if statuses[s]]
     if waiting:
         text = "Of {trials:#trial}, {waiting:list}: the scores leave them out."
-        advice = "" if statuses["running"] else "Run the experiment again to finish them."
+        goes_on = statuses["running"] or in_use(table.stored.store.folder)
+        advice = "" if goes_on else "Run the experiment again to finish them."
         yield Finding("unfinished", text, advice, trials=total, waiting=waiting)

@@ -42,7 +42,7 @@ def submit(
     from rlsweep.submitting import send
 
     job = send(file, sets, out, jobs_url, max_concurrent, time_limit)
-    commands = f"`rlsweep status|logs|stop|fetch {shlex.quote(os.fspath(job))}`"
+    commands = f"`rlsweep watch|status|logs|stop|fetch {shlex.quote(os.fspath(job))}`"
     say(f"Submitted {job.id}. From any shell: {commands}.")
     if no_wait:
         return

@@ -20,7 +20,7 @@ T = TypeVar("T")
 REST = 20
 """After a second of CPU time a part rests for so many, which leaves the cores to the run."""
 JOB_REST_S = 10.0
-_STATES = ("running", "failed", "stopped", "waiting", "finished", "pruned")
+_STATES = ("running", "failed", "stopped", "pending", "finished", "pruned")
 
 
 class Paced(Generic[T]):
@@ -53,16 +53,16 @@ class LivePage:
         """``job_news`` says what became of the folder's cluster job, if it has one."""
         self._store, self._job_news = store, Paced(job_news, JOB_REST_S)
         self._progress = self._following(progress_of)
-        self._report = self._following(lambda stored: page.render(stored, rank_by))
-        self._template = page._environment().from_string(page._asset("progress.html"))
+        self._report = self._following(lambda stored: page.render(stored, rank_by, vega=False))
+        self._template = page.environment().from_string(page.asset("progress.html"))
 
     def frame(self) -> str:
         """The page with nothing in it yet. Its script asks for the rest."""
-        template = page._environment().from_string(page._asset("watch.html"))
+        template = page.environment().from_string(page.asset("watch.html"))
         return template.render(
-            style=page._asset("page.css") + page._asset("watch.css"),
+            style=page.asset("page.css") + page.asset("watch.css"),
             vega=vega_script(),
-            script="\n".join(map(page._asset, (*page.SCRIPTS, "watch.js"))),
+            script="\n".join(map(page.asset, (*page.SCRIPTS, "watch.js"))),
         )
 
     def report(self) -> str:

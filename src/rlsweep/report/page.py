@@ -64,7 +64,8 @@ def write_report(stored: StoredSweep, rank_by: str | None = None) -> str:
     return write_output(stored.store.folder, name, render(stored, rank_by))
 
 
-def render(stored: StoredSweep, rank_by: str | None = None) -> str:
+def render(stored: StoredSweep, rank_by: str | None = None, *, vega: bool = True) -> str:
+    """A live page has the chart library already, and asks without ``vega``."""
     table = Table.of(stored, rank_by)
     subject = Subject(table)
     found = SweepFindings(table)
@@ -85,8 +86,8 @@ def render(stored: StoredSweep, rank_by: str | None = None) -> str:
     drawn = explorer or any(part.figures for part in (*evidence, *shown))
     variants = _variants(subject)
     return (
-        _environment()
-        .from_string(_asset("page.html"))
+        environment()
+        .from_string(asset("page.html"))
         .render(
             sweep=table.stored.sweep,
             facts=provenance.facts(table),
@@ -101,29 +102,29 @@ def render(stored: StoredSweep, rank_by: str | None = None) -> str:
             errors=provenance.errors(table),
             runs=provenance.runs(table.stored),
             look={"config": config(), "palette": PALETTE},
-            style=_asset("page.css"),
-            script="\n".join(map(_asset, SCRIPTS)),
-            vega=vega_script() if drawn else "",
+            style=asset("page.css"),
+            script="\n".join(map(asset, SCRIPTS)),
+            vega=vega_script() if drawn and vega else "",
         )
     )
 
 
-def _asset(name: str) -> str:
+def asset(name: str) -> str:
     return (resources.files("rlsweep.report") / "assets" / name).read_text(encoding="utf-8")
 
 
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
+def environment() -> jinja2.Environment:
+    made = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters.update(
+    made.filters.update(
         cell=_cell,
         legend=tables.legend,
         specification=specification,
         prose=_prose,
     )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    return environment
+    made.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return made
 
 
 def _prose(text: str) -> Markup:
@@ -139,7 +140,7 @@ def _cell(value: object, column: str = "") -> Markup:
 
 
 def _variants(subject: Subject) -> list[Row]:
-    """What can be picked. At first that is the top of each ranking, and a search's baseline."""
+    """What can be picked. At first: each ranking's top, a search's baseline, and what runs."""
     table, first = subject.table, set()
     for ranking in table.rankings:
         # Copies would hide each other, unless all are copies and the curves start against time.
@@ -149,6 +150,7 @@ def _variants(subject: Subject) -> list[Row]:
     if table.stored.search:
         first |= {s for s in table.results if s.variant.phase == "confirm" and not s.variant.swept}
     first = first or set(table.searched[:FIRST_PICKS])
+    first |= set([result for result in table.results if result.count("running")][:FIRST_PICKS])
     return [
         {
             "name": result.name,

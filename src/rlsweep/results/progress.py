@@ -19,7 +19,7 @@ DELAY_S = 2.0
 _FILE = ".progress.json"
 _NOT_RESULTS = (".leases/", "logs/", "tensorboard/", "tracking/", "report.html")
 
-State = Literal["waiting", "running", "stopped", "failed", "finished", "pruned"]
+State = Literal["pending", "running", "stopped", "failed", "finished", "pruned"]
 
 
 class RunningTrial(Record):
@@ -61,7 +61,7 @@ class TrialState:
     variant: str
     seed: int
     state: State
-    """An unfinished trial is ``waiting`` while a run holds the folder, and else ``stopped``."""
+    """An unfinished trial is ``pending`` while a run holds the folder, and else ``stopped``."""
     env_steps: int
     steps: int
     recent_return: float | None
@@ -133,4 +133,4 @@ def _state(manifest: Manifest, steps: int, is_held: bool) -> State:
         return manifest.status
     if not is_held:
         return "stopped"
-    return "running" if manifest.status == "running" and manifest.live else "waiting"
+    return "running" if manifest.status == "running" and manifest.live else "pending"
