@@ -15,6 +15,7 @@ import resource
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from multiprocessing import get_context
+from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
@@ -41,12 +42,15 @@ TASKS = {
         {"learning_starts": 501, "policy_kwargs": {"net_arch": [256] * 3}},
     ),
 }
+TASKS["quick-parking"] = TASKS["parking"]._replace(package="quick_parking")
 GAMMA = 0.95
 
 
 def ours(task, seed, episodes):
     evaluation = {"every": task.steps, "episodes": 1, "final_episodes": episodes, "greedy": True}
-    experiment = {"imports": [task.package], "env": task.env, "steps": task.steps}
+    beside = Path(__file__).with_name(f"{task.package}.py")
+    package = str(beside) if beside.exists() else task.package
+    experiment = {"imports": [package], "env": task.env, "steps": task.steps}
     with measured(experiment | {"seeds": [seed], "evaluation": evaluation}, "--in-process") as run:
         return run.results.trials["success_rate"].item()
 

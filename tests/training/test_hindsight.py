@@ -17,6 +17,7 @@ def planned(tmp_path, settings):
 def test_auto_replays_a_goal_env_whatever_the_budget(tmp_path, name, algorithm):
     [settings] = planned(tmp_path, goal_env(name))
     assert (settings.algorithm, settings.params.hindsight) == (algorithm, True)
+    assert len(settings.params.hiddens) == (3 if algorithm == "sac" else 2)
 
 
 def test_it_stays_off_where_it_cannot_work(tmp_path):

@@ -57,6 +57,8 @@ def derive(task: TaskFacts) -> dict[str, Derived]:
     # Critics bootstrap every few steps, so their errors add up over a long horizon.
     if (gamma := episode_gamma(task)) and gamma.value < GAMMA:
         derived["params.gamma"] = gamma
+    if task.goals:
+        derived["params.hiddens"] = Derived([128] * 3, "one policy has to reach every goal")
     return derived | goal_defaults(task)
 
 
