@@ -17,7 +17,6 @@ install: .venv/installed
 
 demo: install
 	$(RAY_WRAPPER) $(BIN)/rlsweep run experiments/quickstart.yaml
-	$(RAY_WRAPPER) $(BIN)/rlsweep run experiments/engines.yaml
 
 test: install
 	$(RAY_WRAPPER) $(PYTEST)

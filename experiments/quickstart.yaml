@@ -1,10 +1,12 @@
-# Do PPO and Double DQN find the dungeon's goal, and do two workers change what they learn?
-imports: [../envs/dungeon.py]
-env: Dungeon-v0
-steps: 10k
-seeds: 3
-sweep:
-  workers: [0, 2]
+# Does RL work traffic lights better than the usual rule, and do sensors or workers help?
+env: ../envs/crossing.py:Crossing
+env_config: {wait_ms: 0.1} # stands for a simulator; with no wait, workers would gain nothing
+steps: 5k
+seeds: 4
+workers: 2
+baselines: {rule: ../envs/crossing_rules.py:when_clear}
+same_reward: true # sensors change only what the agent sees, so all rows compare
 groups:
-  ppo: {algorithm: ppo}
   dqn: {algorithm: dqn}
+  ppo: {algorithm: ppo, sweep: {env_config.sensors: [true, false]}}
+  ppo-no-workers: {algorithm: ppo, workers: 0}

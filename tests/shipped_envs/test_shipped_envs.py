@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 ENVS = Path(__file__).parents[2] / "envs"
 FILES = {"SixAxisArm": "arm", "Dungeon": "dungeon", "SlowSim": "slow_sim", "Beacons": "beacons"}
-FILES |= {"Scheduler": "scheduler", "TMaze": "t_maze", "Rescue": "rescue"}
+FILES |= {"Scheduler": "scheduler", "TMaze": "t_maze", "Rescue": "rescue", "Crossing": "crossing"}
 UP, RIGHT, DOWN, LEFT = range(4)
 
 
@@ -46,6 +46,7 @@ def episode(env, choose, seed=0):
         ("Scheduler", {}),
         ("TMaze", {}),
         ("Rescue", {}),
+        ("Crossing", {}),
         ("Beacons", {"continuous": True}),
     ],
 )
