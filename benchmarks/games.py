@@ -145,22 +145,22 @@ def particles(module, steps, **roles):
 CONNECT_FOUR = "pettingzoo.classic.connect_four_v3"
 GAMES = {
     "tic-tac-toe": Game(
-        {"env": f"{ROOT}/envs/tic_tac_toe.py:TicTacToe", "steps": 300_000},
+        {"env": f"{ROOT}/envs/tic_tac_toe.py:TicTacToe", "steps": 200_000},
         losses_to_perfect_play,
         "under 0.01",
         lambda each: fmean(each) < 0.01,
     ),
     "connect-four": Game(
-        {"env": f"{CONNECT_FOUR}:env", "steps": 600_000},
+        {"env": f"{CONNECT_FOUR}:env", "steps": 500_000},
         partial(wins_against_random_play, CONNECT_FOUR),
         "0.97 or more",
         lambda each: fmean(each) >= 0.97,
     ),
-    "kuhn": poker("kuhn_poker", 300_000, 0.05),
-    "leduc": poker("leduc_poker", 2_000_000, 0.3),
-    "spread": particles("mpe2.simple_spread_v4", 150_000, agent=["agent_0", "agent_1", "agent_2"]),
+    "kuhn": poker("kuhn_poker", 200_000, 0.05),
+    "leduc": poker("leduc_poker", 1_200_000, 0.3),
+    "spread": particles("mpe2.simple_spread_v4", 120_000, agent=["agent_0", "agent_1", "agent_2"]),
     "adversary": particles(
-        "mpe2.simple_adversary_v3", 150_000, adversary=["adversary_0"], agent=["agent_0", "agent_1"]
+        "mpe2.simple_adversary_v3", 120_000, adversary=["adversary_0"], agent=["agent_0", "agent_1"]
     ),
 }
 

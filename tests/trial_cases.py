@@ -68,9 +68,11 @@ CASES = {
 _CHANGING = _NO_SEED | {"self_play": {"pool_size": 1, "snapshot_every": 1, "latest_share": 0.2}}
 _POOL = _NO_SEED | {"self_play": {"pool_size": 3, "snapshot_every": 200}}
 GAMES = {
-    "self-play": ppo(game("Nim", largest=24)) | _CHANGING,
+    "self-play": ppo(game("Nim", largest=24), magnet=0.3) | _CHANGING,
     "self-play dqn": dqn(game("Nim")) | _POOL | {"curriculum": {"smallest": [[0, 4], [900, 9]]}},
-    "self-play roles": ppo(game("Quiz", rivals=True), lstm_size=4) | _POOL | {"overlap": True},
+    "self-play roles": ppo(game("Quiz", rivals=True), lstm_size=4, magnet=[[0, 0], [900, 0.5]])
+    | _POOL
+    | {"overlap": True},
     "roles dqn": dqn(game("Quiz", continuous=False)) | _NO_SEED,
 }
 ALL_CASES = CASES | GAMES

@@ -34,10 +34,10 @@ class Meet(ParallelEnv):
 
 
 class Duel(ParallelEnv):
-    """One throw of rock-paper-scissors, in which a win with rock counts three times."""
+    """One throw of rock-paper-scissors."""
 
     possible_agents = ("a", "b")
-    PAYOFFS = np.array([[0, -1, 3], [1, 0, -1], [-3, 1, 0]])
+    PAYOFFS = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]])
 
     def observation_space(self, agent):
         return spaces.Discrete(1)

@@ -18,7 +18,13 @@ from rlsweep.algorithms.base import (
 )
 from rlsweep.algorithms.discount import GAMMA
 from rlsweep.algorithms.ppo.recipe import LR, STEPS_PER_ROUND, derive
-from rlsweep.values import Number, Positive, Schedule
+from rlsweep.values import Number, Positive, Schedule, levels
+
+
+def _at_most_one(setting: Any) -> Any:
+    if max(levels(setting)) > 1:
+        raise ValueError("is a share, so it cannot be over 1.\nGive values from 0 to 1.")
+    return setting
 
 
 class PPOParams(Params):
@@ -32,6 +38,7 @@ class PPOParams(Params):
     noise_correlation: Annotated[Number, Field(ge=0, lt=1)]
     target_kl: Annotated[Number, Field(gt=0)] | None
     lstm_size: Annotated[Positive, Field(le=4096)] | None
+    magnet: Annotated[Schedule, AfterValidator(_at_most_one)]
 
     def batch(self, num_envs: int, steps: int, scale: int) -> Batch:
         if self.minibatch_size > steps:
@@ -89,6 +96,7 @@ PPO = Algorithm(
             "noise_correlation": 0.6,
             "target_kl": None,
             "lstm_size": None,
+            "magnet": 0.0,
         },
     },
     actions=("discrete", "multi_discrete", "box", "mixed"),
@@ -104,7 +112,7 @@ PPO = Algorithm(
             "vf_clip_param": Amount,
             "use_critic": StrictBool,
         },
-        lacks=("lstm_size", "target_kl", "noise_correlation"),
+        lacks=("lstm_size", "target_kl", "noise_correlation", "magnet"),
     ),
     original_params={
         "init_std": 1.0,
@@ -113,6 +121,7 @@ PPO = Algorithm(
         "lstm_size": None,
         "observation_epsilon": 1e-8,
         "clip_rewards": True,
+        "magnet": 0.0,
     },
     initial_weights={"init_std": "log_std"},
 )

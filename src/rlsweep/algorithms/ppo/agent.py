@@ -7,11 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from rlsweep.algorithms.agent import Agent
+from rlsweep.algorithms.agent import Agent, Learner
+from rlsweep.algorithms.base import Task
 from rlsweep.algorithms.ppo.learner import PPOBatch, PPOLearner
+from rlsweep.algorithms.ppo.magnet import Magnet
 from rlsweep.networks.policy import Policy
 from rlsweep.sampling.normalizers import RewardScaler
 from rlsweep.sampling.rollout import Rollout
+from rlsweep.values import levels, value_at
 
 # The margin over `target_kl` that Spinning Up and Stable-Baselines3 allow.
 _KL_SLACK = 1.5
@@ -20,6 +23,12 @@ _KL_SLACK = 1.5
 class PPOAgent(Agent):
     learner_class = PPOLearner
     learner: PPOLearner
+
+    def __init__(self, task: Task, learner: Learner | None = None) -> None:
+        super().__init__(task, learner)
+        self._magnet: Magnet | None = None
+        if any(levels(self.params.magnet)):
+            self._magnet = self.parts["magnet"] = Magnet(self.learner.network.parameters())
 
     def new_reward_scaler(self) -> RewardScaler:
         return RewardScaler(self.task.batch.num_envs, self.params.gamma, self.params.clip_rewards)
@@ -61,6 +70,8 @@ class PPOAgent(Agent):
             self.stepped()
             if target_kl and self.learner.approx_kl(moved[rows]) > _KL_SLACK * target_kl:
                 break
+        if self._magnet:
+            self._magnet.pull(value_at(self.params.magnet, self.learner.round_start))
 
     def batch_from(self, rollout: Rollout) -> PPOBatch:
         params, rewards, (steps, envs) = self.params, rollout.rewards, rollout.rewards.shape

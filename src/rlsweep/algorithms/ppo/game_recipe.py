@@ -39,20 +39,31 @@ def _for_best_moves(task: TaskFacts) -> dict[str, Derived]:
 
 
 def _for_mixing(task: TaskFacts, lr: float, end: int) -> dict[str, Derived]:
-    """The probabilities are the strategy, and only small steps let them come to rest."""
-    first, last = (_entropy(coeff, task, up_to_moves=2) for coeff in (0.3, 0.1))
-    settles = f"a mixed strategy settles only if its steps shrink over the {end:,} steps"
+    """The probabilities are the strategy, so they have to come to rest."""
+    bonuses = ((0, 0.3), (end * 3 // 10, 0.13), (end, 0.08))
+    # The average of a long run moves slowly, and a strong pull would hold learning back with it.
+    pull = _rounded(0.2 * min(1, 1_000_000 / end))
     return {
         "params.entropy_coeff": Derived(
-            [[0, first], [end, last]],
+            [[step, _entropy(coeff, task, up_to_moves=2)] for step, coeff in bonuses],
             "the agents do not see all that the others do, and a predictable one is exploited",
         ),
-        "params.lr": Derived([[0, lr], [end // 2, 0.3 * lr], [end, lr / 100]], settles),
-        "params.clip_param": Derived([[0, 0.2], [end, 0.02]], settles),
+        "params.lr": Derived(
+            [[0, lr], [end // 2, 0.3 * lr], [end, lr / 10]],
+            f"a mixed strategy settles if its steps shrink over the {end:,} steps",
+        ),
+        "params.magnet": Derived(
+            [[0, 0.0], [end // 2, _rounded(pull / 10)], [end, pull]],
+            "self-play circles around a mixed strategy, and past weights average out nearer to it",
+        ),
     }
 
 
 def _entropy(coeff: float, task: TaskFacts, up_to_moves: int) -> float:
     """Advantages are standardised, and in a longer game one move makes less of their spread."""
     moves = task.random_play().episode_length or task.time_limit or _UNKNOWN_MOVES
-    return float(f"{coeff * min(1, math.sqrt(up_to_moves / moves)):.2g}")
+    return _rounded(coeff * min(1, math.sqrt(up_to_moves / moves)))
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")
