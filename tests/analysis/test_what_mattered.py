@@ -36,7 +36,7 @@ def said(found):
 
 def test_a_grid_names_the_setting_that_mattered_and_bounds_the_other(said):
     assert said(grid(RATES, EPOCHS)).startswith(
-        "For final return, lr (best at 0.001) mattered, and num_epochs (within "
+        "For final return, lr mattered (best at 0.001), and num_epochs did not (a gap of at most "
     )
 
 
@@ -67,8 +67,8 @@ def test_variants_that_all_reach_the_maximum_may_differ_in_speed(said):
         for v in grid(RATES, [1])
     ]
     assert said(variants) == (
-        "For final return, lr (all tied) did not matter. "
-        "For area under the training curve (auc), lr (best at 0.001) mattered."
+        "For final return, lr did not matter (all tied). "
+        "For area under the training curve (auc), lr mattered (best at 0.001)."
     )
 
 
@@ -77,7 +77,7 @@ def test_workers_change_only_the_time(said):
 
 
 def test_workers_matter_for_speed(said):
-    assert said(worker_study([1, 4]), "steps_per_s") == "For steps/s, workers (best at 4) mattered."
+    assert said(worker_study([1, 4]), "steps_per_s") == "For steps/s, workers mattered (best at 4)."
 
 
 def test_workers_beside_another_setting(said):
@@ -88,7 +88,7 @@ def test_workers_beside_another_setting(said):
         for v in grid(RATES, [1])
         for n in (1, 2)
     ]
-    assert said(variants).endswith("mattered, and workers changed only the time.")
+    assert said(variants).endswith("(best at 0.001), and workers changed only the time.")
 
 
 def test_workers_that_grow_the_batch_can_matter(said):
@@ -96,17 +96,19 @@ def test_workers_that_grow_the_batch_can_matter(said):
         Variant(f"workers={n}", 200 / n, workers=n, swept={"workers": n}, per_worker=True)
         for n in (1, 4)
     ]
-    assert said(variants) == "For final return, workers (best at 1) mattered."
+    assert said(variants) == "For final return, workers mattered (best at 1)."
 
 
 def test_groups_are_named_for_what_sets_them_apart(said):
     variants = [Variant(a, n, group=a, algorithm=a) for a, n in (("ppo", 200), ("dqn", 100))]
-    assert said(variants) == 'For final return, algorithm ("ppo" leads) mattered.'
+    assert said(variants) == 'For final return, algorithm mattered ("ppo" leads).'
 
 
 def test_no_one_setting_is_credited_where_groups_differ_in_several(said):
     text = said(puzzle())
-    assert "the group (" in text and "differ in workers, num_envs and batch_scaling" in text
+    assert (
+        "the group mattered (" in text and "differ in workers, num_envs and batch_scaling" in text
+    )
 
 
 def test_envs_share_a_sentence_only_if_it_holds_on_both(said):

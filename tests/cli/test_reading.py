@@ -200,11 +200,19 @@ def svg(folder, tmp_path, *options):
     return (tmp_path / "figure.svg").read_text(), result.stderr
 
 
-def test_a_caption_is_printed_and_drawn_only_on_request(folder, tmp_path):
-    plain, said = svg(folder, tmp_path)
-    assert "Band: lowest to highest seed" in said
-    assert "mean over seeds" not in plain
-    assert "mean over seeds" in svg(folder, tmp_path, "--caption")[0]
+def test_a_caption_is_drawn_unless_the_figure_is_for_a_paper(folder, tmp_path):
+    for flags in (["--size", "3x2in"], ["--no-caption"]):
+        plain, said = svg(folder, tmp_path, *flags)
+        assert "Band: lowest to highest seed" in said
+        assert "mean over seeds" not in plain
+    for flags in ([], ["--size", "6x4in", "--caption"]):
+        assert "mean over seeds" in svg(folder, tmp_path, *flags)[0]
+
+
+def test_a_figure_gets_a_file_name_of_its_own(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert cli("plot", folder, "--figure", "ranking").stdout == "made-up-ranking.png\n"
+    assert (tmp_path / "made-up-ranking.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_a_figure_for_a_paper_has_its_size_and_labels(folder, tmp_path):

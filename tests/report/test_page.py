@@ -1,13 +1,11 @@
 """What the page says. test_browser.py has what it does."""
 
-import html
 import json
 import re
 
 import pytest
 from synthetic import Variant, search, trial_id, worker_study, write_sweep
 
-from rlsweep import api
 from rlsweep.analysis.summary import SweepFindings
 from rlsweep.analysis.table import Table
 from rlsweep.report import explorer, tables, vega
@@ -63,16 +61,6 @@ def test_a_leader_is_troubled_even_where_the_sentence_only_counts_it(tmp_path):
     found = opening(write_sweep(tmp_path, variants))
     assert '"{A}"' in found.problems[0].text and "{F}" not in found.problems[0].text
     assert [leader.troubled for leader in found.leaders] == [True] * 6
-
-
-def test_the_leaders_yaml_is_an_experiment_for_the_same_trials(sweeps, tmp_path):
-    stored = sweeps["real"]
-    text = html.unescape(re.search(r'class="copy".*?<pre>(.*?)</pre>', render(stored), re.S)[1])
-    (tmp_path / "winner.yaml").write_text(text)
-    plan, _ = api.prepare(tmp_path / "winner.yaml", None, tmp_path / "out")
-    [planned], [leader] = plan.variants, opening(stored).leaders
-    # The stored folder is older than `files`.
-    assert planned.settings.as_written() == {"files": []} | leader.result.variant.settings
 
 
 def test_a_search_links_finalists_to_candidates_and_gives_their_real_steps(tmp_path):

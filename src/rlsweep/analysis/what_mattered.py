@@ -75,11 +75,9 @@ class _Contest:
         """Each cell has variants that differ in nothing else, best first."""
         levels = effect.levels if effect else []
         if any(level.verdict == "worse" for level in levels):
-            close = [level for level in levels if level.verdict != "worse"]
-            close.sort(key=lambda level: level.verdict != "best")
-            remark = "best at " + " or ".join(level.value for level in close)
-            if len(close) > 3:
-                remark = "worse at " + listing([v.value for v in levels if v not in close], 3)
+            close = [level.value for level in levels if level.verdict != "worse"]
+            worse = [level.value for level in levels if level.verdict == "worse"]
+            remark = f"best at {close[0]}" if len(close) == 1 else f"worse at {listing(worse, 3)}"
             return SettingVerdict(name, "mattered", remark)
         named = [[self._name(result) for result in cell] for cell in cells]
         if any(pair in self._wins for cell in named for pair in permutations(cell, 2)):
@@ -92,7 +90,7 @@ class _Contest:
             # Opposite effects in different combinations would cancel in the average.
             seen = max(np.ptp([self.scores[s.name].mean() for s in cell]) for cell in cells)
             if max(gap, seen) <= margin:
-                bound = f"within {score(self.ranking.metric, gap)}" if gap else "all tied"
+                bound = f"a gap of at most {score(self.ranking.metric, gap)}" if gap else "all tied"
                 return SettingVerdict(name, "did_not", bound)
         return SettingVerdict(name, "unknown")
 
@@ -119,7 +117,7 @@ def what_mattered(table: Table, found: list[Effect]) -> list[Finding]:
         }.items():
             plain = [replace(verdict, remark="") for verdict in own] if several else own
             said += [(ranking.env, (metric, tuple(plain)))] * bool(own)
-    where = "on {envs:list}, " * several
+    where = "on {envs:list}" * several
     return [
         _sentence(list(verdicts), where, metric=metric, envs=[env for env, _ in same])
         for (metric, verdicts), same in grouped(said, lambda pair: pair[1]).items()
@@ -212,33 +210,33 @@ def _of_search(search: SearchRecord) -> Iterator[Finding]:
             SettingVerdict(_short(key), "mattered" if key in clear else "unknown")
             for key in dict.fromkeys([*clear, *search.space])
         ]
-        yield _sentence(verdicts, "in the ranges searched, ", "candidates", metric=metric)
+        yield _sentence(verdicts, "in the ranges searched", "candidates", metric=metric)
 
 
 def _sentence(
     verdicts: list[SettingVerdict], where: str, lacking: str = "seeds", **figures: Any
 ) -> Finding:
-    names = {
-        outcome: [v.name + f" ({v.remark})" * bool(v.remark) for v in same]
-        for outcome, same in grouped(verdicts, lambda verdict: verdict.outcome).items()
+    found = grouped(verdicts, lambda verdict: verdict.outcome)
+    verbs: dict[Outcome, str] = {
+        "mattered": "mattered",
+        "did_not": "did not" if "mattered" in found else "did not matter",
+        "unknown": "matter" if len(found.get("unknown", [])) > 1 else "matters",
+        "only_time": "changed only the time",
     }
-    clauses = {
-        "mattered": "{mattered:list} mattered",
-        "did_not": "{did_not:list} did not" + " matter" * ("mattered" not in names),
-        "unknown": f"there are too few {lacking} to tell whether {{unknown:list}} "
-        + ("matter" if len(names.get("unknown", [])) > 1 else "matters"),
-        "only_time": "workers changed only the time",
-    }
-    *first, last = (text for outcome, text in clauses.items() if outcome in names)
-    text = f"{', '.join(first)}, and {last}." if first else f"{last}."
-    if set(names) == {"only_time"}:
-        text = "the number of workers changed only the time, and not what was learned."
-    else:
-        where = "for {metric:metric}" + (" " if where else ", ") + where
-    text = where + text
-    return Finding(
-        "what_mattered", text[0].upper() + text[1:], verdicts=verdicts, **names, **figures
-    )
+
+    def clause(outcome: Outcome) -> str:
+        named = [(v.name, f" ({v.remark})" * bool(v.remark)) for v in found[outcome]]
+        start = f"there are too few {lacking} to tell whether " * (outcome == "unknown")
+        if len(named) == 1:
+            return f"{start}{named[0][0]} {verbs[outcome]}{named[0][1]}"
+        return f"{start}{listing(list(map(''.join, named)), 6)} {verbs[outcome]}"
+
+    *first, last = (clause(outcome) for outcome in verbs if outcome in found)
+    said = f"{', '.join(first)}, and {last}" if first else last
+    text = "For {metric:metric}" + (f" {where}" if where else "") + ", {said}."
+    if set(found) == {"only_time"}:
+        text = "The number of {said}, and not what was learned."
+    return Finding("what_mattered", text, verdicts=verdicts, said=said, **figures)
 
 
 def _values(result: VariantResults, keys: list[str]) -> tuple[str, ...]:

@@ -98,14 +98,20 @@ def report(folders: Folders, rank_by: RankBy = None, earlier: Earlier = False) -
     with uncollected():
         from rlsweep.report.page import write_report
 
-    print(write_report(_open(folders, None, earlier), rank_by))
+        print(write_report(_open(folders, None, earlier), rank_by))
 
 
 def plot(
     folders: Folders,
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf file.")
-    ],
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="A .png, .svg or .pdf file. By default a PNG here, named for the figure.",
+        ),
+    ] = None,
     figure: Annotated[
         str,
         typer.Option(
@@ -172,8 +178,13 @@ def plot(
         typer.Option(metavar="NAME=TEXT", help="Show a variant under another name. Repeatable."),
     ] = None,
     caption: Annotated[
-        bool, typer.Option("--caption", help="Draw the caption in the figure, not on stderr.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            help="Draw the caption in the figure, or print it. By default it is drawn, with a "
+            "heading, unless there is a --size.",
+            show_default=False,
+        ),
+    ] = None,
     rank_by: RankBy = None,
     where: Where = None,
     earlier: Earlier = False,
@@ -202,8 +213,8 @@ def plot(
         caption=caption,
     )
     drawn = draw(_open(folders, where, earlier), figure, vars(options))
-    drawn.save(output)
-    if not caption:
+    output = drawn.save(output or f"{drawn.name}.png")
+    if not options.captioned:
         say(f"For its caption: {drawn.caption}")
     print(output)
 

@@ -81,7 +81,9 @@ def profiles(subject: Subject) -> list[Figure]:
     x["scale"]["domain"] = thresholds[[0, -1]].tolist()
     note = f"{_scale(found)} Bands are pointwise 95% confidence intervals."
     view = view_of(key, (0, 1)) | {"share": True}
-    return [Figure("", [chart | {"width": 420, "height": 260}], note, {"view": view})]
+    return [
+        Figure("", [chart | {"width": 420, "height": 260}], note, {"view": view}, name="profile")
+    ]
 
 
 def improvements(subject: Subject) -> list[Figure]:

@@ -1,10 +1,6 @@
 """What the report opens with: who won, how sure that is, what went wrong and what to do next."""
 
-import io
 from dataclasses import dataclass, replace
-
-from pydantic_core import to_jsonable_python
-from ruamel.yaml import YAML
 
 from rlsweep.analysis.baselines import Comparison
 from rlsweep.analysis.caveats import env_warnings
@@ -17,11 +13,10 @@ from rlsweep.analysis.summary import SweepFindings
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import VariantResults
 from rlsweep.analysis.wording import counted, number, quoted
-from rlsweep.redaction import MASK
 from rlsweep.report.glossary import column_title
 from rlsweep.report.tables import score
 from rlsweep.spec.metrics import WHOLE_RUN
-from rlsweep.spec.settings import RANDOM, Settings
+from rlsweep.spec.settings import RANDOM
 
 NOTES = ("identical", "chosen_algorithm")
 ASIDES = (*NOTES, "split_seeds", "more_split_seeds")
@@ -71,33 +66,6 @@ class Leader:
             what = "Mean return" if has_stakes([self.result]) else "Games"
             what += f" against {'RL' if self.baseline else quoted(self.opponent)}"
         return f"{what}, {counted(len(self.result.finished), 'seed')}"
-
-    @property
-    def has_secrets(self) -> bool:
-        return MASK in str(self.result.variant.settings)
-
-    @property
-    def yaml(self) -> str:
-        """An experiment file for it alone. Every learning setting is spelt out."""
-        defaults = {
-            name: to_jsonable_python(field.get_default(call_default_factory=True))
-            for name, field in Settings.model_fields.items()
-            if not field.is_required()
-        }
-        defaults["record_info"] = []
-        settings = {
-            key: value
-            for key, value in self.result.variant.settings.items()
-            if key not in defaults or value != defaults[key]
-        }
-        if isinstance(given := settings.get("evaluation"), dict):
-            usual = defaults["evaluation"]
-            settings["evaluation"] = {k: v for k, v in given.items() if v != usual.get(k)}
-        yaml, text = YAML(typ="safe", pure=True), io.StringIO()
-        yaml.representer.sort_base_mapping_type_on_output = False
-        yaml.width = 1000
-        yaml.dump(settings, text)
-        return text.getvalue()
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ class Figure:
     columns: int | None = None
     """How many panels stand in a row, if they share their axes' titles."""
     name: str = ""
-    """Its kind, as ``plot --figure`` calls it."""
+    """What it is called when saved from the page, if not after its section."""
 
 
 @dataclass(frozen=True)

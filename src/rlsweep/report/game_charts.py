@@ -55,7 +55,9 @@ def cross_tables(subject: Subject) -> list[Figure]:
         what = "mean return" if stakes else "share of the points (a draw is half a win)"
         note = f"Each row's {what} against each column, over all seeds and sides."
         note += _cut(len(shown), len(results))
-        figures.append(Figure(scope, [_grid(subject, rows, names, columns, stakes)], note))
+        figures.append(
+            Figure(scope, [_grid(subject, rows, names, columns, stakes)], note, name="cross table")
+        )
     return figures
 
 
@@ -80,7 +82,7 @@ def sides(subject: Subject) -> list[Figure]:
             charts = [_bars(subject, rows, names, title) for title, rows in panels.items()]
             note = "How the games ended from each side, over all seeds."
             note += _cut(len(shown), len(results))
-            figures.append(Figure(scope, charts, note, columns=min(2, len(charts))))
+            figures.append(Figure(scope, charts, note, columns=min(2, len(charts)), name="sides"))
     return figures
 
 

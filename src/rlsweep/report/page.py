@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib import resources
 
 import jinja2
@@ -29,11 +30,12 @@ from rlsweep.report.canvas import (
     Figure,
     Subject,
     config,
-    specification,
 )
 from rlsweep.report.clips import showings
 from rlsweep.report.curve_charts import curve_name
 from rlsweep.report.explorer import explorer_data
+from rlsweep.report.saving import page_document
+from rlsweep.report.variant_yaml import variant_yaml
 from rlsweep.report.vega import vega_script
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.outputs import write_output
@@ -92,6 +94,9 @@ def render(stored: StoredSweep, rank_by: str | None = None, *, vega: bool = True
             sweep=table.stored.sweep,
             facts=provenance.facts(table),
             answer=opening,
+            what_mattered=found.what_mattered,
+            results=[entry.result for entry in table.entries],
+            document=partial(page_document, table.stored.sweep.name, taken=set()),
             changes=table.changes.values(),
             explorer=explorer,
             variants=variants,
@@ -120,7 +125,7 @@ def environment() -> jinja2.Environment:
     made.filters.update(
         cell=_cell,
         legend=tables.legend,
-        specification=specification,
+        yaml=variant_yaml,
         prose=_prose,
     )
     made.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
@@ -229,7 +234,7 @@ def _scaling(subject: Subject, findings: SweepFindings) -> list[Section]:
     found = subject.table.families
     sections = []
     for index, family in enumerate(found[:MOST_FAMILIES]):
-        title = "Workers" + f", compared with {quoted(family.baseline.name)}" * (len(found) > 1)
+        against = f", compared with {quoted(family.baseline.name)}" * (len(found) > 1)
         figures = [
             scaling_charts.speedup_figure(family),
             scaling_charts.time_split_figure(subject, family),
@@ -244,5 +249,6 @@ def _scaling(subject: Subject, findings: SweepFindings) -> list[Section]:
             )
             said.append(Finding("more", text, advice, sets=len(found) - MOST_FAMILIES))
         blocks = tables.scaling_blocks(scaling_rows(family))
-        sections.append(Section(title, said, [f for f in figures if f], blocks, index >= MOST_OPEN))
+        named = [replace(f, name=f.name + against) for f in figures if f]
+        sections.append(Section(f"Workers{against}", said, named, blocks, index >= MOST_OPEN))
     return sections

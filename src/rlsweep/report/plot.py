@@ -110,6 +110,10 @@ class PlotOptions:
     caption: bool | None = None
     """Whether the heading and the caption are drawn. By default they are, unless it has a size."""
 
+    @property
+    def captioned(self) -> bool:
+        return self.size is None if self.caption is None else self.caption
+
 
 @dataclass(frozen=True, repr=False)
 class Plot:
@@ -164,9 +168,11 @@ def plot(stored: StoredSweep, name: str, given: Mapping[str, Any]) -> Plot:
         raise InputError(stored.store.folder.location, cause, "The report draws all there is.")
     caption = " ".join(dict.fromkeys(figure.note for figure in figures))
     scope = figures[0].scope if len(figures) == 1 else ""
-    heading, captioned = options.title, size is None if options.caption is None else options.caption
+    heading, captioned = options.title, options.captioned
     if heading is None and captioned and size is None:
-        heading = saving.heading(stored.sweep.name, name, scope * _is_one_chart(figures))
+        heading = saving.heading(
+            stored.sweep.name, name.replace("-", " "), scope * _is_one_chart(figures)
+        )
     document = _document(figures, subject, replace(options, title=heading), caption * captioned)
     axes = subject.axes if options.x else ()
     chosen = (options.y, *axes, options.by, options.panels, options.rank_by)

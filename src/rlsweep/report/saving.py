@@ -2,7 +2,6 @@
 
 import re
 import textwrap
-from collections.abc import Iterable
 
 from rlsweep.report.canvas import FONT_SIZE, SOFT, Figure, Spec, specification
 
@@ -33,21 +32,16 @@ def title(
 
 
 def heading(sweep: str, name: str, scope: str = "") -> str:
-    return f"{sweep}: {name.replace('-', ' ')}" + f" ({scope})" * bool(scope)
+    return f"{sweep}: {name[:1].upper()}{name[1:]}" + f" ({scope})" * bool(scope)
 
 
-def page_documents(sweep: str, figures: Iterable[Figure]) -> dict[int, Spec]:
-    """By each figure's ``id``: its Vega-Lite, with ``usermeta`` for the page's save buttons."""
-    documents, taken = {}, set()
-    for figure in figures:
-        name = plain = file_name(sweep, figure.name, figure.scope)
-        number = 1
-        while name in taken:
-            name = f"{plain}-{(number := number + 1)}"
-        taken.add(name)
-        saved = {
-            "file": name,
-            "title": title(heading(sweep, figure.name, figure.scope), figure.note),
-        }
-        documents[id(figure)] = specification(figure) | {"usermeta": saved}
-    return documents
+def page_document(sweep: str, figure: Figure, section: str, taken: set[str]) -> Spec:
+    """Its Vega-Lite, with ``usermeta`` for the save buttons. Its file's name joins ``taken``."""
+    kind = figure.name or section
+    name = plain = file_name(sweep, kind, figure.scope)
+    number = 1
+    while name in taken:
+        name = f"{plain}-{(number := number + 1)}"
+    taken.add(name)
+    saved = {"file": name, "title": title(heading(sweep, kind, figure.scope), figure.note)}
+    return specification(figure) | {"usermeta": saved}

@@ -101,7 +101,9 @@ def speedup_figure(family: Family, scope: str = "") -> Figure:
             "The dashed line is the most that any number of workers could give at this batch."
         )
     drawn = {"layer": layers, "width": 380, "height": 260}
-    return Figure(scope, [drawn], " ".join([*notes, flag_key(family.timed)]).strip())
+    return Figure(
+        scope, [drawn], " ".join([*notes, flag_key(family.timed)]).strip(), name="speedup"
+    )
 
 
 def time_split_figure(subject: Subject, family: Family, scope: str = "") -> Figure | None:
@@ -130,7 +132,9 @@ def time_split_figure(subject: Subject, family: Family, scope: str = "") -> Figu
         tooltip=[{"field": "phase"}, {"field": "ms", "type": "quantitative", "format": ",.3~r"}],
     )
     note = f"Start-up and evaluation are left out. {flag_key(family.timed)}"
-    return Figure(scope, [bars | {"width": 360, "height": {"step": 34}}], note.strip())
+    return Figure(
+        scope, [bars | {"width": 360, "height": {"step": 34}}], note.strip(), name="time split"
+    )
 
 
 def _scope(subject: Subject, family: Family) -> str:

@@ -101,7 +101,7 @@ def effects(subject: Subject) -> list[Figure]:
             panels.append({"layer": layers, "width": max(220, 56 * len(rows)), "height": 200})
         note = "Mean and 95% confidence interval over seeds, averaged over the other settings."
         note += MISSED * (found[0].metric in WHOLE_RUN)
-        figures.append(Figure(_scope(subject, env, group), panels, note))
+        figures.append(Figure(_scope(subject, env, group), panels, note, name="effects"))
     return figures
 
 
@@ -121,7 +121,12 @@ def heatmap(subject: Subject) -> list[Figure]:
                 note += f"{MISSED} Brackets say how many seeds reached it."
             note += f" {flag_key(grid)}" if metric in TIMINGS else ""
             figures.append(
-                Figure(_scope(subject, env, group), [_cells(subject, grid, across, down)], note)
+                Figure(
+                    _scope(subject, env, group),
+                    [_cells(subject, grid, across, down)],
+                    note,
+                    name="heatmap",
+                )
             )
     return figures
 

@@ -53,7 +53,14 @@ def progress(subject: Subject) -> list[Figure]:
     stairs = {"type": "line", "interpolate": "step-after", "color": INK, "strokeWidth": 1.2}
     layers = [layer(best, stairs, x=x, y=_y(search)), *_points(search, rows, x)]
     drawn = {"layer": layers, "width": 620, "height": 260}
-    return [Figure("", [drawn], f"The line is the best finished score so far. {CAUTION}")]
+    return [
+        Figure(
+            "",
+            [drawn],
+            f"The line is the best finished score so far. {CAUTION}",
+            name="search progress",
+        )
+    ]
 
 
 def settings(subject: Subject) -> list[Figure]:
@@ -81,7 +88,7 @@ def settings(subject: Subject) -> list[Figure]:
             axis = number_axis(tickCount=4, grid=False, labelOverlap=True, **ticks)
             x = quantity("x", key, axis, nice=False, padding=10, **scale)
         panels.append({"layer": _points(search, rows, x), "width": 260, "height": 190})
-    return [Figure("", panels, CAUTION)]
+    return [Figure("", panels, CAUTION, name="search settings")]
 
 
 def importance(subject: Subject) -> list[Figure]:
@@ -102,7 +109,11 @@ def importance(subject: Subject) -> list[Figure]:
         layer(rows, {"type": "text", "align": "left", "dx": 4}, x=x, y=y, text={"field": "text"}),
     ]
     note = "A rough guide, which holds only for the ranges that were searched."
-    return [Figure("", [{"layer": layers, "width": 400, "height": {"step": 28}}], note)]
+    return [
+        Figure(
+            "", [{"layer": layers, "width": 400, "height": {"step": 28}}], note, name="importance"
+        )
+    ]
 
 
 def _scored(search: SearchRecord) -> list[CandidateRecord]:

@@ -64,8 +64,8 @@ def closing(found: SweepFindings, python: bool = False) -> Closing:
     problems = [*found.problems, *(f for f in found.caveats if f.kind in WORST_FIRST)]
     doubts = [f for f in found.caveats if f.kind not in (*WORST_FIRST, *HARMLESS)]
     firsts = [*found.baselines[:1], *(found.across_envs or found.verdicts)[:1]]
-    further = [*found.verdicts, *found.baselines, *found.headlines, *found.effects]
-    further += [*found.games, *found.demonstrations, *earlier_trials(table)]
+    further = [*found.verdicts, *found.baselines, *found.what_mattered, *found.headlines]
+    further += [*found.effects, *found.games, *found.demonstrations, *earlier_trials(table)]
     return Closing(
         verdicts=firsts,
         doubts=doubts,

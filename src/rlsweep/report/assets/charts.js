@@ -36,8 +36,8 @@ function readData() {
   if (!readerPicked) variants.forEach(({ picked }, place) => picked && pick(place));
 }
 
-function embed(element, specification) {
-  const rows = [...picks.keys()].map((place) => ({ variant: variants[place].name, colour: colourOf(place) }));
+function embed(element, specification, places = [...picks.keys()]) {
+  const rows = places.map((place) => ({ variant: variants[place].name, colour: colourOf(place) }));
   const whole = { config: look.config, ...specification, datasets: { ...specification.datasets, picks: rows } };
   return vegaEmbed(element, whole, { mode: "vega-lite", renderer: "svg", actions: false });
 }
@@ -82,14 +82,15 @@ function chart(element, specify, listen) {
   return redraw;
 }
 
-/** A saved figure has the same size whatever the window's. */
+/** A saved figure has the same size whatever the window's. Its `usermeta` has its title and file name. */
 function offerToSave(figure, specify) {
   for (const button of figure.querySelectorAll(".save button")) {
     button.onclick = async () => {
-      const { view, finalize } = await embed(document.createElement("div"), specify());
+      const { usermeta, ...drawn } = specify();
+      // Picks are left out, since their key is the page.
+      const { view, finalize } = await embed(document.createElement("div"), { ...drawn, title: usermeta.title }, []);
       const href = await view.toImageURL(button.value, button.value === "png" ? 2 : 1);
-      const name = `${document.querySelector("h1").textContent} ${figure.dataset.name}`;
-      const download = `${name.toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "-")}.${button.value}`;
+      const download = `${usermeta.file}.${button.value}`;
       Object.assign(document.createElement("a"), { href, download }).click();
       finalize();
     };

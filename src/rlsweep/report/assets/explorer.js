@@ -96,6 +96,18 @@ function onPinch(element, shareAt, stretch, finish) {
   for (const type of ["pointerup", "pointercancel"]) element.addEventListener(type, release, true);
 }
 
+/** The title and the file name of the curves as they are shown, like those of saving.py. */
+function savedAs(shown, controls) {
+  const scope = controls.scope.length > 1 ? shown.scope.name : "";
+  const sweep = document.querySelector("h1").textContent;
+  const words = (text) => (text.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? []).join("-").slice(0, 30);
+  const env = scope && `${words(scope)}-${controls.scope.selectedIndex + 1}`;
+  const file = [words(sweep), words(shown.figure.key), env, shown.axis !== "env_steps" && words(shown.axis)].filter(Boolean).join("-");
+  const text = `${sweep}: ${shown.figure.title}${scope && ` (${scope})`}`;
+  const subtitle = caption(shown, controls).match(/\S.{0,100}(?=\s|$)|\S+/g);
+  return { file, title: { text, subtitle, subtitleColor: "#59636e", subtitleFontSize: 12, offset: 10 } };
+}
+
 function startExplorer(form) {
   const controls = form.elements;
   const [holder, readout] = [form.querySelector(".chart"), form.querySelector("#readout tbody")];
@@ -198,8 +210,5 @@ function startExplorer(form) {
     button.onclick = () => inPlace(button, () => setPicked(shown.curves.map(({ place }) => place), button === controls.all));
   }
   document.addEventListener("picks", update);
-  offerToSave(form.querySelector("figure"), () => ({
-    ...filled(explorer.saved, shown, controls.seeds.checked),
-    title: controls.scope.length > 1 ? shown.scope.name : undefined,
-  }));
+  offerToSave(form.querySelector("figure"), () => ({ ...filled(explorer.saved, shown, controls.seeds.checked), usermeta: savedAs(shown, controls) }));
 }

@@ -64,7 +64,8 @@ document.addEventListener("click", async ({ target: button }) => {
   const yaml = button.parentElement.nextElementSibling;
   // The selection serves where the browser withholds its clipboard.
   getSelection().selectAllChildren(yaml);
-  await navigator.clipboard?.writeText(yaml.textContent).then(() => (button.textContent = "Copied"), () => {});
+  const copied = (await navigator.clipboard?.writeText(yaml.textContent).then(() => true, () => false)) || document.execCommand("copy");
+  for (const other of document.querySelectorAll(".copy")) other.textContent = copied && other === button ? "Copied" : "Copy";
 });
 
 let explored;
@@ -73,7 +74,7 @@ let explored;
 function showPage() {
   readData();
   for (const figure of document.querySelectorAll(".figures figure")) {
-    offerToSave(figure, () => ({ ...JSON.parse(figure.querySelector("script").textContent), title: figure.querySelector("h3")?.textContent }));
+    offerToSave(figure, () => JSON.parse(figure.querySelector("script").textContent));
   }
   const form = document.getElementById("explorer");
   if (form && form !== explored) startExplorer((explored = form));
