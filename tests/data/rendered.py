@@ -24,7 +24,7 @@ class Counter(gym.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.t, self.luck = 0, int(self.np_random.integers(250))
+        self.t, self.luck = 0, int(self.np_random.integers(200)) + self.length % 50
         return self.see(), {}
 
     def see(self):
@@ -38,10 +38,14 @@ class Counter(gym.Env):
         return self.see(), float(ends * self.luck), ends, False, {}
 
     def render(self):
+        if self.fault == "nothing":
+            return None
         print("drawing")
         assert "DISPLAY" not in os.environ and os.environ["SDL_VIDEODRIVER"] == "dummy"
         if self.render_mode == "ansi":
-            return f"\x1b[41mstep {self.t}\x1b[0m luck {self.luck}\n{MARKUP}\napi_key=hunter2hunter2"
+            return (
+                f"\x1b[41mstep {self.t}\x1b[0m luck {self.luck}\n{MARKUP}\napi_key=hunter2hunter2"
+            )
         if self.fault == "raises":
             raise ValueError(MARKUP)
         if self.fault == "package":
@@ -50,8 +54,6 @@ class Counter(gym.Env):
             ctypes.string_at(0)
         if self.fault == "hangs":
             time.sleep(600)
-        if self.fault == "nothing":
-            return None
         if self.fault == "draws":
             self.luck = random.randrange(250, 255)
         if self.fault == "reads":

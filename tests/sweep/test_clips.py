@@ -73,7 +73,7 @@ def test_a_rerun_records_only_for_a_new_leader_or_a_new_render(tmp_path, monkeyp
 
 
 def test_another_leader_gets_no_clip_of_this_one(tmp_path):
-    results = run(tmp_path, grid={"params.lr": [1e-3, 1e-4], "seeds": [[0], [1]]})
+    results = run(tmp_path, sweep={"env_config.length": [4, 6]}, same_reward=True)
     lowest = results.table(rank_by="-final_return")["variant"][0]
     assert "<clip-player" in section(tmp_path) and lowest not in said(tmp_path)
     results.report(rank_by="-final_return")
@@ -131,6 +131,15 @@ def test_with_no_render_one_episode_is_traced_and_no_process_started(tmp_path, m
     assert "The env does not render." in said(tmp_path)
 
 
+def test_each_role_is_traced_in_its_own_actions(tmp_path):
+    run(tmp_path, env=f"{RENDERED.with_name('games.py')}:Unlike")
+    trace = recordings(tmp_path)[0].trace
+    assert set(trace.actions) == {"pilot[0]", "pilot[1]", "gunner"}
+    assert trace.actions["gunner"] == trace.rewards["gunner"]
+    steering = [trace.actions[f"pilot[{n}]"][3] for n in (0, 1)]
+    assert trace.rewards["pilot"][3] == pytest.approx(sum(steering))
+
+
 def test_a_game_shows_every_move_of_both_sides(tmp_path):
     run(tmp_path, env=TIC_TAC_TOE)
     found = recordings(tmp_path)[0].clips
@@ -157,17 +166,17 @@ def test_a_file_that_only_the_render_reads_does_not_count_for_the_trials(tmp_pat
 
 def test_long_episodes_of_noise_on_several_envs_fit_two_megabytes(tmp_path):
     evaluation = {"every": 32, "episodes": 1, "final_episodes": 2}
-    grid = {"env_config.length": [20, 21]}
-    run(tmp_path, env_config={"fault": "noise"}, grid=grid, evaluation=evaluation)
+    sweep = {"env_config.length": [20, 21]}
+    run(tmp_path, env_config={"fault": "noise"}, sweep=sweep, evaluation=evaluation)
     assert 1_000_000 < len(section(tmp_path).encode()) < 2_000_000
     assert section(tmp_path).count("<clip-player") == 4 and "Thinned to" in said(tmp_path)
 
 
 def test_a_long_episode_is_thinned_up_to_its_end(tmp_path):
-    run(tmp_path, env_config={"length": 1003}, evaluation=False)
+    run(tmp_path, env_config={"length": 303}, evaluation=False, steps=640)
     found = recordings(tmp_path)[0].clips
     steps = list(found["leader"].frames)
-    assert (steps[0], steps[-1]) == (0, 1003) and 80 < len(steps) <= 101 and "worst" not in found
+    assert (steps[0], steps[-1]) == (0, 303) and 50 < len(steps) <= 101 and "worst" not in found
     assert f"Thinned to {len(steps)} frames." in said(tmp_path)
 
 

@@ -173,7 +173,7 @@ def _figure(trace: Trace, note: str) -> Figure:
     )
     panel = partial(_panel, last)
     panels = [panel("Action", trace.actions, trace.discrete), panel("Reward", trace.rewards, False)]
-    return Figure("", panels, note)
+    return Figure("", panels, note, name="episode")
 
 
 def _panel(last: int, title: str, series: dict[str, dict[int, float]], discrete: bool) -> Spec:

@@ -14,7 +14,7 @@ from typing import Any
 from rlsweep.envs.adapters.vec_env import Record
 from rlsweep.envs.crashes import results_apart
 from rlsweep.envs.request import EnvRequest
-from rlsweep.errors import EnvTimeoutError, RlsweepError, StorageError
+from rlsweep.errors import EnvTimeoutError, StorageError
 from rlsweep.evaluation.clips import Filming, fault_of, headless
 from rlsweep.redaction import masked_text
 from rlsweep.results.clips import MOST_BYTES, Recording, read_recording
@@ -108,7 +108,7 @@ def _play(run: TrialRunner, filming: Filming, request: EnvRequest) -> Record:
             calls.pop(0)
         if calls:
             raise EnvTimeoutError(f"{request.name} took more than {PATIENCE_S:g} s to be filmed.")
-    except RlsweepError as error:
+    except Exception as error:  # Whatever it is, the results are worth more than a clip.
         found |= fault_of(error)
     return found
 
