@@ -11,9 +11,15 @@ import time
 from collections import defaultdict
 from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 
 from harness import ROOT, measured, run_chosen, verdict
 
+import rlsweep
+from rlsweep.results.live import LiveWriter
+from rlsweep.results.progress import ProgressWriter
+from rlsweep.results.throttle import Throttle
+from rlsweep.results.writer import TrialWriter
 from rlsweep.sweep.driver.launch import driver_environment
 
 REPEATS = int(os.environ.get("REPEATS", 3))
@@ -271,8 +277,46 @@ def length():
         )
 
 
+def live():
+    """The CPU time of showing and saving rows, less that of a trial that only saves them."""
+    spent = []
+
+    def timed(owner, name):
+        def call(*arguments, **keywords):
+            started = time.thread_time()
+            method(*arguments, **keywords)
+            spent.append(time.thread_time() - started)
+
+        method = getattr(owner, name)
+        return patch.object(owner, name, call)
+
+    def train(settings):
+        spent.clear()
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            timed(LiveWriter, "_write"),
+            timed(LiveWriter, "show"),
+            timed(ProgressWriter, "_write"),
+            timed(TrialWriter, "commit"),
+        ):
+            [trial] = rlsweep.run(settings, out=folder, in_process=True).trials.itertuples()
+        return trial, sum(spent)
+
+    bandit = f"{Path(__file__).with_name('workload_envs.py')}:Bandit"
+    for name, env, steps in ("CartPole", "CartPole-v1", 600_000), ("one step", bandit, 450_000):
+        settings = CARTPOLE | WORKLOADS["ppo"] | {"env": env, "steps": steps}
+        with patch.object(Throttle, "offer", lambda *arguments: None):
+            _, saving_s = train(settings)
+        trial, both_s = train(settings)
+        share, rate = (both_s - saving_s) / trial.train_time_s, trial.episodes / trial.train_time_s
+        measure = (
+            f"{share:.2%} of {trial.train_time_s:.0f} s ({both_s:.2f} s against {saving_s:.2f} s), "
+            f"at {rate:,.0f} episodes/s"
+        )
+        verdict(f"live rows of PPO, with episodes of {name}", measure, "2%", share < 0.02)
+
+
 if __name__ == "__main__":
     learners = (throughput, rllib, camera, sac, masks, memory, network)
-    run_chosen(
-        {f.__name__: f for f in (*learners, workers, overlap, command, start, trials, length)}
-    )
+    others = (workers, overlap, command, start, trials, length, live)
+    run_chosen({f.__name__: f for f in (*learners, *others)})

@@ -1,4 +1,4 @@
-"""An env that costs next to nothing, so that a benchmark times the trainer."""
+"""Envs that cost next to nothing, so that a benchmark times the trainer."""
 
 import gymnasium as gym
 import numpy as np
@@ -24,3 +24,17 @@ class Camera(gym.Env):
         row, column = divmod(self.lit, 2)
         picture[32 * row : 32 * row + 32, 32 * column : 32 * column + 32] = 255
         return picture
+
+
+class Bandit(gym.Env):
+    """Every step ends an episode, so no env makes more rows."""
+
+    observation_space = gym.spaces.Box(0, 1, (1,), np.float32)
+    action_space = gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(1, np.float32), float(action), True, False, {}

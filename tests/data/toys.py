@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -72,6 +73,14 @@ class Faulty(Drift):
         left = int(Path(self.flag).read_text())
         Path(self.flag).write_text(str(max(0, left - 1)))
         return left > 0
+
+
+class Paced(Drift):
+    """Takes 5 ms a step, except in the test's own process."""
+
+    def step(self, action):
+        time.sleep(0 if "pytest" in sys.modules else 0.005)
+        return super().step(action)
 
 
 class Homely(Drift):

@@ -44,13 +44,23 @@ class LiveWriter:
         self, folder: Folder, trial: str, live: Live, pending: Mapping[Kind, list[dict[str, Any]]]
     ) -> None:
         self._folder, self._trial, self._live, self._pending = folder, trial, live, pending
-        self._written = dict.fromkeys(KINDS, 0)
+        self._frames: dict[Kind, list[pd.DataFrame]] = {kind: [] for kind in KINDS}
         self._batches: list[dict[Kind, bytes]] = []
         self._throttle = Throttle(self._write, DELAY_S)
 
     def show(self, figures: dict[str, Any]) -> None:
         """Have readers see the rows so far soon, and these ``Summary`` fields with them."""
         self._throttle.offer(_Update({kind: len(self._pending[kind]) for kind in KINDS}, figures))
+
+    def frame(self, kind: Kind) -> pd.DataFrame:
+        """All pending rows. Most of the cost of showing them is their frames, so those are kept."""
+        rows, parts = self._pending[kind], self._frames[kind]
+        if rest := rows[sum(map(len, parts)) :]:
+            parts = [*parts, pd.DataFrame(rest)]
+        # The stored types must not depend on when batches were cut.
+        if parts and all(part.dtypes.equals(parts[0].dtypes) for part in parts):
+            return pd.concat(parts, ignore_index=True)
+        return pd.DataFrame(rows)
 
     def close(self) -> None:
         self._throttle.close()
@@ -62,8 +72,12 @@ class LiveWriter:
             self._delete(_chain(len(self._batches)))
 
     def _write(self, update: _Update) -> None:
-        fresh = {k: self._pending[k][self._written[k] : update.counts[k]] for k in KINDS}
-        batch = {kind: to_parquet(pd.DataFrame(rows)) for kind, rows in fresh.items() if rows}
+        fresh = {
+            kind: pd.DataFrame(rows)
+            for kind, parts in self._frames.items()
+            if (rows := self._pending[kind][sum(map(len, parts)) : update.counts[kind]])
+        }
+        batch = {kind: to_parquet(frame) for kind, frame in fresh.items()}
         batches, buffer = [*self._batches, batch], io.BytesIO()
         number = len(batches)
         with zipfile.ZipFile(buffer, "w") as file:
@@ -72,7 +86,8 @@ class LiveWriter:
                 for kind, data in batches[index].items():
                     file.writestr(f"{kind}/{index}.parquet", data)
         self._folder.write(_path(self._trial, self._live, number), buffer.getvalue())
-        self._batches, self._written = batches, update.counts
+        self._batches = batches
+        self._frames |= {kind: [*self._frames[kind], frame] for kind, frame in fresh.items()}
         self._delete(set(_chain(number - 1)) - set(_chain(number)))
 
     def _delete(self, numbers: Iterable[int]) -> None:

@@ -62,6 +62,9 @@ class TrialWriter:
         """The rows up to the checkpoint."""
         return self._store.read_chunks(self._trial, self.manifest.chunks.get(kind, []), columns)
 
+    def pending_frame(self, kind: Kind) -> pd.DataFrame:
+        return self.live.frame(kind) if self.live else pd.DataFrame(self.pending[kind])
+
     def commit(
         self,
         *,
@@ -77,7 +80,7 @@ class TrialWriter:
         Raises ReplacedError once a later writer has the trial.
         """
         self._file.require_latest(self._generation)
-        fresh = {k: [self._put_rows(k, pd.DataFrame(r))] for k, r in self.pending.items() if r}
+        fresh = {k: [self._put_rows(k, self.pending_frame(k))] for k in KINDS if self.pending[k]}
         if checkpoint is None:
             fields["tail"] = fresh
         else:
@@ -104,7 +107,9 @@ class TrialWriter:
         self.manifest = self.manifest.model_copy(
             update={"checkpoint": None, "chunks": {}, "policies": {}, "stops": {}}
         )
-        self.pending = {kind: [] for kind in KINDS}
+        if self.live:
+            self.live.withdraw()
+        self.pending, self.live = {kind: [] for kind in KINDS}, None
 
     def _extended(self, kind: Kind, fresh: list[str]) -> list[str]:
         names = [*self.manifest.chunks.get(kind, []), *fresh]

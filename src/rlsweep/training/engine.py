@@ -41,7 +41,8 @@ class Engine:
     def exact(self) -> bool:
         return self.inexact_reason is None
 
-    def run_round(self) -> None:
+    def run_round(self, sampled: Callable[[], None] = lambda: None) -> None:
+        """``sampled`` is called once ``episodes`` has the round's, since learning may take long."""
         raise NotImplementedError
 
     def start(self, state: dict[str, Any] | None) -> None:
@@ -148,16 +149,12 @@ class FastEngine(Engine):
     _next_snapshot = 0
     """In self-play: the env steps at which the policy next joins the pool."""
 
-    def run_round(self) -> None:
-        """Send the policy, sample, learn, and record the episodes that ended."""
+    def run_round(self, sampled: Callable[[], None] = lambda: None) -> None:
+        """Send the policy, sample, record the episodes that ended, and learn."""
         started, round_start, batch = perf_counter(), self.env_steps, self.job.batch
         rollout, sample_s = (self._ahead, 0.0) if self._ahead else self._sample(round_start)()
         self.env_steps += batch.steps_per_round
         next_round = self._sample(self.env_steps) if self.job.settings.overlap else None
-
-        learning = perf_counter()
-        self.agent.learn(rollout, round_start)
-        learn_s = perf_counter() - learning
 
         for ending in rollout.endings:
             if ending.record is not None:
@@ -165,6 +162,12 @@ class FastEngine(Engine):
                 self.episodes.append({**ending.record, "env_steps": at})
                 if self._lessons:
                     self._lessons.add(ending.record)
+        sampled()
+
+        learning = perf_counter()
+        self.agent.learn(rollout, round_start)
+        learn_s = perf_counter() - learning
+
         if next_round:
             self._ahead, ahead_s = next_round()
             sample_s += ahead_s

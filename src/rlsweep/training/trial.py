@@ -152,10 +152,19 @@ class TrialRun:
     def _train(self, until_env_steps: int, until_time: float) -> None:
         """At least one round."""
         engine, totals, clock = self.engine, self._totals, time.perf_counter
-        origin = clock() - totals.train_time_s
+        origin, is_first = clock() - totals.train_time_s, True
+
+        def take_episodes() -> None:
+            if engine.episodes:
+                totals.train_time_s = clock() - origin
+                self._recorder.add_episodes(engine.episodes)
+                engine.episodes = []
+                if is_first:  # A round that is long enough to matter is the only one of its call.
+                    self._show()
+
         while True:
             try:
-                engine.run_round()
+                engine.run_round(take_episodes)
             except DivergedError:
                 step = engine.agent.gradient_steps + 1
                 raise TrialError(
@@ -164,10 +173,7 @@ class TrialRun:
                     "params.normalize_rewards on."
                 ) from None
             now = clock()
-            totals.train_time_s = now - origin
-            if engine.episodes:
-                self._recorder.add_episodes(engine.episodes)
-                engine.episodes = []
+            totals.train_time_s, is_first = now - origin, False
             if engine.env_steps >= until_env_steps or now >= until_time:
                 break
         totals.times = {name: getattr(engine, name) for name in TIMES}

@@ -2,6 +2,7 @@
 
 import pkgutil
 import tempfile
+from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
@@ -74,7 +75,8 @@ class StockEngine(Engine):
         [learner] = [found.get() for found in self.learner_group.foreach_learner(lambda own: own)]
         super().__init__(job, self.agent_class(job.task, learner, self), pool)
 
-    def run_round(self) -> None:
+    def run_round(self, sampled: Callable[[], None] = lambda: None) -> None:
+        self._sampled = sampled
         self.train()
 
     def training_step(self) -> None:
@@ -90,7 +92,6 @@ class StockEngine(Engine):
         logs = [log for _, part in parts for log in part]
         steps = sum(len(log.rewards) for log in logs)
         self.env_steps += steps
-        self.agent.learn_from_episodes(chunks, logs, round_start, self.env_steps)
 
         # Envs do not step in lockstep here, so an ending is placed by its share of its env's steps.
         rows = [
@@ -99,6 +100,9 @@ class StockEngine(Engine):
             for step, row in log.endings
         ]
         self.episodes += sorted(rows, key=lambda row: row["env_steps"])
+        self._sampled()
+
+        self.agent.learn_from_episodes(chunks, logs, round_start, self.env_steps)
         ended = perf_counter()
         self._add_times(ended - started, sample_time_s, ended - sampled)
 
