@@ -10,6 +10,7 @@ from rlsweep.analysis.summary import SweepFindings
 from rlsweep.analysis.table import Table
 from rlsweep.report import explorer, tables, vega
 from rlsweep.report.answer import answer
+from rlsweep.report.blocks import Block, legend
 from rlsweep.report.page import render
 from rlsweep.results.records import Summary
 from rlsweep.results.versions import open_sweeps
@@ -79,12 +80,10 @@ def test_a_search_links_finalists_to_candidates_and_gives_their_real_steps(tmp_p
 
 
 def test_the_legend_names_the_policy_that_was_scored():
-    last, best = (
-        tables.Block("", [{"variant": "a", "final return": "1"}], p) for p in ("last", "best")
-    )
-    assert "last policy" in tables.legend([last])
-    assert "best policy" in tables.legend([best])
-    assert "last" not in tables.legend([best])
+    last, best = (Block("", [{"variant": "a", "final return": "1"}], p) for p in ("last", "best"))
+    assert "last policy" in legend([last])
+    assert "best policy" in legend([best])
+    assert "last" not in legend([best])
 
 
 def test_returns_under_different_rewards_never_share_a_chart(tmp_path):

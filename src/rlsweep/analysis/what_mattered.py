@@ -1,107 +1,20 @@
-"""One sentence on which settings mattered, which did not, and for which it is too soon to say.
-
-No significant difference is no proof of none. A setting did not matter only if the confidence
-interval rules out a gap between its values of more than ``MARGIN`` of what was learned.
-"""
+"""One sentence on which settings mattered, which did not, and for which it is too soon to say."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import permutations
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any
 
-import numpy as np
-
-from rlsweep.analysis.effects import Effect, effects, grids
+from rlsweep.analysis.effects import Effect, effects
 from rlsweep.analysis.findings import Finding
 from rlsweep.analysis.importance import all_tied, importances, scored_candidates
-from rlsweep.analysis.ranking import Ranking, rank, scores
+from rlsweep.analysis.ranking import Ranking, rank
 from rlsweep.analysis.sequential import CAPPED
-from rlsweep.analysis.significance import beats, widest_gap
+from rlsweep.analysis.setting_verdicts import Outcome, SettingVerdict, setting_verdicts, short_key
 from rlsweep.analysis.table import Table
-from rlsweep.analysis.variants import VariantResults, grouped
-from rlsweep.analysis.wording import listing, quoted, score, setting
+from rlsweep.analysis.variants import grouped
+from rlsweep.analysis.wording import listing
 from rlsweep.results.search import SearchRecord
-from rlsweep.spec.metrics import RETURNS, TIMINGS, WHOLE_RUN, column_of
-
-MARGIN = 0.1
-Outcome = Literal["mattered", "did_not", "unknown", "only_time"]
-
-
-@dataclass(frozen=True)
-class SettingVerdict:
-    name: str
-    outcome: Outcome
-    remark: str = ""
-    """The best value of one that mattered, or the bound on one that did not."""
-    identical: bool = False
-    """Whether its values trained bit for bit alike."""
-
-
-@dataclass(frozen=True)
-class _Contest:
-    """The variants of one ranking, and the table's own test between any two of them."""
-
-    ranking: Ranking
-
-    @cached_property
-    def ranked(self) -> list[VariantResults]:
-        return [e.result for e in self.ranking.entries if e.rank]
-
-    @cached_property
-    def scores(self) -> dict[str, np.ndarray]:
-        return scores(self.ranked, self.ranking.by)
-
-    @cached_property
-    def _wins(self) -> set[tuple[str, str]]:
-        tested = [s for s in self.ranking.contenders if len(self.scores[s.name]) > 1]
-        if len(tested) < 2:
-            return set()
-        wins = beats([self.scores[s.name] for s in tested], tested[0].level)
-        names = list(map(self._name, tested))
-        found = {(names[a], names[b]) for a, b in np.argwhere(wins)}
-        # The table steps down, so it may tell one from the top variant where this test cannot.
-        worse = [entry.result for entry in self.ranking.entries if entry.verdict == "worse"]
-        dropped = self.ranking.sequential.dropped if self.ranking.sequential else {}
-        slower = {name for name, drop in dropped.items() if drop.by != self.ranking.by}
-        return found | {(names[0], self._name(s)) for s in worse if s.original not in slower}
-
-    def _name(self, result: VariantResults) -> str:
-        return result.name if self.ranking.metric in TIMINGS else result.original
-
-    def verdict(
-        self, name: str, cells: list[list[VariantResults]], effect: Effect | None = None
-    ) -> SettingVerdict:
-        """Each cell has variants that differ in nothing else, best first."""
-        levels = effect.levels if effect else []
-        if any(level.verdict == "worse" for level in levels):
-            close = [level.value for level in levels if level.verdict != "worse"]
-            worse = [level.value for level in levels if level.verdict == "worse"]
-            remark = f"best at {close[0]}" if len(close) == 1 else f"worse at {listing(worse, 3)}"
-            return SettingVerdict(name, "mattered", remark)
-        named = [[self._name(result) for result in cell] for cell in cells]
-        if any(pair in self._wins for cell in named for pair in permutations(cell, 2)):
-            return SettingVerdict(name, "mattered", "in some combinations" * (len(cells) > 1))
-        if max(map(len, named)) > 1 and all(len(set(cell)) == 1 for cell in named):
-            return SettingVerdict(name, "did_not", "identical training", identical=True)
-        seeds = effect.seeds if effect else [self.scores[result.name] for result in cells[0]]
-        if (effect or len(cells) == 1) and len(seeds) > 1 and min(map(len, seeds)) > 1:
-            gap, margin = widest_gap(seeds, self.ranked[0].level), self._margin(seeds)
-            # Opposite effects in different combinations would cancel in the average.
-            seen = max(np.ptp([self.scores[s.name].mean() for s in cell]) for cell in cells)
-            if max(gap, seen) <= margin:
-                bound = f"a gap of at most {score(self.ranking.metric, gap)}" if gap else "all tied"
-                return SettingVerdict(name, "did_not", bound)
-        return SettingVerdict(name, "unknown")
-
-    def _margin(self, seeds: list[np.ndarray]) -> float:
-        """Returns have no natural zero, so they count from random play's."""
-        top, metric = self.ranked[0], self.ranking.metric
-        best = max(float(own.mean()) for own in seeds)
-        random = top.training_random_return if metric in RETURNS[2:] else top.random_return
-        if metric in RETURNS and random is not None and not self.ranking.by.startswith("-"):
-            return MARGIN * abs(best - random)
-        return MARGIN * abs(best)
+from rlsweep.spec.metrics import column_of
 
 
 def what_mattered(table: Table, found: list[Effect]) -> list[Finding]:
@@ -137,68 +50,6 @@ def _of_speed(
     return {"auc": [v for v in again if v.name in idle and v.outcome == "mattered"]}
 
 
-def setting_verdicts(table: Table, ranking: Ranking, found: list[Effect]) -> list[SettingVerdict]:
-    contest = _Contest(ranking)
-    if ranking.metric in WHOLE_RUN and not any(result.reached for result in contest.ranked):
-        return []
-    own = [(grid, keys) for _, grid, keys in grids(table) if grid[0] in contest.ranked]
-    by_key: dict[str, list[tuple[str | None, SettingVerdict]]] = {}
-    for grid, keys in own:
-        for key in keys:
-            others = [other for other in keys if other != key]
-            cells = list(grouped(grid, partial(_values, keys=others)).values())
-            effect = next((e for e in found if e.key == key and grid[0] in e.grid), None)
-            verdict = _with_workers(contest.verdict(_short(key), cells, effect), contest, grid)
-            by_key.setdefault(key, []).append((grid[0].variant.group, verdict))
-    verdicts = [] if table.stored.versions else _of_groups(contest, [grid for grid, _ in own])
-    for each in by_key.values():
-        alike = {verdict for _, verdict in each}
-        if len(each) == len(own) and len({verdict.outcome for verdict in alike}) == 1:
-            verdicts.append(alike.pop() if len(alike) == 1 else replace(alike.pop(), remark=""))
-        else:
-            verdicts += [replace(v, name=f"{v.name} in {quoted(g)}") if g else v for g, v in each]
-    return verdicts
-
-
-def _of_groups(contest: _Contest, groups: list[list[VariantResults]]) -> list[SettingVerdict]:
-    """Groups are compared by their top variants, and are named for what they set apart."""
-    tops = [group[0] for group in groups]
-    if len(tops) < 2:
-        return []
-    keys = dict.fromkeys(key for top in tops for key in top.settings)
-    differing = [
-        key
-        for key in keys
-        if len({_values(top, [key]) for top in tops}) > 1
-        if not all(key in top.variant.swept or key in top.variant.reasons for top in tops)
-        if not key.startswith(("seeds", "resources.", "recovery.", "baselines."))
-    ]
-    if len({top.variant.algorithm for top in tops}) == len(tops):
-        # Each algorithm has settings and defaults of its own.
-        own = ("algorithm", "params.", "num_envs")
-        differing = ["algorithm", *(key for key in differing if not key.startswith(own))]
-    name = _short(differing[0]) if len(differing) == 1 else "the group"
-    verdict = _with_workers(contest.verdict(name, [tops]), contest, tops)
-    if verdict.outcome == "mattered":
-        apart = f"they differ in {listing(list(map(_short, differing)))}" * (len(differing) > 1)
-        leads = f"{quoted(tops[0].variant.group or tops[0].name)} leads"
-        verdict = replace(verdict, remark="; ".join(filter(None, [leads, apart])))
-    return [verdict]
-
-
-def _with_workers(
-    verdict: SettingVerdict, contest: _Contest, results: list[VariantResults]
-) -> SettingVerdict:
-    """With one batch, the fast engine learns the same on any number of workers."""
-    same = verdict.identical or all(
-        s.variant.engine == "fast" and s.settings.get("batch_scaling") == "fixed" for s in results
-    )
-    untimed = contest.ranking.metric not in TIMINGS and verdict.outcome != "mattered"
-    if verdict.name == "workers" and same and untimed:
-        return SettingVerdict("workers", "only_time")
-    return verdict
-
-
 def _of_search(search: SearchRecord) -> Iterator[Finding]:
     count, metric = len(scored_candidates(search)), column_of(search.objective)
     if all_tied(search):
@@ -207,7 +58,7 @@ def _of_search(search: SearchRecord) -> Iterator[Finding]:
     elif count:
         clear = [each.key for each in importances(search) if each.significant]
         verdicts = [
-            SettingVerdict(_short(key), "mattered" if key in clear else "unknown")
+            SettingVerdict(short_key(key), "mattered" if key in clear else "unknown")
             for key in dict.fromkeys([*clear, *search.space])
         ]
         yield _sentence(verdicts, "in the ranges searched", "candidates", metric=metric)
@@ -237,11 +88,3 @@ def _sentence(
     if set(found) == {"only_time"}:
         text = "The number of {said}, and not what was learned."
     return Finding("what_mattered", text, verdicts=verdicts, said=said, **figures)
-
-
-def _values(result: VariantResults, keys: list[str]) -> tuple[str, ...]:
-    return tuple(setting(result.settings.get(key)) for key in keys)
-
-
-def _short(key: str) -> str:
-    return key.removeprefix("params.")

@@ -13,8 +13,8 @@ from rlsweep.analysis.summary import SweepFindings
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import VariantResults
 from rlsweep.analysis.wording import counted, number, quoted
+from rlsweep.report.blocks import score
 from rlsweep.report.glossary import column_title
-from rlsweep.report.tables import score
 from rlsweep.spec.metrics import WHOLE_RUN
 from rlsweep.spec.settings import RANDOM
 

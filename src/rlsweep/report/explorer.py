@@ -10,6 +10,7 @@ from rlsweep.analysis.traces import AXES, POINTS, RATING, RETURN, SOURCES, Sourc
 from rlsweep.analysis.variants import Row, VariantResults, distinct
 from rlsweep.analysis.wording import is_share
 from rlsweep.report.baseline_charts import flat_lines
+from rlsweep.report.blocks import flag_key, heading
 from rlsweep.report.canvas import PALETTE, Spec, Subject, compact, layer
 from rlsweep.report.curve_charts import (
     BANDS,
@@ -19,7 +20,6 @@ from rlsweep.report.curve_charts import (
     scopes,
 )
 from rlsweep.report.glossary import HEALTH, column_title, curve_meaning, curve_title
-from rlsweep.report.tables import flag_key, heading
 
 MOST_VALUES = 1_000_000
 """About 7 MB of the page. Beyond it, curves have fewer points."""

@@ -13,6 +13,7 @@ from rlsweep.analysis.traces import RATING, Axis, Source
 from rlsweep.analysis.variants import Row, VariantResults, distinct, grouped
 from rlsweep.analysis.wording import is_share, setting
 from rlsweep.report.baseline_charts import flat_lines
+from rlsweep.report.blocks import flag_key, variant_marks
 from rlsweep.report.canvas import PALETTE, Figure, Subject, panel_title
 from rlsweep.report.curve_charts import (
     BANDS,
@@ -24,7 +25,6 @@ from rlsweep.report.curve_charts import (
     view_of,
 )
 from rlsweep.report.glossary import column_title, curve_title
-from rlsweep.report.tables import flag_key, variant_marks
 
 MOST_GREY = 200
 Series = dict[str, list[VariantResults]]

@@ -25,6 +25,7 @@ from rlsweep.report import (
     tables,
 )
 from rlsweep.report.answer import Answer, answer
+from rlsweep.report.blocks import Block, heading, legend, variant_marks
 from rlsweep.report.canvas import (
     PALETTE,
     Figure,
@@ -35,6 +36,7 @@ from rlsweep.report.clips import showings
 from rlsweep.report.curve_charts import curve_name
 from rlsweep.report.explorer import explorer_data
 from rlsweep.report.saving import page_document
+from rlsweep.report.scaling_tables import scaling_blocks
 from rlsweep.report.variant_yaml import variant_yaml
 from rlsweep.report.vega import vega_script
 from rlsweep.results.frames import StoredSweep
@@ -53,7 +55,7 @@ class Section:
     title: str
     findings: list[Finding] = field(default_factory=list)
     figures: list[Figure] = field(default_factory=list)
-    blocks: list[tables.Block] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
     folded: bool = False
 
     def __bool__(self) -> bool:
@@ -124,7 +126,7 @@ def environment() -> jinja2.Environment:
     )
     made.filters.update(
         cell=_cell,
-        legend=tables.legend,
+        legend=legend,
         yaml=variant_yaml,
         prose=_prose,
     )
@@ -161,7 +163,7 @@ def _variants(subject: Subject) -> list[Row]:
             "name": result.name,
             "label": curve_name(result),
             "family": result.family,
-            "marks": tables.variant_marks(result),
+            "marks": variant_marks(result),
             "sameAs": result.same_as,
             "picked": result in first,
         }
@@ -211,7 +213,7 @@ def _evidence(subject: Subject, found: SweepFindings, opening: Answer) -> list[S
     ]
 
 
-def _ranking(subject: Subject, index: int, block: tables.Block, said: list[Finding]) -> Section:
+def _ranking(subject: Subject, index: int, block: Block, said: list[Finding]) -> Section:
     ranking = subject.table.rankings[index]
     scope = subject.scope(ranking)
     baselines = any(entry.result.baseline for entry in subject.table.standings_of(ranking))
@@ -219,13 +221,13 @@ def _ranking(subject: Subject, index: int, block: tables.Block, said: list[Findi
         subject, ranking
     )
     # Beside the name, these show without scrolling even on a phone.
-    first = ("variant", "verdict", tables.heading(ranking.metric), "test return", "RL's gain")
+    first = ("variant", "verdict", heading(ranking.metric), "test return", "RL's gain")
     rows = [{key: row[key] for key in first if key in row} | row for row in block.rows]
     return Section(
         f"Ranking on {scope}" if scope else "Ranking",
         said,
         [figure] if figure else [],
-        [tables.Block("" if scope else block.title, rows)],
+        [Block("" if scope else block.title, rows)],
         folded=index >= MOST_OPEN,
     )
 
@@ -248,7 +250,7 @@ def _scaling(subject: Subject, findings: SweepFindings) -> list[Section]:
                 "`rlsweep scaling` shows them all.",
             )
             said.append(Finding("more", text, advice, sets=len(found) - MOST_FAMILIES))
-        blocks = tables.scaling_blocks(scaling_rows(family))
+        blocks = scaling_blocks(scaling_rows(family))
         named = [replace(f, name=f.name + against) for f in figures if f]
         sections.append(Section(f"Workers{against}", said, named, blocks, index >= MOST_OPEN))
     return sections

@@ -5,7 +5,7 @@ from collections import Counter
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import flatten, grouped
 from rlsweep.analysis.wording import counted, listing, setting
-from rlsweep.report.tables import Block, block
+from rlsweep.report.blocks import Block, block
 from rlsweep.results.frames import StoredSweep
 
 

@@ -8,6 +8,7 @@ from rlsweep.analysis.scaling.forecast import forecasts
 from rlsweep.analysis.scaling.timing import ceiling, seconds_per_step, throughput
 from rlsweep.analysis.variants import Row
 from rlsweep.analysis.wording import counted, quoted
+from rlsweep.report.blocks import flag_key, variant_marks
 from rlsweep.report.canvas import (
     GREY,
     INK,
@@ -21,7 +22,6 @@ from rlsweep.report.canvas import (
     number_axis,
     quantity,
 )
-from rlsweep.report.tables import flag_key, variant_marks
 
 PHASES = {"sample": "sampling", "learn": "learning", "sync": "sending", "other": "other"}
 

@@ -10,6 +10,7 @@ from rlsweep.analysis.ranking import Ranking
 from rlsweep.analysis.variants import Row, VariantResults, distinct, figure, grouped
 from rlsweep.analysis.wording import is_share, number, percent, score, setting
 from rlsweep.report.baseline_charts import shared_baselines
+from rlsweep.report.blocks import flag_key, variant_marks
 from rlsweep.report.canvas import (
     GREY,
     INK,
@@ -28,7 +29,6 @@ from rlsweep.report.canvas import (
     quantity,
 )
 from rlsweep.report.glossary import column_title
-from rlsweep.report.tables import flag_key, variant_marks
 from rlsweep.spec.metrics import MATCHES, TIMINGS, WHOLE_RUN, column_of, lower_wins
 from rlsweep.spec.settings import RANDOM
 

@@ -12,6 +12,7 @@ from rlsweep.analysis.wording import cell_text
 from rlsweep.errors import InputError
 from rlsweep.report import tables
 from rlsweep.report.answer import answer
+from rlsweep.report.blocks import legend
 from rlsweep.report.plot import plot
 from rlsweep.results.frames import StoredSweep
 
@@ -61,7 +62,7 @@ def notebook_html(stored: StoredSweep) -> str:
         problems=found.problems,
         blocks=blocks,
         most=MOST_ROWS,
-        legend=tables.legend(blocks),
+        legend=legend(blocks),
         **_figure(table),
     )
 

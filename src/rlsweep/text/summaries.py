@@ -15,9 +15,11 @@ from rlsweep.analysis.scaling.rows import check_counts, scaling_rows
 from rlsweep.analysis.summary import SweepFindings
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import Row, VariantResults, variant_results
-from rlsweep.analysis.wording import Cell, quoted
+from rlsweep.analysis.wording import quoted
 from rlsweep.errors import InputError
 from rlsweep.report import tables
+from rlsweep.report.blocks import Block, legend, signs
+from rlsweep.report.scaling_tables import scaling_blocks
 from rlsweep.results.frames import StoredSweep
 from rlsweep.text.closing import Closing, closing, filled, fitted, more_findings
 from rlsweep.text.formats import Format, Output, markdown_text, printable
@@ -82,7 +84,7 @@ def show_scaling(stored: StoredSweep, to: Output, counts: Sequence[int]) -> None
         print(end="\n" if index else "", file=to.out)
         _title(f"Worker counts, compared with {quoted(family.baseline.name)}", to)
         print(file=to.out)
-        _blocks(tables.scaling_blocks(scaling_rows(family, counts)), to, stream)
+        _blocks(scaling_blocks(scaling_rows(family, counts)), to, stream)
         _say(findings(family, counts), stream, to)
     _say(on_batches, stream, to)
 
@@ -127,7 +129,7 @@ def _show_changes(table: Table, to: Output) -> None:
 
 def _show(
     rows: list[Row],
-    blocks: list[tables.Block],
+    blocks: list[Block],
     to: Output,
     columns: Sequence[str],
     results: Sequence[VariantResults] = (),
@@ -148,28 +150,22 @@ def _show(
         _keyed([chosen], to)
 
 
-def _keyed(blocks: list[tables.Block], to: Output) -> None:
+def _keyed(blocks: list[Block], to: Output) -> None:
     """Unless all is asked for, only the signs are explained, as a caption."""
-    if not to.verbose and (key := _signs(blocks)):
+    if not to.verbose and (key := signs(blocks)):
         print(filled(key), file=to.err, flush=True)
     _blocks(blocks, to, to.err if to.verbose else None)
 
 
-def _signs(blocks: list[tables.Block]) -> str:
-    cells = [c for b in blocks for row in b.rows for c in row.values() if isinstance(c, Cell)]
-    shown = {"≥" if sign == "≤" else sign for cell in cells for sign in cell.signs}
-    return " ".join(t.format(policy=blocks[0].policy) for s, t in tables.KEY.items() if s in shown)
-
-
-def _blocks(blocks: list[tables.Block], to: Output, legend_to: TextIO | None) -> None:
+def _blocks(blocks: list[Block], to: Output, legend_to: TextIO | None) -> None:
     for index, block in enumerate(blocks):
         print(end="\n" if index else "", file=to.out)
         if block.title:
             _title(block.title, to)
         to.rows(block.rows)
-    if legend_to and (legend := tables.legend(blocks)):
+    if legend_to and (key := legend(blocks)):
         marked_up = to.format == Format.markdown and legend_to is to.out
-        print(f"\n{markdown_text(legend) if marked_up else filled(legend)}", file=legend_to)
+        print(f"\n{markdown_text(key) if marked_up else filled(key)}", file=legend_to)
 
 
 def _title(text: str, to: Output) -> None:
