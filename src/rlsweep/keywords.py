@@ -59,11 +59,12 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         try:
             return function(*args, **kwargs)
-        except InputError as error:
-            if error.place.startswith("--"):
-                error.place = in_python(error.place).replace("`", "")
-            error.cause, error.remedy = in_python(error.cause), in_python(error.remedy)
-            error.args = error.place, error.cause, error.remedy
+        except InputError as raised:
+            for error in (raised, *raised.others):
+                if error.place.startswith("--"):
+                    error.place = in_python(error.place).replace("`", "")
+                error.cause, error.remedy = in_python(error.cause), in_python(error.remedy)
+                error.args = error.place, error.cause, error.remedy
             raise
 
     return call
