@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 import rlsweep
 from rlsweep import api
 from rlsweep.analysis import remedies
+from rlsweep.analysis.briefs import brief
 from rlsweep.analysis.diagnosis import problems
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import VariantResults
@@ -21,6 +22,7 @@ pytestmark = pytest.mark.slow
 
 GOALS = Path(__file__).parents[1] / "data" / "goal_envs.py"
 LOCK = f"{Path(__file__).parents[2] / 'envs' / 'lock.py'}:Lock"
+MISLEADING = Path(__file__).parents[1] / "data" / "misleading.py"
 SAC = {"algorithm": "sac", "params": {}}
 
 
@@ -68,7 +70,9 @@ def diagnose(tmp_path, monkeypatch):
         experiment["params"] = params | {"normalize_observations": False}
         rlsweep.run(experiment | settings, out=tmp_path, in_process=True)
         stored = open_sweeps([tmp_path])
-        found = {f.kind: str(f) for f in problems(Table.of(stored))}
+        findings = problems(Table.of(stored))
+        found = {f.kind: str(f) for f in findings}
+        assert all(len(brief(f, named=False)) < 79 for f in findings)
         # Format 1 stored no trends, so there they are worked out from the episodes.
         for trial, manifest in stored.manifests.items():
             assert manifest.summary.trends
@@ -119,6 +123,77 @@ def test_a_goal_env_is_pointed_to_hindsight(diagnose, env, size, settings, kind,
 def test_a_schedule_that_outran_the_policy(diagnose):
     found = diagnose(env=LOCK, steps=640, curriculum={"digits": [[0, 1], [128, 10]]})
     assert "`curriculum.lessons`" in found["no_better_than_random"]
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "kind"), [("ppo", "flat_curve"), ("dqn", "no_better_than_random")]
+)
+def test_a_tiny_learning_rate_is_named(diagnose, algorithm, kind):
+    """With PPO the untrained network's greedy actions beat random play."""
+    found = diagnose(
+        env="CartPole-v1", algorithm=algorithm, params={"lr": 1e-6}, steps=4000, seeds=3
+    )
+    assert list(found) == [kind] and ". Try a higher learning rate" in found[kind]
+
+
+@pytest.mark.parametrize("limit", [{}, {"max_episode_steps": 60}])
+def test_a_greedy_policy_that_loops(diagnose, limit):
+    scoring = {"greedy": True, **limit}
+    found = diagnose(env=f"{MISLEADING}:Corridor", max_episode_steps=40, evaluation=scoring)
+    assert list(found) == ["loops"] and "`evaluation.greedy: auto`" in found["loops"]
+
+
+def test_a_good_policy_under_a_shorter_time_limit_does_not_loop(diagnose):
+    short = {"greedy": True, "max_episode_steps": 30}
+    assert "loops" not in diagnose(env="CartPole-v1", params={}, steps=4000, evaluation=short)
+
+
+@pytest.mark.parametrize(
+    ("held_out", "kind"),
+    [
+        ({"evaluation": {"env_config": {"first": 8, "count": 99}}}, "no_transfer"),
+        ({"evaluation": {"env_config": {"count": 16}, "final_episodes": 100}}, "overfitting"),
+        ({"test": {"env_config": {"first": 8}}}, "test_gap"),
+    ],
+)
+@pytest.mark.parametrize("seeds", [1, 3])
+def test_answers_learned_by_heart_are_overfitting(diagnose, held_out, kind, seeds):
+    found = diagnose(env=f"{MISLEADING}:Cards", seeds=seeds, **held_out)
+    assert list(found) == [kind] and "overfitting" in found[kind]
+
+
+def test_no_reward_on_an_env_without_options_gets_the_help_that_fits(diagnose):
+    class Silent(Pedals):
+        def step(self, action):
+            return np.ones(1, np.float32), 0.0, False, False, {}
+
+    found = diagnose(env=Silent, max_episode_steps=10, steps=256, params={"entropy_coeff": 0.05})
+    assert "`params.entropy_coeff: 0.1`" in found["no_reward"]
+    assert "goal" not in found["no_reward"]
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "key", "now"),
+    [
+        ("ppo", "entropy_coeff", 0.05),
+        ("ppo", "entropy_coeff", [[0, 0.2], [1000, 0]]),
+        ("dqn", "epsilon", 0.5),
+        ("dqn", "epsilon", [[0, 1], [900, 0.9], [1000, 0.05]]),
+        ("dqn", "epsilon", [[0, 1], [1000, 0.1]]),
+        ("dqn", "epsilon", [[0, 1], [5000, 0.05]]),
+        ("sac", "noise_correlation", 0.95),
+    ],
+)
+def test_more_exploration_is_at_no_step_less(algorithm, key, now):
+    def levels(value):
+        points = value if isinstance(value, list) else [[0, value]]
+        return np.interp(range(1001), *zip(*points, strict=True))
+
+    settings = {"params": {key: now}}
+    record = VariantRecord.model_construct(settings=settings, algorithm=algorithm, steps=1000)
+    [text] = re.findall("`(.+?)`", remedies.explore(VariantResults(record, [])))
+    rise = levels(YAML(typ="safe").load(text)[f"params.{key}"]) - levels(now)
+    assert rise.min() >= 0 and rise.max() > 0
 
 
 def test_collapse(diagnose):
@@ -180,5 +255,5 @@ def test_each_hint_is_a_setting_that_the_algorithm_takes(algorithm, tmp_path):
         remedies.greedy_gap,
         remedies.nothing_learned,
     ):
-        for text in re.findall("`(.+?)`", hint(result)):
+        for text in re.findall("`(.+?)`", str(hint(result))):
             assert settings(YAML(typ="safe").load(text)) != before

@@ -28,11 +28,9 @@ def test_the_page_leads_through_three_rewards(tmp_path, monkeypatch):
             print(done.output)
             said.append(" ".join(done.output.split()))
     first, second, third, table, *_ = said
-    assert re.search("never saw a reward|got no reward", first) and "exploit" not in first
-    assert "return rose while success fell" in second and not re.search(
-        "never saw|no reward", second
-    )
-    assert not re.search("never saw|no reward|exploit|random policy|collapsed", third)
+    assert "never saw a reward" in first and "exploit" not in first
+    assert "return rose while success fell" in second and "never saw" not in second
+    assert not re.search("never saw|exploit|random policy|collapsed", third)
     assert table.index("dock.py edited") < table.index("verdict") < table.index("exploit")
     assert "never saw" in command_here("table", "results/dock", "--earlier", "-v").output
     assert "final return" not in table and "info.distance" in table

@@ -161,7 +161,7 @@ def test_the_table_names_the_choice_and_a_later_stage_inherits_it(planned, tmp_p
     run_sweep(plan, store, RunOptions(in_process=True), Display())
     table = Table.of(StoredSweep.open(store))
     assert table.results[0].settings["params.normalize_observations"] is False
-    assert "normalize_observations" not in nothing_learned(table.results[0])
+    assert "normalize_observations" not in " ".join(nothing_learned(table.results[0]))
     said = [finding.text for finding in caveats(table)]
     assert any(text.startswith("`algorithm: auto` chose DQN, since") for text in said)
     later = planned(**file | {"steps": "2M"}, algorithm=None, start_from=str(tmp_path / "first"))

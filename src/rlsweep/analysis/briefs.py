@@ -35,14 +35,17 @@ BRIEFS = {
     "rl_ties": "RL and {baseline} tie.",
     "rl_undecided": "No clear winner between RL and {baseline}.",
     "across_envs": "{best.name:quoted} leads across {best.envs} envs.",
-    "recommendation": "Of the worker counts that were run, use {choice.variant.workers}.",
+    "recommendation": "Use {choice:workers}: {speedup:times} as fast as with "
+    "{base.variant.workers}.",
     "grown_batch": "{worst:workers} did worse, most likely from its larger batch.",
     "grown_batch_unproven": "{worst:workers} has a larger batch than {base:workers}.",
     "overlap_lag": "With overlap, {on} ran {speedup:times} as fast.",
-    "no_reward": "{who} got no reward to learn from.",
+    "no_reward": "{who} {no_reward}.",
     "lessons_left": "{who} never reached the curriculum's last lesson.",
     "exploited": "{who} may exploit the reward: return rose while success fell.",
     "collapsed": "{who} learned and then collapsed.",
+    "loops": "{who} got stuck in a loop with greedy actions.",
+    "flat_curve": "{who} had a flat learning curve.",
     "greedy_gap": "{who} scored far lower with greedy actions than in training.",
     "no_transfer": "{who} overfit: nothing carried over to the evaluation env.",
     "overfitting": "{who} may have overfit the training env.",
@@ -52,7 +55,7 @@ BRIEFS = {
     "even_with_random": "{who} did no better than random play.",
     "large_updates": "{who} took updates that are too large.",
     "entropy_collapsed": "{who} stopped exploring early.",
-    "some_reached": "{who} reached the target in only some seeds.",
+    "some_reached": "{variant} reached the target in only {reached} of {total} seeds.",
     "still_improving": "The steps ran out with {who} still improving.",
     "identical_episodes": "{who} played the same episode every time.",
     "split_seeds": "In {variant}, {low} of {total} seeds scored far below the rest.",
@@ -74,6 +77,8 @@ def brief(finding: Finding, named: bool = True) -> str:
         stakes = has_stakes([figures["best"]])
         template = IN_GAMES[finding.kind]
         template += "RL's mean return is {tally.mean_return:number}." if stakes else _OUTCOMES + "."
+    if finding.kind == "recommendation" and figures["choice"] is figures["base"]:
+        template = "More workers do not help {base:workers}."
     if template is None:
         return finding.text
     for name, role in () if named else _ROLES.items():
@@ -87,4 +92,7 @@ def _derived(figures: dict[str, Any]) -> dict[str, Any]:
         who += f" and {counted(len(others), 'other')}"
     elif 0 < figures.get("hit", 0) < figures.get("total", 0):
         who += f", in {figures['hit']} of {figures['total']} seeds,"
-    return {"who": who, "tied_count": len(figures.get("tied", ()))}
+    no_reward = (
+        "got the same return in every episode" if figures.get("value") else "never saw a reward"
+    )
+    return {"who": who, "no_reward": no_reward, "tied_count": len(figures.get("tied", ()))}

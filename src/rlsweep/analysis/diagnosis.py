@@ -9,11 +9,11 @@ from functools import partial
 from statistics import fmean
 
 from rlsweep.algorithms.registry import ALGORITHMS
-from rlsweep.analysis import remedies
+from rlsweep.analysis import evaluation_symptoms, remedies, symptoms
 from rlsweep.analysis.findings import Finding
 from rlsweep.analysis.game_symptoms import GAME_RULES
 from rlsweep.analysis.overfitting import gaps_on_test, training_gap
-from rlsweep.analysis.symptoms import RULES, Case, Seed
+from rlsweep.analysis.symptoms import Case, Seed
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.variants import VariantResults, distinct
 from rlsweep.errors import StorageError
@@ -27,20 +27,29 @@ LEAST_ENTROPY = 0.05
 """In nats. A policy can be down to this before its first report, so that no fall is seen."""
 EARLY = 3
 """The tenths of a run that count as early."""
+RULES = (
+    *(symptoms.no_reward, symptoms.lessons_left, symptoms.exploited, symptoms.collapsed),
+    *(evaluation_symptoms.loops, evaluation_symptoms.greedy_gap, evaluation_symptoms.no_transfer),
+    *(symptoms.no_better_than_random, symptoms.flat_curve, symptoms.some_reached),
+    symptoms.still_improving,
+)
 _OVERFITS = {"no_transfer", "overfitting"}
 EXPLAINED_BY = {
     "no_better_than_random": {
-        *("no_reward", "lessons_left", "exploited", "collapsed", "greedy_gap"),
+        *("no_reward", "lessons_left", "exploited", "collapsed", "greedy_gap", "loops"),
         *_OVERFITS,
     },
+    "flat_curve": {"no_reward", "lessons_left", "collapsed", "no_better_than_random"},
+    "no_transfer": {"loops"},
     "even_with_random": {"no_reward", "lessons_left", "collapsed"},
     "lessons_left": {"no_reward"},
     "still_improving": {"exploited", "no_better_than_random", *_OVERFITS},
-    "overfitting": {"exploited", "collapsed", "no_transfer"},
+    "overfitting": {"exploited", "collapsed", "no_transfer", "loops"},
     "large_updates": _OVERFITS,
-    "greedy_gap": {"exploited"},
+    "loops": {"exploited"},
+    "greedy_gap": {"exploited", "loops"},
     "entropy_collapsed": {"exploited", *_OVERFITS},
-    "identical_episodes": {"no_reward", "lessons_left"},
+    "identical_episodes": {"no_reward", "lessons_left", "loops"},
 }
 NEVER_A_FAULT = {"still_improving", "identical_episodes", "harder_test", "even_with_random"}
 

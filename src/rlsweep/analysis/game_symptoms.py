@@ -58,7 +58,7 @@ def no_better_than_random(case: Case) -> Finding | None:
     advice = remedies.nothing_learned(case.result)
     if any(_beats_random(other) for other in case.baselines if other.name != RANDOM):
         return case.finding("no_better_than_random", text, advice, tally=tally)
-    advice += " But in some games, such as rock-paper-scissors, nothing beats random play."
+    advice.append("But in some games, such as rock-paper-scissors, nothing beats random play.")
     return case.finding("even_with_random", text, advice, tally=tally)
 
 

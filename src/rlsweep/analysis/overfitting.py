@@ -9,7 +9,9 @@ import pandas as pd
 from rlsweep.analysis.baselines import Comparison
 from rlsweep.analysis.findings import Finding
 from rlsweep.analysis.paired import Gains
+from rlsweep.analysis.significance import exceeds
 from rlsweep.analysis.variants import VariantResults
+from rlsweep.results.trends import Moments
 from rlsweep.spec.settings import RANDOM
 
 LEAST_LOSS = 0.1
@@ -32,7 +34,12 @@ def training_gap(comparison: Comparison, result: VariantResults) -> Finding | No
     returns = result.episodes("final_return")["episode_return"]
     expected = returns.index.get_level_values("seed").map(trained).to_numpy(float) - harder
     lost = _gains(comparison, result, "final_return", expected - returns)
-    if not lost or not _significant(lost, result.level / len(comparison.contenders)):
+    tests = len(comparison.contenders)
+    if lost and lost.seeds == 1:
+        is_real = exceeds(gaps := _moments(expected - returns, lost), Moments(gaps.n, 0, 0), tests)
+    else:
+        is_real = bool(lost and _significant(lost, result.level / tests))
+    if not is_real:
         return None
     return Finding(
         "overfitting",
@@ -101,8 +108,10 @@ def _fell(comparison: Comparison, rule: VariantResults | None, scale: float, lea
     a = _gains(comparison, leader, "best_return", before)
     b = _gains(comparison, leader, "test_return", after)
     drops = (before.groupby("seed").mean() - after.groupby("seed").mean()).dropna()
-    if a is None or b is None or len(drops) < 2:
+    if a is None or b is None or drops.empty:
         return False
+    if len(drops) == 1:
+        return bool(drops.iloc[0] > least) and exceeds(_moments(before, a), _moments(after, b))
     # A seed's skill is in both of its scores and cancels. The two envs' episodes add their noise.
     fall = replace(
         a,
@@ -114,6 +123,11 @@ def _fell(comparison: Comparison, rule: VariantResults | None, scale: float, lea
         shared=a.shared + b.shared,
     )
     return fall.mean > least and _significant(fall, leader.level)
+
+
+def _moments(values: pd.Series, gains: Gains) -> Moments:
+    """One seed is tested on its episodes, of which those that repeat count once."""
+    return Moments(gains.episodes, float(values.mean()), float(values.var()))
 
 
 def _significant(fall: Gains, level: float) -> bool:

@@ -3,9 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.analysis.variants import VariantResults
 from rlsweep.analysis.wording import listing, quoted, setting
+
+USUAL_LR = 3e-4
+TINY_LR = 1e-5
 
 
 def more_steps(result: VariantResults) -> str:
@@ -31,21 +36,44 @@ def explore(result: VariantResults) -> str:
             coefficient = max(value for _, value in coefficient)
         change = f"params.entropy_coeff: {max(0.01, 2 * coefficient):g}"
     elif "epsilon" in takes:
-        epsilon = settings.get("params.epsilon", 0.05)
-        last = epsilon[-1][1] if isinstance(epsilon, list) else epsilon
-        change = f"params.epsilon: [[0, 1], [{result.variant.steps}, {max(0.1, last):g}]]"
+        epsilon = _more_epsilon(settings.get("params.epsilon", 0.05), result.variant.steps)
+        change = f"params.epsilon: {epsilon}"
     else:
         correlation = settings.get("params.noise_correlation", 0)
         change = f"params.noise_correlation: {max(0.9, (1 + correlation) / 2):g}"
     return f"more exploration, `{change}`"
 
 
-def no_reward(result: VariantResults, baselines: Sequence[VariantResults], value: float) -> str:
+def _more_epsilon(epsilon: Any, steps: int) -> str:
+    """A fall over the whole run or, if that would be less at any step, twice the epsilon."""
+    points = epsilon if isinstance(epsilon, list) else [[0, epsilon]]
+    last = max(0.1, points[-1][1])
+    slower: list[Any] = [[0, 1], [steps, last]]
+    at = [0, steps, *(step for step, _ in points if step < steps)]
+    rises = np.interp(at, *np.transpose(slower)) - np.interp(at, *np.transpose(points))
+    if min(rises) < -1e-9 or max(rises) < 1e-9:
+        slower = [[step, min(1, max(0.1, 2 * value))] for step, value in points]
+    return f"[{', '.join(f'[{step}, {value:g}]' for step, value in slower)}]"
+
+
+def larger_updates(result: VariantResults) -> str | None:
+    """Where the learning rate is too low for anything to be learned."""
+    lr = result.settings.get("params.lr", USUAL_LR)
+    peak = max(value for _, value in lr) if isinstance(lr, list) else lr
+    return f"a higher learning rate, `params.lr: {USUAL_LR}`" if peak <= TINY_LR else None
+
+
+def no_reward(
+    result: VariantResults, baselines: Sequence[VariantResults], value: float
+) -> list[str]:
     """The help that fits, less any that is in use. ``value`` is what every episode returned."""
     settings, facts = result.variant.settings, _facts(result)
-    helps = [_hindsight(result, facts)]
-    if not settings.get("demonstrations"):
-        helps.append(_demonstrations(result, baselines, value))
+    wanted = not settings.get("demonstrations")
+    rule = _better_baseline(result, baselines, value) if wanted else None
+    # What is known to be at hand comes first.
+    helps = [_hindsight(result, facts), rule, f"reward progress, or try {explore(result)}"]
+    if wanted and not rule:
+        helps.append("start from an expert's function or recorded episodes, with `demonstrations:`")
     if settings.get("curriculum"):
         helps.append("make the first lesson easier")
     else:
@@ -56,14 +84,8 @@ def no_reward(result: VariantResults, baselines: Sequence[VariantResults], value
             if options
             else "give the env an attribute that makes it easier, for a `curriculum:` to set"
         )
-    if not facts.get("is_goal_env"):
-        helps.append(
-            "if the task is to reach a goal, make it a goal env, with achieved_goal and "
-            "desired_goal in a Dict observation and a compute_reward method, for hindsight replay"
-        )
-    helps.append(f"failing that, reward progress towards the goal, or try {explore(result)}")
-    first, *others, last = filter(None, helps)
-    return " ".join(map(_sentence, [first, *(f"or {other}" for other in others), last]))
+    first, *others = filter(None, helps)
+    return list(map(_sentence, [first, *(f"or {other}" for other in others)]))
 
 
 def _sentence(text: str) -> str:
@@ -81,16 +103,16 @@ def _hindsight(result: VariantResults, facts: dict[str, Any]) -> str | None:
     return f"it is a goal env, so use hindsight replay, with `{change}`"
 
 
-def _demonstrations(
+def _better_baseline(
     result: VariantResults, baselines: Sequence[VariantResults], value: float
-) -> str:
+) -> str | None:
     sources = result.variant.settings.get("baselines") or {}
     for baseline in baselines:
         source, score = sources.get(baseline.name), baseline.mean("final_return")
         if isinstance(source, str) and ".py:" in source and score is not None and score > value:
             name = quoted(baseline.name)
             return f"start from the baseline {name}, which does better: `demonstrations: {source}`"
-    return "start from an expert's function or recorded episodes, with `demonstrations:`"
+    return None
 
 
 def lessons_left(result: VariantResults) -> str:
@@ -104,7 +126,7 @@ def _facts(result: VariantResults) -> dict[str, Any]:
     return dict(env.recipe.get("facts", {})) if env else {}
 
 
-def nothing_learned(result: VariantResults) -> str:
+def nothing_learned(result: VariantResults) -> list[str]:
     """Inputs and rewards of the wrong scale stop learning, however long it runs."""
     keys = ["params.normalize_observations", "params.normalize_rewards"]
     if result.settings.get("network"):  # It gets its observations as they are.
@@ -114,13 +136,13 @@ def nothing_learned(result: VariantResults) -> str:
     off = [f"`{key}: true`" for key in chosen if result.settings.get(key) is False]
     first = f"{' and '.join(off)}; failing that, " if off else ""
     advice = f"{first}{more_steps(result)}, or {explore(result)}."
+    higher = larger_updates(result)
     # Random play meets a goal now and then, which is too seldom to learn from.
-    if hindsight := _hindsight(result, _facts(result)):
-        return f"{_sentence(hindsight)} Or try {advice}"
+    helps = [higher and f"try {higher}", _hindsight(result, _facts(result))]
     if (curriculum := result.variant.settings.get("curriculum")) and "lessons" not in curriculum:
-        outrun = "The schedule may outrun the policy; `curriculum.lessons` waits for it."
-        return f"{outrun} Or try {advice}"
-    return f"Try {advice}"
+        helps.append("the schedule may outrun the policy; `curriculum.lessons` waits for it")
+    causes = [_sentence(text) for text in helps if text]
+    return [*causes, f"{'Or try' if causes else 'Try'} {advice}"]
 
 
 def greedy_gap(result: VariantResults) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.analysis import remedies
 from rlsweep.analysis.findings import Finding
 from rlsweep.analysis.significance import exceeds
@@ -40,7 +41,13 @@ class Case:
     baselines: Sequence[VariantResults] = ()
 
     def finding(
-        self, kind: str, text: str, advice: str, hit: Sequence[Seed] = (), /, **figures: Any
+        self,
+        kind: str,
+        text: str,
+        advice: str | Sequence[str],
+        hit: Sequence[Seed] = (),
+        /,
+        **figures: Any,
     ) -> Finding:
         """``text`` follows the variant's name. Figures are of the first seed that is ``hit``."""
         among = "in {hit} of {total} seeds; " * (len(self.seeds) > 1) + "in seed {seeds[0]}"
@@ -122,9 +129,11 @@ def exploited(case: Case) -> Finding | None:
         "seems to exploit its reward: return rose while success fell ({among}, return went from "
         "{returns[0]:number} to {returns[1]:number} and success from {success[0]:percent} to "
         "{success[1]:percent}).",
-        "Change the reward so that success pays more than anything that can be repeated. "
-        f"`rlsweep evaluate DIR --trial {hit[0].trial['trial']} --checkpoint last --video "
-        "run.gif` shows what it does, if the env renders.",
+        [
+            "Change the reward so that success pays more than anything that can be repeated.",
+            f"`rlsweep evaluate DIR --trial {hit[0].trial['trial']} --checkpoint last --video "
+            "run.gif` shows what it does, if the env renders.",
+        ],
         hit,
         returns=(before.returns.mean, last.returns.mean),
         success=(before.success_rate or 0, last.success_rate or 0),
@@ -139,7 +148,7 @@ def collapsed(case: Case) -> Finding | None:
         high, last, final = peak(seed).returns, seed.parts[-1].returns, seed.trends.final
         halfway = (case.floor(seed) + high.mean) / 2
         recovered = case.result.scored_as_trained and final is not None and final.mean > halfway
-        start = _random(case.result.training_random_return, seed) or seed.parts[0].returns
+        start = random_play(case.result.training_random_return, seed) or seed.parts[0].returns
         return (
             last.mean < halfway
             and not recovered
@@ -153,68 +162,40 @@ def collapsed(case: Case) -> Finding | None:
         "collapsed",
         "learned and then collapsed ({among}, training return reached {peak.returns.mean:number} "
         "by {peak.env_steps:,} steps and ended at {last:number}).",
-        f"Try {remedies.smaller_updates(case.result)}. Its best policy, from before the fall, is "
-        "saved too.",
+        [
+            f"Try {remedies.smaller_updates(case.result)}.",
+            "Its best policy, from before the fall, is saved too.",
+        ],
         hit,
         peak=peak(hit[0]),
         last=hit[0].parts[-1].returns.mean,
     )
 
 
-def greedy_gap(case: Case) -> Finding | None:
-    def short(seed: Seed) -> bool:
-        trained, final = seed.parts[-1].returns, seed.trends.final
-        gain = trained.mean - case.floor(seed)
-        # Near a random policy's return, half of the gain is next to nothing.
-        learned = seed.rose or gain > trained.variance**0.5
-        far = final is not None and final.mean < trained.mean - gain / 2
-        return bool(learned and far and final and exceeds(trained, final, len(case.seeds)))
+def flat_curve(case: Case) -> Finding | None:
+    """An untrained network's top action can beat random play by luck, so this goes by training."""
+    result = case.result
 
-    if not case.result.scored_as_trained:
+    def flat(seed: Seed) -> bool:
+        last, start = seed.parts[-1].returns, random_play(result.training_random_return, seed)
+        # Short episodes end first, so even an untrained policy's return may rise a little.
+        spread = max(last.variance, seed.parts[0].returns.variance) ** 0.5
+        return bool(start and last.mean - case.floor(seed) <= spread and not exceeds(last, start))
+
+    # Exploration can hide what an off-policy learner has learned.
+    if ALGORITHMS[result.variant.algorithm].off_policy and not remedies.larger_updates(result):
         return None
-    greedy = [seed for seed in case.seeds if case.result.actions_of(seed.trial) == "greedy"]
-    if not (hit := [s for s in greedy if s.parts and not case.solved(s) and short(s)]):
-        return None
-    return case.finding(
-        "greedy_gap",
-        "scores far lower when it always takes its top action (greedy evaluation) than in "
-        "training ({among}, {final:number} against {trained:number}).",
-        remedies.greedy_gap(case.result),
-        hit,
-        final=hit[0].trial["final_return"],
-        trained=hit[0].parts[-1].returns.mean,
-    )
-
-
-def no_transfer(case: Case) -> Finding | None:
-    """It learned the env that it trained on, and shows none of that on the env that scores it."""
-    result, random = case.result, case.result.random_return
-
-    def learned(seed: Seed) -> bool:
-        start = _random(result.training_random_return, seed)
-        return seed.rose or bool(start and exceeds(seed.parts[-1].returns, start, len(case.seeds)))
-
-    def carried_over(seed: Seed) -> bool:
-        final, base = seed.trends.final, result.random_play or _random(random, seed)
-        return case.solved(seed) or bool(final and base and exceeds(final, base, len(case.seeds)))
-
-    if result.scored_as_trained or random is None:
-        return None
-    hit = [s for s in case.seeds if s.parts and s.trends.final and learned(s)]
-    hit = [seed for seed in hit if not carried_over(seed)]
-    if not hit or (any(map(carried_over, case.seeds)) and 2 * len(hit) <= len(case.seeds)):
+    if not all(len(seed.parts) > 1 and not case.solved(seed) and flat(seed) for seed in case.seeds):
         return None
     return case.finding(
-        "no_transfer",
-        "is overfitting: what it learned does not carry over to the evaluation env ({among}, "
-        "training return rose from {first:number} to {last:number}, while in evaluation it scores "
-        "{final:number} and random play {random:number}).",
-        "Train on more varied episodes, or on ones more like those of the evaluation env.",
-        hit,
-        first=case.floor(hit[0]),
-        last=hit[0].parts[-1].returns.mean,
-        final=hit[0].trial["final_return"],
-        random=random,
+        "flat_curve",
+        "has a flat learning curve ({among}, training return went from {first:number} to "
+        "{last:number}, and random play gets {random:number}), so its score may be luck.",
+        remedies.nothing_learned(result),
+        case.seeds,
+        first=case.seeds[0].parts[0].returns.mean,
+        last=case.seeds[0].parts[-1].returns.mean,
+        random=result.training_random_return,
     )
 
 
@@ -238,7 +219,7 @@ def no_better_than_random(case: Case) -> Finding | None:
             mean=mean,
             random=random,
         )
-    baselines = [result.random_play or _random(random, seed) or score for seed, score in scored]
+    baselines = [result.random_play or random_play(random, seed) or score for seed, score in scored]
     if any(exceeds(score, base) for (_, score), base in zip(scored, baselines, strict=True)):
         return None
     if mean > random and any(seed.rose for seed in case.seeds):
@@ -299,19 +280,6 @@ def still_improving(case: Case) -> Finding | None:
     )
 
 
-RULES = (
-    no_reward,
-    lessons_left,
-    exploited,
-    collapsed,
-    greedy_gap,
-    no_transfer,
-    no_better_than_random,
-    some_reached,
-    still_improving,
-)
-
-
 def _stuck(case: Case, seed: Seed) -> bool:
     trends, target = seed.trends, case.result.variant.target_return
     if trends.final is None or trends.timeout_rate < 0.9 or not case.result.scored_as_trained:
@@ -321,7 +289,7 @@ def _stuck(case: Case, seed: Seed) -> bool:
     return can_end and better is not None and trends.final.mean < min(better, 1e-9)
 
 
-def _random(mean: float | None, seed: Seed) -> Moments | None:
+def random_play(mean: float | None, seed: Seed) -> Moments | None:
     """Random play, with the spread of the first training episodes standing in for its own."""
     if mean is None or not seed.parts:
         return None

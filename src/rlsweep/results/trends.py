@@ -31,6 +31,8 @@ class Part(Record):
     env_steps: int
     returns: Moments
     success_rate: float | None = None
+    timeout_rate: float | None = None
+    """The share that the time limit ended. Older folders do not say."""
 
 
 class Trends(Record):
@@ -42,7 +44,10 @@ class Trends(Record):
     final: Moments | None = None
     best: Moments | None = None
     timeout_rate: float = 0.0
-    """The share of the final episodes that were as long as the truncated ones of training."""
+    """The share of the final episodes that were as long as the truncated ones of training.
+
+    If none was truncated, the longest final ones count, where they outlast all of training.
+    """
     identical: bool = False
     """Whether the final episodes were all one and the same."""
     health: dict[str, list[float | None]] = Field(default_factory=dict)
@@ -68,10 +73,13 @@ def trends_of(read: Reader, env_steps: int) -> dict[str, Any]:
             "terminated": bool(terminated.any()),
         }
     if len(scored) and len(final := scored[scored["kind"] == "final"]):
+        lengths = final["episode_length"]
+        if len(episodes) and lengths.max() > episodes["episode_length"].max():
+            time_limit = min(time_limit, lengths.max())
         found |= {
             "final": _moments(final["episode_return"].to_numpy(float)),
             "best": _moments(scored["episode_return"][scored["kind"] == "best"].to_numpy(float)),
-            "timeout_rate": (final["episode_length"] >= time_limit).mean(),
+            "timeout_rate": (lengths >= time_limit).mean(),
             "identical": len(final) > 1 and _identical(final, scored),
         }
     return Trends(**found).model_dump(mode="json", exclude_defaults=True)
@@ -109,11 +117,13 @@ def _parts(episodes: pd.DataFrame, env_steps: int) -> list[Part]:
     firsts = np.unique(episodes["env_index"].to_numpy(), return_index=True)[1]
     count = int(np.clip(env_steps // max(1, steps[firsts].max()), 1, PARTS))
     index, hits = _part_index(steps, env_steps, count), successes(episodes)
+    timeouts = ~episodes["terminated"].to_numpy(bool)
     return [
         Part(
             env_steps=start + round((part + 1) * env_steps / count),
             returns=moments,
             success_rate=None if hits is None else round(hits[index == part].mean(), 4),
+            timeout_rate=round(timeouts[index == part].mean(), 4),
         )
         for part in range(count)
         if (moments := _moments(returns[index == part]))
