@@ -5,6 +5,7 @@ child process that films.
 """
 
 import base64
+import ctypes
 import io
 import math
 import os
@@ -31,6 +32,8 @@ from rlsweep.networks.policy_file import read_policy
 
 MOST_FRAMES, MOST_TRACED_STEPS, MOST_SERIES = 100, 200, 6
 LONGEST_SIDE, MOST_LINES, MOST_COLUMNS = 400, 60, 200
+MOST_CHARACTERS = 16_000
+"""In a frame, with its colour codes."""
 _HEADLESS = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy", "MPLBACKEND": "agg"}
 
 
@@ -193,13 +196,16 @@ def headless(call: Callable[[], Record]) -> Record:
     os.environ.update(_HEADLESS)
     for name in ("DISPLAY", "WAYLAND_DISPLAY"):
         os.environ.pop(name, None)
+    with suppress(OSError):  # On Linux, MuJoCo's default needs a display.
+        ctypes.CDLL("libEGL.so.1")
+        os.environ.setdefault("MUJOCO_GL", "egl")
     for stream in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     return call()
 
 
 def _cropped(text: str) -> str:
-    lines = text.expandtabs().strip("\n").splitlines()[:MOST_LINES]
+    lines = text[:MOST_CHARACTERS].expandtabs().strip("\n").splitlines()[:MOST_LINES]
     return "\n".join(line if "\x1b" in line else line[:MOST_COLUMNS] for line in lines)
 
 

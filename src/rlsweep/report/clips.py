@@ -7,6 +7,7 @@ from typing import Any
 from jinja2.utils import htmlsafe_json_dumps
 
 from rlsweep.analysis.leaders import MOST_LEADERS, LeadingTrial, leading_trials
+from rlsweep.analysis.variants import Row
 from rlsweep.analysis.wording import counted, number, quoted
 from rlsweep.report.canvas import (
     PALETTE,
@@ -159,10 +160,13 @@ def _runs(text: str) -> Runs:
     if "\x1b" not in text:
         return [(text, "")]
     from rich.console import Console
+    from rich.style import Style
     from rich.text import Text
 
     parts = Text.from_ansi(text).render(Console())
-    return [(part.text, part.style.get_html_style() if part.style else "") for part in parts]
+    styles = ((part.text, part.style or Style()) for part in parts)
+    # A terminal's text is light, so its backgrounds are dark.
+    return [(text, "color: white; " * bool(s.bgcolor) + s.get_html_style()) for text, s in styles]
 
 
 def _figure(trace: Trace, note: str) -> Figure:
@@ -177,14 +181,15 @@ def _figure(trace: Trace, note: str) -> Figure:
 
 
 def _panel(last: int, title: str, series: dict[str, dict[int, float]], discrete: bool) -> Spec:
-    rows = [
+    rows: list[Row] = [
         {"x": step, "y": float(f"{value:.4g}"), "of": name}
         for name, values in series.items()
         for step, value in values.items()
     ]
-    whole_numbers = {"tickMinStep": 1, "format": "d"}
-    x = quantity("x", "Step", whole_numbers, domain=[0, last], nice=False)
-    y = quantity("y", title, whole_numbers if discrete else number_axis(), padding=8)
+    x = quantity("x", "Step", number_axis(tickCount=min(5, last)), domain=[0, last], nice=False)
+    taken = sorted({row["y"] for row in rows})
+    ticks = {"values": taken, "format": "d"} if discrete and len(taken) <= 10 else number_axis()
+    y = quantity("y", title, ticks, padding=8)
     key = {} if len(series) > 1 else {"legend": None}
     colour = colours("of", dict(zip(series, PALETTE, strict=False)), **key)
     mark: Spec = {"type": "line", "strokeWidth": 1.5, "point": last <= 40}
