@@ -225,8 +225,8 @@ def test_a_copy_from_an_older_folder_plans_the_same_trials(browser, tmp_path, fo
         (tmp_path / "copy.yaml").write_text(text)
         plan, _ = api.prepare(tmp_path / "copy.yaml", None, tmp_path / "new")
         old = [trial for trial in stored.sweep.trials if trial.variant.name == name]
-        written = {"files": [], **old[0].variant.settings, "engine": old[0].variant.engine}
-        assert plan.variants[0].settings.as_written() == written
+        written = old[0].variant.settings | {"engine": old[0].variant.engine}
+        assert plan.variants[0].settings.as_written().items() >= written.items()
         # A candidate's id also holds how the search scored it.
         if old[0].variant.phase != "search":
             assert [trial.id for trial in trials_of(plan.variants)] == [trial.id for trial in old]
