@@ -18,6 +18,8 @@ from synthetic import MARKUP, Variant, write_sweep
 
 import rlsweep
 from rlsweep.cluster.submitted import SubmittedJob
+from rlsweep.envs.loading.reads import recording
+from rlsweep.envs.watchdog import Watch
 from rlsweep.report import live, page, server
 from rlsweep.results.folder import Folder
 from rlsweep.results.lease import lease
@@ -95,6 +97,13 @@ def test_a_strangers_folder_is_only_read(tmp_path):
     with rlsweep.watch(folder) as watching:
         assert [ask(watching.url, name)[0] for name in ("", "progress", "report")] == [200] * 3
     assert files() == before
+
+
+def test_what_it_reads_while_an_env_loads_is_not_that_envs_data(tmp_path):
+    write_sweep(tmp_path, [Variant("a", **FEW)])
+    with rlsweep.watch(tmp_path) as watching, recording(Watch(None)) as reads:
+        assert "2 finished" in ask(watching.url, "progress")[1]
+    assert [path for path in reads.read if path.is_relative_to(tmp_path)] == []
 
 
 def test_it_waits_for_a_folder_and_says_how_its_run_stands(tmp_path, clock):

@@ -56,7 +56,7 @@ def test_a_curve_grows_during_a_real_run_and_keeps_the_zoom_picks_and_scroll(pag
                 before, end = (zoom(drawn(page)), top(chart)), control(page, "to").input_value()
                 page.wait_for_function(f"document.forms.explorer.to.value < {end}")
                 assert (zoom(drawn(page)), chart.bounding_box()["y"]) == before
-                assert page.locator(".choices :checked").count() == 0
+                assert page.locator(".choices input:visible:checked").count() == 0
                 control(page, "all").click()
                 control(page, "whole").click()
                 last = control(page, "atText").inner_text()

@@ -3,12 +3,14 @@
 import hashlib
 import secrets
 import sys
+import threading
 from collections.abc import Callable, Mapping
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any
 
+from rlsweep.envs.loading.reads import OWN_THREAD
 from rlsweep.errors import InputError, RlsweepError
 from rlsweep.redaction import masked_text
 
@@ -57,6 +59,11 @@ def listen(pages: Mapping[str, Callable[[], str]], port: int | None) -> PageServ
 class _Handler(BaseHTTPRequestHandler):
     server: PageServer
     timeout = 60
+
+    def setup(self) -> None:
+        # A run in this process would take the results that we read for its env's data files.
+        threading.current_thread().name = OWN_THREAD
+        super().setup()
 
     def do_GET(self) -> None:
         # Another site can point its own name at this machine, but its requests carry that name.

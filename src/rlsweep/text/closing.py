@@ -84,6 +84,8 @@ def _commands(table: Table, doubts: set[str], python: bool) -> Iterator[str]:
         if doubts & {"unfinished", "unscored"} or leader is None:
             if not any(result.count("running") for result in table.results):
                 yield "run the experiment again, which does only what is missing."
+            elif not python:
+                yield f"rlsweep watch {shlex.quote(short_path(store.folder.location))}"
             return
         env = stored.sweep.envs.get(leader.variant.env_key)
         takes_turns = leader.is_game and env and env.recipe.get("facts", {}).get("turn_based")

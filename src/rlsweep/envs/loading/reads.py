@@ -14,6 +14,8 @@ from typing import Any
 from rlsweep.envs.subprocess_env.server import OPENING, opened_file
 from rlsweep.envs.watchdog import Watch, busy_watch
 
+OWN_THREAD = "rlsweep-own"
+"""The name for a thread of ours that may start, and open files, while an env is being loaded."""
 _WRITING = os.O_WRONLY | os.O_APPEND | os.O_TRUNC | os.O_EXCL
 
 # While an env is being loaded: its watch, and the threads that are not the env's.
@@ -80,9 +82,8 @@ def _install_hook() -> None:
 
 
 def _on_event(event: str, args: tuple[Any, ...]) -> None:
-    if event not in OPENING:
+    if event not in OPENING or (thread := threading.current_thread()).name == OWN_THREAD:
         return
-    thread = threading.current_thread()
     watch = busy_watch() or next((w for w, earlier in _loading if thread not in earlier), None)
     if watch and watch.on_open and (opened := opened_file(event, args)):
         watch.on_open(Path(opened[0]), opened[1])
