@@ -50,7 +50,8 @@ def test_it_keeps_its_candidates_whatever_optuna_would_propose(folder, jobs, mon
 
 def test_stops_before_anything_had_learned_are_pointed_out(folder, jobs, capsys):
     rerun(folder)
-    assert "stopped at 22 steps, before the training return" in capsys.readouterr().err
+    # The first rung is at 22 steps, but a round takes 64.
+    assert "stopped at 64 steps, before the training return" in capsys.readouterr().err
     assert read_search(Store(folder)).blind_stops == [22, 64]
 
 

@@ -155,7 +155,11 @@ def _describe(search: Search, settings: Settings) -> str:
     return (
         f"a {options.method.replace('tpe', 'TPE')} search of {options.candidates} candidates"
         + f" on {counted(len(settings.seeds), 'seed')}"
-        + (f", with the weaker ones stopped at {stops} steps" if stops else "")
+        + (
+            f", with the weaker ones stopped after the rounds that reach {stops} steps"
+            if stops
+            else ""
+        )
         + f"; then the top {options.confirm.top} and your own settings (the baseline) on "
         + (f"{search.auto_seeds.min} to " if search.auto_seeds else "")
         + f"{len(fresh_seeds(search, settings))} fresh seeds"

@@ -181,7 +181,8 @@ class SearchRun:
         if missing := [
             StoredTrial(t, manifests[t.id]) for t in trials if rung not in manifests[t.id].stops
         ]:
-            self._run.display.note(f"{who}: training {len(candidates)} of them to {rung:,} steps.")
+            count = len(candidates)
+            self._run.display.note(f"{who}: training {count} of them to at least {rung:,} steps.")
             self._run.train(missing, rung)
             self._run.require_stored(trials, lambda manifest: rung in manifest.stops)
             manifests = store.manifests([trial.id for trial in trials])
