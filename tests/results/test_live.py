@@ -1,5 +1,6 @@
 import math
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -29,7 +30,7 @@ from rlsweep.results.records import SweepRecord
 from rlsweep.results.store import Store
 from rlsweep.results.writer import TrialWriter
 from rlsweep.sweep import progress as terminal
-from rlsweep.sweep.messages import Progress
+from rlsweep.sweep.messages import Progress, Restarting
 from rlsweep.training.attempt import Attempt
 
 
@@ -179,12 +180,26 @@ def test_states_and_time_left_are_those_of_the_terminal(tmp_path, monkeypatch):
             display.update(Progress(ids[3], int(steps * share), 7.0))
         ProgressWriter(store).show(display.record())
         during = wait_for(lambda: (found := read()).seconds_left and found, "the progress")
-        assert [t.state for t in during.trials] == ["finished", "failed", "waiting", "running"]
+        assert [t.state for t in during.trials] == ["finished", "failed", "pending", "running"]
         assert (during.seconds_left, during.trials[3].seconds_left) == pytest.approx((60, 20))
         assert (during.trials[3].env_steps, during.trials[3].recent_return) == (steps // 2, 7)
         run_on(tmp_path)
         assert read().seconds_left is None
     assert [t.state for t in read().trials] == ["finished", "failed", "stopped", "stopped"]
+
+
+def test_a_restart_adds_steps_to_the_time_left_but_leaves_the_pace(tmp_path, monkeypatch):
+    display, clock = terminal.Display(), SimpleNamespace(monotonic=lambda: now)
+    display.expect([make_job(tmp_path, {"steps": 1000})], {"trial": 0})
+    monkeypatch.setattr(terminal, "time", clock)
+    now = 0
+    display.update(Progress("trial", 100, None))
+    now = 5
+    display.update(Progress("trial", 600, None))
+    display.update(Restarting("trial", "its worker died."))
+    assert display.record().running == {}
+    display.update(Progress("trial", 200, None))
+    assert display.record().seconds_left == pytest.approx(8)
 
 
 def test_the_version_changes_with_rows_and_the_run_but_not_the_report(tmp_path):

@@ -31,11 +31,11 @@ class Countdown:
         if self._began is None:
             self._began = time.monotonic()
         else:
-            self._steps_timed += env_steps
+            self._steps_timed += max(0, env_steps)  # Steps that a restart lost still took time.
         self.steps_left -= env_steps
 
     def seconds_left(self) -> float | None:
-        if self._began is None or self._steps_timed <= 0 or self.steps_left <= 0:
+        if self._began is None or not self._steps_timed or self.steps_left <= 0:
             return None
         return (time.monotonic() - self._began) / self._steps_timed * self.steps_left
 
@@ -95,6 +95,7 @@ class Display:
             self.running[message.trial] = trial
             self._show_running(trial)
         elif isinstance(message, Restarting):
+            self.running.pop(message.trial, None)
             self.note(f"{trial.label} restarts from its checkpoint: {message.cause}")
         else:
             self.ended += 1
