@@ -15,12 +15,13 @@ from synthetic import Variant, grid, puzzle, search, worker_study, write_sweep
 from typer.main import get_command
 
 from rlsweep.analysis.briefs import brief
+from rlsweep.analysis.diagnosis import EXPLAINED_BY, NEVER_A_FAULT
 from rlsweep.analysis.summary import SweepFindings
 from rlsweep.analysis.table import Table
 from rlsweep.cli.main import app
 from rlsweep.results.versions import open_sweeps
 from rlsweep.text import summaries
-from rlsweep.text.closing import closing
+from rlsweep.text.closing import WORST_FIRST, closing
 from rlsweep.text.formats import Format, Output
 from rlsweep.view import Results
 
@@ -41,6 +42,11 @@ VARIANTS = {
     "all failed": [Variant("ppo", seeds=(0,), statuses={0: "failed"})],
     "batches": puzzle(),
     "workers": worker_study([0, 1, 2, 4], cores=2, resumed=True, **FEW),
+    "two studies": [
+        replace(v, name=f"{v.name} {env}", env=env, sample_s=cost)
+        for env, cost in {"cheap": 1e-6, "costly": 1e-3}.items()
+        for v in worker_study([0, 2], **FEW)
+    ],
     "envs": [replace(v, name=f"{v.name} {e}", env=e) for e in "ABCD" for v in GRID[2:5]],
     "long names": [replace(v, name=v.name + " hiddens=[256,256]" * 9) for v in TROUBLED],
     "wide names": [replace(v, name=v.name + "学习率" * 15) for v in TROUBLED],
@@ -143,6 +149,16 @@ def test_what_puts_the_figures_in_doubt_is_never_left_out(tables, kind, width, m
 def test_the_verdict_the_worst_problem_and_the_next_command_are_there(tables, kind, expected):
     text = words(after_table(tables[kind]))
     assert [part for part in expected if part not in text] == [], text
+
+
+def test_of_several_worker_studies_the_largest_gain_is_given(tables):
+    text = words(after_table(tables["two studies"]))
+    assert '"workers=2 costly"' in text and "times" in text and "workers=0 cheap" not in text
+
+
+def test_every_fault_has_a_rank():
+    kinds = {*EXPLAINED_BY, *(kind for causes in EXPLAINED_BY.values() for kind in causes)}
+    assert kinds - NEVER_A_FAULT <= set(WORST_FIRST)
 
 
 def test_the_next_command_can_be_pasted(tables, monkeypatch):

@@ -27,8 +27,9 @@ MOST_LINES = 8
 WIDEST_PROSE = 100
 WORST_FIRST = (
     *("exploited", "no_reward", "lessons_left", "no_transfer", "test_gap", "overfitting"),
-    *("large_updates", "collapsed", "greedy_gap", "entropy_collapsed", "no_better_than_random"),
-    *("below_clone", "some_reached", "split_seeds", "no_episodes"),
+    *("grown_batch", "large_updates", "collapsed", "loops", "greedy_gap", "entropy_collapsed"),
+    *("no_better_than_random", "flat_curve", "below_clone", "some_reached", "split_seeds"),
+    "no_episodes",
 )
 """Causes come before their symptoms. Any other kind of problem is no fault, and follows these."""
 HARMLESS = ("identical", "chosen_algorithm", "inexact", "more_split_seeds")
@@ -61,17 +62,22 @@ def closing(found: SweepFindings, python: bool = False) -> Closing:
         place = (*WORST_FIRST, problem.kind).index(problem.kind)
         return place == len(WORST_FIRST), leaders.isdisjoint(problem.subjects), place
 
-    problems = [*found.problems, *(f for f in found.caveats if f.kind in WORST_FIRST)]
+    problems = found.problems + [
+        f for f in found.caveats + found.headlines if f.kind in WORST_FIRST
+    ]
     doubts = [f for f in found.caveats if f.kind not in (*WORST_FIRST, *HARMLESS)]
     firsts = [*found.baselines[:1], *(found.across_envs or found.verdicts)[:1]]
+    # Each set of worker counts has its own advice. That which gains the most is the news.
+    counts = [finding for finding in found.headlines if finding.kind == "recommendation"]
+    lesser = sorted(counts, key=lambda finding: -finding.figures["speedup"])[1:]
     further = [*found.verdicts, *found.baselines, *found.what_mattered, *found.headlines]
     further += [*found.effects, *found.games, *found.demonstrations, *earlier_trials(table)]
     return Closing(
         verdicts=firsts,
         doubts=doubts,
         problems=sorted(problems, key=rank),
-        further=[finding for finding in further if finding not in firsts],
-        unsaid=[finding for finding in found.caveats if finding.kind in HARMLESS],
+        further=[finding for finding in further if finding not in (*firsts, *lesser, *problems)],
+        unsaid=[*lesser, *(finding for finding in found.caveats if finding.kind in HARMLESS)],
         commands=list(_commands(table, {finding.kind for finding in doubts}, python)),
     )
 
