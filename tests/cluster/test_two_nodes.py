@@ -8,6 +8,7 @@ import pytest
 import requests
 from clusters import HEAD, SECOND, descendants, finished, kill_tree, two_nodes, until
 from pandas.testing import assert_frame_equal
+from recordings import recordings
 from ruamel.yaml import YAML
 
 import rlsweep
@@ -113,6 +114,7 @@ def test_a_trial_on_two_nodes_outlives_a_node_a_kill_and_a_stop(
     assert (there.episodes["episode_return"] == there.episodes["episode_length"] / 2).all()
     assert there.episodes["shipped"].all()
     assert not here.episodes["shipped"].any()
+    assert recordings(shared)[0].clips["leader"].repeated
     assert_no_secrets(cluster, store, last.stderr)
 
 
@@ -148,6 +150,7 @@ def test_a_search_is_submitted_and_its_winner_fetched(cluster, experiment, tmp_p
     assert best["network"] == f"{experiment.parent.resolve()}/nets.py:net"
     tested = open_sweeps([tmp_path / "results/pole"]).scores.query("split == 'test'")
     assert list(tested["episode_return"]) == [2] * 8 and tested["shipped"].all()
+    assert recordings(tmp_path / "results/pole")[0].clips["leader"].repeated
     assert_frame_equal(rlsweep.load(tmp_path / "results/pole").trials, rlsweep.load(out).trials)
     played = cluster.rlsweep("evaluate", tmp_path / "results/pole", "--episodes=1", **own)
     assert played.returncode == 0, played.stderr
