@@ -30,5 +30,5 @@ def test_the_last_policy_can_be_named_as_well_as_the_best(tmp_path):
 def test_a_file_is_no_folder_of_results(tmp_path):
     (tmp_path / "policy.zip").touch()
     assert top_policy("policy.zip", tmp_path) is None
-    with pytest.raises(InputError, match="start_from policy.zip: this is not a zip"):
+    with pytest.raises(InputError, match=r"start_from policy\.zip: this is not a zip"):
         load_start("policy.zip", tmp_path, "")

@@ -87,7 +87,7 @@ def render(stored: StoredSweep, rank_by: str | None = None, *, vega: bool = True
         Section("All settings", blocks=provenance.settings_blocks(table), folded=True),
     ]
     shown = showings(subject)
-    drawn = explorer or any(part.figures for part in (*evidence, *shown))
+    drawn = explorer or any(s.figures for s in evidence) or any(s.figures for s in shown)
     variants = _variants(subject)
     return (
         environment()

@@ -13,7 +13,7 @@ from rlsweep.redaction import MASK
 from rlsweep.spec.defaults import DEFAULTS
 from rlsweep.spec.settings import Settings
 
-_PLAIN = {
+_PLAIN: dict[str, Any] = {
     name: to_jsonable_python(field.get_default(call_default_factory=True))
     for name, field in Settings.model_fields.items()
     if not field.is_required()

@@ -100,7 +100,9 @@ class TrialWriter:
         _prune(self._store.folder, self._trial, present, self.manifest, manifest)
         self.manifest = manifest
         self.pending = {kind: [] for kind in KINDS}
-        self.live = live and LiveWriter(self._store.folder, self._trial, live, self.pending)
+        self.live = (
+            LiveWriter(self._store.folder, self._trial, live, self.pending) if live else None
+        )
 
     def forget(self) -> None:
         """Let the next commit drop all that is stored, so that the trial begins again."""

@@ -170,7 +170,8 @@ def validated(
 def _written_part(data: Any, path: KeyPath) -> KeyPath:
     for length, part in enumerate(path):
         try:
-            data = (data if isinstance(data, Mapping | list) else {})[part]
+            holder: Any = data if isinstance(data, Mapping | list) else {}
+            data = holder[part]
         except (LookupError, TypeError):
             return path[:length]
     return path
