@@ -37,7 +37,7 @@ def test_every_record_opens(folder):
     )
     final = results.evaluations.query("kind == 'final'").groupby("trial")["episode_return"].mean()
     assert final.to_dict() == pytest.approx(trials["final_return"].to_dict())
-    assert set(results.table()["variant"]) == {"ppo", "dqn"}
+    assert set(results.table().query("not baseline")["variant"]) == {"ppo", "dqn"}
     assert Path(results.report()).exists()
 
 
@@ -60,6 +60,7 @@ def test_its_trials_are_still_recognised_and_its_policies_score_as_recorded(fold
         ("format-1", "fast"),
         ("format-2", "fast"),
         ("format-3", "fast"),
+        ("format-4", "fast"),
         ("format-1-engines", "fast"),
         pytest.param("format-1-engines", "stock", marks=pytest.mark.ray),
     ],
@@ -97,6 +98,37 @@ def test_its_trials_go_on_from_their_checkpoints(trainer, tmp_path, name, engine
         with tarfile.open(folder / "trials" / trial.id / after.checkpoint.file) as archive:
             assert {Path(name).suffix for name in archive.getnames()} == {".json", ".npy"}
             assert b"rlsweep" not in archive.extractfile("state.json").read()
+
+
+def test_baselines_and_test_scores_open():
+    table = rlsweep.load(DATA / "format-4").table().set_index("variant")
+    assert table.loc["lean", "final_return"] == pytest.approx(43, abs=0.5)
+    assert table.loc[["ppo", "lean"], "test_return"].tolist() == [20, 20]
+
+
+def test_a_game_opens_with_its_roles_matches_and_clips(tmp_path):
+    results = rlsweep.load(shutil.copytree(DATA / "format-4-game", tmp_path / "results"))
+    assert results.table()["match_return"].tolist() == [1, 1]
+    assert set(results.matches["side"]) == {"striker", "keeper"}
+    assert " of 5" in Path(results.report()).read_text()
+    for agent, actions in ("striker", 3), ("keeper", 2):
+        policy = rlsweep.load_policy(results, agent=agent)
+        assert {policy(np.zeros(1), sample=True) for _ in range(200)} == set(range(actions))
+
+
+@pytest.mark.slow
+def test_a_game_goes_on_with_its_pool(trainer, tmp_path):
+    folder = shutil.copytree(DATA / "format-4-game", tmp_path / "results")
+    plan, store = api.prepare(folder / "experiment.yaml", None, folder)
+    found = find_stored(store, trials_of(plan.variants))
+    assert [standing.state for standing in found] == ["kept"] * 2
+    trial, planned = found[0].trial, found[0].trial.variant
+    episodes = store.rows(trial.id, "episodes")
+    parts = planned.settings, planned.batch, "fast", plan.resolved(planned)
+    job = Job(str(folder), trial.id, planned.name, trial.seed, *parts, 1200)
+    after = trainer.train(job).summary
+    assert (after.env_steps, after.resumed, after.exact) == (1200, True, True)
+    assert store.rows(trial.id, "episodes")[: len(episodes)].equals(episodes)
 
 
 def test_a_pickled_replay_buffer_gives_the_transitions_that_it_held(trainer, tmp_path):

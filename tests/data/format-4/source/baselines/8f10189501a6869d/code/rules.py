@@ -1,0 +1,2 @@
+def lean(observation):
+    return int(observation[2] > 0)
