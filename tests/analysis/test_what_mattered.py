@@ -104,6 +104,15 @@ def test_groups_are_named_for_what_sets_them_apart(said):
     assert said(variants) == 'For final return, algorithm mattered ("ppo" leads).'
 
 
+def test_a_group_that_trained_like_another_adds_no_setting(said):
+    variants = [
+        Variant("ppo", group="ppo", workers=2, learns_as="ppo"),
+        Variant("alone", group="alone", learns_as="ppo"),
+        Variant("dqn", 100, group="dqn", algorithm="dqn", workers=2),
+    ]
+    assert said(variants).startswith("For final return, algorithm mattered (")
+
+
 def test_no_one_setting_is_credited_where_groups_differ_in_several(said):
     text = said(puzzle())
     assert (

@@ -53,15 +53,15 @@ class _Contest:
         if len(tested) < 2:
             return set()
         wins = beats([self.scores[s.name] for s in tested], tested[0].level)
-        names = list(map(self._name, tested))
+        names = list(map(self.name, tested))
         found = {(names[a], names[b]) for a, b in np.argwhere(wins)}
         # The table steps down, so it may tell one from the top variant where this test cannot.
         worse = [entry.result for entry in self.ranking.entries if entry.verdict == "worse"]
         dropped = self.ranking.sequential.dropped if self.ranking.sequential else {}
         slower = {name for name, drop in dropped.items() if drop.by != self.ranking.by}
-        return found | {(names[0], self._name(s)) for s in worse if s.original not in slower}
+        return found | {(names[0], self.name(s)) for s in worse if s.original not in slower}
 
-    def _name(self, result: VariantResults) -> str:
+    def name(self, result: VariantResults) -> str:
         return result.name if self.ranking.metric in TIMINGS else result.original
 
     def verdict(
@@ -74,7 +74,7 @@ class _Contest:
             worse = [level.value for level in levels if level.verdict == "worse"]
             remark = f"best at {close[0]}" if len(close) == 1 else f"worse at {listing(worse, 3)}"
             return SettingVerdict(name, "mattered", remark)
-        named = [[self._name(result) for result in cell] for cell in cells]
+        named = [[self.name(result) for result in cell] for cell in cells]
         if any(pair in self._wins for cell in named for pair in permutations(cell, 2)):
             return SettingVerdict(name, "mattered", "in some combinations" * (len(cells) > 1))
         if max(map(len, named)) > 1 and all(len(set(cell)) == 1 for cell in named):
@@ -128,14 +128,18 @@ def _of_groups(contest: _Contest, groups: list[list[VariantResults]]) -> list[Se
     if len(tops) < 2:
         return []
     keys = dict.fromkeys(key for top in tops for key in top.settings)
+    distinct = list(grouped(tops, contest.name).values())
+    # What differs between groups that trained bit for bit alike explains no gap to another.
+    alike = distinct if len(distinct) > 1 else []
     differing = [
         key
         for key in keys
         if len({_values(top, [key]) for top in tops}) > 1
+        if all(len({_values(top, [key]) for top in same}) == 1 for same in alike)
         if not all(key in top.variant.swept or key in top.variant.reasons for top in tops)
         if not key.startswith(("seeds", "resources.", "recovery.", "baselines."))
     ]
-    if len({top.variant.algorithm for top in tops}) == len(tops):
+    if len({top.variant.algorithm for top in tops}) == len(distinct) > 1:
         # Each algorithm has settings and defaults of its own.
         own = ("algorithm", "params.", "num_envs")
         differing = ["algorithm", *(key for key in differing if not key.startswith(own))]
