@@ -26,7 +26,7 @@ class Crossing(gym.Env):
     people near the red road's lines and further back, and the steps since the last switch. Without
     ``sensors`` the four counts are always 0.
     Actions: keep the lights, or switch them, which first stops both roads for two steps.
-    Reward: -1 for each person who stands still.
+    Reward: -1 for each person who stands still. Whoever finds a lane full turns back.
 
     A step takes microseconds, and on such an env workers gain nothing. ``wait_ms`` adds a pause
     to each, which stands for the call to a real traffic simulator.
@@ -66,7 +66,6 @@ class Crossing(gym.Env):
         standing[:, APPROACH - 1 :: -1] = queues & closed[:, None]
         standing *= self.people
         moved = np.column_stack([self.arrivals[:, self.steps], (self.people - standing)[:, :-1]])
-        # Whoever arrives at a full lane turns back.
         self.people = np.where(standing, standing, moved)
         self.steps += 1
         return self._observation(), float(-standing.sum()), False, self.steps >= EPISODE_STEPS, {}

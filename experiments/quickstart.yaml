@@ -1,6 +1,6 @@
 # Does RL work traffic lights better than the usual rule, and do sensors or workers help?
 env: ../envs/crossing.py:Crossing
-env_config: {wait_ms: 0.1} # stands for a simulator; with no wait, workers would gain nothing
+env_config: {sensors: true, wait_ms: 0.1} # the wait stands for a simulator, which workers speed up
 steps: 5k
 seeds: 4
 workers: 2
