@@ -26,7 +26,7 @@ from rlsweep.errors import InputError
 from rlsweep.keywords import in_python, public, whole
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.store import Store
-from rlsweep.spec.experiment import text_of
+from rlsweep.spec.names import text_of
 from rlsweep.spec.python_values import Converter
 from rlsweep.text.formats import Format, Output, say
 

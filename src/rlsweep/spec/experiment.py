@@ -22,7 +22,6 @@ from rlsweep.spec.grid import Group, read_groups
 from rlsweep.spec.layers import leaves, lookup, nest, overlap, stack, undotted
 from rlsweep.spec.metrics import require_recorded
 from rlsweep.spec.names import labelled, variant_name
-from rlsweep.spec.names import text_of as text_of
 from rlsweep.spec.python_values import Converter, readable
 from rlsweep.spec.search import Search, check_dimension, read_search
 from rlsweep.spec.seeds import AutoSeeds, is_auto, read_auto_seeds

@@ -27,7 +27,7 @@ from rlsweep.results.records import (
 from rlsweep.results.store import Store
 from rlsweep.results.trust import trust_own_envs
 from rlsweep.results.writer import copy_trial
-from rlsweep.spec.experiment import text_of
+from rlsweep.spec.names import text_of
 from rlsweep.spec.settings import Settings
 from rlsweep.spec.trial import Trial, digest
 from rlsweep.sweep.missing import StoredTrial

@@ -13,8 +13,8 @@ from rlsweep.planning.machine import local_cores
 from rlsweep.spec.defaults import DEFAULTS
 from rlsweep.spec.derived import as_layer
 from rlsweep.spec.document import Document
-from rlsweep.spec.experiment import text_of
 from rlsweep.spec.layers import leaves, lookup, merged
+from rlsweep.spec.names import text_of
 from rlsweep.sweep.baselines import stand_ins
 from rlsweep.sweep.fit import gpu_notes, memory_notes, require_fit
 from rlsweep.sweep.messages import Launch

@@ -10,8 +10,8 @@ from rlsweep.planning.report_schedule import evaluation_steps
 from rlsweep.planning.search import fresh_seeds, rungs
 from rlsweep.planning.trials import PlannedVariant, trials_of
 from rlsweep.results.store import Store
-from rlsweep.spec.experiment import text_of
 from rlsweep.spec.layers import lookup
+from rlsweep.spec.names import text_of
 from rlsweep.spec.search import Search
 from rlsweep.spec.settings import Settings
 from rlsweep.spec.trial import Trial
