@@ -14,6 +14,7 @@ import pandas as pd
 from rlsweep.analysis.across_envs import across_envs, overall_rows
 from rlsweep.analysis.curves import SMOOTHING, Curves
 from rlsweep.analysis.effects import effect_rows, effects, env_effects
+from rlsweep.analysis.loading import variant_results
 from rlsweep.analysis.masking import without_secrets
 from rlsweep.analysis.ranking import top_trial
 from rlsweep.analysis.scaling.families import families
@@ -21,7 +22,7 @@ from rlsweep.analysis.scaling.rows import COLUMNS, check_counts, scaling_rows
 from rlsweep.analysis.selection import select
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.traces import AXES, RETURN, SOURCES, Axis, Source
-from rlsweep.analysis.variants import Row, variant_results
+from rlsweep.analysis.variants import Row
 from rlsweep.errors import InputError
 from rlsweep.keywords import in_python, public, whole
 from rlsweep.results.frames import StoredSweep

@@ -6,7 +6,7 @@ from synthetic import Variant, grid, write_sweep, write_trial
 
 import rlsweep
 from rlsweep.analysis.curves import Curve, Curves, SeedTraces
-from rlsweep.analysis.variants import variant_results
+from rlsweep.analysis.loading import variant_results
 from rlsweep.errors import InputError
 from rlsweep.view import Results
 

@@ -4,8 +4,8 @@ import pytest
 from synthetic import Variant, write_sweep
 
 from rlsweep.analysis.findings import Finding
+from rlsweep.analysis.loading import variant_results
 from rlsweep.analysis.sequential import conclusion
-from rlsweep.analysis.variants import variant_results
 from rlsweep.results.seeds import Drop, SequentialTest
 
 

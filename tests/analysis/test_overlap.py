@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import pytest
 from synthetic import Variant, write_sweep
 
+from rlsweep.analysis.loading import variant_results
 from rlsweep.analysis.scaling.families import families
 from rlsweep.analysis.scaling.findings import batch_findings
 from rlsweep.analysis.scaling.forecast import forecasts
 from rlsweep.analysis.scaling.timing import shares
-from rlsweep.analysis.variants import variant_results
 
 PLAIN = Variant("plain", workers=1, sample_s=1e-3, learn_s=1e-3, sync_s=0)
 

@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 from synthetic import Variant, puzzle, worker_study, write_sweep
 
+from rlsweep.analysis.loading import variant_results
 from rlsweep.analysis.scaling.families import families
 from rlsweep.analysis.scaling.findings import batch_findings, findings
-from rlsweep.analysis.variants import variant_results
 from rlsweep.errors import InputError
 from rlsweep.view import Results
 

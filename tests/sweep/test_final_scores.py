@@ -9,8 +9,8 @@ import pytest
 
 import rlsweep
 from rlsweep import api
+from rlsweep.analysis.loading import variant_results
 from rlsweep.analysis.ranking import rankings
-from rlsweep.analysis.variants import variant_results
 from rlsweep.cluster.fetching import fetch
 from rlsweep.envs.loading.importer import unload
 from rlsweep.envs.seeds import Stream, episode_seed

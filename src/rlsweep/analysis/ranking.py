@@ -8,15 +8,9 @@ from typing import Literal
 import numpy as np
 
 from rlsweep.analysis.estimates import ALPHA
+from rlsweep.analysis.loading import trial_rows, variant_results
 from rlsweep.analysis.significance import beaten, more_seeds
-from rlsweep.analysis.variants import (
-    Row,
-    VariantResults,
-    distinct,
-    grouped,
-    trial_rows,
-    variant_results,
-)
+from rlsweep.analysis.variants import Row, VariantResults, distinct, grouped
 from rlsweep.analysis.wording import listing
 from rlsweep.errors import InputError
 from rlsweep.results.frames import StoredSweep

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from rlsweep.analysis.variants import VariantResults, grouped, variant_results
+from rlsweep.analysis.loading import variant_results
+from rlsweep.analysis.variants import VariantResults, grouped
 from rlsweep.analysis.wording import listing, setting
 from rlsweep.errors import InputError
 from rlsweep.results.frames import StoredSweep

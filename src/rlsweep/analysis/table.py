@@ -7,11 +7,12 @@ from functools import cached_property
 from rlsweep.analysis.baselines import Comparison, baseline_results, comparisons, with_random_row
 from rlsweep.analysis.changes import Change, changes
 from rlsweep.analysis.games import game_columns
+from rlsweep.analysis.loading import trial_rows, variant_results
 from rlsweep.analysis.masking import without_secrets
 from rlsweep.analysis.paired import Difference
 from rlsweep.analysis.ranking import RankedVariant, Ranking, rankings
 from rlsweep.analysis.scaling.families import Family, families
-from rlsweep.analysis.variants import Row, VariantResults, trial_rows, variant_results
+from rlsweep.analysis.variants import Row, VariantResults
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.search import CandidateRecord
 from rlsweep.results.seeds import Drop

@@ -8,9 +8,10 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
+from rlsweep.analysis.loading import variant_results
 from rlsweep.analysis.ranking import contenders_of, scores
 from rlsweep.analysis.sequential import after_look, conclusion, level_of
-from rlsweep.analysis.variants import VariantResults, grouped, variant_results
+from rlsweep.analysis.variants import VariantResults, grouped
 from rlsweep.analysis.wording import counted, listing, quoted
 from rlsweep.planning.search import require_fitting_metric
 from rlsweep.planning.trials import PlannedVariant, trials_of

@@ -9,12 +9,13 @@ from rlsweep.analysis.across_envs import across_envs, overall_findings, overall_
 from rlsweep.analysis.caveats import earlier_trials, episode_caveats
 from rlsweep.analysis.effects import effect_findings, effect_rows, effects, env_effects
 from rlsweep.analysis.findings import Finding
+from rlsweep.analysis.loading import variant_results
 from rlsweep.analysis.scaling.families import families
 from rlsweep.analysis.scaling.findings import batch_findings, findings
 from rlsweep.analysis.scaling.rows import check_counts, scaling_rows
 from rlsweep.analysis.summary import SweepFindings
 from rlsweep.analysis.table import Table
-from rlsweep.analysis.variants import Row, VariantResults, variant_results
+from rlsweep.analysis.variants import Row, VariantResults
 from rlsweep.analysis.wording import quoted
 from rlsweep.errors import InputError
 from rlsweep.report import tables

@@ -10,8 +10,8 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from rlsweep.analysis.caveats import blind_stops
+from rlsweep.analysis.loading import variant_results
 from rlsweep.analysis.ranking import rankings
-from rlsweep.analysis.variants import variant_results
 from rlsweep.errors import InputError, RlsweepError
 from rlsweep.planning.search import WAVE, fresh_seeds, rungs, survivors
 from rlsweep.planning.trials import PlannedVariant, trials_of
