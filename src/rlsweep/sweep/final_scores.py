@@ -24,7 +24,8 @@ from rlsweep.results.matches import with_panels
 from rlsweep.results.records import SweepRecord, scoring_key
 from rlsweep.results.scores import Score, read_scores, scores_of, write_score
 from rlsweep.results.summary import mean_return
-from rlsweep.sweep.plan import Plan, request_for_test, request_key
+from rlsweep.sweep.env_requests import request_for_test, request_key
+from rlsweep.sweep.plan import Plan
 from rlsweep.sweep.scoring_jobs import ScoringJob, play_apart, play_here, play_quietly
 from rlsweep.sweep.session import StoppedError
 from rlsweep.sweep.trial_runner import TrialRunner

@@ -20,8 +20,9 @@ from rlsweep.planning.trials import PlannedVariant, running_order, shape, trials
 from rlsweep.results.matches import PANEL_SIZE
 from rlsweep.results.scores import PANEL_DIVISOR
 from rlsweep.spec.settings import RANDOM
+from rlsweep.sweep.env_requests import env_key, request_for_test, request_key
 from rlsweep.sweep.fit import memory_of, trials_in_memory
-from rlsweep.sweep.plan import Plan, env_key, request_for_test, request_key
+from rlsweep.sweep.plan import Plan
 from rlsweep.training.pace import Pace, pace_of
 
 _WORTH_WORKERS = 1.5  # a smaller gain is within the error of these forecasts

@@ -16,9 +16,10 @@ from rlsweep.spec.document import Document
 from rlsweep.spec.layers import leaves, lookup, merged
 from rlsweep.spec.names import text_of
 from rlsweep.sweep.baselines import stand_ins
+from rlsweep.sweep.env_requests import env_key
 from rlsweep.sweep.fit import gpu_notes, memory_notes, require_fit
 from rlsweep.sweep.messages import Launch
-from rlsweep.sweep.plan import Plan, env_key
+from rlsweep.sweep.plan import Plan
 
 JOB_FILE = "job.pkl"
 

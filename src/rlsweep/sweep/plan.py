@@ -2,19 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from rlsweep.envs.checks.check import CheckReport, check_env
-from rlsweep.envs.crashes import run_apart
-from rlsweep.envs.loading.lookup import is_built_in
-from rlsweep.envs.loading.matching import match_stored
-from rlsweep.envs.loading.random_play import random_play
 from rlsweep.envs.loading.resolve import resolver
 from rlsweep.envs.loading.resolved import ResolvedEnv
-from rlsweep.envs.request import EnvRequest, RandomPlay
 from rlsweep.errors import InputError, InputErrors
 from rlsweep.evaluation.baselines import Baseline
 from rlsweep.networks.user_network import NetworkReport
@@ -25,16 +20,25 @@ from rlsweep.planning.search import check_search
 from rlsweep.planning.spaces import require_actions_of_roles, require_same_spaces
 from rlsweep.planning.start import StartPolicies
 from rlsweep.planning.trials import Phase, PlannedVariant, plan_variant
-from rlsweep.results.migrations.recipes import matches_hash
 from rlsweep.results.records import SweepRecord, scoring_key
 from rlsweep.spec.defaults import DEFAULTS
 from rlsweep.spec.experiment import Experiment, Variant
 from rlsweep.spec.layers import merged
 from rlsweep.sweep.baselines import Loaded, baselines_of, load_baselines
+from rlsweep.sweep.env_requests import (
+    Calls,
+    call_all,
+    distinct_requests,
+    env_key,
+    matched_envs,
+    play_at_random,
+    request_for_test,
+    request_key,
+    requests_of,
+    timeout_of,
+)
 from rlsweep.sweep.network_check import network_check
 from rlsweep.sweep.user_parts import Parts, load_parts, parts_of
-
-Calls = dict[str, tuple[EnvRequest, Callable[[], Any]]]
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,7 @@ class Plan:
         return self._planned(variant, "search")
 
     def _planned(self, variant: Variant, phase: Phase = "sweep") -> PlannedVariant:
-        env, scorer = (self.envs[request_key(request)] for request in _requests(variant))
+        env, scorer = (self.envs[request_key(request)] for request in requests_of(variant))
         require_actions_of_roles(variant, env)
         require_one_role_for_demonstrations(variant, env)
         masked = env.observations.mask_size > 0
@@ -122,16 +126,16 @@ class Plan:
         for planned in self.variants:
             users[env_key(planned)].append(planned)
         calls: Calls = {}
-        for key, (request, timeout_s) in _distinct(self.variants).items():
+        for key, (request, timeout_s) in distinct_requests(self.variants).items():
             alone = bool(users[key]) and all(map(_has_one_env_a_process, users[key]))
             call = partial(check_env, request.portable(), timeout_s, self.envs[key], alone)
             calls[key] = request, call
         of_networks = {
-            _network_key(v): network_check(v, self.resolved(v), _timeout(v))
+            _network_key(v): network_check(v, self.resolved(v), timeout_of(v))
             for v in self.variants
             if v.network
         }
-        found = _call_all(calls | of_networks, self.in_process)
+        found = call_all(calls | of_networks, self.in_process)
         plan, checks = replace(self, network_checks={key: found[key] for key in of_networks}), {}
         for key in calls:
             networks = filter(None, map(plan.network_check, users[key]))
@@ -162,15 +166,15 @@ def make_plan(
     starts = _load_starts(experiment, variants) if starts is None else starts
     calls: Calls = {
         key: (request, resolver(request, timeout_s))
-        for key, (request, timeout_s) in _distinct(variants).items()
+        for key, (request, timeout_s) in distinct_requests(variants).items()
         if key not in envs
     }
-    envs |= _call_all(calls, in_process)
+    envs |= call_all(calls, in_process)
     parts = load_parts(experiment, variants) if parts is None else parts
     baselines = load_baselines(experiment, variants) if baselines is None else baselines
     if stored:
-        envs |= _matched(envs, _distinct(variants), stored)
-    deriver = (deriver or Deriver(partial(_random_play, in_process))).for_folder(
+        envs |= matched_envs(envs, distinct_requests(variants), stored)
+    deriver = (deriver or Deriver(partial(play_at_random, in_process))).for_folder(
         stored.derivations if stored else (), stored is None or stored.derives_settings
     )
     todays = []
@@ -189,82 +193,20 @@ def make_plan(
             planned.append(replace(plan._planned(variant), derived_today=today))
     errors.raise_any()
     plan = replace(plan, variants=tuple(planned))
-    _call_all(_demonstration_checks(plan, calls), in_process)
+    call_all(_demonstration_checks(plan, calls), in_process)
     if experiment.search is not None:
         check_search(experiment, plan.variants[0])
     return plan
-
-
-def env_key(variant: Variant) -> str:
-    return request_key(variant.request)
 
 
 def _network_key(planned: PlannedVariant) -> str:
     return repr((env_key(planned), planned.parts.get("network")))
 
 
-def request_for_test(variant: Variant) -> EnvRequest:
-    """The test env. It is the evaluation env, unless ``test`` changes that."""
-    request, settings = variant.evaluation_request, variant.settings.for_test()
-    written = variant.document.places.items()
-    places = {
-        str(path[1]): place for path, place in written if len(path) == 2 and path[0] == "test"
-    }
-    return replace(
-        request,
-        config=settings.env_config,
-        wrappers=settings.wrappers,
-        max_episode_steps=settings.max_episode_steps,
-        lessons=settings.final_lesson(settings.evaluation, settings.test),
-        places={**request.places, **places},
-    )
-
-
-def request_key(request: EnvRequest) -> str:
-    env = request.env if isinstance(request.env, str) else id(request.env)
-    options: tuple[Any, ...] = (
-        request.config,
-        request.wrappers,
-        request.max_episode_steps,
-        request.record_info,
-    )
-    adapters = (request.cameras, request.action_mask, request.vectorize, request.env_python)
-    options += (request.info_reductions, request.lessons, request.needs_success)
-    options += (request.roles, request.sides)
-    return repr((env, request.imports, request.files, *adapters, *options))
-
-
 def default_folder(name: str) -> str:
     """``results/NAME``, where the name cannot lead anywhere else."""
     name = re.sub(r"[^\w.+=-]+", "-", name).strip(".-")[:80]
     return f"results/{name or 'experiment'}"
-
-
-def _matched(
-    envs: Mapping[str, ResolvedEnv],
-    requests: Mapping[str, tuple[EnvRequest, float | None]],
-    stored: SweepRecord,
-) -> dict[str, ResolvedEnv]:
-    users = [*stored.variants, *(trial.variant for trial in reversed(stored.earlier))]
-    cameras = {
-        key: v.settings.get("cameras")
-        for v in users
-        for key in (v.env_key, v.scoring_env_key, v.test_env_key)
-    }
-    recipes = {
-        key: stored.envs[key].recipe for key in (*cameras, *stored.envs) if key in stored.envs
-    }
-    guessed = [recipe for key, recipe in recipes.items() if cameras.get(key) is None]
-    return {
-        key: match_stored(
-            envs[key],
-            [*recipes.values()],
-            guessed if r.cameras is None else [],
-            timeout_s,
-            matches_hash,
-        )
-        for key, (r, timeout_s) in requests.items()
-    }
 
 
 def _load_starts(experiment: Experiment, variants: list[Variant]) -> dict[str, StartPolicies]:
@@ -276,46 +218,13 @@ def _load_starts(experiment: Experiment, variants: list[Variant]) -> dict[str, S
     return {name: load_start(name, experiment.base_dir, place) for name, place in places.items()}
 
 
-def _requests(variant: Variant) -> tuple[EnvRequest, EnvRequest]:
-    return variant.request, variant.evaluation_request
-
-
-def _distinct(variants: Sequence[Variant]) -> dict[str, tuple[EnvRequest, float | None]]:
-    """Each env as it was first asked for, with the time that one call of it may take."""
-    found: dict[str, tuple[EnvRequest, float | None]] = {}
-    for variant in variants:
-        for request in _requests(variant):
-            found.setdefault(request_key(request), (request, _timeout(variant)))
-    # Last, so that nothing which they import, read or set can bear on the others.
-    for variant in (variant for variant in variants if variant.settings.test):
-        request = request_for_test(variant)
-        found.setdefault(request_key(request), (request, _timeout(variant)))
-    return found
-
-
 def _demonstration_checks(plan: Plan, loaded: Calls) -> Calls:
     """On the envs that have just been loaded. A cluster's job was checked as it was submitted."""
     return {
-        key + given.digest: (v.request, partial(given.check, plan.envs[key], _timeout(v)))
+        key + given.digest: (v.request, partial(given.check, plan.envs[key], timeout_of(v)))
         for v in plan.variants
         if (given := v.demonstrations) and (key := env_key(v)) in loaded
     }
-
-
-def _call_all(calls: Calls, in_process: bool) -> dict[str, Any]:
-    """The user's code may crash or hang, so by default it runs in a process of its own."""
-    pairs = list(calls.values())
-    here = in_process or all(is_built_in(request) for request, _ in pairs)
-    results = [call() for _, call in pairs] if here else run_apart(pairs)
-    return dict(zip(calls, results, strict=True))
-
-
-def _random_play(in_process: bool, variant: Variant, env: ResolvedEnv, steps: int) -> RandomPlay:
-    if env.factory.is_unity or not steps:  # Each start of Unity's editor costs a click.
-        return RandomPlay()
-    call = partial(random_play, env, steps, _timeout(variant))
-    played: RandomPlay = _call_all({"": (variant.request, call)}, in_process)[""]
-    return played
 
 
 def _has_one_env_a_process(planned: PlannedVariant) -> bool:
@@ -340,9 +249,3 @@ def _too_short(variants: list[PlannedVariant], report: CheckReport) -> Iterator[
             place = planned.place("num_envs", "steps")
             yield str(InputError(place, cause, "Lower num_envs, or raise steps."))
             return
-
-
-def _timeout(variant: Variant) -> float | None:
-    """The check has a shorter limit of its own, unless the user set one."""
-    recovery = variant.settings.recovery
-    return recovery.env_timeout if "env_timeout" in recovery.model_fields_set else None

@@ -10,10 +10,11 @@ from rlsweep.envs.spaces import ActionCodec, ObservationCodec
 from rlsweep.envs.spaces.grouping import named
 from rlsweep.planning.agents import agents_lines
 from rlsweep.planning.trials import PlannedVariant
+from rlsweep.sweep.env_requests import env_key
 from rlsweep.sweep.final_scores import try_baselines
 from rlsweep.sweep.fit import memory_findings
 from rlsweep.sweep.forecast import Machine, best_workers, sweep_s, this_machine
-from rlsweep.sweep.plan import Plan, env_key
+from rlsweep.sweep.plan import Plan
 from rlsweep.text.formats import Format, Output, Rows, say
 
 
