@@ -24,7 +24,8 @@ import rlsweep
 from rlsweep import ClusterJob, InputError, Results
 from rlsweep.cli.main import app
 from rlsweep.keywords import in_python
-from rlsweep.report.plot import Plot, PlotOptions
+from rlsweep.report.plot import Plot
+from rlsweep.report.plot_options import PlotOptions
 from rlsweep.results.store import Store
 from rlsweep.sweep.forecast import Machine
 from rlsweep.training.pace import Pace

@@ -191,8 +191,8 @@ def plot(
 ) -> None:
     """Save a figure as PNG, SVG or PDF, for a paper or a slide."""
     with uncollected():
-        from rlsweep.report.plot import PlotOptions
         from rlsweep.report.plot import plot as draw
+        from rlsweep.report.plot_options import PlotOptions
 
     options = PlotOptions(
         x=x,

@@ -1,11 +1,9 @@
 """Any of the report's figures for a PNG, SVG or PDF file or a notebook."""
 
-import difflib
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
-from numbers import Real
 from pathlib import Path
 from typing import Any, cast
 
@@ -16,7 +14,6 @@ from rlsweep.analysis.curves import BandKind
 from rlsweep.analysis.selection import resolve_key
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.traces import AXES, Axis, Source
-from rlsweep.analysis.wording import listing
 from rlsweep.errors import InputError
 from rlsweep.report import (
     aggregate_charts,
@@ -37,6 +34,14 @@ from rlsweep.report.canvas import (
     config,
     side_by_side,
     standalone,
+)
+from rlsweep.report.plot_options import (
+    PlotOptions,
+    one_of,
+    parse_labels,
+    parse_size,
+    parse_smoothing,
+    within,
 )
 from rlsweep.results.folder import Folder
 from rlsweep.results.frames import StoredSweep
@@ -83,36 +88,7 @@ TAKEN_BY = {
 }
 """The options that only some figures have."""
 PAPER_DPI = 300
-POINTS_PER = {"px": 1, "pt": 1, "in": 72, "cm": 72 / 2.54, "mm": 72 / 25.4}
-SMALLEST, LARGEST = 72, 4000
 PAPER_FONT_SIZE = 8
-
-
-@dataclass(frozen=True)
-class PlotOptions:
-    """The flags of ``rlsweep plot`` as typed, or the keywords of ``Results.plot``."""
-
-    x: str | Sequence[str] | None = None
-    y: str | None = None
-    by: str | None = None
-    panels: str | None = None
-    columns: int | None = None
-    rank_by: str | None = None
-    smoothing: str | float | None = None
-    band: str | None = None
-    no_seeds: bool = False
-    size: str | tuple[float, float] | None = None
-    font_size: float | None = None
-    title: str | None = None
-    x_label: str | None = None
-    y_label: str | None = None
-    label: Mapping[str, str] | Sequence[str] | None = None
-    caption: bool | None = None
-    """Whether the heading and the caption are drawn. By default they are, unless it has a size."""
-
-    @property
-    def captioned(self) -> bool:
-        return self.size is None if self.caption is None else self.caption
 
 
 @dataclass(frozen=True, repr=False)
@@ -152,14 +128,14 @@ def plot(stored: StoredSweep, name: str, given: Mapping[str, Any]) -> Plot:
     if unknown := [option for option in given if option not in known]:
         raise InputError("plot()", f"it has no option {unknown[0]}.", closest(unknown[0], known))
     options = PlotOptions(**given)
-    draw, needs = FIGURES[_chosen("--figure", name, list(FIGURES))]
+    draw, needs = FIGURES[one_of("--figure", name, list(FIGURES))]
     for option, takers in TAKEN_BY.items():
         value = getattr(options, option)
         if value is not None and value is not False and name not in takers:
             flag, remedy = f"--{option.replace('_', '-')}", f"These have: {', '.join(takers)}."
             raise InputError(flag, f"the {name} figure has no such choice.", remedy)
-    size, on_paper = (None, False) if options.size is None else _parse_size(options.size)
-    font_size = _within("--font-size", options.font_size, 4, 48)
+    size, on_paper = (None, False) if options.size is None else parse_size(options.size)
+    font_size = within("--font-size", options.font_size, 4, 48)
     font_size = font_size or (PAPER_FONT_SIZE if on_paper else FONT_SIZE)
     subject = replace(_subject(stored, name, options), size=size, font_size=font_size)
     figures = draw(subject)
@@ -189,17 +165,17 @@ def _subject(stored: StoredSweep, name: str, options: PlotOptions) -> Subject:
     subject = Subject(table, seeds=not options.no_seeds)
     if options.x:
         asked = options.x if isinstance(options.x, list | tuple) else [str(options.x)]
-        axes = dict.fromkeys(cast(Axis, _chosen("--x", axis, AXES)) for axis in asked)
+        axes = dict.fromkeys(cast(Axis, one_of("--x", axis, AXES)) for axis in asked)
         subject = replace(subject, axes=tuple(axes))
     if options.smoothing is not None:
-        subject = replace(subject, smoothing=_parse_smoothing(str(options.smoothing)))
+        subject = replace(subject, smoothing=parse_smoothing(str(options.smoothing)))
     if options.band:
-        band = _chosen("--band", options.band, list(curve_charts.BANDS))
+        band = one_of("--band", options.band, list(curve_charts.BANDS))
         subject = replace(subject, band=cast(BandKind, band))
     source: Source = "evaluation" if name == "evaluation" else "training"
     source, y = subject.curves.resolve(table.results, source, str(options.y or subject.y), "--y")
     subject = replace(subject, source=source, y=y)
-    if columns := _within("--columns", options.columns, 1, 20):
+    if columns := within("--columns", options.columns, 1, 20):
         subject = replace(subject, columns=int(columns))
     if options.by:
         subject = replace(subject, by=resolve_key(options.by, table.results, "--by"))
@@ -212,7 +188,7 @@ def _subject(stored: StoredSweep, name: str, options: PlotOptions) -> Subject:
         names = overlay_charts.curve_names(subject, source)
     elif name in _ACROSS:
         names = [overall.name for overall in across_envs(table)]
-    return replace(subject, labels=_parse_labels(options.label or [], names))
+    return replace(subject, labels=parse_labels(options.label or [], names))
 
 
 def _document(figures: list[Figure], subject: Subject, options: PlotOptions, caption: str) -> Spec:
@@ -286,62 +262,3 @@ def _converted(document: Spec, kind: str, on_paper: bool) -> bytes:
     return (
         re.sub(sides, r'width="\1pt" height="\2pt"', svg, count=1) if on_paper else svg
     ).encode()
-
-
-def _chosen(flag: str, name: str, choices: Sequence[str]) -> str:
-    if name in choices:
-        return name
-    close = difflib.get_close_matches(str(name), choices, 1)
-    remedy = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(choices)}."
-    raise InputError(flag, f"{name} is not one of its choices.", remedy)
-
-
-def _within(flag: str, value: Any, least: int, most: int) -> float | None:
-    if value is None:
-        return None
-    if not isinstance(value, Real) or not least <= float(value) <= most:
-        raise InputError(flag, f"it cannot be {value!r}.", f"Give a number from {least} to {most}.")
-    return float(value)
-
-
-def _parse_size(given: str | tuple[float, float]) -> tuple[tuple[float, float], bool]:
-    """Width and height in pixels, which on paper are points, and whether they are for paper."""
-    text = "x".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
-    pattern = r"(\d+\.?\d*) ?(px|pt|in|cm|mm)? ?x ?(\d+\.?\d*) ?(px|pt|in|cm|mm)?"
-    remedy = "Write it like 600x400 (pixels), 3.3x2.4in or 8x6cm."
-    if not (found := re.fullmatch(pattern, text.strip().lower())):
-        raise InputError("--size", f"{text} is not a width and a height.", remedy)
-    units = found[2] or found[4] or "px", found[4] or found[2] or "px"
-    size = float(found[1]) * POINTS_PER[units[0]], float(found[3]) * POINTS_PER[units[1]]
-    if min(size) < SMALLEST or max(size) > LARGEST:
-        cause = f"each side must be from {SMALLEST} to {LARGEST:,} pixels (72 to the inch)."
-        raise InputError("--size", cause, remedy)
-    return size, units[0] != "px"
-
-
-def _parse_smoothing(text: str) -> float:
-    found = re.fullmatch(r"(\d*\.?\d+) ?(%?)", text.strip())
-    if not found or (share := float(found[1]) / (100 if found[2] else 1)) > 1:
-        cause = f"{text} is not a share of the run from 0 to 100%."
-        raise InputError("--smoothing", cause, "Write it like 25%, or 0 for none.")
-    return share
-
-
-def _parse_labels(given: Mapping[str, str] | Sequence[str], names: Sequence[str]) -> dict[str, str]:
-    """A mapping, or pairs ``NAME=TEXT``, where both may hold ``=`` themselves."""
-    known = f"The names are {listing(names, 8)}." if names else ""
-    labels = {}
-    if isinstance(given, Mapping):
-        labels = {name: str(text) for name, text in given.items()}
-        if unknown := [name for name in labels if name not in names]:
-            raise InputError("--label", f"nothing is called {unknown[0]}.", known)
-    for pair in [] if labels else [given] if isinstance(given, str) else given:
-        name = max((n for n in names if pair.startswith(f"{n}=")), key=len, default=None)
-        if name is None:
-            remedy = known and f"Write NAME=TEXT. {known}"
-            raise InputError("--label", f"{pair} does not begin with a name and =.", remedy)
-        labels[name] = pair[len(name) + 1 :]
-    shown = [labels.get(name, name) for name in names]
-    if twice := [text for text in labels.values() if shown.count(text) > 1]:
-        raise InputError("--label", f"two would be called {twice[0]}.", "Give each its own label.")
-    return labels
