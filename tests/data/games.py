@@ -252,6 +252,15 @@ class Fined(Nim):
             self.rewards = {agent: -5 * (agent == player) for agent in self.agents}
 
 
+class Bust(Nim):
+    """Partners are paid for each stone, and lose it all with the last one."""
+
+    def step(self, action):
+        before = self.stones
+        super().step(action)
+        self.rewards = dict.fromkeys(self.agents, action + 1 if self.stones else before - 12)
+
+
 class OneHeap(Nim):
     """All its copies play with the same stones."""
 

@@ -1,8 +1,13 @@
 """Who competes, and who shares a policy."""
 
+import itertools
 import json
+import sys
+import time
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,12 +15,15 @@ import pytest
 from rlsweep.envs.adapters.choice import vec_envs
 from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.envs.checks.check import check_env
+from rlsweep.envs.loading import roles as finding
+from rlsweep.envs.loading.matching import match_stored
 from rlsweep.envs.loading.resolve import resolve
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.request import EnvRequest
 from rlsweep.envs.seeds import Stream
 from rlsweep.envs.spaces.grouping import stem
 from rlsweep.errors import InputError
+from rlsweep.results.migrations.recipes import matches_hash
 from rlsweep.spec.experiment import read_experiment
 
 DATA = Path(__file__).parents[1] / "data"
@@ -69,6 +77,47 @@ def test_sides_of_a_turn_based_game(config, expected):
 
 def test_fines_that_grow_with_a_games_length_do_not_hide_who_wins():
     assert sides(game("Fined", mask_in=None, win=5, lose=-5)) == "a b"
+
+
+def test_partners_who_lose_all_that_they_were_paid_do_not_compete():
+    assert sides(game("Bust")) == "ab"
+
+
+@pytest.mark.parametrize(("name", "config"), [("Nim", {}), ("Numbers", {"payoff": "chase"})])
+def test_a_slow_machine_finds_the_same(name, config, monkeypatch):
+    quick, minutes = game(name, **config), itertools.count(step=60)
+    clock = SimpleNamespace(monotonic=lambda: next(minutes))
+    for module_name, module in list(sys.modules.items()):
+        if module_name.startswith("rlsweep.envs.loading.") and vars(module).get("time") is time:
+            monkeypatch.setattr(module, "time", clock)
+    slow = game(name, **config)
+    assert quick.facts.competitive and (slow.facts, slow.roles) == (quick.facts, quick.roles)
+
+
+def test_a_long_wait_for_the_sides_is_explained(monkeypatch, capsys):
+    monkeypatch.setattr(finding, "_QUIET_S", 0)
+    game("Nim", {"sides": "separate"})
+    assert not capsys.readouterr().err
+    game("Nim", win=0, lose=0)
+    assert "Playing Nim at random, to find who competes" in capsys.readouterr().err
+
+
+def test_a_folder_keeps_what_was_found_but_not_what_was_set():
+    def again(stored, settings=()):
+        recipe = json.loads(json.dumps(stored.to_json()))
+        return match_stored(game("Nim", settings), [recipe], [], None, matches_hash)
+
+    today, apart = game("Nim"), game("Nim", {"roles": "separate"})
+    together = replace(today, facts=replace(today.facts, sides=(("a", "b"),)))
+    hidden = replace(today, facts=replace(today.facts, perfect_information=False))
+    assert today.facts.perfect_information and not again(hidden).facts.perfect_information
+    assert sides(again(together)) == "ab"
+    assert roles(again(replace(today, roles=apart.roles))) == roles(apart)
+
+    assert sides(again(together, {"sides": "separate"})) == "a b"
+    assert again(game("Nim", {"sides": "one"})).facts == today.facts
+    assert roles(again(apart)) == roles(today)
+    assert roles(again(today, {"roles": "separate"})) == roles(apart)
 
 
 @pytest.mark.slow

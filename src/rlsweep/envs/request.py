@@ -98,11 +98,14 @@ class EnvFacts:
     """Of a game: whether whoever moves can always tell all that the others have seen and done."""
     chance: bool = True
     """Of a game: whether the same moves can lead to different games."""
+    found: tuple[str, ...] = ()
+    """Which of ``roles`` and ``sides`` were left to loading. A results folder keeps those."""
 
     def __post_init__(self) -> None:
         # JSON gives lists.
         object.__setattr__(self, "agents", tuple(self.agents))
         object.__setattr__(self, "sides", tuple(map(tuple, self.sides)))
+        object.__setattr__(self, "found", tuple(self.found))
 
     @property
     def competitive(self) -> bool:

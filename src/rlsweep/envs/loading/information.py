@@ -6,7 +6,6 @@ a player if its own history recurs although another player moved otherwise, or a
 something else and the same move then has another result.
 """
 
-import time
 from collections import defaultdict
 from typing import Any, NamedTuple
 
@@ -16,7 +15,6 @@ from rlsweep.envs.adapters.vec_env import Sampler
 from rlsweep.envs.loading.probed_env import ProbedEnv, until_a_fault
 
 _MOST_STEPS, _GAME_STEPS, _MOST_GAMES = 1500, 60, 120
-_LAST_RESORT_S = 10.0
 _LEAST_RECURRENCES = 20
 
 _Moves = tuple[int, ...]
@@ -69,14 +67,14 @@ class _Move(NamedTuple):
 
 def find_information(env: ProbedEnv, time_limit: int | None) -> dict[str, bool]:
     """The fields ``perfect_information`` and ``chance`` of EnvFacts."""
-    found, rng, deadline = _Histories(), np.random.default_rng(0), time.monotonic() + _LAST_RESORT_S
+    found, rng = _Histories(), np.random.default_rng(0)
     played, steps = list[_Move](), 0
     with until_a_fault():
         for index in range(_MOST_GAMES):
             repeated = played[: rng.integers(len(played) + 1)]
             played = _play_one(env, index, repeated, found, min(_GAME_STEPS, time_limit or 1 << 30))
             steps += len(played)
-            if (found.hides and found.chance) or steps > _MOST_STEPS or time.monotonic() > deadline:
+            if (found.hides and found.chance) or steps > _MOST_STEPS:
                 break
     return {"perfect_information": found.perfect_information, "chance": found.chance}
 

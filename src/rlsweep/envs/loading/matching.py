@@ -19,6 +19,7 @@ from rlsweep.envs.loading.reads import absolute
 from rlsweep.envs.loading.replay import replay_apart
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.loading.snapshot import Snapshot, digest, file_digest
+from rlsweep.envs.loading.stored_groups import with_stored_groups
 from rlsweep.envs.spaces.observations import ObservationCodec
 
 Recipe = Mapping[str, Any]
@@ -58,7 +59,8 @@ def match_stored(
         )
     if same:
         codecs = [c.recipe["observations"] for c in by_hash[same[0]] if c.recipe in guessed]
-        return _with_cameras(deciding[same[0]][0].taken_over(env), codecs)
+        env = _with_cameras(deciding[same[0]][0].taken_over(env), codecs)
+        return with_stored_groups(env, [c.recipe for c in by_hash[same[0]]])
     source_hash = env.content_hash
     while source_hash in by_hash:
         source_hash = digest(source_hash.encode())[:16]

@@ -1,5 +1,6 @@
 """Resolves an env request: imports the user's code, plays it, and takes a snapshot."""
 
+import math
 import pickle
 import random
 import sys
@@ -142,7 +143,9 @@ def _resolve_in(
             is_noisy = _generators(env) != generators
             rows += islice(calls, LEAST_CALLS - 2)
             first = _usage(reads, env)
-            for row in within(calls, _MOST_CALLS, _BUDGET_S):
+            # Sides are found next, and an env may carry its generator from one episode on.
+            budget_s = math.inf if roles and request.sides != "one" else _BUDGET_S
+            for row in within(calls, _MOST_CALLS, budget_s):
                 rows.append(row)
                 # After its first episode, only an env that reads as it plays has more to show.
                 if len(rows) >= MOST_CALLS and row[0] and len(reads.read) == len(at_reset):

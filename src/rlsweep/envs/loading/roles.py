@@ -1,7 +1,10 @@
 """An env's agents: which of them share a policy, and which compete."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
+from threading import Timer
 from typing import Any
 
 import gymnasium as gym
@@ -19,6 +22,8 @@ from rlsweep.envs.spaces.grouping import Group, grouped, named, require_partitio
 from rlsweep.envs.spaces.observations import dotted
 from rlsweep.envs.spaces.roles import Role
 from rlsweep.envs.watchdog import Watch
+
+_QUIET_S = 10.0
 
 
 def find_roles(env: gym.Env, request: EnvRequest, watch: Watch) -> tuple[Role, ...]:
@@ -95,7 +100,8 @@ def find_sides(
     probed = ProbedEnv(env, watch, roles, plays_per_seed=2)
     is_known = given == "one" or len(agents) == 1
     looks = (1,) if is_known else LOOKS if given == "auto" else LOOKS[:1]
-    games = play_games(probed, agents, request.max_episode_steps, looks)
+    with _saying_why(request):
+        games = play_games(probed, agents, request.max_episode_steps, looks)
     turn_based = turn_based and games.most_at_once <= 1
     if games.unlisted and len(roles) == 1 and given in ("auto", "one"):
         return {}, ()  # They come and go under new names, and all share the policy.
@@ -107,7 +113,24 @@ def find_sides(
         sides = (agents,) if is_known or not games.rewards else games.sides(turn_based)
     if request.roles == "auto" and len(sides) > 1 and len(roles) == 1 and games.seats_look_alike:
         roles = tuple(replace(roles[0], name=n, agents=group) for n, group in named(sides).items())
-    facts = {"agents": agents, "turn_based": turn_based, "sides": sides}
+    found = tuple(key for key in ("roles", "sides") if getattr(request, key) == "auto")
+    facts = {"agents": agents, "turn_based": turn_based, "sides": sides, "found": found}
     if len(sides) > 1:
         facts |= find_information(ProbedEnv(env, watch, roles), request.max_episode_steps)
     return facts, roles
+
+
+@contextmanager
+def _saying_why(request: EnvRequest) -> Iterator[None]:
+    """A slow simulator takes as many steps as any other, so its user learns what the wait is."""
+    text = (
+        f"Playing {request.name} at random, to find who competes. To load it sooner, set "
+        "`sides: one` if its agents cooperate, or else `sides: separate` or list the sides.\n"
+    )
+    timer = Timer(_QUIET_S, sys.stderr.write, [text])
+    if request.sides == "auto":
+        timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()

@@ -3,9 +3,9 @@
 Each seed is played twice, with other actions, and only the difference between the two counts. That
 leaves out all that no agent causes, such as the weather or a reward that grows with time. Agents
 whose returns move together are a side. Sides compete if one's gain is the others' loss.
+No clock ends the play, since trial ids follow from it.
 """
 
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -17,8 +17,6 @@ from rlsweep.envs.loading.probed_env import ProbedEnv, until_a_fault
 from rlsweep.envs.spaces.grouping import Group, grouped, stem
 
 _MOST_STEPS, _EPISODE_STEPS, _REWARDED_EPISODE_STEPS = 6000, 1000, 250
-# Only so that a slow simulator loads at all. Otherwise no clock has a say.
-_LAST_RESORT_S = 20.0
 LOOKS = (16, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
 """After this many episodes, play stops if it has shown enough."""
 _TEAMMATES, _OPPONENTS = 0.5, -0.3
@@ -53,8 +51,10 @@ class RandomGames:
 
     def sides(self, turn_based: bool) -> tuple[Group, ...]:
         teams, returns = self._teams(), self._returns()
-        if not returns.any():  # Random play may never finish a game of chess.
-            is_duel = turn_based and len(self.agents) == 2 and self.steps
+        if not returns.any():
+            # Random play may never finish a game of chess. In Hanabi it loses all that it was paid.
+            is_unpaid = self.steps and not any(each.any() for each in self.rewards)
+            is_duel = turn_based and len(self.agents) == 2 and is_unpaid
             return tuple((agent,) for agent in self.agents) if is_duel else (self.agents,)
         cancels = np.abs(returns.sum(axis=1)).max() <= 1e-6 * np.abs(returns).max()
         competes = len(teams) > 1 and (cancels or self._opposition(teams) <= _SURE)
@@ -136,18 +136,18 @@ def play_games(
     env: ProbedEnv, agents: tuple[str, ...], time_limit: int | None, looks: Sequence[int] = LOOKS
 ) -> RandomGames:
     """Until it is clear who competes, at one of ``looks``. It stops at the env's first fault."""
-    games, deadline = RandomGames(agents, time_limit), time.monotonic() + _LAST_RESORT_S
+    games = RandomGames(agents, time_limit)
     with until_a_fault():
         for played in range(1, looks[-1] + 1):
-            _play_one(env, games, deadline)
-            if games.steps >= _MOST_STEPS or games.unlisted or time.monotonic() > deadline:
+            _play_one(env, games)
+            if games.steps >= _MOST_STEPS or games.unlisted:
                 break
             if played in looks and games.is_enough():
                 break
     return games
 
 
-def _play_one(env: ProbedEnv, games: RandomGames, deadline: float) -> None:
+def _play_one(env: ProbedEnv, games: RandomGames) -> None:
     paid: dict[str, list[float]] = defaultdict(list)
     is_rewarded = False
     for length, step in enumerate(Sampler(env, len(games.rewards)).run(env.random_actions)):
@@ -164,12 +164,7 @@ def _play_one(env: ProbedEnv, games: RandomGames, deadline: float) -> None:
             all(map(np.array_equal, env.seen[0], own)) for own in env.seen[1:]
         )
         limit = _REWARDED_EPISODE_STEPS if is_rewarded else _EPISODE_STEPS
-        if (
-            step.over
-            or length >= limit
-            or length == games.time_limit
-            or time.monotonic() > deadline
-        ):
+        if step.over or length >= limit or length == games.time_limit:
             break
     for agent, _, reward, *_ in () if step.over else env.truncate():
         paid[str(agent)].append(reward)
