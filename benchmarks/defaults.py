@@ -28,6 +28,7 @@ from zoo import TUNED
 from rlsweep import api
 from rlsweep.envs.loading.probe import play
 from rlsweep.envs.watchdog import Watch
+from rlsweep.running import prepare
 from rlsweep.sweep.options import RunOptions
 from rlsweep.sweep.progress import Display
 from rlsweep.sweep.run import run_sweep
@@ -53,7 +54,7 @@ def train(task, seeds, sets):
     evaluation = {"every": task.steps, "episodes": 5, "final_episodes": EPISODES}
     with tempfile.TemporaryDirectory() as out, redirect_stderr(io.StringIO()) as log:
         experiment = task.experiment(seeds=seeds, evaluation=evaluation)
-        plan, store = api.prepare(experiment, sets, out, in_process=True)
+        plan, store = prepare(experiment, sets, out, in_process=True)
         plan = plan.checked()
         if run_sweep(plan, store, RunOptions(in_process=True), Display()).failed:
             raise RuntimeError(log.getvalue())
@@ -141,7 +142,7 @@ def times(tasks, seeds, scale, flags):
     ratios = {NEARLY: [], 1.0: []}
     for name, task in tasks.items():
         with tempfile.TemporaryDirectory() as out:
-            floor = max(random_return(api.prepare(task.experiment(), None, out)[0]), task.idle)
+            floor = max(random_return(prepare(task.experiment(), None, out)[0]), task.idle)
         every, zoo_steps = task.steps // EVALUATIONS, round(task.zoo_steps * scale)
         ours = [list(our_curve(task, seed, every, flags)) for seed in seeds]
         theirs = [zoo_curve(name, zoo_steps, seed, every) for seed in seeds]

@@ -96,11 +96,11 @@ def measure(name, folder):
     evaluation = {"evaluation": {"episodes": 1, "final_episodes": 1}}
     file.write_text(json.dumps(common | evaluation | CASES[name]))
 
-    from rlsweep import api
+    from rlsweep import running
     from rlsweep.planning.memory import size_text
     from rlsweep.sweep.fit import memory_of
 
-    plan = api.prepare(file, None, out)[0].checked()
+    plan = running.prepare(file, None, out)[0].checked()
     foreseen = memory_of(plan, plan.variants[0])
     peak, rest = peaks([sys.executable, "-m", "rlsweep", "run", file, "--out", out])
     saved = max(path.stat().st_size for path in out.glob("trials/*/checkpoint-*"))

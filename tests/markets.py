@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rlsweep import api
+from rlsweep import running
 from rlsweep.results.store import Store
 from rlsweep.sweep.options import RunOptions
 from rlsweep.sweep.progress import Display
@@ -23,7 +23,7 @@ BASE = {
 def planned(folder, **overrides):
     """A double underscore in a key stands for a dot."""
     overrides = {key.replace("__", "."): value for key, value in overrides.items()}
-    return api.prepare(BASE, overrides, folder, in_process=True)[0]
+    return running.prepare(BASE, overrides, folder, in_process=True)[0]
 
 
 def trained(folder, *, check=False, **overrides):

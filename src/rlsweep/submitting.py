@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rlsweep import api
+from rlsweep import api, running
 from rlsweep.cluster import client, submission
 from rlsweep.cluster.submitted import read_submitted
 from rlsweep.errors import RlsweepError
@@ -84,7 +84,7 @@ def submit(
     experiment: Source,
     *,
     jobs_url: str,
-    out: api.Location,
+    out: running.Location,
     overrides: Mapping[str, Any] | None = None,
     max_concurrent: int | None = None,
     time_limit: float | str | None = None,
@@ -97,7 +97,7 @@ def submit(
 
 
 @public
-def find_job(folder: api.Location, *, jobs_url: str | None = None) -> ClusterJob:
+def find_job(folder: running.Location, *, jobs_url: str | None = None) -> ClusterJob:
     """The job last submitted for a folder. ``jobs_url`` replaces the address it was sent to."""
     return job_of(folder, jobs_url)
 
@@ -111,7 +111,7 @@ def job_of(folder: str | os.PathLike[str], jobs_url: str | None) -> ClusterJob:
 def send(
     source: Source,
     overrides: Overrides | None,
-    out: api.Location,
+    out: running.Location,
     jobs_url: str,
     max_concurrent: int | None,
     time_limit: float | str | None,
@@ -121,12 +121,12 @@ def send(
     from rlsweep.sweep.options import RunOptions, job_files
     from rlsweep.sweep.progress import Display
 
-    limits, jobs = api.limits(max_concurrent, time_limit), client.Jobs(jobs_url)
+    limits, jobs = running.limits(max_concurrent, time_limit), client.Jobs(jobs_url)
     jobs.require_same_versions()
-    with api.unloading(), tempfile.TemporaryDirectory() as scratch:
-        plan, store = api.prepare(source, overrides, out)
+    with running.unloading(), tempfile.TemporaryDirectory() as scratch:
+        plan, store = running.prepare(source, overrides, out)
         submission.require_free(jobs, store.folder)
-        plan = api.checked(plan, Display())
+        plan = running.checked(plan, Display())
         package = Package.gather(plan.envs.values(), plan.experiment.pip, Path(scratch))
         commit, homes = commit_of(plan.experiment.base_dir), package.env_homes
         options = RunOptions(None, *limits, commit=commit, env_homes=homes)

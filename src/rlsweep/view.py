@@ -27,6 +27,7 @@ from rlsweep.errors import InputError
 from rlsweep.keywords import in_python, public, whole
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.store import Store
+from rlsweep.running import unloading
 from rlsweep.spec.names import text_of
 from rlsweep.spec.python_values import Converter
 from rlsweep.text.formats import Format, Output, say
@@ -308,7 +309,6 @@ class Results:
 def _rescoring(
     folder: str, overrides: Mapping[str, Any] | None, sample: bool, episodes: int, seed: int
 ) -> Iterator["Rescoring"]:
-    from rlsweep.envs.loading.importer import unload
     from rlsweep.sweep.rescoring import Rescoring
 
     counts = whole("episodes", episodes), whole("seed", seed, least=0)
@@ -317,10 +317,8 @@ def _rescoring(
         cause = "a stored env can be changed only by numbers, text, lists and dicts."
         remedy = "Give those, or put the change under `test` and run the experiment again."
         raise InputError("overrides", cause, remedy)
-    try:
+    with unloading():
         yield Rescoring(Store(folder), sets, sample, *counts)
-    finally:
-        unload()
 
 
 def _require_choice(name: str, value: object, choices: Sequence[str], place: str) -> None:

@@ -9,7 +9,7 @@ import pytest
 from ruamel.yaml import YAML
 
 import rlsweep
-from rlsweep import api
+from rlsweep import running
 from rlsweep.analysis import remedies
 from rlsweep.analysis.briefs import brief
 from rlsweep.analysis.diagnosis import problems
@@ -241,7 +241,7 @@ def test_each_hint_is_a_setting_that_the_algorithm_takes(algorithm, tmp_path):
     experiment = {"env": env, "algorithm": algorithm, "steps": 5000, "evaluation": {"greedy": True}}
 
     def settings(overrides):
-        return api.prepare(experiment, overrides, tmp_path)[0].variants[0].settings
+        return running.prepare(experiment, overrides, tmp_path)[0].variants[0].settings
 
     before = settings({})
     record = VariantRecord.model_construct(

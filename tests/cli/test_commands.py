@@ -9,7 +9,7 @@ import pytest
 from commands import rlsweep_command, write_experiment
 from typer.testing import CliRunner
 
-from rlsweep import InputError, api
+from rlsweep import InputError, running
 from rlsweep.cli.main import app
 
 ROOT = Path(__file__).parents[2]
@@ -42,7 +42,7 @@ def test_reading_imports_neither_ray_nor_torch(arguments):
 def test_a_shipped_experiment_asks_a_question_and_plans(path, tmp_path):
     first = path.read_text().splitlines()[0]
     assert first.startswith("# ") and first.endswith("?")
-    assert api.prepare(path, None, tmp_path)[0].variants
+    assert running.prepare(path, None, tmp_path)[0].variants
 
 
 @pytest.mark.parametrize("command", [[], ["run"], ["table"], ["evaluate"], ["submit"]], ids=str)
@@ -84,7 +84,7 @@ def test_bad_input_exits_2_and_writes_nothing(tmp_path, flags, words):
 
 def test_a_name_cannot_lead_out_of_results(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    _, store = api.prepare(CARTPOLE | {"name": "../../up/and away"}, None, None)
+    _, store = running.prepare(CARTPOLE | {"name": "../../up/and away"}, None, None)
     assert store.folder.path == tmp_path / "results" / "up-and-away"
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import ray
 
-from rlsweep import api
+from rlsweep import running
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.sweep import forecast
 from rlsweep.sweep.forecast import Machine, sweep_s
@@ -21,7 +21,7 @@ def planned(tmp_path, monkeypatch):
     monkeypatch.setattr(forecast, "trials_in_memory", lambda memory: 100)
 
     def plan(cost_s, waits=False, **settings):
-        found = api.prepare(CARTPOLE | settings, None, tmp_path / "out")[0].checked()
+        found = running.prepare(CARTPOLE | settings, None, tmp_path / "out")[0].checked()
         checks = {
             key: replace(report, step_cost_s=cost_s, step_waits=waits)
             for key, report in found.checks.items()
@@ -82,7 +82,7 @@ def test_the_forecast_counts_baselines_and_the_test_env(planned):
 @pytest.mark.slow
 def test_a_variant_is_timed_without_ray_or_the_env(tmp_path, monkeypatch, engine, algorithm):
     settings = {"env": "Blackjack-v1", "algorithm": algorithm, "engine": engine, "workers": 2}
-    plan = api.prepare(CARTPOLE | settings, None, tmp_path)[0]
+    plan = running.prepare(CARTPOLE | settings, None, tmp_path)[0]
     [variant], had_ray = plan.variants, ray.is_initialized()
     monkeypatch.setattr(pace, "_timed", {})
     resolved = plan.resolved(variant)
@@ -96,7 +96,7 @@ def test_a_huge_round_is_timed_small_and_scaled(tmp_path, monkeypatch):
     monkeypatch.setattr(pace, "_timed", {})
     monkeypatch.setattr(pace, "_time", lambda job: timed.append(job) or Pace(1, 1, 1))
     params = {"steps_per_round": "10M", "minibatch_size": 51_200, "hiddens": [5120]}
-    plan = api.prepare(CARTPOLE | {"num_envs": 1000, "params": params}, None, tmp_path)[0]
+    plan = running.prepare(CARTPOLE | {"num_envs": 1000, "params": params}, None, tmp_path)[0]
     [variant] = plan.variants
     assert pace_of(variant, plan.resolved(variant)) == (10, 1000, 10)
     assert (timed[0].batch.num_envs, timed[0].batch.steps_per_round) == (16, 512)

@@ -18,7 +18,7 @@ from ray._private.runtime_env.utils import SubprocessCalledProcessError
 from ray.dashboard.modules import dashboard_sdk
 from ray.job_submission import JobStatus
 
-from rlsweep import api
+from rlsweep import running
 from rlsweep.cluster import client
 from rlsweep.cluster.client import Jobs
 from rlsweep.cluster.fetching import fetch
@@ -45,7 +45,7 @@ def _direct_and_without_a_token(monkeypatch):
 
 
 def runtime_env(experiment, scratch, sets=()):
-    plan, store = api.prepare(experiment, list(sets), experiment.with_name("out"))
+    plan, store = running.prepare(experiment, list(sets), experiment.with_name("out"))
     store.folder.write("earlier-result", b"")
     package = Package.gather(plan.envs.values(), plan.experiment.pip, scratch)
     return package.runtime_env()
@@ -144,7 +144,7 @@ def test_an_upload_may_take_any_time_while_it_moves(monkeypatch, cut_off):
 
 
 def test_a_plan_from_windows_opens_on_any_head(experiment):
-    plan, _ = api.prepare(experiment, None, experiment.with_name("out"))
+    plan, _ = running.prepare(experiment, None, experiment.with_name("out"))
     plan = replace(plan, experiment=replace(plan.experiment, base_dir=PureWindowsPath(r"C:\a\b")))
     [data] = job_files(plan, "s3://bucket", RunOptions()).values()
     assert b"WindowsPath" not in data and b"PosixPath" not in data

@@ -16,7 +16,7 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 import rlsweep
-from rlsweep import api
+from rlsweep import running
 from rlsweep.envs.loading.objects import PythonObject, pack
 from rlsweep.envs.spaces import ActionCodec, ObservationCodec
 from rlsweep.envs.user_code import UserNetwork, load_code
@@ -161,13 +161,14 @@ def output_of(script, cwd, **variables):
 def test_a_strangers_folder_runs_no_code_until_it_is_trusted(folder, tmp_path):
     script = f"""
 import os, sys, pytest, rlsweep
+from rlsweep import running
 results = rlsweep.load(folder := {str(folder)!r})
 str(results)
 baseline = dict(env="CartPole-v1", steps=10, baselines=dict(old=folder))
 for call in (
     lambda: rlsweep.load_policy(results),
     lambda: results.export("policy.onnx"),
-    lambda: rlsweep.api.prepare(baseline, None, "next", in_process=True),
+    lambda: running.prepare(baseline, None, "next", in_process=True),
 ):
     with pytest.raises(rlsweep.errors.InputError, match="network Flat.*\\n.*rlsweep trust"):
         call()
@@ -236,4 +237,4 @@ def test_another_network_cannot_start_from_it(folder, tmp_path):
     ):
         settings = settings_for(tmp_path, start_from=str(folder), **change)
         with pytest.raises(InputError, match=words):
-            api.prepare(settings, None, tmp_path / "next", in_process=True)
+            running.prepare(settings, None, tmp_path / "next", in_process=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from rlsweep import api
+from rlsweep import running
 from rlsweep.algorithms.base import Derived
 from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.analysis.caveats import caveats
@@ -37,7 +37,7 @@ def planned(tmp_path, monkeypatch):
     def planned(derive=by_budget, out="out", **settings):
         monkeypatch.setitem(ALGORITHMS, "ppo", replace(ALGORITHMS["ppo"], derive=derive))
         file = {"env": "MountainCar-v0", "algorithm": "ppo", "steps": 4000} | settings
-        plan, store = api.prepare(file, None, tmp_path / out)
+        plan, store = running.prepare(file, None, tmp_path / out)
         Index(store, plan, None).write(trials_of(plan.variants))
         return plan
 
@@ -157,7 +157,7 @@ def test_an_older_folder_derives_nothing(planned, tmp_path, name):
 
 def test_the_table_names_the_choice_and_a_later_stage_inherits_it(planned, tmp_path):
     file = {"env": "CliffWalking-v1", "steps": 64, "seeds": 1, "evaluation": False}
-    plan, store = api.prepare(file | {"params": {"n_step": 1}}, None, tmp_path / "first")
+    plan, store = running.prepare(file | {"params": {"n_step": 1}}, None, tmp_path / "first")
     run_sweep(plan, store, RunOptions(in_process=True), Display())
     table = Table.of(StoredSweep.open(store))
     assert table.results[0].settings["params.normalize_observations"] is False
@@ -189,9 +189,11 @@ def test_a_rerun_chooses_each_variant_s_algorithm_as_the_first_run_did(planned, 
 
 def test_a_later_stage_keeps_the_discount_and_can_still_adapt(tmp_path):
     file = {"env": "Pendulum-v1", "algorithm": "ppo", "steps": 64, "seeds": 1, "evaluation": False}
-    plan, store = api.prepare(file | {"params": {"gamma": 0.9}}, None, tmp_path / "first")
+    plan, store = running.prepare(file | {"params": {"gamma": 0.9}}, None, tmp_path / "first")
     run_sweep(plan, store, RunOptions(in_process=True), Display())
-    later, _ = api.prepare(file | {"start_from": str(tmp_path / "first")}, None, tmp_path / "later")
+    later, _ = running.prepare(
+        file | {"start_from": str(tmp_path / "first")}, None, tmp_path / "later"
+    )
     params = later.variants[0].settings.params
     assert (params.gamma, params.lr) == (0.9, 5e-4)
 
@@ -200,7 +202,7 @@ def test_a_later_stage_keeps_the_discount_and_can_still_adapt(tmp_path):
 def test_the_table_says_when_compared_envs_got_other_defaults(tmp_path, written):
     file = {"env": "Pendulum-v1", "algorithm": "ppo", "steps": 64, "seeds": 1, "evaluation": False}
     file |= {"params": written, "sweep": {"max_episode_steps": [20, 600]}}
-    plan, store = api.prepare(file, None, tmp_path)
+    plan, store = running.prepare(file, None, tmp_path)
     run_sweep(plan, store, RunOptions(in_process=True), Display())
     said = " ".join(finding.text for finding in caveats(Table.of(StoredSweep.open(store))))
     assert ("also differ in params.gae_lambda and params.gamma" in said) == (not written)

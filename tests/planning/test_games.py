@@ -5,7 +5,7 @@ import json
 import pytest
 from trial_cases import game
 
-from rlsweep import api
+from rlsweep import running
 from rlsweep.errors import InputError
 from rlsweep.planning.trials import training_record, trials_of
 from rlsweep.spec.self_play import SelfPlay
@@ -17,7 +17,7 @@ from rlsweep.sweep.preview import plan_notes
 def plan(tmp_path):
     def plan(env, **settings):
         file = env | {"steps": 4000} | settings
-        planned, store = api.prepare(file, None, tmp_path / "out", in_process=True)
+        planned, store = running.prepare(file, None, tmp_path / "out", in_process=True)
         Index(store, planned, None).write(trials_of(planned.variants))
         return planned
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
 
-from rlsweep import InputError, api
+from rlsweep import InputError, api, running
 from rlsweep.envs.spaces import ObservationCodec
 from rlsweep.planning.cpus import bundles
 from rlsweep.planning.memory_estimate import trial_memory
@@ -24,7 +24,7 @@ DQN = {"env": "CartPole-v1", "algorithm": "dqn", "steps": "1M"}
 @pytest.fixture
 def plan_for(tmp_path):
     def plan(space=FLOATS, overrides=None, **settings):
-        found = api.prepare(DQN | settings, overrides, tmp_path)[0]
+        found = running.prepare(DQN | settings, overrides, tmp_path)[0]
         codec = ObservationCodec.from_space(space)
         envs = {key: replace(env, observations=codec) for key, env in found.envs.items()}
         return replace(found, envs=envs)
@@ -64,7 +64,7 @@ def test_the_checkpoint_of_a_real_trial_is_foreseen(tmp_path):
     params = {"hiddens": [256, 256], "learning_starts": 3900}
     experiment = DQN | {"steps": 4000, "seeds": 1, "params": params}
     experiment["evaluation"] = {"every": 2000, "episodes": 1, "final_episodes": 1}
-    plan, _ = api.prepare(experiment, None, tmp_path)
+    plan, _ = running.prepare(experiment, None, tmp_path)
     api.run(experiment, out=tmp_path, in_process=True)
     [file] = tmp_path.glob("trials/*/checkpoint-*")
     assert memory(plan).checkpoint == pytest.approx(file.stat().st_size, rel=0.1)

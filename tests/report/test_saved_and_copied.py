@@ -8,7 +8,7 @@ import pytest
 from synthetic import MARKUP
 
 import rlsweep
-from rlsweep import api
+from rlsweep import running
 from rlsweep.analysis.table import Table
 from rlsweep.planning.trials import trials_of
 from rlsweep.report.page import write_report
@@ -223,7 +223,7 @@ def test_a_copy_from_an_older_folder_plans_the_same_trials(browser, tmp_path, fo
     assert set(copies) == set(stored.variants)
     for name, text in copies.items():
         (tmp_path / "copy.yaml").write_text(text)
-        plan, _ = api.prepare(tmp_path / "copy.yaml", None, tmp_path / "new")
+        plan, _ = running.prepare(tmp_path / "copy.yaml", None, tmp_path / "new")
         old = [trial for trial in stored.sweep.trials if trial.variant.name == name]
         written = old[0].variant.settings | {"engine": old[0].variant.engine}
         assert plan.variants[0].settings.as_written().items() >= written.items()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import rlsweep
-from rlsweep import api
+from rlsweep import api, running
 from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.envs.seeds import Stream
 from rlsweep.evaluation.scoring import score
@@ -42,7 +42,7 @@ def test_every_record_opens(folder):
 
 
 def test_its_trials_are_still_recognised_and_its_policies_score_as_recorded(folder):
-    plan, store = api.prepare(folder / "experiment.yaml", None, folder)
+    plan, store = running.prepare(folder / "experiment.yaml", None, folder)
     found = find_stored(store, trials_of(plan.variants))
     assert [standing.state for standing in found] == ["kept"] * 4
     for standing in found:
@@ -67,7 +67,7 @@ def test_its_trials_are_still_recognised_and_its_policies_score_as_recorded(fold
 )
 def test_its_trials_go_on_from_their_checkpoints(trainer, tmp_path, name, engine):
     folder = shutil.copytree(DATA / name, tmp_path / "results")
-    plan, store = api.prepare(folder / "experiment.yaml", None, folder)
+    plan, store = running.prepare(folder / "experiment.yaml", None, folder)
     trials = [trial for trial in trials_of(plan.variants) if trial.variant.engine == engine]
     assert {trial.variant.settings.algorithm for trial in trials} == {"ppo", "dqn"}
     for trial in trials:
@@ -119,7 +119,7 @@ def test_a_game_opens_with_its_roles_matches_and_clips(tmp_path):
 @pytest.mark.slow
 def test_a_game_goes_on_with_its_pool(trainer, tmp_path):
     folder = shutil.copytree(DATA / "format-4-game", tmp_path / "results")
-    plan, store = api.prepare(folder / "experiment.yaml", None, folder)
+    plan, store = running.prepare(folder / "experiment.yaml", None, folder)
     found = find_stored(store, trials_of(plan.variants))
     assert [standing.state for standing in found] == ["kept"] * 2
     trial, planned = found[0].trial, found[0].trial.variant
@@ -133,7 +133,7 @@ def test_a_game_goes_on_with_its_pool(trainer, tmp_path):
 
 def test_a_pickled_replay_buffer_gives_the_transitions_that_it_held(trainer, tmp_path):
     folder = shutil.copytree(DATA / "format-1-engines", tmp_path / "results")
-    plan, store = api.prepare(folder / "experiment.yaml", None, folder)
+    plan, store = running.prepare(folder / "experiment.yaml", None, folder)
     [trial] = [t for t in trials_of(plan.variants) if t.variant.name == "dqn engine=fast"]
     planned = trial.variant
     parts = planned.settings, planned.batch, "fast", plan.resolved(planned)

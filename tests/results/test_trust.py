@@ -8,7 +8,7 @@ from markets import BASE, planned, trained
 from typer.testing import CliRunner
 
 import rlsweep
-from rlsweep import api
+from rlsweep import running
 from rlsweep.cli.main import app
 from rlsweep.cluster.submitted import SubmittedJob
 from rlsweep.errors import InputError
@@ -71,7 +71,7 @@ def test_anothers_folder_is_read_freely_and_run_once_it_is_trusted(folder, other
 
 
 def test_what_a_cluster_writes_is_trusted_where_it_was_submitted(tmp_path, other_user, monkeypatch):
-    api.checked(planned(tmp_path / "out"), Display())
+    running.checked(planned(tmp_path / "out"), Display())
     with monkeypatch.context() as head:
         head.setenv("XDG_CONFIG_HOME", str(tmp_path / "head"))
         trained(tmp_path / "out", check=True)
@@ -122,7 +122,7 @@ def test_resuming_takes_no_code_from_a_folders_defaults(folder, tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     Path("planted.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()\n")
     edit_sweep(folder, lambda sweep: sweep.defaults["ppo"].update(stored))
-    plan, _ = api.prepare(BASE, None, folder, in_process=True)
+    plan, _ = running.prepare(BASE, None, folder, in_process=True)
     settings = plan.variants[0].settings
     assert not (settings.imports or settings.env_python or Path("ran").exists())
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import rlsweep
-from rlsweep import api
+from rlsweep import running
 from rlsweep.analysis.loading import variant_results
 from rlsweep.analysis.ranking import rankings
 from rlsweep.cluster.fetching import fetch
@@ -96,7 +96,7 @@ class Notes(Display):
 
 def planned(out="out", **settings):
     try:
-        return api.prepare(BASE | settings, None, out, in_process=True)
+        return running.prepare(BASE | settings, None, out, in_process=True)
     finally:
         unload()
 

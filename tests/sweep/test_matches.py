@@ -8,7 +8,7 @@ import pytest
 from jobs import Trainer, make_job
 
 import rlsweep
-from rlsweep import api
+from rlsweep import running
 from rlsweep.errors import InputError
 from rlsweep.networks.policy_file import read_policy, write_policy
 from rlsweep.results import matches
@@ -37,7 +37,7 @@ TWO = {"params.gamma": [0.9, 0.99]}
 
 
 def ran(folder, **settings):
-    plan = api.prepare(BASE | settings, {}, folder, in_process=True)[0]
+    plan = running.prepare(BASE | settings, {}, folder, in_process=True)[0]
     outcome = run_sweep(plan, Store(folder), RunOptions(in_process=True), Display())
     assert not outcome.failed and not outcome.unscored
     return StoredSweep.open(Store(folder))

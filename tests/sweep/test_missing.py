@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from rlsweep import api
+from rlsweep import running
 from rlsweep.planning.trials import evaluation_record, trials_of
 from rlsweep.results.records import Summary
 from rlsweep.results.versions import open_sweeps
@@ -25,7 +25,7 @@ BASE = {"env": "CartPole-v1", "algorithm": "ppo", "seeds": 1}
 
 def run(folder, *, stop_at=None, **settings):
     """With a stand-in for training. Returns each variant's id, and the steps that were trained."""
-    plan, store = api.prepare(BASE | settings, None, folder)
+    plan, store = running.prepare(BASE | settings, None, folder)
     trained = {}
 
     def train(jobs):
@@ -113,7 +113,7 @@ def test_workers_that_scale_the_batch_make_new_trials(tmp_path):
 
 def test_a_trial_whose_id_counted_its_workers_is_kept(tmp_path):
     [key] = run(tmp_path, steps=2048, workers=2)[0].values()
-    plan, _ = api.prepare(BASE | {"steps": 2048, "workers": 2}, None, tmp_path)
+    plan, _ = running.prepare(BASE | {"steps": 2048, "workers": 2}, None, tmp_path)
     index = json.loads((tmp_path / "sweep.json").read_text())
     identity = index["variants"][0]["identity"] = plan.variants[0].identity_with(2)
     old = index["trials"][0]["id"] = digest([identity, 0])
@@ -130,7 +130,7 @@ def test_a_folder_keeps_its_defaults_and_says_where_todays_differ(tmp_path, monk
     assert run(tmp_path / "old", steps=2048, evaluation=True) == (ids, {})
 
     def planned(folder, **settings):
-        return api.prepare(BASE | {"steps": 2048} | settings, None, tmp_path / folder)[0]
+        return running.prepare(BASE | {"steps": 2048} | settings, None, tmp_path / folder)[0]
 
     [note] = defaults_notes(planned("old"))
     assert f"params.clip_param {clip} (today 0.5)" in note and "final_episodes 30 (today 7)" in note
@@ -140,7 +140,7 @@ def test_a_folder_keeps_its_defaults_and_says_where_todays_differ(tmp_path, monk
 
 
 def test_a_later_run_leaves_the_random_baseline_alone(tmp_path):
-    plan, store = api.prepare(BASE | {"steps": 2048}, None, tmp_path)
+    plan, store = running.prepare(BASE | {"steps": 2048}, None, tmp_path)
     plan = plan.checked()
     [(key, check)] = plan.checks.items()
     for checks in {key: check}, {key: replace(check, random_return=-1.0)}, {}:

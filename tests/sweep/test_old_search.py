@@ -8,9 +8,10 @@ import pytest
 
 import rlsweep
 from rlsweep import RlsweepError
-from rlsweep.api import prepare, stored_policy
+from rlsweep.api import stored_policy
 from rlsweep.results.search import read_search
 from rlsweep.results.store import Store
+from rlsweep.running import prepare
 from rlsweep.spec.experiment import read_experiment
 from rlsweep.sweep.session import Session
 

@@ -8,7 +8,7 @@ from commands import rlsweep_command, write_experiment
 from jobs import TOYS
 
 import rlsweep
-from rlsweep import InputError, api
+from rlsweep import InputError, running
 from rlsweep.results.records import Summary
 from rlsweep.results.search import read_search
 from rlsweep.results.seeds import read_seeds
@@ -52,7 +52,7 @@ BASE += "    params.gamma: {uniform: [0.9, 1]}\n"
 def test_a_bad_search_is_refused_with_its_line(tmp_path, line, words):
     (file := tmp_path / "e.yaml").write_text(f"{BASE}{line}\n")
     with pytest.raises(InputError) as caught:
-        api.prepare(file, None, tmp_path / "out")
+        running.prepare(file, None, tmp_path / "out")
     assert caught.value.place.endswith("e.yaml:7")
     assert words in str(caught.value)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import rlsweep
-from rlsweep import InputError, api
+from rlsweep import InputError, running
 from rlsweep.planning.trials import evaluation_record
 from rlsweep.results.records import Checkpoint, Manifest, Summary
 from rlsweep.results.seeds import read_seeds
@@ -109,7 +109,7 @@ def test_lower_can_be_better(script, tmp_path):
 
 
 def test_the_plan_gives_the_least_and_the_most_work(tmp_path):
-    plan, _ = api.prepare(GRID, ["seeds={min: 5, max: 12}"], tmp_path)
+    plan, _ = running.prepare(GRID, ["seeds={min: 5, max: 12}"], tmp_path)
     assert [len(p.variants[0].settings.seeds) for p in (plan, plan.at_most())] == [5, 12]
     assert plan.experiment.auto_seeds.waves == [5, 8, 12]
 

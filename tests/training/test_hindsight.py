@@ -4,12 +4,12 @@ import pytest
 from jobs import assert_same_trial, make_job
 from trial_cases import CASES, goal_env
 
-from rlsweep import api
+from rlsweep import running
 from rlsweep.errors import InputError
 
 
 def planned(tmp_path, settings):
-    plan, _ = api.prepare({"steps": "1M", **settings}, None, tmp_path, in_process=True)
+    plan, _ = running.prepare({"steps": "1M", **settings}, None, tmp_path, in_process=True)
     return [variant.settings for variant in plan.variants]
 
 

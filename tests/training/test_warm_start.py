@@ -7,7 +7,7 @@ import pytest
 from jobs import assert_same_trial, make_job, policy_of, toy
 from markets import planned, trained
 
-from rlsweep import api
+from rlsweep import api, running
 from rlsweep.errors import InputError
 from rlsweep.networks.loaded import LoadedPolicy
 from rlsweep.networks.policy_file import read_policy, read_training_arrays
@@ -66,7 +66,7 @@ def test_a_saved_policy_gives_its_algorithm_and_all_that_acts(tmp_path, trainer,
     saved = LoadedPolicy(read_policy(policy_of(source))).save(tmp_path / "policy.zip")
     settings = env | {"steps": 60, "params": {"hiddens": [8]}, "start_from": str(saved)}
     settings |= {"algorithm": "auto", "seeds": 1}
-    [trial] = trials_of(api.prepare(settings, None, tmp_path / "next")[0].variants)
+    [trial] = trials_of(running.prepare(settings, None, tmp_path / "next")[0].variants)
     assert trial.variant.settings.algorithm == algorithm
     begun = trainer.open(replace(source, trial="next", seed=1, start=start_of(trial))).engine
     policy, stored = begun.policy(), read_policy(policy_of(source))
@@ -90,7 +90,7 @@ def test_policies_of_format_1_score_at_the_start_as_they_did(tmp_path, trainer):
     store = Store(OLD)
     for old in store.sweep().all_trials():
         settings = {**old.variant.settings, "engine": "fast", "start_from": f"{OLD}:{old.id}"}
-        [trial] = trials_of(api.prepare(settings, None, tmp_path)[0].variants)
+        [trial] = trials_of(running.prepare(settings, None, tmp_path)[0].variants)
         job = make_job(tmp_path, settings, trial=old.id, start=start_of(trial))
         engine, stored = trainer.open(job).engine, read_policy(store.policy(old.id, "best")[1])
         rows = stored.observations.empty(3)

@@ -5,13 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from rlsweep.analysis.estimates import ALPHA
-from rlsweep.analysis.variants import (
-    Records,
-    Row,
-    VariantResults,
-    distinct,
-    grouped,
-)
+from rlsweep.analysis.variants import Records, Row, VariantResults, distinct, grouped
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.records import VariantRecord
 from rlsweep.results.trends import Moments

@@ -10,9 +10,9 @@ from rlsweep.text.formats import Format, Output
 
 def check(file: File, sets: Sets = None, format: Formatted = Format.text) -> None:
     """Test the env with random actions, and estimate time and memory. Trains nothing."""
-    from rlsweep import api
+    from rlsweep import running
 
-    planned = api.prepare(file, sets, None)[0].checked()
+    planned = running.prepare(file, sets, None)[0].checked()
 
     from rlsweep.text.checks import show_check
 
@@ -28,8 +28,8 @@ def plan(
     format: Formatted = Format.text,
 ) -> None:
     """List each variant's batch size, gradient steps, CPUs and memory. Trains nothing."""
-    from rlsweep import api
+    from rlsweep import running
     from rlsweep.text.plans import show_plan
 
-    planned, store = api.prepare(file, sets, out)
+    planned, store = running.prepare(file, sets, out)
     show_plan(planned, None if out is None else store, Output(format))

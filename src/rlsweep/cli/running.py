@@ -35,10 +35,10 @@ def run(
     verbose: Verbose = False,
 ) -> None:
     """Train the trials that the results folder lacks, print the table and write the report."""
-    from rlsweep import api
+    from rlsweep import running
 
-    limits = api.limits(max_concurrent, time_limit)
-    plan, store = api.prepare(file, sets, out, in_process=in_process)
+    limits = running.limits(max_concurrent, time_limit)
+    plan, store = running.prepare(file, sets, out, in_process=in_process)
 
     from rlsweep.cli.live import display_for_stderr
     from rlsweep.sweep.options import RunOptions
@@ -48,14 +48,14 @@ def run(
     display = Display() if in_process else display_for_stderr()
     options = RunOptions(address, *limits, in_process=in_process)
     to = Output(format, verbose=verbose)
-    raise typer.Exit(run_and_show(api.checked(plan, display), store, options, display, to))
+    raise typer.Exit(run_and_show(running.checked(plan, display), store, options, display, to))
 
 
 def run_and_show(
     plan: "Plan", store: "Store", options: "RunOptions", display: "Display", to: Output | None
 ) -> int:
     """Returns the exit status. A cluster's job gives no ``to``, and shows no table."""
-    from rlsweep import api
+    from rlsweep import running
     from rlsweep.cli.reading import show_summary
     from rlsweep.results.frames import StoredSweep
 
@@ -66,7 +66,7 @@ def run_and_show(
         display.note("")
         return show_summary(stored, to, report)
 
-    outcome = api.execute(plan, store, options, display, show)
+    outcome = running.execute(plan, store, options, display, show)
     if outcome.signalled:
         _say_what_is_left(outcome, display)
     return 130 if outcome.stopped else 1 if outcome.failed or outcome.unscored else 0

@@ -26,15 +26,7 @@ from rlsweep.report import (
     score_charts,
     search_charts,
 )
-from rlsweep.report.canvas import (
-    FONT_SIZE,
-    Figure,
-    Spec,
-    Subject,
-    config,
-    side_by_side,
-    standalone,
-)
+from rlsweep.report.canvas import FONT_SIZE, Figure, Spec, Subject, config, side_by_side, standalone
 from rlsweep.report.plot_options import (
     PlotOptions,
     one_of,
