@@ -128,6 +128,7 @@ def test_a_folder_keeps_what_was_found_but_not_what_was_set():
         ("mpe2.simple_adversary_v3:parallel_env", [1, 2], ["adversary", "agent"]),
         ("mpe2.simple_tag_v4:parallel_env", [3, 1], ["adversary", "agent"]),
         ("mpe2.simple_tag_v4:env", [3, 1], ["adversary", "agent"]),
+        ("mpe2.simple_world_comm_v3:parallel_env", [4, 2], ["leadadversary", "adversary", "agent"]),
         ("mpe2.simple_speaker_listener_v4:env", [2], ["speaker", "listener"]),
         ("pettingzoo.classic.rps.rps:parallel_env", [1, 1], ["player"]),
         ("pettingzoo.classic.connect_four.connect_four:env", [1, 1], ["player"]),

@@ -97,7 +97,8 @@ class RandomGames:
         """In standard errors, for the median team against the rest. Below 0 they are opposed.
 
         Large rewards for something else may hide a contest in the returns. Then the last rewards
-        still show a win, and single steps a catch.
+        still show a win, and single steps a catch. Shaping on every step hides that in turn, but
+        it changes slowly, so a catch is still a jump from one step to the next.
         """
         found = []
         for totals in (self._returns(), np.array(self.last_rewards)):
@@ -105,14 +106,21 @@ class RandomGames:
             rest = _less(own.sum(axis=0), own)
             scale = np.linalg.norm(own, axis=1) * np.linalg.norm(rest, axis=1)
             found.append(_standard_errors(own * rest, scale))
-        signs, counts = np.zeros(own.shape), np.zeros(len(teams))
+        signs, jumps = np.zeros((2, *own.shape))
+        counts, squares = np.zeros(len(teams)), np.zeros((2, len(teams)))
         for n, (a, b) in enumerate(zip(self.rewards[::2], self.rewards[1::2], strict=False)):
             moves = min(a.shape[1], b.shape[1])
             steps = self._of_teams(teams, _less(a[:, :moves], b[:, :moves]))
             agree = np.sign(steps * _less(steps.sum(axis=0), steps))
             signs[:, n] = agree.sum(axis=1) / np.maximum(1, np.abs(agree).sum(axis=1))
             counts += agree.any(axis=1)
-        return float(np.median(np.min([*found, _standard_errors(signs, counts)], axis=0)))
+            ours = _less(steps[:, 1:], steps[:, :-1])
+            theirs = _less(ours.sum(axis=0), ours)
+            jumps[:, n] = (ours * theirs).sum(axis=1)
+            squares += np.square([ours, theirs]).sum(axis=2)
+        found.append(_standard_errors(signs, counts))
+        found.append(_standard_errors(jumps, np.sqrt(squares.prod(axis=0))))
+        return float(np.median(np.min(found, axis=0)))
 
 
 def _gains(totals: np.ndarray) -> np.ndarray:
