@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 import ray
+from trial_cases import game
 
 from rlsweep import running
 from rlsweep.envs.loading.resolved import ResolvedEnv
@@ -61,6 +62,7 @@ def test_trials_share_the_cores_unless_they_compare_workers(planned):
         return sweep_s(plan, machine(plan, cores))[0]
 
     assert seconds(2, seeds=4) == pytest.approx(2000, rel=0.05)
+    assert seconds(2, seeds=3) == pytest.approx(2000, rel=0.05)
     assert seconds(8, seeds=4) == pytest.approx(1000, rel=0.05)
     assert seconds(2, seeds=2, sweep={"workers": [0, 1]}) == pytest.approx(4000, rel=0.05)
 
@@ -89,6 +91,21 @@ def test_a_variant_is_timed_without_ray_or_the_env(tmp_path, monkeypatch, engine
     monkeypatch.setattr(ResolvedEnv, "make", lambda *_: pytest.fail("The env was built."))
     assert min(pace_of(variant, resolved)) > 0
     assert ray.is_initialized() == had_ray
+
+
+@pytest.mark.parametrize(("name", "algorithm"), [("Nim", "ppo"), ("Nim", "dqn"), ("Quiz", "ppo")])
+@pytest.mark.slow
+def test_agents_are_timed_as_they_are_sampled(tmp_path, monkeypatch, name, algorithm):
+    file = CARTPOLE | game(name) | {"algorithm": algorithm}
+    plan = running.prepare(file, None, tmp_path, in_process=True)[0]
+    [variant], timed, time = plan.variants, [], pace._time
+    monkeypatch.setattr(pace, "_timed", {})
+    monkeypatch.setattr(pace, "_time", lambda job: timed.append(job) or time(job))
+    monkeypatch.setattr(ResolvedEnv, "make", lambda *_: pytest.fail("The env was built."))
+    assert min(pace_of(variant, plan.resolved(variant), 6.4)) > 0
+    [job] = timed
+    assert job.resolved.facts == variant.facts and job.resolved.time_limit == 6
+    assert job.settings.self_play == variant.settings.self_play
 
 
 def test_a_huge_round_is_timed_small_and_scaled(tmp_path, monkeypatch):

@@ -47,7 +47,10 @@ def this_machine(plan: Plan) -> Machine:
         with uncollected():
             pkgutil.resolve_name(ALGORITHMS[plan.variants[0].settings.algorithm].agent)
         start_s = time.perf_counter() - started
-        paces = {v.name: pace_of(v, plan.resolved(v)) for v in plan.variants}
+        paces = {
+            v.name: pace_of(v, plan.resolved(v), plan.checks[env_key(v)].mean_episode_length)
+            for v in plan.variants
+        }
     finally:
         logging.disable(disabled)
     return Machine(local_cores(), start_s, paces)
@@ -81,9 +84,10 @@ def sweep_s(plan: Plan, machine: Machine) -> tuple[float, float]:
             machine.cores // wanted_cpus(first.settings),
             trials_in_memory(memory_of(plan, first)),
         )
-        times_s = np.array([each_s[planned.name] for planned in stretch])
-        shared_s = times_s.sum(axis=0) / max(1, min(cap, *room))
-        totals_s += machine.start_s + np.maximum(shared_s, times_s.max(axis=0))
+        ends_s = np.zeros((int(max(1, min(cap, *room))), 2))
+        for planned in stretch:  # Each takes the first place that is free.
+            ends_s[ends_s.argmin(axis=0), [0, 1]] += each_s[planned.name]
+        totals_s += machine.start_s + ends_s.max(axis=0)
     totals_s += _final_scores_s(plan, machine)
     return float(totals_s[0]), float(totals_s[1])
 
@@ -108,13 +112,21 @@ def _final_scores_s(plan: Plan, machine: Machine) -> np.ndarray:
             splits.append(("panel", planned.evaluation_request, final // PANEL_DIVISOR, panel))
         for split, request, episodes, players in splits:
             report = plan.checks[key := request_key(request)]
-            step_s = report.step_cost_s + machine.paces[planned.name].evaluation_step_s
+            step_s = (
+                _acting(report) * report.step_cost_s + machine.paces[planned.name].evaluation_step_s
+            )
             for player, seed in product(players, settings.seeds):
                 jobs_s[player, split + key, seed, episodes] = episodes * step_s * _lengths(report)
     if not jobs_s:
         return np.zeros(2)
     times_s = np.array(list(jobs_s.values()))
     return np.maximum(times_s.sum(axis=0) / machine.cores, times_s.max(axis=0))
+
+
+def _acting(report: CheckReport) -> int:
+    """The env steps in each step of an episode."""
+    facts = report.resolved.facts
+    return 1 if facts.turn_based else max(1, len(facts.agents))
 
 
 def _lengths(report: CheckReport) -> np.ndarray:
@@ -140,6 +152,6 @@ def trial_s(
         count = len(evaluation_steps(settings.steps, batch.steps_per_round, evaluation))
         episodes = count * math.ceil(evaluation.episodes / processes)
         episodes += 2 * math.ceil(evaluation.final_episodes / processes)
-    length_s = episodes * (env_s + pace.evaluation_step_s * crowding)
+    length_s = episodes * (_acting(report) * env_s + pace.evaluation_step_s * crowding)
     shortest, longest = _lengths(report).tolist()
     return train_s + shortest * length_s, train_s + longest * length_s

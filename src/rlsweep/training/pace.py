@@ -14,6 +14,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlsweep.algorithms.base import Batch
+from rlsweep.envs.adapters.env_adapter import EnvAdapter
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.seeds import Stream
 from rlsweep.planning.memory_estimate import network_size
@@ -36,7 +37,10 @@ class Pace(NamedTuple):
 _timed: dict[str, Pace] = {}
 
 
-def pace_of(planned: PlannedVariant, resolved: ResolvedEnv) -> Pace:
+def pace_of(
+    planned: PlannedVariant, resolved: ResolvedEnv, episode_length: float | None = None
+) -> Pace:
+    """Agents' rows are sampled in another way, in which short episodes cost far more."""
     batch, params = planned.batch, planned.settings.params
     rows = min(_MOST_ROWS, max(2, _MOST_INPUTS // resolved.observations.size))
     envs = min(batch.num_envs, _MOST_ENVS, rows)
@@ -50,12 +54,19 @@ def pace_of(planned: PlannedVariant, resolved: ResolvedEnv) -> Pace:
         "learning_starts": 0,
     }
     shrunk, codec = params.model_copy(update=less), replace(resolved.observations, mask_size=0)
-    network = planned.parts.get("network")
-    if (key := repr((planned.engine, type(params), less, small, codec, network))) not in _timed:
-        changes = {"params": shrunk, "workers": 0, "resources": Resources(), "self_play": False}
+    network, facts, length = planned.parts.get("network"), resolved.facts, _EPISODE_STEPS
+    if facts.agents:
+        length = min(length, round(episode_length or length))
+        length = max(length, len(facts.agents) * facts.turn_based)  # Each has a move.
+    else:
+        facts = replace(facts, kind="single", block=1)
+    playing = facts.sides, facts.turn_based, length, planned.settings.self_play
+    key = repr((planned.engine, type(params), less, small, codec, network, playing))
+    if key not in _timed:
+        changes = {"params": shrunk, "workers": 0, "resources": Resources()}
         settings = planned.settings.model_copy(update=changes)
-        facts = replace(resolved.facts, kind="single", block=1, agents=(), sides=())
-        blanks = _Blanks(**vars(replace(resolved, observations=codec, facts=facts, roles=())))
+        blank = replace(resolved, observations=codec, facts=facts, roles=(), time_limit=length)
+        blanks = _Blanks(**vars(blank))
         job = Job("", "", "", 0, settings, small, "fast", blanks, 0, network=planned.network)
         # Building the stock engine would start Ray. Its gradient step is torch's.
         _timed[key] = _time(replace(job, autograd=planned.engine == "stock"))
@@ -73,28 +84,22 @@ def _time(job: Job) -> Pace:
             engine.run_round()
             rounds += 1
         policy, started = engine.policy(), time.perf_counter()
-        engine.score(policy, Stream.SELECT, range(1))
+        [episode] = engine.score(policy, Stream.SELECT, range(1))
         return Pace(
             engine.sample_time_s / (rounds * job.batch.steps_per_round),
             engine.learn_time_s / (rounds * int(job.batch.gradient_steps_per_round)),
-            (time.perf_counter() - started) / _EPISODE_STEPS,
+            (time.perf_counter() - started) / episode["episode_length"],
         )
 
 
 class _Blanks(ResolvedEnv):
     def make(self, render_mode: str | None = None) -> gym.Env:
-        return _Blank(self)
+        return EnvAdapter(_BlankAgents(self)) if self.facts.agents else _Blank(self)
 
 
 class _Blank(gym.Env):
     def __init__(self, resolved: ResolvedEnv) -> None:
-        top: dict[Any, Any] = {}
-        for part in resolved.observations.parts:
-            branch, *keys, last = top, 0, *part.path
-            for key in keys:
-                branch = branch.setdefault(key, {})
-            branch[last] = np.resize(part.starts or 1, part.shape).astype(part.dtype)
-        self._observation = top[0]
+        self._observation = _observation(resolved)
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         self._steps = 0
@@ -103,3 +108,37 @@ class _Blank(gym.Env):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         self._steps += 1
         return self._observation, 1.0, self._steps == _EPISODE_STEPS, False, {}
+
+
+class _BlankAgents:
+    """It gives reports, as an ``AgentsAdapter`` does. An episode lasts the env's time limit."""
+
+    many_agents = True
+
+    def __init__(self, resolved: ResolvedEnv) -> None:
+        self._observation, self._facts = _observation(resolved), resolved.facts
+        self._length, self.metadata = resolved.time_limit, dict[str, Any]()
+
+    def reset(self, seed: int | None) -> Any:
+        self._steps = -1
+        return self.step({})
+
+    def step(self, actions: Any) -> Any:
+        self._steps += 1
+        agents, over = self._facts.agents, self._steps == self._length
+        if self._facts.turn_based and not over:
+            agents = (agents[self._steps % len(agents)],)
+        return [(agent, self._observation, 1.0, over, False, {}) for agent in agents], over
+
+    def close(self) -> None:
+        pass
+
+
+def _observation(resolved: ResolvedEnv) -> Any:
+    top: dict[Any, Any] = {}
+    for part in resolved.observations.parts:
+        branch, *keys, last = top, 0, *part.path
+        for key in keys:
+            branch = branch.setdefault(key, {})
+        branch[last] = np.resize(part.starts or 1, part.shape).astype(part.dtype)
+    return top[0]
