@@ -32,10 +32,11 @@ def address(sweeps):
 
 @pytest.fixture
 def visit(browser, address):
-    """Opens a sweep's report. Any error or request of the page fails the test."""
+    """Opens a sweep's report. An error, a dropped setting or a request fails the test."""
     page, problems = browser.new_page(has_touch=True), []
     page.set_default_timeout(20_000)
     page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+    page.on("console", lambda message: "Dropping" in message.text and problems.append(message.text))
     page.on("pageerror", lambda error: problems.append(str(error)))
 
     def open_report(name, width=1100):

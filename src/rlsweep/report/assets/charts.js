@@ -39,7 +39,11 @@ function readData() {
 function embed(element, specification, places = [...picks.keys()]) {
   const rows = places.map((place) => ({ variant: variants[place].name, colour: colourOf(place) }));
   const whole = { config: look.config, ...specification, datasets: { ...specification.datasets, picks: rows } };
-  return vegaEmbed(element, whole, { mode: "vega-lite", renderer: "svg", actions: false });
+  // Vega-Lite warns of any fit beside a height in steps, even one of the width alone. So Vega is told instead.
+  const autosize = whole.height?.step && whole.autosize;
+  if (autosize) delete whole.autosize;
+  const patch = (compiled) => (autosize ? { ...compiled, autosize } : compiled);
+  return vegaEmbed(element, whole, { mode: "vega-lite", renderer: "svg", actions: false, patch });
 }
 
 let drawing = Promise.resolve();
