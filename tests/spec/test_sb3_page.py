@@ -12,6 +12,7 @@ from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.errors import InputError
 from rlsweep.networks.loaded import LoadedPolicy
 from rlsweep.spec.experiment import read_experiment
+from rlsweep.spec.settings import Settings
 
 PAGE = (Path(__file__).parents[2] / "docs" / "stable-baselines3.md").read_text(encoding="utf-8")
 CALLS, SETTINGS = re.search(r"## Calls(.*)## Settings(.*)", PAGE, re.DOTALL).groups()
@@ -91,6 +92,6 @@ def test_our_names_are_real():
     spans = [name for _, ours in rows(CALLS) for name in names(ours)]
     used = re.findall(r"^(rlsweep|results|policy)\.(\w+)", "\n".join(spans), re.MULTILINE)
     assert used and [pair for pair in used if not hasattr(objects[pair[0]], pair[1])] == []
-    real = {"sweep", "search"}.union(*map(keys, ALGORITHMS))
+    real = {"sweep", "search", *Settings.model_fields}.union(*map(keys, ALGORITHMS))
     plain = {span for span in spans if re.fullmatch(r"[a-z_]+", span)}
     assert (plain | set(re.findall(r"`(params\.\w+)`", PAGE))) - real == {"info_keywords"}
