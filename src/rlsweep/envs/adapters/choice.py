@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from rlsweep.envs.adapters.multi_agent import MultiAgentEnv
-from rlsweep.envs.adapters.seeded import SeededEnv, SyncVectorEnv
+from rlsweep.envs.adapters.seeded import SeededEnv
+from rlsweep.envs.adapters.sync_vector import SyncVectorEnv
 from rlsweep.envs.adapters.vec_env import VecEnv
 from rlsweep.envs.adapters.vector import VectorEnvAdapter
 from rlsweep.envs.loading.resolved import ResolvedEnv
