@@ -17,6 +17,14 @@ GOAL_ENVS = Path(__file__).parents[1] / "data" / "goal_envs.py"
 ENVS, RADIUS = 3, 0.25
 
 
+def result_of(steps):
+    try:
+        while True:
+            next(steps)
+    except StopIteration as stop:
+        return stop.value
+
+
 class Noise:
     has_memory = False
 
@@ -50,7 +58,8 @@ class Replayed:
         episodes = [[] for _ in copies]
         try:
             for _ in range(45):
-                rollout = collector.collect(Noise(), rng.uniform(-1, 1, (7, ENVS, 2)).astype("f"))
+                noise = rng.uniform(-1, 1, (7, ENVS, 2)).astype("f")
+                rollout = result_of(collector.collect(Noise(), noise, []))
                 buffer.add(rollout)
                 last = {ending[:2]: ending.observation for ending in rollout.endings}
                 for t, n in np.ndindex(7, ENVS):

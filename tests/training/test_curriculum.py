@@ -18,7 +18,7 @@ from rlsweep.results.store import Store
 from rlsweep.spec.experiment import read_experiment
 from rlsweep.training.curriculum import LessonTracker
 from rlsweep.training.engine import FastEngine
-from rlsweep.training.worker import LocalWorker, RolloutWorker
+from rlsweep.training.pool import LocalWorker
 
 ENVS = Path(__file__).parents[1] / "data" / "lesson_envs.py"
 LOCK = Path(__file__).parents[2] / "envs" / "lock.py"
@@ -157,11 +157,11 @@ def test_each_episode_plays_its_lesson_and_a_resume_changes_nothing(trainer, tmp
 
 class SeveralWorkers(LocalWorker):
     def __init__(self, size):
-        self.size, self.workers = size, [RolloutWorker() for _ in range(size)]
+        self.size, self.workers = size, [LocalWorker() for _ in range(size)]
 
-    def submit(self, method, arguments):
+    def submit(self, method, arguments, on_pause):
         pairs = zip(self.workers, arguments, strict=True)
-        results = [getattr(worker, method)(*each) for worker, each in pairs]
+        results = [worker.submit(method, [each], on_pause)()[0][0] for worker, each in pairs]
         return lambda: (results, 0.0)
 
 

@@ -6,12 +6,14 @@ row is ever read both from a live file and from a file of the manifest.
 The files of a series are numbered from 1, and each holds the batches of rows from its number back
 to ``_previous`` of it, like a node of a Fenwick tree: 6 holds batches 5 and 6, and 4 those before.
 After n batches, at most log2(n) + 1 files are left, and no batch was written more often than that.
+
+The episodes of an unfinished round are in no batch, and only the newest file's count.
 """
 
 import io
 import re
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -30,11 +32,13 @@ from rlsweep.results.throttle import Throttle
 DELAY_S = 4.0
 LIVE_FILE = re.compile(r"\.live-(?P<series>[0-9a-f]{16})-(?P<number>[0-9]+)\.zip")
 _FIGURES = "summary.json"
+_EARLY = "early.parquet"
 
 
 class _Update(NamedTuple):
     counts: dict[Kind, int]
     figures: dict[str, Any]
+    early: Sequence[dict[str, Any]]
 
 
 class LiveWriter:
@@ -48,9 +52,10 @@ class LiveWriter:
         self._batches: list[dict[Kind, bytes]] = []
         self._throttle = Throttle(self._write, DELAY_S)
 
-    def show(self, figures: dict[str, Any]) -> None:
-        """Have readers see the rows so far soon, and these ``Summary`` fields with them."""
-        self._throttle.offer(_Update({kind: len(self._pending[kind]) for kind in KINDS}, figures))
+    def show(self, figures: dict[str, Any], early: Sequence[dict[str, Any]] = ()) -> None:
+        """Have readers soon see the rows so far, these ``Summary`` fields and early episodes."""
+        counts = {kind: len(self._pending[kind]) for kind in KINDS}
+        self._throttle.offer(_Update(counts, figures, early))
 
     def frame(self, kind: Kind) -> pd.DataFrame:
         """All pending rows. Most of the cost of showing them is their frames, so those are kept."""
@@ -82,6 +87,8 @@ class LiveWriter:
         number = len(batches)
         with zipfile.ZipFile(buffer, "w") as file:
             file.writestr(_FIGURES, Summary(**update.figures).model_dump_json(exclude_unset=True))
+            if update.early:
+                file.writestr(_EARLY, to_parquet(pd.DataFrame(update.early)))
             for index in range(_previous(number), number):
                 for kind, data in batches[index].items():
                     file.writestr(f"{kind}/{index}.parquet", data)
@@ -111,6 +118,8 @@ def rows_so_far(
             for name in file.namelist()
             if name.startswith(f"{kind}/")
         ]
+        if kind == "episodes" and files and _EARLY in files[-1].namelist():
+            live.append(from_parquet(files[-1].read(_EARLY), columns))
         return (
             pd.concat([saved, *live] if len(saved) else live, ignore_index=True) if live else saved
         )

@@ -27,8 +27,13 @@ def decide(policy: Policy, request: Request) -> Decision:
     return policy.act(*request) if isinstance(policy, MultiPolicy) else policy.act(*request[:3])
 
 
-def run_together(policy: Policy, runs: Mapping[int, Generator[Request, Decision, T]]) -> list[T]:
-    """What each returns, once all that it asks is decided. A key is the run's first env."""
+def run_together(
+    policy: Policy, runs: Mapping[int, Generator[Request, Decision, T]]
+) -> Generator[None, None, list[T]]:
+    """What each returns, once all that it asks is decided. A key is the run's first env.
+
+    It yields after each call of the policy, so that its caller can pause.
+    """
     results: dict[int, T] = {}
     decisions: dict[int, Any] = dict.fromkeys(runs)
     decide_all = _decide_joined if for_envs(policy, 0) is policy else _decide_in_blocks
@@ -42,6 +47,7 @@ def run_together(policy: Policy, runs: Mapping[int, Generator[Request, Decision,
         if not requests:
             return [results[env] for env in runs]
         decisions = decide_all(policy, requests)
+        yield
 
 
 def _decide_joined(policy: Policy, requests: Mapping[int, Request]) -> dict[int, Decision]:

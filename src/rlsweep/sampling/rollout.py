@@ -1,6 +1,6 @@
 """One round's samples, as arrays shaped [time, env], and how envs in lockstep fill them."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,14 @@ class EpisodeEnd(NamedTuple):
     """None where only one agent's trajectory ends, and there is no episode to record."""
     state: np.ndarray | None = None
     """The policy's, on meeting that observation."""
+
+
+class EarlyEnd(NamedTuple):
+    """An episode of a round that is still being sampled. Out of lockstep, ``t`` is an estimate."""
+
+    t: int
+    env_index: int
+    record: dict[str, Any]
 
 
 class Rollout(NamedTuple):
@@ -130,8 +138,13 @@ class LockstepCollector:
             return saved
         return [s | {"policy_state": own} for s, own in zip(saved, self._state, strict=True)]
 
-    def collect(self, policy: Policy, noise: np.ndarray) -> Rollout:
-        """Take one step in every env for each row of ``noise``, which is [time, env, ...]."""
+    def collect(
+        self, policy: Policy, noise: np.ndarray, ended: list[EarlyEnd]
+    ) -> Generator[None, None, Rollout]:
+        """Take one step in every env for each row of ``noise``, which is [time, env, ...].
+
+        After each it adds to ``ended`` and yields, so that its caller can pause.
+        """
         assert self._sampler.last
         policy = for_envs(policy, self._first_env)
         steps, obs = len(noise), self._sampler.last.obs
@@ -161,6 +174,9 @@ class LockstepCollector:
                 endings.append(
                     EpisodeEnd(t, self._first_env + row, terminated, last_obs, record, own)
                 )
+                if record is not None:
+                    ended.append(EarlyEnd(t, self._first_env + row, record))
+            yield
         self._state, taken = state, np.array(actions)
         log_probs = policy.log_probs(outputs, taken)
         memory = np.array(states) if policy.has_memory else None

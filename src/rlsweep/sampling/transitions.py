@@ -6,7 +6,7 @@ the log-probability and the policy state that it was sampled with.
 """
 
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -18,7 +18,7 @@ from rlsweep.envs.seeds import Stream, generator
 from rlsweep.networks.multi_policy import MultiPolicy
 from rlsweep.networks.policy import Decision, Policy
 from rlsweep.sampling.batching import Request, decide, run_together
-from rlsweep.sampling.rollout import EpisodeEnd, Rollout, encoded_infos
+from rlsweep.sampling.rollout import EarlyEnd, EpisodeEnd, Rollout, encoded_infos
 from rlsweep.sampling.row_queue import RowQueue
 
 # An off-policy round may be a single step. Running ahead spreads the queue's cost over many, and
@@ -84,17 +84,28 @@ class QueueCollector:
 
     @staticmethod
     def collect(
-        collectors: Sequence["QueueCollector"], policy: Policy, steps: int
-    ) -> list[Rollout]:
-        """A rollout from each. They share their calls of the policy."""
-        return run_together(policy, {c._first_env: c._collect(policy, steps) for c in collectors})
+        collectors: Sequence["QueueCollector"], policy: Policy, steps: int, ended: list[EarlyEnd]
+    ) -> Generator[None, None, list[Rollout]]:
+        """As ``LockstepCollector.collect``, a rollout from each. They share the policy's calls."""
+        runs = {c._first_env: c._collect(policy, steps, ended) for c in collectors}
+        return run_together(policy, runs)
 
-    def _collect(self, policy: Policy, steps: int) -> Generator[Request, Decision, Rollout]:
+    def _collect(
+        self, policy: Policy, steps: int, ended: list[EarlyEnd]
+    ) -> Generator[Request, Decision, Rollout]:
+        def on_end(step: TimeStep, lacking: int) -> None:
+            t = min(steps - 1, max(0, steps - 1 - lacking // self.env.num_envs))
+            for row, *_, record in step.ends:
+                if record is not None:
+                    index = self._first_env + int(step.ids[row]) * self.env.rows_are_envs
+                    ended.append(EarlyEnd(t, index, {"env_index": self._first_env} | record))
+
         missing = steps - (len(self._ready.rewards) if self._ready else 0)
         if missing > 0:
-            yield from self._play(policy, missing, 0 if policy.has_log_probs else OFF_POLICY_STEPS)
+            least = 0 if policy.has_log_probs else OFF_POLICY_STEPS
+            yield from self._play(policy, missing, least, on_end)
             while self._queue.steps < missing:
-                yield from self._play(policy, missing, 0)
+                yield from self._play(policy, missing, 0, on_end)
             more = self._queue.take(self._first_env)
             self._ready = _extended(self._ready, more) if self._ready else more
         assert self._ready
@@ -137,7 +148,7 @@ class QueueCollector:
         return [state, *[{}] * (self.env.num_envs - 1)]
 
     def _play(
-        self, policy: Policy, wanted: int, least_steps: int
+        self, policy: Policy, wanted: int, least_steps: int, on_end: Callable[[TimeStep, int], None]
     ) -> Generator[Request, Decision, None]:
         """Takes as many env steps as the queue lacks for ``wanted`` in each env."""
         lacking, played = (wanted - self._queue.steps) * self.env.num_envs, list[Any]()
@@ -147,10 +158,12 @@ class QueueCollector:
             if self._sampler.last is None or self._sampler.last.over:
                 # To replay an endless env would take as long as the trial so far.
                 self._taken = None if self.env.endless else []
-            decision = yield (request := actor.request(step := next(steps)))
+            lacking -= (step := next(steps)).env_steps
+            if step.ends:
+                on_end(step, lacking)
+            decision = yield (request := actor.request(step))
             self._chosen = actor.follow(step, decision)
             played.append((step, self._chosen, decision.outputs, request.state))
-            lacking -= step.env_steps
             if self._goals:
                 infos += encoded_infos(self.env, step, self._goals)
         if played:

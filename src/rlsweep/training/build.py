@@ -9,7 +9,8 @@ from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.errors import RlsweepError
 from rlsweep.importing import uncollected
 from rlsweep.training.job import Job
-from rlsweep.training.worker import LocalWorker, RemoteWorkers, WorkerPool, prepare_process
+from rlsweep.training.pool import LocalWorker, RemoteWorkers, WorkerPool
+from rlsweep.training.worker import prepare_process
 
 if TYPE_CHECKING:
     from rlsweep.training.engine import Engine

@@ -1,6 +1,6 @@
 """What a trial asks of either engine, and the fast engine's round, which names no algorithm."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from time import perf_counter
 from typing import Any
@@ -14,14 +14,17 @@ from rlsweep.envs.seeds import Stream
 from rlsweep.networks.multi_policy import StoredPolicy, for_each_role
 from rlsweep.networks.policy import Policy
 from rlsweep.networks.policy_file import write_policy
-from rlsweep.sampling.rollout import EpisodeEnd, Rollout, join
+from rlsweep.sampling.rollout import EarlyEnd, EpisodeEnd, Rollout, join
 from rlsweep.sampling.self_play import OpponentPool
 from rlsweep.spec.self_play import SelfPlay
 from rlsweep.training.curriculum import LessonTracker
 from rlsweep.training.job import Job
-from rlsweep.training.worker import Assignment, WorkerPool, prepare_process
+from rlsweep.training.pool import WorkerPool
+from rlsweep.training.worker import Assignment, Paused, prepare_process
 
 Row = dict[str, Any]
+PAUSE_S = 2.0
+"""How often a worker tells of the episodes of a round that takes longer."""
 
 
 class Engine:
@@ -32,6 +35,8 @@ class Engine:
         self.sample_time_s = self.learn_time_s = self.sync_time_s = 0.0
         self.episodes: list[Row] = []
         """Those that have ended since the trial last took them."""
+        self.early_episodes: list[Row] = []
+        """Those so far of a slow round, for readers alone. The whole round replaces them."""
         self.inexact_reason: str | None = None
         """Why a resumed trial may end otherwise than one that never stopped."""
         self._lessons: LessonTracker | None = None
@@ -42,7 +47,7 @@ class Engine:
         return self.inexact_reason is None
 
     def run_round(self, sampled: Callable[[], None] = lambda: None) -> None:
-        """``sampled`` is called once ``episodes`` has the round's, since learning may take long."""
+        """``sampled`` is called as ``episodes`` or ``early_episodes`` grow: a round may be slow."""
         raise NotImplementedError
 
     def start(self, state: dict[str, Any] | None) -> None:
@@ -148,25 +153,25 @@ class FastEngine(Engine):
     """With ``overlap``: the next round's rollout, sampled while this round's was learned from."""
     _next_snapshot = 0
     """In self-play: the env steps at which the policy next joins the pool."""
+    _learn_s = 0.0
+    """What the last update took."""
 
     def run_round(self, sampled: Callable[[], None] = lambda: None) -> None:
         """Send the policy, sample, record the episodes that ended, and learn."""
         started, round_start, batch = perf_counter(), self.env_steps, self.job.batch
-        rollout, sample_s = (self._ahead, 0.0) if self._ahead else self._sample(round_start)()
+        rollout, sample_s = (self._ahead, 0.0) if self._ahead else self._sample(sampled)()
         self.env_steps += batch.steps_per_round
-        next_round = self._sample(self.env_steps) if self.job.settings.overlap else None
-
-        for ending in rollout.endings:
-            if ending.record is not None:
-                at = round_start + ending.t * batch.num_envs + ending.env_index + 1
-                self.episodes.append({**ending.record, "env_steps": at})
-                if self._lessons:
-                    self._lessons.add(ending.record)
+        ended = self._rows(rollout.endings, round_start)
+        self.episodes, self.early_episodes = self.episodes + ended, []
+        next_round = self._sample(sampled) if self.job.settings.overlap else None
+        if self._lessons:
+            for row in ended:
+                self._lessons.add(row)
         sampled()
 
         learning = perf_counter()
         self.agent.learn(rollout, round_start)
-        learn_s = perf_counter() - learning
+        self._learn_s = learn_s = perf_counter() - learning
 
         if next_round:
             self._ahead, ahead_s = next_round()
@@ -192,16 +197,34 @@ class FastEngine(Engine):
             state["opponents"] = self._next_snapshot, self._opponents.files
         return state
 
-    def _sample(self, round_start: int) -> Callable[[], tuple[Rollout, float]]:
+    def _rows(self, endings: Iterable[EpisodeEnd | EarlyEnd], round_start: int) -> list[Row]:
+        envs = self.job.batch.num_envs
+        return [
+            {**end.record, "env_steps": round_start + end.t * envs + end.env_index + 1}
+            for end in endings
+            if end.record is not None
+        ]
+
+    def _sample(self, sampled: Callable[[], None]) -> Callable[[], tuple[Rollout, float]]:
         """Set the workers going with the policy as it is now. The function waits for them."""
+        round_start, pause_s = self.env_steps, PAUSE_S
+        if self.job.settings.overlap and self.pool.is_remote:
+            # Nobody resumes a worker during the update.
+            pause_s = max(pause_s, 1.5 * self._learn_s)
         if self._opponents and round_start >= self._next_snapshot:
             self._add_opponent(self._opponents)
         policy = self.agent.policy(round_start)
         noise = self.agent.noise(policy)
         if lesson := self._lessons and self._lessons.lesson(round_start):
             self.agent.set_lesson(lesson.attributes)
-        requests = [(policy, noise[:, share.start : share.stop], lesson) for share in self.shares]
-        answers = self.pool.submit("sample", requests)
+
+        def on_pause(paused: Paused) -> None:
+            if round_start < self.job.stop_at:  # With overlap, one more round is sampled.
+                self.early_episodes += self._rows(paused.ended, round_start)
+                sampled()
+
+        requests = [(policy, noise[:, s.start : s.stop], lesson, pause_s) for s in self.shares]
+        answers = self.pool.submit("sample", requests, on_pause)
 
         def wait() -> tuple[Rollout, float]:
             parts, seconds = answers()

@@ -135,11 +135,14 @@ class Recorder:
         )
         return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
 
-    def show(self, env_steps: int, gradient_steps: int) -> None:
-        """Let readers see the rows so far, ahead of the next checkpoint."""
+    def show(self, env_steps: int, gradient_steps: int, early: list[dict[str, Any]]) -> None:
+        """Let readers see the rows so far, and the ``early`` episodes of an unfinished round."""
         if live := self._writer.live:
-            episodes = len(self._curve["env_steps"])
-            live.show(self._progress(env_steps, gradient_steps) | {"episodes": episodes})
+            for row in early:
+                row.setdefault("wall_time_s", self.totals.train_time_s)
+            early = sorted(early, key=lambda row: row["env_steps"])
+            figures = self._progress(early[-1]["env_steps"] if early else env_steps, gradient_steps)
+            live.show(figures | {"episodes": len(self._curve["env_steps"]) + len(early)}, early)
 
     def summary(self, env_steps: int, gradient_steps: int, **scores: Any) -> Summary:
         totals = self.totals

@@ -135,7 +135,8 @@ class TrialRun:
             live.withdraw()
 
     def _show(self) -> None:
-        self._recorder.show(self.engine.env_steps, self.engine.agent.gradient_steps)
+        engine = self.engine
+        self._recorder.show(engine.env_steps, engine.agent.gradient_steps, engine.early_episodes)
 
     def _require_same_envs(self, *, replay: bool) -> None:
         job = self.job
@@ -155,11 +156,12 @@ class TrialRun:
         origin, is_first = clock() - totals.train_time_s, True
 
         def take_episodes() -> None:
-            if engine.episodes:
+            if engine.episodes or engine.early_episodes:
                 totals.train_time_s = clock() - origin
                 self._recorder.add_episodes(engine.episodes)
                 engine.episodes = []
-                if is_first:  # A round that is long enough to matter is the only one of its call.
+                # A round that is long enough to matter is usually the first of its call.
+                if is_first or engine.early_episodes:
                     self._show()
 
         while True:

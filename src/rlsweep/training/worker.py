@@ -1,13 +1,14 @@
-"""A trial's rollout workers: plain Ray actors, or one such object called in process.
+"""A trial's rollout worker: a plain Ray actor, or the same object called in process.
 
 Importing this must bring in neither RLlib nor torch, so that a worker is small and starts quickly.
 """
 
 import logging
+import math
 import pickle
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Generator
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
@@ -28,12 +29,9 @@ from rlsweep.envs.watchdog import may_end_process
 from rlsweep.errors import RlsweepError, TrialError
 from rlsweep.evaluation.scoring import match, play, policy_player, random_player
 from rlsweep.networks.policy import Policy
-from rlsweep.sampling.rollout import LockstepCollector, Rollout, join
+from rlsweep.sampling.rollout import EarlyEnd, LockstepCollector, Rollout, join
 from rlsweep.sampling.self_play import Matchmaker, OpponentPool
 from rlsweep.sampling.transitions import QueueCollector
-
-Arguments = Sequence[tuple[Any, ...]]
-Answers = tuple[list[Any], float]
 
 _log = logging.getLogger(__name__)
 
@@ -55,12 +53,21 @@ class Assignment:
     """In self-play."""
 
 
+@dataclass(frozen=True)
+class Paused:
+    """The answer of a worker that is part of the way through a round. ``resume`` goes on."""
+
+    ended: list[EarlyEnd]
+    """Since it last paused."""
+
+
 class Worker:
     """It has no envs until ``start``, so an env's fault never stops the actor from starting."""
 
     envs: tuple[SeededEnv, ...] = ()
     _evaluation_env: SeededEnv | None = None
     _counters: SharedCounters | None = None
+    _round: Generator[Paused, None, Rollout | None]
 
     def start(self, assignment: Assignment) -> list[int]:
         """Take on a trial. Returns the envs whose saved episode could not go on."""
@@ -74,6 +81,13 @@ class Worker:
         self._counters = shared_counters(self.envs[0].env) if self.envs else None
         self._new_states = [env.state() for env in self.envs]
         return self._start_episodes(assignment)
+
+    def resume(self) -> Paused | Rollout | None:
+        try:
+            return next(self._round)
+        except StopIteration as stop:
+            rollout: Rollout | None = stop.value
+            return rollout
 
     def state_not_rebuilt(self) -> list[str]:
         """After a resume, the attributes that are not as they were when the envs were saved."""
@@ -152,18 +166,45 @@ class Worker:
 
 class RolloutWorker(Worker):
     def sample(
-        self, policy: Policy, noise: np.ndarray, lesson: Lesson | None = None
-    ) -> Rollout | None:
-        """None if its share is empty, so that it only evaluates."""
+        self,
+        policy: Policy,
+        noise: np.ndarray,
+        lesson: Lesson | None = None,
+        pause_s: float = math.inf,
+    ) -> Paused | Rollout | None:
+        """None if its share is empty, so that it only evaluates.
+
+        It pauses every ``pause_s`` to tell of the episodes that ended, which changes no step.
+        """
         if lesson:
             for env in self.envs:
                 env.set_lesson(lesson)
+        self._round = self._pausing(policy, noise, pause_s)
+        return self.resume()
+
+    def _pausing(
+        self, policy: Policy, noise: np.ndarray, pause_s: float
+    ) -> Generator[Paused, None, Rollout | None]:
+        parts, ended, clock = list[Rollout](), list[EarlyEnd](), time.perf_counter
+        due = first_due = clock() + pause_s
+        for _ in self._steps(policy, noise, parts, ended):
+            if ended and clock() >= due:
+                yield Paused(ended.copy())
+                ended.clear()
+                due = clock() + pause_s
+        if ended and clock() >= first_due:  # Another worker may have far to go yet.
+            yield Paused(ended)
+        return join(parts) if parts else None
+
+    def _steps(
+        self, policy: Policy, noise: np.ndarray, parts: list[Rollout], ended: list[EarlyEnd]
+    ) -> Generator[None, None, None]:
         # All of a trial's envs are of one kind, so one of these lists is empty.
         lockstep = [c for c in self._collectors if isinstance(c, LockstepCollector)]
         queued = [c for c in self._collectors if isinstance(c, QueueCollector)]
-        parts = [collector.collect(policy, noise) for collector in lockstep]
-        parts += QueueCollector.collect(queued, policy, len(noise))
-        return join(parts) if parts else None
+        for collector in lockstep:
+            parts.append((yield from collector.collect(policy, noise, ended)))
+        parts += yield from QueueCollector.collect(queued, policy, len(noise), ended)
 
     def add_opponent(self, data: bytes) -> None:
         assert self._opponents is not None
@@ -207,77 +248,6 @@ class RolloutWorker(Worker):
             lost += collector.start(saved and saved[: env.num_envs])
             first += env.num_envs
         return lost
-
-
-class WorkerPool:
-    size: int
-    is_remote: bool
-
-    def submit(self, method: str, arguments: Arguments) -> Callable[[], Answers]:
-        """Start a call on each worker. The function that is returned waits for them all."""
-        raise NotImplementedError
-
-    def call_workers(self, method: str, arguments: Arguments = ()) -> Answers:
-        """Each one's result for its own arguments, and the seconds that the slowest took."""
-        return self.submit(method, arguments or [()] * self.size)()
-
-    def close(self) -> None:
-        raise NotImplementedError
-
-
-class LocalWorker(WorkerPool):
-    """It steps all the envs itself, as soon as it is called."""
-
-    size, is_remote = 1, False
-
-    def __init__(self, worker: Worker | None = None) -> None:
-        self.worker = worker or RolloutWorker()
-
-    def submit(self, method: str, arguments: Arguments) -> Callable[[], Answers]:
-        started = time.perf_counter()
-        answers = [getattr(self.worker, method)(*arguments[0])], time.perf_counter() - started
-        return lambda: answers
-
-    def close(self) -> None:
-        self.worker.close_envs()
-
-
-class RemoteWorkers(WorkerPool):
-    is_remote = True
-
-    def __init__(self, actors: Sequence[Any]) -> None:
-        self.actors, self.size = actors, len(actors)
-
-    @classmethod
-    def launch(cls, count: int, cpus_each: float) -> "RemoteWorkers":
-        """Returns at once, so the processes start while the learner is being built."""
-        import ray
-
-        actor = ray.remote(num_cpus=cpus_each)(RolloutWorker)
-        return cls([actor.remote() for _ in range(count)])
-
-    def submit(self, method: str, arguments: Arguments) -> Callable[[], Answers]:
-        import ray
-
-        calls = [
-            actor.call_packed.remote(pickle.dumps((method, each), protocol=5))
-            for actor, each in zip(self.actors, arguments, strict=True)
-        ]
-
-        def wait() -> Answers:
-            results, seconds = zip(*map(pickle.loads, ray.get(calls)), strict=True)
-            for result in results:
-                if isinstance(result, RlsweepError):
-                    raise result
-            return list(results), max(seconds)
-
-        return wait
-
-    def close(self) -> None:
-        import ray
-
-        for actor in self.actors:
-            ray.kill(actor)
 
 
 def prepare_process(seed: int, worker_index: int, env_steps: int) -> None:

@@ -13,8 +13,8 @@ from rlsweep.algorithms.agent import Agent
 from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.training.engine import Engine
 from rlsweep.training.job import Job
+from rlsweep.training.pool import LocalWorker, RemoteWorkers, WorkerPool
 from rlsweep.training.stock.runner import StepLog, StockRunner
-from rlsweep.training.worker import LocalWorker, RemoteWorkers, WorkerPool
 
 Chunks = list[SingleAgentEpisode]
 
