@@ -1,6 +1,8 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from synthetic import Variant, grid, write_sweep, write_trial
 
@@ -39,6 +41,30 @@ def test_curves_follow_the_learner_on_every_axis(tmp_path):
         results.curves(x="time")
     with pytest.raises(InputError, match="from 0 to 1"):
         results.curves(smoothing=20)
+
+
+def test_unfinished_seeds_are_drawn_only_as_far_as_all_have_come(tmp_path):
+    variant = Variant("a", seeds=(0, 1), statuses=dict.fromkeys((0, 1), "interrupted"))
+    stored = write_sweep(tmp_path, [variant])
+    write_trial(stored.store, replace(variant, steps=6000), 1)
+    results = rlsweep.load(tmp_path)
+    end = results.curves().iloc[-1]
+    late = results.episodes.query("1800 < env_steps <= 2000")
+    assert (end["env_steps"], end["seeds"]) == (2000, 2)
+    assert end["episode_return"] == pytest.approx(
+        late.groupby("trial")["episode_return"].mean().mean(), rel=0.2
+    )
+
+
+def test_episodes_that_end_in_one_step_of_the_envs_make_one_point(tmp_path):
+    stored = write_sweep(tmp_path, [Variant("a", seeds=(0,), num_envs=16, steps=5056)])
+    [result] = variant_results(stored)
+    [traces] = Curves(stored).trials(result).values()
+    # One burst lies across the edge of a hundredth, and one across that of the last tenth.
+    steps = np.array([*range(3185, 3201), *range(4545, 4561)])
+    counts = traces._binned(pd.DataFrame({"env_steps": steps}), {"y": 1.0 * steps})["y"].counts
+    assert counts[63] == 16
+    assert counts[90:].sum() == (steps > 0.9 * 5056).sum()
 
 
 @pytest.mark.parametrize("folder", ["format-1", "format-1-engines", "format-2"])

@@ -31,6 +31,18 @@ def test_each_figure_is_valid_and_can_be_saved(sweeps, tmp_path, name):
     alt.Root.validate(json.loads(json.dumps(document)))
 
 
+def test_a_curve_of_one_point_shows_the_band_that_its_caption_names(tmp_path):
+    stored = write_sweep(tmp_path, [Variant("a", seeds=(0, 1)), Variant("b", seeds=(0, 1, 2))])
+    bars = 'stroke-width="5"'
+    many = plot(stored, "curves", {})
+    assert "(n = 2 to 3)" in many.caption and "Thin lines" in many.caption
+    assert bars not in many.save(tmp_path / "many.svg").read_text()
+    stored = write_sweep(tmp_path / "one", [Variant("a", episodes=1)])
+    one = plot(stored, "curves", {})
+    assert "(n = 5)" in one.caption and "Thin lines" not in one.caption
+    assert one.save(tmp_path / "one.svg").read_text().count(bars) == 1
+
+
 def test_a_band_never_passes_the_highest_seed(tmp_path):
     stored = write_sweep(tmp_path, [Variant("a", spread=60, seeds=(0, 1))])
     subject = Subject(Table.of(stored), band="ci")

@@ -105,17 +105,21 @@ class Curves:
         self._trials: dict[str, dict[int, TrialTraces]] = {}
 
     def trials(self, result: VariantResults) -> dict[int, TrialTraces]:
-        """The finished seeds. A variant that has none yet shows those that have begun."""
+        """The finished seeds. A variant that has none yet shows those that have begun.
+
+        Those are drawn as far as all have come, so that no mean holds a seed's stale value.
+        """
         if result.name not in self._trials:
-            info = result.variant.settings.get("record_info") or []
             trials = result.finished or [trial for trial in result.trials if trial["env_steps"]]
-            longest = max((trial["env_steps"] for trial in trials), default=0)
+            manifests = self._stored.manifests
+            drawn = [t for t in trials if manifests[t["trial"]].summary.episodes] or trials
+            shortest = min((trial["env_steps"] for trial in drawn), default=0)
             self._trials[result.name] = {
                 t["seed"]: TrialTraces(
                     self._stored,
                     t["trial"],
-                    t["env_steps"] if result.finished else longest,
-                    info,
+                    t["env_steps"] if result.finished else shortest,
+                    result.variant,
                     result.is_game,
                 )
                 for t in trials

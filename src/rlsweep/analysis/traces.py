@@ -1,6 +1,5 @@
 """One trial's records, reduced to a fixed number of points whatever their length."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Literal
@@ -10,6 +9,7 @@ import pandas as pd
 
 from rlsweep.analysis.wording import is_share
 from rlsweep.results.frames import StoredSweep
+from rlsweep.results.records import VariantRecord
 from rlsweep.results.trends import successes
 
 Axis = Literal["env_steps", "wall_time_s", "gradient_steps"]
@@ -33,14 +33,16 @@ class Trace:
 class TrialTraces:
     """Reads each kind of record at most once, and keeps only what is drawn.
 
-    In training, a point stands for the records of one hundredth of ``end`` env steps.
+    In training, a point stands for the records of one hundredth of ``end`` env steps. Any
+    after ``end`` are left out.
     """
 
     def __init__(
-        self, stored: StoredSweep, trial: str, end: float, info: Iterable[str], is_game: bool
+        self, stored: StoredSweep, trial: str, end: float, variant: VariantRecord, is_game: bool
     ) -> None:
         self._read = partial(stored.trial_rows, trial)
-        self.end, self._info = end, list(info)
+        self.end, self._num_envs = end, variant.num_envs
+        self._info = list(variant.settings.get("record_info") or [])
         self._ratings = stored.manifests[trial].summary.ratings
         self._is_game = is_game
 
@@ -109,8 +111,13 @@ class TrialTraces:
         return figures | {f"info.{k}": _numbers(episodes[k]) for k in self._info if k in episodes}
 
     def _binned(self, rows: pd.DataFrame, figures: dict[str, np.ndarray]) -> dict[str, Trace]:
-        progress = np.ceil(rows["env_steps"].to_numpy(float) * POINTS / self.end)
-        index = np.clip(progress.astype(int) - 1, 0, POINTS - 1)
+        steps = rows["env_steps"].to_numpy(float)
+        # Episodes that end in one step of the envs share a point, or a few of them would make one
+        # of their own. The last tenth keeps those that make the table's train_return.
+        together = np.ceil(steps / self._num_envs) * self._num_envs
+        last = np.where(steps > 0.9 * self.end, POINTS, POINTS * 9 // 10)
+        index = np.clip(np.ceil(together * POINTS / self.end), 1, last).astype(int) - 1
+        figures = {y: np.where(steps <= self.end, values, np.nan) for y, values in figures.items()}
         return _traces(self.end * np.arange(1, POINTS + 1) / POINTS, index, figures)
 
 

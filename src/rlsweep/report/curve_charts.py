@@ -98,6 +98,16 @@ def curve_chart(
             y2={"field": "high"},
             color=color,
         ),
+        # One point has no area, so its band is a bar.
+        curve(
+            {"type": "rule", "strokeWidth": 5, "opacity": 0.3},
+            in_colour,
+            counted,
+            {"filter": "datum.points == 1"},
+            y={"field": "low"},
+            y2={"field": "high"},
+            color=color,
+        ),
         *line_layers(view),
         curve(
             {"type": "line", "strokeWidth": 0.7, "opacity": seed_opacity},

@@ -201,13 +201,15 @@ def _figures(subject: Subject, source: Source) -> list[Figure]:
                 chart["title"] = panel_title(panel.title, subject.font_size, said)
             charts.append(chart | {"width": width, "height": height})
     results = [result for panel, _, _ in found for result in panel.results]
+    seeds = [len(curve.seeds) for _, curve in drawn]
+    counts = sorted({min(seeds), max(seeds)})
     notes = [
-        "Each line is the mean over seeds.",
+        f"Each line is the mean over seeds (n = {' to '.join(map(str, counts))}).",
         f"Band: {BANDS[band]}." * (band != "none"),
         "Bands are cut at the extremes of all seeds." * (band in ("ci", "se", "sd")),
         "Diamonds mark new lessons, and training before the last is on an easier env."
         * any(curve.lessons for _, curve in drawn),
-        "Thin lines are single seeds." * subject.seeds,
+        "Thin lines are single seeds." * (subject.seeds and any(len(c.x) > 1 for _, c in drawn)),
         f"A point averages the steps before it, at most {subject.smoothing:.0%} of the run."
         * (source == "training" and subject.smoothing > 0),
         "Dashed lines are the baselines' means."
