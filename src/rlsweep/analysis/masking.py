@@ -39,7 +39,7 @@ def without_secrets(stored: StoredSweep) -> StoredSweep:
     def variant(own: VariantRecord) -> VariantRecord:
         labels = {"name": names[own.name], "env": envs[own.env]}
         labels["scoring_env"] = envs[own.scoring_env]
-        values = {"settings": masked(own.settings), "swept": masked(own.swept)}
+        values = {key: masked(getattr(own, key)) for key in ("settings", "swept", "pip")}
         values["panel"] = [other._replace(name=text(other.name)) for other in own.panel]
         return own.model_copy(update=labels | values)
 

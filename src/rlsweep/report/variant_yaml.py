@@ -33,6 +33,8 @@ def variant_yaml(result: VariantResults) -> str:
     if "steps" in variant.swept:
         # Swept steps are part of a trial's id.
         settings["sweep"] = {"steps": [settings.pop("steps")]}
+    if variant.pip:
+        settings["pip"] = variant.pip
     text = "".join(_block(key, value) for key, value in settings.items())
     return f"# Fill in each secret, shown as {MASK}.\n" * (MASK in text) + text
 

@@ -52,6 +52,8 @@ class VariantRecord(Record):
     """The value of each dotted key that a grid or a search varies."""
     settings: dict[str, Any] = {}
     """The variant as an experiment file would state it, with every default filled in."""
+    pip: list[str] = []
+    """The experiment's packages for a cluster's nodes."""
     env: str
     """A label that differs whenever the task does: the env, its options or its wrappers."""
     env_key: str

@@ -146,6 +146,7 @@ class Index:
             group=planned.group,
             swept=dict(planned.swept),
             settings=settings.as_written(),
+            pip=list(plan.experiment.pip),
             env=labels[digest(planned.task)],
             env_key=key,
             algorithm=settings.algorithm,
