@@ -201,3 +201,8 @@ def test_thinning_counts_equal_frames_once_and_keeps_both_ends():
     assert list(clip.thinned(40).frames) == [0, 3, 6, 9] and clip.thinned(100) == clip
     still = Clip(episode_length=9, frames=dict.fromkeys(range(10), "x" * 10))
     assert still.thinned(10) == still
+
+
+def test_colour_hides_no_secret_and_is_otherwise_kept():
+    assert clips._masked_frame("api_key=\x1b[1mhunter2hunter2\x1b[0m") == "api_key=***"
+    assert clips._masked_frame("\x1b[41mX\x1b[0m api_key=hunter2") == "\x1b[41mX\x1b[0m api_key=***"

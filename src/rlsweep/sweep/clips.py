@@ -4,6 +4,7 @@ A child process renders, even under ``--in-process``, so that no render can open
 more than its clip.
 """
 
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -31,6 +32,7 @@ PATIENCE_S = 40.0
 """For one leader, after which its process is ended."""
 EPISODE_S, LEAST_EPISODE_S = 1.0, 0.3
 """The leaders share the first."""
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 def record_clips(run: TrialRunner) -> None:
@@ -117,8 +119,15 @@ def _to_store(recording: Recording) -> Recording:
     clips = {}
     for name, clip in recording.clips.items():
         if clip.size is None:
-            frames = {step: masked_text(text) for step, text in clip.frames.items()}
+            frames = {step: _masked_frame(text) for step, text in clip.frames.items()}
             clip = clip.model_copy(update={"frames": frames})
         clips[name] = clip.thinned(MOST_BYTES // len(recording.clips))
     trace, problem = None if clips else recording.trace, masked_text(recording.problem)
     return recording.model_copy(update={"clips": clips, "trace": trace, "problem": problem})
+
+
+def _masked_frame(text: str) -> str:
+    """Colour codes would hide a secret from the search, so a frame with one may lose them."""
+    plain = _COLOUR.sub("", text)
+    safe, coloured = masked_text(plain), masked_text(text)
+    return coloured if _COLOUR.sub("", coloured) == safe else safe
