@@ -80,7 +80,7 @@ def test_a_better_rule_is_the_winner_everywhere(found):
     assert verdicts(said)[0] == ("rule", "best")
     assert {verdict for _, verdict in verdicts(said)[1:]} == {"worse"}
     assert said.baselines[0].text.startswith('"rule" wins: it beats RL by ')
-    assert said.verdicts[0].text.startswith("Among RL variants")
+    assert said.verdicts[0].text.startswith("No clear winner among RL variants: ")
     opening = answer(said)
     assert opening.leaders[0].top.name == "rule" and opening.leaders[0].decided
     assert opening.verdicts[0] is said.baselines[0]

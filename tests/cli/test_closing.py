@@ -137,9 +137,9 @@ def test_what_puts_the_figures_in_doubt_is_never_left_out(tables, kind, width, m
     ("kind", "expected"),
     [
         ("grid", ["No clear winner", "Next: rlsweep evaluate"]),
-        ("baselines", ['"good" beats RL', "Among RL variants", "on the test env"]),
+        ("baselines", ['"good" beats RL', "among RL variants", "on the test env"]),
         ("search", ['"finalist-01"', "beats your own settings"]),
-        ("game", ['"strong" beats RL', "loses 86%", "Among RL variants"]),
+        ("game", ['"strong" beats RL', "loses 86%", "among RL variants"]),
         ("long names", ["A variant"]),
         ("envs", ["leads across 4 envs"]),
         ("batches", ["larger batch"]),

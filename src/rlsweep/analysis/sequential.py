@@ -94,8 +94,8 @@ def _at_maximum(
     return (top, capped) if found else (None, [])
 
 
-def conclusion(test: SequentialTest) -> Finding:
-    """The winner, or the short list and how far apart it can still be."""
+def conclusion(test: SequentialTest, among: str = "") -> Finding:
+    """The winner, or the short list and how far apart it can still be. ``among`` says whose."""
     metric, at_maximum = column_of(test.by), test.maximum is not None
     widest = 1 if is_share(metric) and not at_maximum else np.inf
     advice = ""
@@ -103,7 +103,7 @@ def conclusion(test: SequentialTest) -> Finding:
         text = "Nothing could be compared: no variant has a {metric:metric} for two seeds."
         advice = "`rlsweep table --trials` shows what each trial has."
     elif test.ending is None:
-        text = "Not decided yet: {count} of {variants:#variant} are left ({left:names})."
+        text = "Not decided yet{among}: {count} of {variants:#variant} are left ({left:names})."
     else:
         text = _ending(test)
         advice = "A higher seeds.max would narrow the gap." * (test.ending == "max")
@@ -111,6 +111,7 @@ def conclusion(test: SequentialTest) -> Finding:
         "auto_seeds",
         text,
         advice,
+        among=among,
         left=test.left,
         count=len(test.left),
         variants=len(test.variants),
@@ -128,7 +129,7 @@ def _ending(test: SequentialTest) -> str:
         unscored = sum(drop.by is None for drop in test.dropped.values())
         if unscored == len(test.dropped):
             return "{left:names} has no rival to be compared with after {seeds:#seed}."
-        text = "{left:names} wins after {seeds:#seed}, and every other variant "
+        text = "{left:names} wins{among} after {seeds:#seed}, and every other variant "
         text += "that has scores " * bool(unscored)
         if why:
             return text + "ends lower or learns more slowly." + why
@@ -136,4 +137,5 @@ def _ending(test: SequentialTest) -> str:
     apart = "they differ by at most {gap:number} in {deciding:metric}"
     if test.ending == "close":
         apart = f"{apart}, which is within the margin" if test.gap else "all of them scored alike"
-    return "No single winner after {seeds:#seed}: {left:names} are left, and " + apart + "." + why
+    text = "No single winner{among} after {seeds:#seed}: {left:names} are left, and "
+    return text + apart + "." + why

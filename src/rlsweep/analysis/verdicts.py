@@ -19,10 +19,10 @@ def verdicts(table: Table) -> list[Finding]:
     found = list(_search(table))
     where = "On {env}: " * (len(table.rankings) > 1)
     for ranking in table.rankings:
-        said = [conclusion(ranking.sequential)] if ranking.sequential else _leader(table, ranking)
         # Beside baselines, "wins" must not read as having beaten them.
-        among = "Among RL variants: " * any(e.result.baseline for e in table.standings_of(ranking))
-        said = [f if f.kind == "one_seed" else f.extended(among) for f in said]
+        among = " among RL variants" * any(e.result.baseline for e in table.standings_of(ranking))
+        test = ranking.sequential
+        said = [conclusion(test, among)] if test else _leader(table, ranking, among)
         found += [f.extended(where, env=ranking.env, ranked=ranking.contenders) for f in said]
     return [*found, *_other_rewards(table)]
 
@@ -51,7 +51,7 @@ def _other_rewards(table: Table) -> Iterator[Finding]:
             )
 
 
-def _leader(table: Table, ranking: Ranking) -> Iterator[Finding]:
+def _leader(table: Table, ranking: Ranking, among: str) -> Iterator[Finding]:
     if not ranking.contenders:
         return
     best, metric = ranking.contenders[0], ranking.metric
@@ -59,7 +59,7 @@ def _leader(table: Table, ranking: Ranking) -> Iterator[Finding]:
         text = "No seed of any variant reached the target return, so there is no ranking."
         yield Finding("never_reached", text, "Raise steps or lower target_return.")
         return
-    leader = {"best": best, "metric": metric}
+    leader = {"best": best, "metric": metric, "among": among}
     score = _SCORE + " against random play" * (best.is_game and metric == "final_return")
     seeds_key = "search.confirm.seeds" if table.stored.search else "seeds"
     if len(best.values(metric)) < 2:
@@ -74,7 +74,7 @@ def _leader(table: Table, ranking: Ranking) -> Iterator[Finding]:
     tied = [s.result for s in rivals if s.verdict == "tied"]
     undecided = [s for s in rivals if s.verdict == "undecided"]
     if len(worse) == len(rivals):
-        text = "{best} wins, with " + score + ". It is significantly better than "
+        text = "{best} wins{among}, with " + score + ". It is significantly better than "
         text += "every other variant. Next comes " * (len(worse) > 1)
         text += "{worse[0]}, with {worse[0]:{metric}}."
         yield Finding("clear_winner", text, worse=worse, **leader)
@@ -87,7 +87,7 @@ def _leader(table: Table, ranking: Ranking) -> Iterator[Finding]:
         yield Finding("tied", text, advice, tied=[best, *tied], **leader)
     if undecided:
         rival, more, others = undecided[0].result, undecided[0].more_seeds, len(undecided) - 1
-        text = "No clear winner: {best} leads with " + score + ", but shows no significant "
+        text = "No clear winner{among}: {best} leads with " + score + ", but shows no significant "
         text += "difference from {rival}" + (" or from {others:#other}." if others else ".")
         text += " Significantly worse: {worse}." if worse else ""
         second = "the runner-up" if undecided[0] is rivals[0] else quoted(rival.name)
