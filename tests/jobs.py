@@ -13,7 +13,7 @@ from rlsweep.planning.derived import Deriver
 from rlsweep.planning.trials import plan_variant
 from rlsweep.results.store import Store
 from rlsweep.spec.defaults import DEFAULTS
-from rlsweep.spec.experiment import read_experiment
+from rlsweep.spec.reading import read_experiment
 from rlsweep.sweep.user_parts import load_parts, parts_of
 from rlsweep.training.build import EngineBuilder
 from rlsweep.training.job import Job

@@ -13,7 +13,7 @@ from typer.main import get_command
 import rlsweep
 from rlsweep.cli.main import app
 from rlsweep.networks.loaded import LoadedPolicy
-from rlsweep.spec.experiment import read_experiment
+from rlsweep.spec.reading import read_experiment
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -15,7 +15,7 @@ from rlsweep.errors import InputError
 from rlsweep.keywords import public, whole
 from rlsweep.results.store import Store
 from rlsweep.running import Location, checked, execute, limits, prepare, unloading
-from rlsweep.spec.experiment import Source
+from rlsweep.spec.reading import Source
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from rlsweep.errors import InputError
 from rlsweep.keywords import whole
 from rlsweep.results.store import Store
-from rlsweep.spec.experiment import Overrides, Source, read_experiment
+from rlsweep.spec.reading import Overrides, Source, read_experiment
 
 if TYPE_CHECKING:
     from rlsweep.results.frames import StoredSweep

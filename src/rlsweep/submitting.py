@@ -14,7 +14,7 @@ from rlsweep.cluster.submitted import read_submitted
 from rlsweep.errors import RlsweepError
 from rlsweep.keywords import public
 from rlsweep.results.store import Store
-from rlsweep.spec.experiment import Overrides, Source
+from rlsweep.spec.reading import Overrides, Source
 from rlsweep.text.formats import say
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from jobs import episodes_of, make_job
 from rlsweep.envs.checks.check import check_env
 from rlsweep.envs.seeds import Stream
 from rlsweep.errors import InputError
-from rlsweep.spec.experiment import read_experiment
+from rlsweep.spec.reading import read_experiment
 
 PPO = {"algorithm": "ppo", "steps": 256, "evaluation": False}
 PPO["params"] = {"steps_per_round": 64, "minibatch_size": 32, "hiddens": [8]}

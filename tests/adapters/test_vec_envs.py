@@ -8,7 +8,7 @@ from rlsweep.envs.adapters import vector
 from rlsweep.envs.checks.check import check_env
 from rlsweep.envs.seeds import Stream
 from rlsweep.errors import InputError
-from rlsweep.spec.experiment import read_experiment
+from rlsweep.spec.reading import read_experiment
 
 WORLDS = TOYS.with_name("worlds.py")
 SMALL = {"steps_per_round": 64, "minibatch_size": 32, "hiddens": [8]}

@@ -24,7 +24,7 @@ from rlsweep.envs.seeds import Stream
 from rlsweep.envs.spaces.grouping import stem
 from rlsweep.errors import InputError
 from rlsweep.results.migrations.recipes import matches_hash
-from rlsweep.spec.experiment import read_experiment
+from rlsweep.spec.reading import read_experiment
 
 DATA = Path(__file__).parents[1] / "data"
 

@@ -11,7 +11,7 @@ import pytest
 from rlsweep.envs.checks.check import check_env
 from rlsweep.envs.loading.resolve import resolve
 from rlsweep.errors import InputError
-from rlsweep.spec.experiment import read_experiment
+from rlsweep.spec.reading import read_experiment
 from rlsweep.sweep.plan import make_plan
 
 PORT = "import socket\nwith socket.create_server(('127.0.0.1', 0)) as s: PORT = s.getsockname()[1]"

@@ -15,7 +15,7 @@ from rlsweep.envs.loading.importer import unload
 from rlsweep.envs.loading.resolve import resolve
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.errors import InputError
-from rlsweep.spec.experiment import read_experiment
+from rlsweep.spec.reading import read_experiment
 
 CELL = """
 import gymnasium as gym, numpy as np, pandas as pd

@@ -24,7 +24,7 @@ from rlsweep.errors import TrialError
 from rlsweep.planning.trials import trials_of
 from rlsweep.results.migrations.recipes import lifted_recipe, matches_hash
 from rlsweep.results.store import Store
-from rlsweep.spec.experiment import read_experiment
+from rlsweep.spec.reading import read_experiment
 from rlsweep.sweep.index import Index
 from rlsweep.sweep.missing import find_stored
 from rlsweep.sweep.options import RunOptions, run_notes

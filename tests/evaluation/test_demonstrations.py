@@ -15,7 +15,7 @@ from trial_cases import DEMONSTRATORS
 import rlsweep
 from rlsweep.errors import InputError
 from rlsweep.evaluation.demonstrations import as_rollout, opened, recorded
-from rlsweep.spec.experiment import read_experiment
+from rlsweep.spec.reading import read_experiment
 from rlsweep.sweep.plan import make_plan
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:minari")

@@ -18,7 +18,7 @@ from rlsweep.evaluation.rating import RANDOM_PLAY, opponents_after, points, rati
 from rlsweep.evaluation.scoring import play
 from rlsweep.evaluation.selection import is_ahead
 from rlsweep.results.summary import score_figures
-from rlsweep.spec.experiment import read_experiment
+from rlsweep.spec.reading import read_experiment
 
 DATA = Path(__file__).parents[1] / "data"
 UNEVEN = (("a",), ("b", "c"))

@@ -10,7 +10,7 @@ from rlsweep.planning import cpus
 from rlsweep.planning.engines import choose_engine
 from rlsweep.planning.report_schedule import evaluation_steps
 from rlsweep.planning.trials import plan_variant, running_order, trials_of
-from rlsweep.spec.experiment import read_experiment
+from rlsweep.spec.reading import read_experiment
 from rlsweep.spec.settings import Evaluation
 
 FACTS = EnvFacts("Toy-v0", "abc", "discrete", "Discrete(2)", 4, False, 475.0)

@@ -11,7 +11,7 @@ from rlsweep.errors import TrialError
 from rlsweep.sampling.hindsight import RELABELLED_SHARE, Hindsight
 from rlsweep.sampling.replay import ReplayBuffer
 from rlsweep.sampling.rollout import LockstepCollector
-from rlsweep.spec.experiment import read_experiment
+from rlsweep.spec.reading import read_experiment
 
 GOAL_ENVS = Path(__file__).parents[1] / "data" / "goal_envs.py"
 ENVS, RADIUS = 3, 0.25

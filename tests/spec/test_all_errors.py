@@ -6,7 +6,7 @@ import pytest
 
 import rlsweep
 from rlsweep.errors import InputError
-from rlsweep.spec.experiment import read_experiment
+from rlsweep.spec.reading import read_experiment
 
 BASE = "env: CartPole-v1\nsteps: 100k\n"
 

@@ -3,7 +3,7 @@
 import pytest
 
 from rlsweep.errors import InputError
-from rlsweep.spec.experiment import read_experiment
+from rlsweep.spec.reading import read_experiment
 from rlsweep.values import count, seconds, size_in_bytes, value_at
 
 BASE = "env: CartPole-v1\nalgorithm: ppo\nsteps: 100k\n"

@@ -3,7 +3,7 @@
 import pytest
 
 from rlsweep.errors import InputError
-from rlsweep.spec.experiment import read_experiment
+from rlsweep.spec.reading import read_experiment
 from rlsweep.spelling import misspelling_of
 
 BASE = {"env": "CartPole-v1", "algorithm": "ppo", "steps": 1000}

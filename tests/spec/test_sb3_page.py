@@ -11,7 +11,7 @@ import rlsweep
 from rlsweep.algorithms.registry import ALGORITHMS
 from rlsweep.errors import InputError
 from rlsweep.networks.loaded import LoadedPolicy
-from rlsweep.spec.experiment import read_experiment
+from rlsweep.spec.reading import read_experiment
 from rlsweep.spec.settings import Settings
 
 PAGE = (Path(__file__).parents[2] / "docs" / "stable-baselines3.md").read_text(encoding="utf-8")

@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from rlsweep.errors import InputError
 from rlsweep.planning.trials import trials_of
-from rlsweep.spec.experiment import read_experiment
+from rlsweep.spec.reading import read_experiment
 from rlsweep.sweep.fit import memory_of
 from rlsweep.sweep.plan import make_plan
 from rlsweep.sweep.search.best import _repointed

@@ -12,7 +12,7 @@ from rlsweep.api import stored_policy
 from rlsweep.results.search import read_search
 from rlsweep.results.store import Store
 from rlsweep.running import prepare
-from rlsweep.spec.experiment import read_experiment
+from rlsweep.spec.reading import read_experiment
 from rlsweep.sweep.session import Session
 
 pytestmark = pytest.mark.slow

@@ -13,7 +13,7 @@ from rlsweep.results.records import Summary
 from rlsweep.results.search import read_search
 from rlsweep.results.seeds import read_seeds
 from rlsweep.results.store import Store
-from rlsweep.spec.experiment import read_experiment
+from rlsweep.spec.reading import read_experiment
 from rlsweep.sweep.search.candidates import Candidate, by_promise, rose, sort_key, stoppable
 from rlsweep.sweep.search.proposals import Proposals
 

@@ -13,7 +13,7 @@ from rlsweep.planning.trials import evaluation_record
 from rlsweep.results.records import Checkpoint, Manifest, Summary
 from rlsweep.results.seeds import read_seeds
 from rlsweep.results.store import Store
-from rlsweep.spec.experiment import read_experiment
+from rlsweep.spec.reading import read_experiment
 from rlsweep.sweep.plan import Plan
 from rlsweep.sweep.session import Session, StoppedError
 

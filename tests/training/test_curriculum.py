@@ -15,7 +15,7 @@ from rlsweep.envs.adapters.lessons import set_attributes
 from rlsweep.envs.checks.check import check_env
 from rlsweep.errors import InputError
 from rlsweep.results.store import Store
-from rlsweep.spec.experiment import read_experiment
+from rlsweep.spec.reading import read_experiment
 from rlsweep.training.curriculum import LessonTracker
 from rlsweep.training.engine import FastEngine
 from rlsweep.training.pool import LocalWorker

@@ -33,9 +33,9 @@ from rlsweep.results.store import Store
 from rlsweep.results.summary import beside_random_play, score_figures
 from rlsweep.results.trust import trusted_env
 from rlsweep.spec.document import Document
-from rlsweep.spec.experiment import Overrides, override_layers
 from rlsweep.spec.layers import merged, stack
 from rlsweep.spec.names import text_of
+from rlsweep.spec.reading import Overrides, override_layers
 from rlsweep.spec.settings import Evaluation
 from rlsweep.spec.trial import Trial
 from rlsweep.spec.validation import validated
