@@ -37,7 +37,8 @@ def test_every_record_opens(folder):
     )
     final = results.evaluations.query("kind == 'final'").groupby("trial")["episode_return"].mean()
     assert final.to_dict() == pytest.approx(trials["final_return"].to_dict())
-    assert set(results.table().query("not baseline")["variant"]) == {"ppo", "dqn"}
+    rows = results.table().to_dict("records")
+    assert {row["variant"] for row in rows if not row.get("baseline")} == {"ppo", "dqn"}
     assert Path(results.report()).exists()
 
 
