@@ -3,9 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from jobs import Trainer, make_job
+from onnxruntime import InferenceSession
 
 import rlsweep
 from rlsweep import running
@@ -123,6 +125,8 @@ def test_cooperating_roles_are_set_beside_random_play(tmp_path):
     [
         ("Race", {}, True),
         ("Kuhn", {}, False),
+        ("Race", {"evaluation": False}, True),
+        ("Kuhn", {"evaluation": False}, False),
         ("Kuhn", {"evaluation": {"greedy": True, "final_episodes": 4}}, True),
         ("Kuhn", {"algorithm": "dqn", "params": {"hiddens": [8]}}, True),
     ],
@@ -131,6 +135,18 @@ def test_a_policy_samples_where_the_game_hides_something(tmp_path, game, setting
     ran(tmp_path, env=f"{GAMES}:{game}", env_config={}, seeds=1, **settings)
     for checkpoint in ("best", "last"):
         assert rlsweep.load_policy(tmp_path, checkpoint=checkpoint).greedy is greedy
+
+
+def test_a_mixed_strategy_stays_mixed_when_saved_exported_or_trained_further(tmp_path):
+    kuhn = {"env": f"{GAMES}:Kuhn", "env_config": {}, "seeds": 1}
+    ran(tmp_path / "first", **kuhn)
+    saved = rlsweep.load_policy(tmp_path / "first").save(tmp_path / "kuhn.zip")
+    ran(tmp_path / "second", start_from=str(saved), **kuhn)
+    for source in (saved, tmp_path / "second"):
+        assert set(rlsweep.load_policy(source)(np.zeros(100, int))) == {0, 1}
+    model = InferenceSession(rlsweep.load(tmp_path / "second").export(tmp_path / "kuhn.onnx"))
+    [actions] = model.run(None, {model.get_inputs()[0].name: np.zeros(100, int)})
+    assert set(actions) == {0, 1}
 
 
 def naming(data, number):

@@ -13,6 +13,7 @@ from rlsweep.envs.adapters.seeded import SeededEnv
 from rlsweep.envs.adapters.vec_env import Record, TimeStep, VecEnv
 from rlsweep.envs.request import EnvFacts
 from rlsweep.envs.seeds import Stream, generator
+from rlsweep.networks.policy import Policy
 
 Act = Callable[[TimeStep], Any]
 NewActor = Callable[[VecEnv, int], Act]
@@ -68,3 +69,8 @@ class EachSide(OpponentEnv):
 def opening_moves(facts: EnvFacts) -> int:
     """Two policies would repeat one game, unless each side's first move is made for it."""
     return len(facts.sides) if facts.perfect_information and not facts.chance else 0
+
+
+def is_mixed_strategy(policy: Policy, facts: EnvFacts) -> bool:
+    """With perfect information there is a best move. Otherwise a fixed one can be exploited."""
+    return facts.competitive and policy.has_log_probs and not facts.perfect_information

@@ -11,6 +11,7 @@ from rlsweep.algorithms.agent import Agent
 from rlsweep.algorithms.roles import RoleAgents, role_agents
 from rlsweep.envs.adapters.state import listed
 from rlsweep.envs.seeds import Stream
+from rlsweep.evaluation.sides import is_mixed_strategy
 from rlsweep.networks.multi_policy import StoredPolicy, for_each_role
 from rlsweep.networks.policy import Policy
 from rlsweep.networks.policy_file import write_policy
@@ -90,6 +91,10 @@ class Engine:
         """As it is scored and stored. Exploration that lasts is for training alone."""
         policy = self.agent.policy(self.env_steps)
         if isinstance(policy, StoredPolicy):
+            evaluation = self.job.settings.evaluation
+            is_chosen = evaluation is not None and evaluation.greedy is True
+            if is_mixed_strategy(policy, self.job.resolved.facts) and not is_chosen:
+                policy = replace(policy, greedy=False)  # Also if it is never scored.
             return for_each_role(policy, lambda own: replace(own, head=own.head.independent()))
         return policy
 

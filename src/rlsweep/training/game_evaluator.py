@@ -10,7 +10,7 @@ from statistics import fmean
 from rlsweep.envs.seeds import Stream
 from rlsweep.evaluation.rating import RANDOM_PLAY, opponents_after, points, ratings
 from rlsweep.evaluation.selection import Row, is_ahead
-from rlsweep.evaluation.sides import opening_moves
+from rlsweep.evaluation.sides import is_mixed_strategy, opening_moves
 from rlsweep.networks.multi_policy import StoredPolicy
 from rlsweep.networks.policy_file import played, write_policy
 from rlsweep.results.summary import mean_return
@@ -71,14 +71,9 @@ class GameEvaluator(Evaluator):
         return is_ahead(rows + play(episodes[first:]), len(self._facts.sides), deterministic)
 
     def _ways_to_play(self, policy: StoredPolicy) -> list[StoredPolicy]:
-        """Scores cannot choose here: a greedy policy may beat any opponent that does not adapt.
-
-        With perfect information there is always a best move. Otherwise the top action alone can
-        be exploited, so the policy's mixed strategy is kept.
-        """
+        """Scores cannot choose: a greedy policy may beat any opponent that does not adapt."""
         ways = super()._ways_to_play(policy)
-        mixes = policy.has_log_probs and not self._facts.perfect_information
-        return ways[-1:] if mixes else ways[:1]
+        return ways[-1:] if is_mixed_strategy(policy, self._facts) else ways[:1]
 
     def _as_played(self, data: bytes) -> StoredPolicy:
         return self._ways_to_play(self._read(data))[0]
