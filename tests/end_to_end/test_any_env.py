@@ -105,10 +105,10 @@ def test_evaluate_rebuilds_the_env_from_the_results_alone(folder, trials, tmp_pa
     command = ["-m", "rlsweep", "evaluate", "out", "--format", "json", "--trial"]
     folder.rename(away := folder.with_name("away"))
     try:
-        done = python(tmp_path, *command, trials.loc["wrappers-fast", "trial"])
-        refused = python(tmp_path, *command, trials.loc["script-fast", "trial"], status=2)
+        names = "wrappers-fast", "script-fast"
+        runs = [python(tmp_path, *command, trials.loc[name, "trial"]) for name in names]
     finally:
         away.rename(folder)
-    [row] = json.loads(done.stdout)
-    assert row["mean_return"] > 3.2 and row["mean_return"] != row["recorded_return"]
-    assert "defined in a script" in refused.stderr
+    [wrapped], [scripted] = (json.loads(run.stdout) for run in runs)
+    assert wrapped["mean_return"] > 3.2 and wrapped["mean_return"] != wrapped["recorded_return"]
+    assert scripted["mean_return"] == pytest.approx(scripted["recorded_return"], rel=0.2)

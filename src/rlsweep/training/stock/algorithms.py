@@ -74,6 +74,7 @@ class StockEngine(Engine):
             pool = RemoteWorkers(group.foreach_env_runner("handle", **ask))
         [learner] = [found.get() for found in self.learner_group.foreach_learner(lambda own: own)]
         super().__init__(job, self.agent_class(job.task, learner, self), pool)
+        self._sampled: Callable[[], None] = lambda: None
 
     def run_round(self, sampled: Callable[[], None] = lambda: None) -> None:
         self._sampled = sampled
