@@ -12,6 +12,21 @@ def test_a_reader_racing_the_writer_never_loses_or_doubles_a_row(bucket, monkeyp
     check_a_reader_racing_the_writer(bucket, 16)
 
 
+def test_a_file_that_is_deleted_as_it_is_read_is_missing(bucket):
+    folder, other = Folder(bucket), Folder(bucket)
+    folder.write("merged", b"rows")
+    real = folder._fs
+
+    class Overtaken:
+        def open_input_file(self, path):
+            file = real.open_input_file(path)
+            other.delete("merged")
+            return file
+
+    folder._fs = Overtaken()
+    assert folder.read("merged") is None
+
+
 def test_a_killed_run_shows_only_what_its_resume_keeps(bucket, tmp_path):
     def expire_lease():
         for name in (folder := Folder(bucket)).files(s3_lease.CLAIMS):

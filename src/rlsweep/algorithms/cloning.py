@@ -7,7 +7,6 @@ import math
 from typing import Any
 
 import torch
-from ray.rllib.algorithms.dqn.dqn_learner import QF_PREDS
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.apis import QNetAPI, ValueFunctionAPI
 from torch.nn.functional import mse_loss
@@ -47,7 +46,7 @@ def _policy_and_value(module: Any, batch: Tensors, smoothing: float) -> Losses:
 
 
 def _q_net(module: Any, batch: Tensors) -> Losses:
-    q, taken = module.compute_q_values(batch)[QF_PREDS], batch[Columns.ACTIONS].long()
+    [q], taken = module.compute_q_values(batch).values(), batch[Columns.ACTIONS].long()
     margin = _cross_entropy(module.legal(q / _TEMPERATURE, batch, "mask"), taken[:, 0], 0.0)
     return margin, mse_loss(q.gather(1, taken)[:, 0], batch["returns"])
 

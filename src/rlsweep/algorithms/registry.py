@@ -23,6 +23,11 @@ AUTO = "auto"
 _MOST_OFF_POLICY_STEPS = {"dqn": 150_000, "sac": 100_000}
 
 
+def off_policy_choices(action_kind: str) -> list[str]:
+    """Those that ``auto`` may choose for these actions, and that keep a replay buffer."""
+    return [name for name in _MOST_OFF_POLICY_STEPS if action_kind in ALGORITHMS[name].actions]
+
+
 def choose_algorithm(task: TaskFacts, able: Sequence[str]) -> Derived:
     """One of those ``able`` to train this env with the user's settings, in the registry's order.
 

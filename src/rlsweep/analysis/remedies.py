@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlsweep.algorithms.registry import ALGORITHMS
+from rlsweep.algorithms.registry import ALGORITHMS, off_policy_choices
 from rlsweep.analysis.variants import VariantResults
 from rlsweep.analysis.wording import listing, quoted, setting
 
@@ -99,7 +99,9 @@ def _hindsight(result: VariantResults, facts: dict[str, Any]) -> str | None:
         return f"mend the env for hindsight replay, which is off since {why}"
     change = "params.hindsight: true"
     if "params.hindsight" not in result.settings:
-        change = f"algorithm: {'dqn' if facts['action_kind'] == 'discrete' else 'sac'}"
+        if not (able := off_policy_choices(facts["action_kind"])):
+            return None
+        change = f"algorithm: {able[0]}"
     return f"it is a goal env, so use hindsight replay, with `{change}`"
 
 

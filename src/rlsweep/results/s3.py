@@ -77,12 +77,20 @@ def _client(
 
 def read_object(bucket: fs.S3FileSystem, path: str) -> bytes:
     """Arrow asks for an object's size and then for that many bytes, so one that is replaced in
-    between comes back cut off. Its ETag shows when that may have happened."""
+    between comes back cut off, and one that is deleted fails with no errno. Opening it again tells:
+    its ETag differs, or it raises FileNotFoundError."""
     file = bucket.open_input_file(path)
     while True:
-        with file:
-            version, data = file.metadata().get("ETag"), file.read()
+        version, data = file.metadata().get("ETag"), b""
+        failure: OSError | None = None
+        try:
+            with file:
+                data = file.read()
+        except OSError as error:
+            failure = error
         file = bucket.open_input_file(path)
         if file.metadata().get("ETag") == version:
             file.close()
+            if failure:
+                raise failure
             return bytes(data)
