@@ -42,6 +42,7 @@ TWINS = {
     "plot": [*READING, Results.plot, PlotOptions, Plot.save],
     "evaluate": [rlsweep.load, Results.evaluate, Results.video, Results.summary],
     "export": [rlsweep.load, Results.export],
+    "watch": [rlsweep.watch],
     "play": [*READING, rlsweep.play],
     "trust": [rlsweep.trust],
     "submit": [rlsweep.submit, ClusterJob.wait, Results.summary],
@@ -73,8 +74,8 @@ def test_every_command_and_option_has_a_twin():
     commands = typer.main.get_command(app).commands
     assert set(commands) == set(TWINS)
     for name, command in commands.items():
-        # A frame stands for any format.
-        wanted = {RENAMED.get(option.name, option.name) for option in command.params} - {"format"}
+        wanted = {RENAMED.get(option.name, option.name) for option in command.params}
+        wanted -= {"format", "no_browser"}  # Python gives a frame, and never opens a browser.
         assert wanted <= set().union(*map(offered, TWINS[name])), name
 
 

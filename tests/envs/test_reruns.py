@@ -225,7 +225,8 @@ def test_weights_that_a_script_loaded_count(project):
     first = resolve(project.request(make))
     assert again(project.request(make), first).is_stored
     net[0].bias.data += 1
-    assert "another reward" in again(project.request(make), first).change
+    changed = again(project.request(make), first)
+    assert not changed.is_stored and changed.facts.source_hash != first.facts.source_hash
 
 
 @pytest.fixture

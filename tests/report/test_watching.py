@@ -47,7 +47,7 @@ def test_a_curve_grows_during_a_real_run_and_keeps_the_zoom_picks_and_scroll(pag
         page.get_by_text("No results yet.").wait_for()
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
             try:
-                page.get_by_text("Trials: 1 running and 1 pending").wait_for()
+                page.get_by_text("Trials: 1 running and 1 pending", exact=True).wait_for()
                 page.locator("#readout").get_by_text("(running)").wait_for()
                 control(page, "to").fill("60")
                 control(page, "none").click()

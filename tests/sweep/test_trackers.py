@@ -35,7 +35,7 @@ def test_mlflow_gets_each_point_once_and_a_failure_spoils_no_trial(tmp_path, mon
     for _ in range(2):
         Follower("mlflow", store, Tracker).send(last=True)
     client = MlflowClient()
-    [run] = client.search_runs([client.get_experiment_by_name("experiment").experiment_id])
+    [run] = client.search_runs([client.get_experiment_by_name(store.sweep().name).experiment_id])
     assert (run.info.status, run.data.params["steps"]) == ("FINISHED", str(BASE["steps"]))
     curve = client.get_metric_history(run.info.run_id, "return/evaluation")
     rows = store.rows(first_trial(store), "evaluations").query("kind == 'periodic'")

@@ -236,7 +236,7 @@ def test_easy_lessons_count_for_no_figure(lock):
 
 @pytest.mark.slow
 def test_the_diagnosis_names_the_help_that_fits_and_a_lesson_left(lock):
-    said = " ".join(str(lock).split())
+    said = " ".join(lock.summary(verbose=True).split())
     assert f"demonstrations: {LOCK}:expert" in said and "digits (now 10)" in said
     assert '"stuck" never reached the last lesson' in said and "then collapsed" not in said
 

@@ -97,7 +97,7 @@ def test_the_latest_policy_alone_leads_in_a_circle_and_a_past_one_does_not(
     chosen = []
     for _ in range(40):
         engine.run_round()
-        chosen.append(LoadedPolicy(engine.policy())(0))
+        chosen.append(LoadedPolicy(engine.policy())(0, sample=False))
     assert list(dict.fromkeys(chosen[2:])) == favourites
 
 

@@ -46,7 +46,7 @@ def test_agents_whose_spaces_differ_get_a_policy_for_each_side(tmp_path, capsys)
 
 def test_a_zero_sum_game_is_not_said_to_have_no_reward(tmp_path, capsys):
     assert "They compete, a against b" in checked(capsys, f"{GAMES}:Numbers")
-    results = trained(tmp_path, f"{GAMES}:Numbers", steps=4096)
+    results = trained(tmp_path, f"{GAMES}:Numbers", steps=20_480)
     said = "".join(capsys.readouterr()) + results.summary(verbose=True)
     assert "They compete" in said and "never saw a reward" not in said
     # Always naming 4 gains 4 in five rounds against random play.
