@@ -14,7 +14,7 @@ from rlsweep.algorithms.cloning import cloning_losses
 from rlsweep.algorithms.imitation import cloning_adam, cloning_batch, cloning_rows, descend
 from rlsweep.networks.torch_network import to_numpy
 from rlsweep.sampling.replay import ReplayBuffer
-from rlsweep.sampling.rollout import EpisodeEnd, Rollout
+from rlsweep.sampling.rollout import Rollout
 
 # The agent's own gradient steps for each on demonstrations, and those over which cloning fades.
 _REPLAY_EVERY, _FADE_STEPS = 4, 2000
@@ -75,8 +75,7 @@ class Rehearsal:
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
-        endings, *arrays = state["demonstrations"]
-        self._keep(Rollout([EpisodeEnd(*ending) for ending in endings], *arrays))
+        self._keep(Rollout.from_saved(state["demonstrations"]))
         self._replayed, self._counted, self._due = state["steps"]
         self._recent, self._open_returns = state["returns"]
         moments = {n: {k: torch.tensor(v) for k, v in own.items()} for n, own in state["adam"]}

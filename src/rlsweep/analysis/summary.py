@@ -54,14 +54,14 @@ class SweepFindings:
 
     @cached_property
     def effects(self) -> list[Finding]:
-        return effect_findings(self._effects)
+        return effect_findings(self.setting_effects)
 
     @cached_property
     def what_mattered(self) -> list[Finding]:
-        return what_mattered(self.table, self._effects)
+        return what_mattered(self.table, self.setting_effects)
 
     @cached_property
-    def _effects(self) -> list[Effect]:
+    def setting_effects(self) -> list[Effect]:
         return effects(self.table)
 
     @cached_property

@@ -112,6 +112,11 @@ class Table:
     def _scored_apart(self) -> bool:
         return any(result.variant.scoring_env != result.variant.env for result in self.results)
 
+    def takes_turns(self, result: VariantResults) -> bool:
+        """Whether its env is a turn-based game."""
+        env = self.stored.sweep.envs.get(result.variant.env_key)
+        return bool(result.is_game and env and env.recipe.get("facts", {}).get("turn_based"))
+
     def search_steps(self, candidate: CandidateRecord) -> int:
         """The steps that it had really run when scored. A trial stops at the end of a round."""
         asked, manifests = candidate.env_steps, self.stored.manifests

@@ -27,7 +27,7 @@ HOW_TO_RENDER = (
     "(height, width, 3) from render."
 )
 _CELL, _FONT_SIZE = np.array([18, 30]), 26
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _NEEDS = {".gif": ("imageio",), ".mp4": ("imageio", "imageio_ffmpeg")}
 
 
@@ -131,7 +131,7 @@ def _typeset(texts: list[str]) -> Iterator[np.ndarray]:
     """Pictures of one size, with a cell for each character as in a terminal."""
     from PIL import Image, ImageDraw
 
-    pages = [_COLOUR.sub("", text).strip("\n").expandtabs().split("\n") for text in texts]
+    pages = [COLOUR_CODE.sub("", text).strip("\n").expandtabs().split("\n") for text in texts]
     columns = max((len(line) for page in pages for line in page), default=0)
     size = _CELL * (columns + 2, max(map(len, pages), default=0) + 2)
     for page in pages:

@@ -153,7 +153,6 @@ def _use(table: Table, leaders: list[Leader]) -> str:
         return "To go on with a top variant, copy its settings from the end of this page."
     trial = best_trial(table.stored, leaders[0].result.finished)
     whose = "RL's" if leaders[0].baseline else "its"
-    env = table.stored.sweep.envs.get(leaders[0].result.variant.env_key)
-    if leaders[0].result.is_game and env and env.recipe.get("facts", {}).get("turn_based"):
+    if table.takes_turns(leaders[0].result):
         return f"To play against {whose} best seed: `rlsweep play DIR --trial {trial}`."
     return f"To try the policy of {whose} best seed: `rlsweep evaluate DIR --trial {trial}`."

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from rlsweep.analysis.curves import SMOOTHING, BandKind, Curves, are_games
-from rlsweep.analysis.effects import Effect, effects
 from rlsweep.analysis.ranking import Ranking
+from rlsweep.analysis.summary import SweepFindings
 from rlsweep.analysis.table import Table
 from rlsweep.analysis.traces import RETURN, Axis, Source
 from rlsweep.analysis.variants import Row, VariantResults, distinct
@@ -69,8 +69,8 @@ class Subject:
         return Curves(self.table.stored)
 
     @cached_property
-    def effects(self) -> list[Effect]:
-        return effects(self.table)
+    def findings(self) -> SweepFindings:
+        return SweepFindings(self.table)
 
     @property
     def of_games(self) -> bool:

@@ -72,7 +72,7 @@ def render(stored: StoredSweep, rank_by: str | None = None, *, vega: bool = True
     """A live page has the chart library already, and asks without ``vega``."""
     table = Table.of(stored, rank_by)
     subject = Subject(table)
-    found = SweepFindings(table)
+    found = subject.findings
     opening = answer(found)
     try:
         explorer = explorer_data(subject)

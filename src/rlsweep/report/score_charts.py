@@ -83,7 +83,8 @@ def ranking_figure(subject: Subject, found: Ranking, scope: str = "") -> Figure 
 
 def effects(subject: Subject) -> list[Figure]:
     figures = []
-    for (env, group), found in grouped(subject.effects, lambda e: (e.env, e.group)).items():
+    by_grid = grouped(subject.findings.setting_effects, lambda e: (e.env, e.group))
+    for (env, group), found in by_grid.items():
         panels = []
         estimates = [level.estimate for effect in found for level in effect.levels]
         ends = [v for e in estimates for v in (e.low, e.mean, e.high) if v is not None]
@@ -107,7 +108,7 @@ def effects(subject: Subject) -> list[Figure]:
 
 def heatmap(subject: Subject) -> list[Figure]:
     """For each grid, the two settings that moved the score most."""
-    figures, found = [], subject.effects
+    figures, found = [], subject.findings.setting_effects
     for by, grid, _ in analysis.grids(subject.table):
         metric = column_of(by)
         env, group = grid[0].scope(metric), grid[0].variant.group

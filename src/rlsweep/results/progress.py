@@ -11,9 +11,11 @@ from rlsweep.errors import ReplacedError, StorageError
 from rlsweep.results.fencing import FencedFile, Generation
 from rlsweep.results.frames import StoredSweep
 from rlsweep.results.lease import in_use
-from rlsweep.results.records import Manifest, Record
+from rlsweep.results.records import Manifest, Record, VariantRecord
+from rlsweep.results.scores import is_finished
 from rlsweep.results.store import SWEEP_FILE, Store
 from rlsweep.results.throttle import Throttle
+from rlsweep.spec.trial import Trial
 
 DELAY_S = 2.0
 _FILE = ".progress.json"
@@ -87,7 +89,7 @@ def progress_of(stored: StoredSweep) -> SweepProgress:
     trials = []
     for trial in stored.sweep.trials:
         manifest, steps = stored.manifests[trial.id], trial.variant.steps
-        state, summary = _state(manifest, steps, running), manifest.summary
+        state, summary = _state(trial, manifest, running), manifest.summary
         now = record.running.get(trial.id) if state == "running" else None
         now = now or RunningTrial(recent_return=summary.train_return)
         trials.append(
@@ -126,8 +128,8 @@ def _read(store: Store) -> ProgressRecord:
     return ProgressRecord()
 
 
-def _state(manifest: Manifest, steps: int, is_held: bool) -> State:
-    if manifest.status == "finished" and manifest.summary.env_steps >= steps:
+def _state(trial: Trial[VariantRecord], manifest: Manifest, is_held: bool) -> State:
+    if is_finished(trial, manifest):
         return "finished"
     if manifest.status == "failed" or manifest.status == "pruned":
         return manifest.status

@@ -46,6 +46,12 @@ class Rollout(NamedTuple):
     agents: np.ndarray | None = None
     """With several roles, whose each step is. Observations and actions are then padded."""
 
+    @classmethod
+    def from_saved(cls, saved: Sequence[Any]) -> "Rollout":
+        """A checkpoint gives it back as plain lists."""
+        endings, *arrays = saved
+        return cls([EpisodeEnd(*ending) for ending in endings], *arrays)
+
     def flags(self) -> tuple[np.ndarray, np.ndarray]:
         """Which steps terminated an episode, and which ended one in either way."""
         terminated, done = np.zeros((2, *self.rewards.shape), bool)

@@ -18,7 +18,7 @@ from rlsweep.envs.seeds import Stream, generator
 from rlsweep.networks.multi_policy import MultiPolicy
 from rlsweep.networks.policy import Decision, Policy
 from rlsweep.sampling.batching import Request, decide, run_together
-from rlsweep.sampling.rollout import EarlyEnd, EpisodeEnd, Rollout, encoded_infos
+from rlsweep.sampling.rollout import EarlyEnd, Rollout, encoded_infos
 from rlsweep.sampling.row_queue import RowQueue
 
 # An off-policy round may be a single step. Running ahead spreads the queue's cost over many, and
@@ -119,8 +119,7 @@ class QueueCollector:
         state, index = saved[0], saved[0]["episode_index"]
         self._rng.bit_generator.state = state["rng"]
         if state["ready"]:
-            endings, *arrays = state["ready"]
-            self._ready = Rollout([EpisodeEnd(*ending) for ending in endings], *arrays)
+            self._ready = Rollout.from_saved(state["ready"])
         if index >= 0 and not self._replays(state):
             self._sampler, self._taken = Sampler(self.env, index + 1), None
             if self._ready:

@@ -4,7 +4,6 @@ A child process renders, even under ``--in-process``, so that no render can open
 more than its clip.
 """
 
-import re
 import sys
 import time
 from collections.abc import Callable
@@ -17,6 +16,7 @@ from rlsweep.envs.crashes import results_apart
 from rlsweep.envs.request import EnvRequest
 from rlsweep.errors import EnvTimeoutError, StorageError
 from rlsweep.evaluation.clips import Filming, fault_of, headless
+from rlsweep.evaluation.video import COLOUR_CODE
 from rlsweep.redaction import masked_text
 from rlsweep.results.clips import MOST_BYTES, Recording, read_recording
 from rlsweep.results.frames import StoredSweep
@@ -32,7 +32,6 @@ PATIENCE_S = 40.0
 """For one leader, after which its process is ended."""
 EPISODE_S, LEAST_EPISODE_S = 1.0, 0.3
 """The leaders share the first."""
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 def record_clips(run: TrialRunner) -> None:
@@ -128,6 +127,6 @@ def _to_store(recording: Recording) -> Recording:
 
 def _masked_frame(text: str) -> str:
     """Colour codes would hide a secret from the search, so a frame with one may lose them."""
-    plain = _COLOUR.sub("", text)
+    plain = COLOUR_CODE.sub("", text)
     safe, coloured = masked_text(plain), masked_text(text)
-    return coloured if _COLOUR.sub("", coloured) == safe else safe
+    return coloured if COLOUR_CODE.sub("", coloured) == safe else safe

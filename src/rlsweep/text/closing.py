@@ -93,9 +93,8 @@ def _commands(table: Table, doubts: set[str], python: bool) -> Iterator[str]:
             elif not python:
                 yield f"rlsweep watch {shlex.quote(short_path(store.folder.location))}"
             return
-        env = stored.sweep.envs.get(leader.variant.env_key)
-        takes_turns = leader.is_game and env and env.recipe.get("facts", {}).get("turn_based")
-        name, trial = "play" if takes_turns else "evaluate", best_trial(stored, leader.finished)
+        name = "play" if table.takes_turns(leader) else "evaluate"
+        trial = best_trial(stored, leader.finished)
     if python:
         call = "rlsweep.play(results, " if name == "play" else "results.evaluate("
         yield f'{call}trial="{trial}")' if trial else 'results.trials["error"]'

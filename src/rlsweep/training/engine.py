@@ -192,8 +192,7 @@ class FastEngine(Engine):
             shape = given.pool_size, given.latest_share
             self._opponents = OpponentPool(*shape, self.job.network, files)
         if state and state.get("ahead"):
-            endings, *arrays = state["ahead"]
-            self._ahead = Rollout([EpisodeEnd(*ending) for ending in endings], *arrays)
+            self._ahead = Rollout.from_saved(state["ahead"])
         super().start(state)
 
     def checkpoint_state(self) -> dict[str, Any]:
