@@ -92,7 +92,8 @@ def test_new_results_reorder_the_page_and_undo_nothing_that_the_reader_did(page,
         before = zoom(drawn(page)), top(heading)
 
         write_sweep(tmp_path, variants)
-        page.get_by_text("The run has finished.").wait_for()
+        # The trials and the report are asked for apart. Either may see the folder half written.
+        page.get_by_text("Trials: 18 finished", exact=True).wait_for()
         page.locator("header").get_by_text("6 variants · 18 trials ·").wait_for()
         assert (zoom(drawn(page)), heading.bounding_box()["y"]) == before
         assert list(readout(page)) == [picked]
