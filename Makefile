@@ -2,9 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 # A command to start anything that uses Ray through, such as a network sandbox.
 RAY_WRAPPER ?=
+# A command around the autoscaler's tests, which start and end whole nodes.
+NODES_WRAPPER ?=
 # Where Python writes no bytecode, each of the tests' many processes would compile the source again.
-PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/python -m pytest \
-	--numprocesses 2 --dist loadfile --no-loadscope-reorder
+PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/python -m pytest
+PARALLEL := --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: install demo test test-quick lint bench bench-learning
 
@@ -19,10 +21,11 @@ demo: install
 	$(RAY_WRAPPER) $(BIN)/rlsweep run experiments/quickstart.yaml
 
 test: install
-	$(RAY_WRAPPER) $(PYTEST)
+	$(RAY_WRAPPER) $(PYTEST) $(PARALLEL) -m "not autoscaler"
+	$(NODES_WRAPPER) $(RAY_WRAPPER) $(PYTEST) tests/cluster/test_autoscaler.py
 
 test-quick: install
-	$(PYTEST) -m "not slow"
+	$(PYTEST) $(PARALLEL) -m "not slow"
 
 lint: install
 	$(BIN)/ruff check .

@@ -22,6 +22,7 @@ from pyarrow import fs
 # connects over loopback alone but listens on every interface, hence the random token.
 HEAD, SECOND = "127.0.0.2", "127.0.0.3"
 BUCKET = "sweeps"
+RAY = Path(sys.executable).with_name("ray")
 _WEED_PARTS = ("master", "volume", "filer", "s3")
 
 
@@ -63,16 +64,16 @@ def kill_tree(process):
 
 
 class Cluster:
-    """A head with ``head_cpus`` and a `licence`, and a second node with ``second_cpus``."""
+    """A head, and the commands that a user gives it."""
 
-    def __init__(self, folder, variables, second_cpus, head_cpus):
-        self._head_cpus = head_cpus
-        self.folder, self.token, self._second_cpus = folder, secrets.token_hex(32), second_cpus
+    host = HEAD
+
+    def __init__(self, folder, variables):
+        self.folder, self.token = folder, secrets.token_hex(32)
         self._port, self._dashboard = free_ports(2)
-        self.address, self.url = f"{HEAD}:{self._port}", f"http://127.0.0.1:{self._dashboard}"
+        self.address, self.url = f"{self.host}:{self._port}", f"http://127.0.0.1:{self._dashboard}"
         # Without this file, Ray asks cloud metadata services where it runs.
-        self.launcher_file = folder / "ray_bootstrap_config.yaml"
-        self.launcher_file.write_text("{}\n")
+        (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
         self.environment = {
             **{k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "AWS_"))},
             "HOME": str(folder),
@@ -89,39 +90,25 @@ class Cluster:
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             **variables,
         }
-        self.head = self.second = None
-        self._commands = []
+        self._commands, self._started = [], []
 
-    def start(self):
+    def start_head(self, *flags, **variables):
         self.head = self._ray_start(
             "--head",
-            f"--node-ip-address={HEAD}",
+            f"--node-ip-address={self.host}",
             f"--port={self._port}",
             f"--dashboard-port={self._dashboard}",
             f"--ray-client-server-port={free_ports(1)[0]}",
-            f"--num-cpus={self._head_cpus}",
-            '--resources={"licence": 1}',
+            *flags,
             # Ray otherwise takes about 20 s to give up on a dead node.
             RAY_health_check_initial_delay_ms="0",
             RAY_health_check_period_ms="500",
+            **variables,
         )
         until(lambda: self._is_up(self.head, 1), "the head")
-        self.start_second()
-
-    def start_second(self):
-        known = len(self._nodes())
-        self.second = self._ray_start(
-            f"--address={self.address}",
-            f"--node-ip-address={SECOND}",
-            # Nodes that shared one would unpack uploads over each other's.
-            f"--temp-dir={self.folder / f'n{known}'}",
-            f"--num-cpus={self._second_cpus}",
-            RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="1",
-        )
-        until(lambda: self._is_up(self.second, known + 1), "the second node")
 
     def processes(self, named):
-        return [*descendants(self.head, named), *descendants(self.second, named)]
+        return [each for node in self._started for each in descendants(node, named)]
 
     def launch(self, *arguments, cwd=None, **variables):
         """Start an rlsweep command as a user of this cluster."""
@@ -140,7 +127,7 @@ class Cluster:
         return finished(self.launch(*arguments, **options))
 
     def close(self):
-        for process in filter(None, (*self._commands, self.second, self.head)):
+        for process in (*self._commands, *reversed(self._started)):
             kill_tree(process)
 
     def _ray_start(self, *flags, **variables):
@@ -153,20 +140,22 @@ class Cluster:
             "--object-store-memory=200000000",
         ]
         with (self.folder / "ray-start.log").open("ab") as log:
-            return subprocess.Popen(
-                [Path(sys.executable).with_name("ray"), "start", *flags, *common],
+            node = subprocess.Popen(
+                [RAY, "start", *flags, *common],
                 env=self.environment | variables,
                 cwd=self.folder,
                 stdout=log,
                 stderr=log,
             )
+        self._started.append(node)
+        return node
 
     def _is_up(self, process, nodes):
         if process.poll() is not None:
             raise RuntimeError((self.folder / "ray-start.log").read_text()[-3000:])
-        return len(self._nodes()) >= nodes
+        return len(self.nodes()) >= nodes
 
-    def _nodes(self):
+    def nodes(self):
         """Dead ones too."""
         with suppress(requests.RequestException, KeyError), requests.Session() as session:
             session.trust_env = False
@@ -176,21 +165,46 @@ class Cluster:
         return []
 
 
+class TwoNodes(Cluster):
+    """A head with ``head_cpus`` and a `licence`, and a second node with ``second_cpus``."""
+
+    def start(self, second_cpus, head_cpus):
+        self._second_cpus = second_cpus
+        self.start_head(f"--num-cpus={head_cpus}", '--resources={"licence": 1}')
+        self.start_second()
+
+    def start_second(self):
+        known = len(self.nodes())
+        self.second = self._ray_start(
+            f"--address={self.address}",
+            f"--node-ip-address={SECOND}",
+            # Nodes that shared one would unpack uploads over each other's.
+            f"--temp-dir={self.folder / f'n{known}'}",
+            f"--num-cpus={self._second_cpus}",
+            RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="1",
+        )
+        until(lambda: self._is_up(self.second, known + 1), "the second node")
+
+
 def finished(command):
     out, err = command.communicate(timeout=600)
     return subprocess.CompletedProcess(command.args, command.returncode, out, err)
 
 
 @contextmanager
-def two_nodes(variables=None, second_cpus=1, head_cpus=2):
+def started(kind, variables=None, **size):
     # Ray's socket paths are limited to about 100 characters.
     with tempfile.TemporaryDirectory(prefix="rl", dir="/tmp", ignore_cleanup_errors=True) as folder:
-        cluster = Cluster(Path(folder), variables or {}, second_cpus, head_cpus)
+        cluster = kind(Path(folder), variables or {})
         try:
-            cluster.start()
+            cluster.start(**size)
             yield cluster
         finally:
             cluster.close()
+
+
+def two_nodes(variables=None, second_cpus=1, head_cpus=2):
+    return started(TwoNodes, variables, second_cpus=second_cpus, head_cpus=head_cpus)
 
 
 class S3Server:

@@ -4,9 +4,20 @@ import pytest
 
 from rlsweep.errors import InputError, RlsweepError
 from rlsweep.planning.memory import TrialMemory, Use
-from rlsweep.sweep.driver.admission import Autoscaling, Capacity, ClusterAdmission, LocalAdmission
+from rlsweep.sweep.driver.admission import Capacity, ClusterAdmission, LocalAdmission
 
-NO_GROWTH = Autoscaling()
+
+class Growth:
+    """It refuses trials of more than ``most_cpus``, once it has been asked."""
+
+    def __init__(self, may_grow=True, most_cpus=1e9):
+        self.may_grow, self.most_cpus, self.asked = may_grow, most_cpus, []
+
+    def ask(self, bundles):
+        self.asked.append(bundles)
+
+    def refuses(self, bundles):
+        return bundles in self.asked and sum(each["CPU"] for each in bundles) > self.most_cpus
 
 
 def job(name, workers=0, cpus=1, **extras):
@@ -22,10 +33,10 @@ class Clock:
         return self.now
 
 
-def cluster(head, *others, autoscaling=NO_GROWTH):
+def cluster(*nodes, growth=None):
     clock = Clock()
-    admission = ClusterAdmission("head:6379", autoscaling, clock)
-    admission.see(head, others)
+    admission = ClusterAdmission("head:6379", growth or Growth(may_grow=False), clock)
+    admission.see(nodes)
     return admission, clock
 
 
@@ -53,16 +64,20 @@ def test_a_trial_that_can_never_fit_is_refused(trial, cause, key):
     assert key in refusal.value.remedy
 
 
-def test_growth_obeys_the_limit_of_each_type_and_the_overall_one():
-    grown = Capacity(
-        [{"CPU": 0}], Autoscaling([({"CPU": 8}, 2), ({"CPU": 2, "GPU": 1}, 5)], max_workers=3)
+def test_ray_is_asked_about_the_hardest_trial_that_does_not_fit_yet():
+    admission, _ = cluster({"CPU": 2}, growth=(growth := Growth(most_cpus=8)))
+    admission.require_fit([job("small", 1)])
+    assert growth.asked == []
+    admission.require_fit([job("wide", 7), on_gpu := job("gpu", 1, GPU=1)])
+    assert growth.asked == [on_gpu.bundles]
+    with pytest.raises(InputError) as refusal:
+        admission.require_fit([job("wide", 7), job("huge", 8, memory=2e9)])
+    assert refusal.value.cause == (
+        "huge can never start: a trial needs 9 CPUs (1 for the learner and 1 for each of 8 "
+        "workers) and 2.0 GB of memory, and Ray says that the cluster cannot grow to hold that."
     )
-    assert grown.fits(job("t", 17).bundles)
-    assert not grown.fits(job("t", 18).bundles)
-    # The learner's GPU node takes one of the two places.
-    tight = Capacity([{"CPU": 0}], Autoscaling(grown.autoscaling.types, max_workers=2))
-    assert tight.fits(job("t", 9, GPU=1).bundles)
-    assert not tight.fits(job("t", 10, GPU=1).bundles)
+    assert "or params.buffer_size, or allow" in refusal.value.remedy
+    assert "must state its `memory`" in refusal.value.remedy
 
 
 def test_small_trials_do_not_overtake_a_large_one():
@@ -116,42 +131,53 @@ def test_a_licence_limits_how_many_run():
 
 
 def test_an_autoscaler_is_shown_demand_beyond_the_present_nodes():
-    admission, _ = cluster({"CPU": 0}, autoscaling=Autoscaling([({"CPU": 4}, 2)], max_workers=2))
+    admission, clock = cluster({"CPU": 0}, growth=Growth())
     a, b, c = (job(name, 3) for name in "abc")
     assert admission.choose([a], [], []) is a
+    clock.now += 600
     assert admission.choose([b], [a], []) is b
+    # Once its nodes are there, a trial that has waited so long is not overtaken.
+    admission.see([{"CPU": 0}, {"CPU": 4}])
     assert admission.choose([c], [a, b], []) is None
+    assert admission.choose([c], [b], [a]) is c
 
 
 def test_on_a_shrunken_cluster_what_fits_is_run_and_then_the_run_ends():
     admission, clock = cluster({"CPU": 2}, {"CPU": 2})
     large, small = job("large", 3), job("small")
-    admission.see({"CPU": 2}, [])
+    admission.see([{"CPU": 2}])
     assert admission.choose([large, small], [], []) is small
     clock.now += 1000
-    admission.require_progress([large], [], [small])
+    assert admission.missing([large], [], [small]) == ""
     clock.now += 119
-    admission.require_progress([large], [], [])
+    assert admission.missing([large], [], []).startswith("a trial of large needs 4 CPUs")
     clock.now += 2
     with pytest.raises(RlsweepError, match=r"large needs 4 CPUs .* the cluster has 2"):
-        admission.require_progress([large], [], [])
+        admission.missing([large], [], [])
 
 
-def test_a_busy_cluster_is_waited_for():
-    admission, clock = cluster({"CPU": 4})
+@pytest.mark.parametrize(("growth", "starting"), [(None, 1), (Growth(), 50)])
+def test_a_busy_cluster_is_waited_for(growth, starting):
+    admission, clock = cluster({"CPU": 4}, growth=growth)
     clock.now += 1e6
-    admission.require_progress([], [job("large", 3)], [])
+    assert admission.missing([], [job("large", 3)] * starting, []) == ""
 
 
 def test_an_autoscaler_is_waited_for_while_it_delivers():
-    admission, clock = cluster(
-        {"CPU": 0}, autoscaling=Autoscaling([({"CPU": 4}, 3)], max_workers=3)
-    )
-    large = job("large", 11)
+    admission, clock = cluster({"CPU": 0}, growth=Growth())
+    admission.require_fit([large := job("large", 11)])
     clock.now += 1100
-    admission.see({"CPU": 0}, [{"CPU": 4}])
+    admission.see([{"CPU": 0}, {"CPU": 4}])
     clock.now += 1100
-    admission.require_progress([], [large], [])
+    assert admission.missing([], [large], []).endswith("and the cluster has 4")
     clock.now += 101
     with pytest.raises(RlsweepError, match="No node has joined for 20 minutes"):
-        admission.require_progress([], [large], [])
+        admission.missing([], [large], [])
+
+
+def test_the_wait_ends_as_soon_as_ray_can_say_never():
+    admission, _ = cluster({"CPU": 0}, growth=(growth := Growth()))
+    admission.require_fit([large := job("large", 11)])
+    growth.most_cpus = 8
+    with pytest.raises(InputError, match="cannot grow to hold that"):
+        admission.missing([], [large], [])

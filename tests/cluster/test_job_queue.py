@@ -4,14 +4,15 @@ from types import SimpleNamespace
 from jobs import make_job
 from ray.tune.search import Searcher
 
-from rlsweep.sweep.driver.admission import Autoscaling, ClusterAdmission
+from rlsweep.sweep.driver.admission import ClusterAdmission
 from rlsweep.sweep.driver.tuner import JobQueue
-from rlsweep.sweep.messages import Aborted, Launch, Work
+from rlsweep.sweep.messages import Aborted, Ended, Launch, Restarting, Work
 
 
 def job_queue(folder, cpus, max_concurrent=None):
-    sent, admission = [], ClusterAdmission("head:6379", Autoscaling())
-    admission.see({"CPU": cpus}, [])
+    fixed = SimpleNamespace(may_grow=False, ask=lambda bundles: None)
+    sent, admission = [], ClusterAdmission("head:6379", fixed)
+    admission.see([{"CPU": cpus}])
     channel = SimpleNamespace(inbox=queue.SimpleQueue(), send=sent.append)
     launch = Launch(str(folder), "", "", "head:6379", 1, max_concurrent)
     return JobQueue(channel, launch, admission), channel, sent
@@ -31,3 +32,13 @@ def test_later_work_that_can_never_fit_ends_the_run(tmp_path):
     channel.inbox.put(Work([large]))
     assert jobs.suggest("1") == Searcher.FINISHED
     assert [type(message) for message in sent] == [Aborted]
+
+
+def test_leaving_a_node_on_notice_uses_up_no_restart(tmp_path):
+    jobs, _, sent = job_queue(tmp_path, cpus=1)
+    jobs.add([make_job(tmp_path, {"algorithm": "ppo", "recovery": {"restarts": 0}})])
+    for name, result in enumerate([{"moved": True}, {"moved": True}, {}]):
+        assert jobs.suggest(str(name))
+        jobs.on_trial_result(str(name), {"fault": "cause", **result})
+        jobs.on_trial_complete(str(name), error=True)
+    assert [type(message) for message in sent] == [Restarting, Restarting, Ended]

@@ -8,8 +8,6 @@ import yaml
 from packaging.requirements import Requirement
 from ray.autoscaler._private.util import prepare_config, validate_config
 
-from rlsweep.sweep.driver.admission import Autoscaling, Capacity
-
 ROOT = Path(__file__).parents[2]
 
 
@@ -48,9 +46,3 @@ def test_it_has_an_image_in_any_region_and_torch_without_cuda(config):
 def test_it_needs_a_token_and_hides_the_dashboard(config):
     assert config["auth_mode"] == "token"
     assert "--dashboard-host=127.0.0.1" in config["head_start_ray_commands"][-1]
-
-
-def test_trials_are_judged_by_its_spot_workers(config):
-    grown = Capacity([{"CPU": 0}], Autoscaling.from_launcher(config))
-    assert grown.fits(({"CPU": 1},) * 128)
-    assert not grown.fits(({"CPU": 1},) * 129)

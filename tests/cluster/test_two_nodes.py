@@ -162,23 +162,18 @@ def test_what_cannot_work_is_refused_before_training(cluster, experiment, tmp_pa
     wrong = {"RAY_AUTH_TOKEN": "not-the-token"}
     # The same path, but a different folder for each process that has its own working directory.
     unshared = "/proc/self/cwd/unshared"
-    types = {"small": {"resources": {"CPU": 2}, "max_workers": 9}}
-    cluster.launcher_file.write_text(json.dumps({"available_node_types": types, "max_workers": 3}))
-    try:
-        commands = [
-            ("token is missing or wrong", cluster.launch(*submit, tmp_path / "a", **wrong)),
-            ("token is missing or wrong", cluster.launch(*join, tmp_path / "b", **wrong)),
-            ("head does not see the results folder", cluster.launch(*submit, f"{unshared}-1")),
-            ("does not see the results folder", cluster.launch(*join, f"{unshared}-2")),
-            (
-                "even on the grown cluster: a trial needs 9 CPUs (1 for the learner and 1 for each "
-                "of 8 workers), and the cluster has 8",
-                cluster.launch(*submit, tmp_path / "c", "--set=workers=8", "--set=num_envs=8"),
-            ),
-        ]
-        results = [(cause, finished(command)) for cause, command in commands]
-    finally:
-        cluster.launcher_file.write_text("{}\n")
+    commands = [
+        ("token is missing or wrong", cluster.launch(*submit, tmp_path / "a", **wrong)),
+        ("token is missing or wrong", cluster.launch(*join, tmp_path / "b", **wrong)),
+        ("head does not see the results folder", cluster.launch(*submit, f"{unshared}-1")),
+        ("does not see the results folder", cluster.launch(*join, f"{unshared}-2")),
+        (
+            "can never start: a trial needs 9 CPUs (1 for the learner and 1 for each of 8 "
+            "workers), and the cluster has 3",
+            cluster.launch(*submit, tmp_path / "c", "--set=workers=8", "--set=num_envs=8"),
+        ),
+    ]
+    results = [(cause, finished(command)) for cause, command in commands]
     for cause, result in results:
         assert (result.returncode, cause in result.stderr) == (2, True), result.stderr
         assert "not-the-token" not in result.stderr

@@ -79,7 +79,7 @@ class RaySession(Session):
                 start_new_session=True,
             )
         self._descendants = Descendants(driver.pid)
-        self._exit.callback(self._shut_down, driver)
+        self._training.callback(self._shut_down, driver)
         assert driver.stdin
         with suppress(OSError), driver.stdin:
             driver.stdin.write(key)

@@ -60,6 +60,7 @@ def run_sweep(
         try:
             with session:
                 judged = _train(run)
+                session.end_training()
                 display.close()
                 unscored = play_missing(run)
                 record_clips(run)

@@ -27,7 +27,7 @@ class Session(ABC):
     def __init__(self, store: Store, display: Display, time_limit_s: float | None) -> None:
         self.store, self.display = store, display
         self._deadline = time.monotonic() + time_limit_s if time_limit_s else float("inf")
-        self._exit = ExitStack()
+        self._exit, self._training = ExitStack(), ExitStack()
         self._progress = ProgressWriter(store)
         self.signals = 0
         self.errors: dict[str, str] = {}
@@ -40,6 +40,7 @@ class Session(ABC):
                 self._exit.callback(signal.signal, number, signal.signal(number, self.on_signal))
         self._exit.callback(delete_live_files, self.store)
         self._exit.callback(self._progress.close)
+        self._exit.push(self._training)
         return self
 
     def __exit__(self, *exception: Any) -> None:
@@ -56,6 +57,10 @@ class Session(ABC):
     @abstractmethod
     def train(self, jobs: Sequence[Job]) -> None:
         """Run these to their ends, calling ``report`` and ``stop_if_due`` on the way."""
+
+    def end_training(self) -> None:
+        """Lets a cluster's nodes go, since what follows needs none of them."""
+        self._training.close()
 
     def report(self, message: Progress | Restarting | Ended) -> None:
         if isinstance(message, Ended) and message.error:

@@ -1,5 +1,7 @@
 """The Tune Trainable. RLlib is imported when a trial starts, so never in the driver."""
 
+import time
+from collections.abc import Callable
 from typing import Any
 
 from ray import tune
@@ -9,8 +11,13 @@ from rlsweep.importing import own_process
 from rlsweep.training.attempt import Attempt, restart_cause
 from rlsweep.training.build import EngineBuilder
 
+# Clouds give notice 30 s to two minutes ahead.
+_NOTICE_EVERY_S = 2.0
+
 
 class TrialTrainable(tune.Trainable):
+    """On a cluster the config has ``has_notice``, which says whether the trial must move."""
+
     _fault: Exception | None = None
 
     @classmethod
@@ -21,6 +28,8 @@ class TrialTrainable(tune.Trainable):
         own_process()
         may_end_process()
         self._builder = EngineBuilder()
+        self._has_notice: Callable[[], bool] | None = config.get("has_notice")
+        self._notice_due = 0.0
         self._attempt = Attempt(config["job"], self._builder)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -32,6 +41,11 @@ class TrialTrainable(tune.Trainable):
         if self._fault is not None:
             raise self._fault
         try:
+            if self._must_move():
+                self._attempt.close()
+                # Only a failure makes Tune give up these processes, and so their nodes.
+                self._fault = RuntimeError("The trial left a node that was given notice.")
+                return {"fault": "its node is being taken away, so it saved first.", "moved": True}
             result = self._attempt.advance()
             if result["done"]:
                 self._attempt.close()
@@ -46,3 +60,9 @@ class TrialTrainable(tune.Trainable):
             self._attempt.close()
         finally:
             self._builder.close()
+
+    def _must_move(self) -> bool:
+        if self._has_notice is None or time.monotonic() < self._notice_due:
+            return False
+        self._notice_due = time.monotonic() + _NOTICE_EVERY_S
+        return self._has_notice()

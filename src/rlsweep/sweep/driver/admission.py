@@ -3,10 +3,12 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from itertools import chain
+from typing import Protocol
 
+from rlsweep.analysis.wording import listing
 from rlsweep.errors import InputError, RlsweepError
 from rlsweep.planning.cpus import Bundles
 from rlsweep.planning.machine import free_memory
@@ -22,28 +24,8 @@ _RETURN_S, _SCALE_UP_S = 120.0, 1200.0
 
 
 @dataclass(frozen=True)
-class Autoscaling:
-    """The worker nodes that an autoscaler may start: so many of each type, and in all."""
-
-    types: Sequence[tuple[Amounts, int]] = ()
-    max_workers: int = 0
-
-    @classmethod
-    def from_launcher(cls, config: Mapping[str, Any]) -> Self:
-        """From the file that ``ray up`` leaves on the head, with its defaults filled in."""
-        types = [
-            (kind.get("resources") or {}, kind.get("max_workers", 0))
-            for kind in config.get("available_node_types", {}).values()
-        ]
-        return cls([kind for kind in types if kind[1] > 0], config.get("max_workers", 0))
-
-
-@dataclass(frozen=True)
 class Capacity:
-    """Nodes that are there, and those that may be added to them."""
-
     nodes: Sequence[Amounts]
-    autoscaling: Autoscaling = Autoscaling()
 
     def fits(self, bundles: Bundles) -> bool:
         """Whether the trial could run if it were alone. Its workers all ask for the same."""
@@ -55,13 +37,11 @@ class Capacity:
             return math.floor(min(left[name] / each for name, each in worker.items()) + _SLACK)
 
         present = sum(map(seats, self.nodes))
-        for index, host in [*((None, node) for node in self.nodes), *self._new_hosts()]:
-            if _covers(host, learner):
-                others = present - seats(host) if index is None else present
-                added = self._most_added([seats(node) for node, _ in self.autoscaling.types], index)
-                if seats(host, learner) + others + added >= len(workers):
-                    return True
-        return False
+        return any(
+            present - seats(host) + seats(host, learner) >= len(workers)
+            for host in self.nodes
+            if _covers(host, learner)
+        )
 
     def holds(self, trials: Iterable[Bundles]) -> bool:
         """Whether these trials together stay within the totals, wherever their parts go."""
@@ -69,19 +49,19 @@ class Capacity:
         return _covers({name: self.most_of(name) for name in wanted}, wanted)
 
     def most_of(self, name: str) -> float:
-        added = self._most_added([node.get(name, 0.0) for node, _ in self.autoscaling.types], None)
-        return sum(node.get(name, 0.0) for node in self.nodes) + added
+        return sum(node.get(name, 0.0) for node in self.nodes)
 
     def shortfall(self, bundles: Bundles) -> tuple[str, str]:
         """Why a trial does not fit, and the setting to lower."""
         learner, *workers = bundles
-        nodes = [*self.nodes, *(node for _, node in self._new_hosts())]
+        if _total(bundles)["CPU"] > (cpus := self.most_of("CPU")) + _SLACK:
+            return f"needs {_cpus(bundles)}, and the cluster has {cpus:g}", _setting("CPU")
         for name, amount in (pair for bundle in bundles[:2] for pair in bundle.items()):
-            if name != "CPU" and amount > (most := max(node.get(name, 0.0) for node in nodes)):
-                key = {"GPU": "gpus", "memory": "memory"}.get(name, f"custom.{name}")
+            most = max(node.get(name, 0.0) for node in self.nodes)
+            if name != "CPU" and amount > most:
                 cause = f"needs {_shown(name, amount)} on one node, and no node has more than"
-                return f"{cause} {_shown(name, most)}", f"resources.{key}"
-        if not any(_covers(node, learner) for node in nodes):
+                return f"{cause} {_shown(name, most)}", _setting(name)
+        if not any(_covers(node, learner) for node in self.nodes):
             needs = ", ".join(_shown(name, amount) for name, amount in learner.items())
             return f"needs {needs} on one node, and no node has all that", "resources"
         if (
@@ -89,26 +69,17 @@ class Capacity:
             and "memory" in workers[0]
         ):
             each = f"{_shown('memory', workers[0]['memory'])} for each of {len(workers)} workers"
-            return f"needs {each}, and the nodes cannot hold them all", "resources.memory"
-        cpus, most = _total(bundles)["CPU"], self.most_of("CPU")
-        each = f"1 for the learner and {workers[0]['CPU']:g} for each of {len(workers)} workers"
-        room = f"the cluster has {most:g}" if cpus > most else "the nodes cannot be split that way"
-        return f"needs {cpus:g} CPUs ({each}), and {room}", "workers or resources.cpus_per_worker"
+            return f"needs {each}, and the nodes cannot hold them all", _setting("memory")
+        return f"needs {_cpus(bundles)}, and the nodes cannot be split that way", _setting("CPU")
 
-    def _new_hosts(self) -> list[tuple[int, Amounts]]:
-        return [
-            (i, node)
-            for i, (node, _) in enumerate(self.autoscaling.types)
-            if self.autoscaling.max_workers
-        ]
 
-    def _most_added(self, worth: Sequence[float], used: int | None) -> float:
-        """The most that new nodes add, given each type's worth. One of type ``used`` is taken."""
-        room, added = self.autoscaling.max_workers - (used is not None), 0.0
-        for index in sorted(range(len(worth)), key=lambda i: -worth[i]):
-            count = min(room, self.autoscaling.types[index][1] - (index == used))
-            room, added = room - count, added + count * worth[index]
-        return added
+class Growth(Protocol):
+    """What Ray says of nodes to come; see ``autoscaler.py``."""
+
+    may_grow: bool
+
+    def ask(self, bundles: Bundles) -> None: ...
+    def refuses(self, bundles: Bundles) -> bool: ...
 
 
 class LocalAdmission:
@@ -130,86 +101,106 @@ class LocalAdmission:
 class ClusterAdmission:
     """Left to Ray, small trials would keep taking the room that a large one waits for."""
 
-    def __init__(
-        self, address: str, autoscaling: Autoscaling, clock: Callable[[], float] = time.monotonic
-    ):
-        self._address, self._autoscaling, self._clock = address, autoscaling, clock
-        self._now = self._grown = Capacity([])
-        self._fits: dict[tuple[bool, str], bool] = {}
+    def __init__(self, address: str, growth: Growth, clock: Callable[[], float] = time.monotonic):
+        self._address, self._growth, self._clock = address, growth, clock
+        self._now = Capacity([])
+        self._fits: dict[str, bool] = {}
         self._admitted_at: dict[str, float] = {}
         self._moved_at = clock()
 
-    def see(self, head: Amounts, others: Sequence[Amounts]) -> None:
-        """Take note of the nodes that are alive."""
-        if (now := Capacity([head, *others])) != self._now:
-            self._now, self._grown = now, Capacity([head], self._autoscaling)
-            self._fits, self._moved_at = {}, self._clock()
+    def see(self, nodes: Sequence[Amounts]) -> None:
+        """Take note of the nodes that take work."""
+        if (now := Capacity(nodes)) != self._now:
+            self._now, self._fits, self._moved_at = now, {}, self._clock()
 
     def require_fit(self, jobs: Iterable[Job]) -> None:
-        for job in jobs:
-            if not self._can_fit(job):
-                grows = bool(self._autoscaling.types)
-                cause, key = (self._grown if grows else self._now).shortfall(job.bundles)
-                more = "raise max_workers or add a node type" if grows else "add nodes"
-                if key == "resources.memory":
-                    key = job.memory.largest.setting
-                    more = (
-                        "add a node type that states more `memory`"
-                        if grows
-                        else "add a larger node"
-                    )
-                raise InputError(
-                    self._address,
-                    f"{job.variant} can never start{', even on the grown cluster' * grows}: "
-                    f"a trial {cause}.",
-                    f"Lower {key}, or {more}.",
-                )
+        """One question only: the nodes that it brings would cloud the answer to a second."""
+        if too_large := [job for job in jobs if not self._fits_now(job)]:
+            job = max(too_large, key=_hardness)
+            self._growth.ask(job.bundles)
+            if not self._growth.may_grow:
+                cause, key = self._now.shortfall(job.bundles)
+                more = "add a larger node" if key == _setting("memory") else "add nodes"
+                raise self._never(job, cause, [key], more)
+            self._require_growth(job)
 
     def choose(self, waiting: Sequence[Job], starting: list[Job], running: list[Job]) -> Job | None:
         overdue = self._clock() - _OVERTAKING_S
         if any(self._admitted_at[job.trial] < overdue and self._fits_now(job) for job in starting):
             return None
-        # A trial that lost nodes have left no room for holds up no other.
-        job = next(filter(self._can_fit, waiting), None)
-        if job is None:
-            return None
-        together = [each.bundles for each in (job, *starting, *running) if self._can_fit(each)]
-        if not (self._now.holds(together) or self._grown.holds(together)):
-            return None
-        self._admitted_at[job.trial] = self._clock()
+        # An autoscaler starts nodes for the trials that wait in Ray.
+        job: Job | None = waiting[0]
+        if not self._growth.may_grow:
+            # A trial that lost nodes have left no room for holds up no other.
+            job = next(filter(self._fits_now, waiting), None)
+            live = filter(self._fits_now, (*starting, *running))
+            if job and not self._now.holds(each.bundles for each in (job, *live)):
+                return None
+        if job:
+            self._admitted_at[job.trial] = self._clock()
         return job
 
-    def require_progress(
-        self, waiting: Collection[Job], starting: list[Job], running: list[Job]
-    ) -> None:
-        """Raises once nothing has run for a long while, for want of nodes."""
-        if any(map(self._fits_now, running)):
+    def missing(self, waiting: Iterable[Job], starting: list[Job], running: list[Job]) -> str:
+        """What keeps all trials from running, if it is for want of nodes. Raises once it lasts."""
+        stuck = None
+        if not any(map(self._fits_now, running)):
+            jobs = chain(running, starting, waiting)
+            stuck = next((job for job in jobs if not self._fits_now(job)), None)
+        if stuck:
+            self._require_growth(stuck)
+            cause = f"a trial of {stuck.variant} {self._now.shortfall(stuck.bundles)[0]}"
+        elif running or self._growth.may_grow or self._now.holds(job.bundles for job in starting):
             self._moved_at = self._clock()
-            return
-        stuck = [job for job in (*running, *starting, *waiting) if not self._fits_now(job)]
-        if not stuck and self._now.holds(job.bundles for job in starting):
-            self._moved_at = self._clock()
-        patience = _SCALE_UP_S if self._autoscaling.types else _RETURN_S
-        if self._clock() - self._moved_at > patience:
+            return ""
+        else:
             cause = "the trials that were starting no longer fit together"
-            if stuck:
-                cause = f"a trial of {stuck[0].variant} {self._now.shortfall(stuck[0].bundles)[0]}"
+        patience = _SCALE_UP_S if self._growth.may_grow else _RETURN_S
+        if self._clock() - self._moved_at > patience:
             raise RlsweepError(
                 f"{self._address}: {cause}. No node has joined for {patience / 60:g} minutes.\n"
                 "  `ray status` shows the nodes. Once they are there, run the same command again "
                 "to go on from the last checkpoints."
             )
+        return cause
+
+    def _require_growth(self, job: Job) -> None:
+        if self._growth.refuses(job.bundles):
+            wanted = _total(job.bundles)
+            others = [_shown(name, amount) for name, amount in wanted.items() if name != "CPU"]
+            needs = listing([_cpus(job.bundles), *others], len(wanted))
+            cause = f"needs {needs}, and Ray says that the cluster cannot grow to hold that"
+            more = "allow more workers or a larger node type"
+            stated = ", which must state its `memory`" * ("memory" in wanted)
+            raise self._never(job, cause, list(map(_setting, wanted)), more + stated)
+
+    def _never(self, job: Job, cause: str, settings: list[str], more: str) -> InputError:
+        keys = (job.memory.largest.setting if k == _setting("memory") else k for k in settings)
+        remedy = f"Lower {' or '.join(dict.fromkeys(keys))}, or {more}."
+        return InputError(self._address, f"{job.variant} can never start: a trial {cause}.", remedy)
 
     def _fits_now(self, job: Job) -> bool:
-        return self._fits_on(job, grown=False)
+        if job.variant not in self._fits:
+            self._fits[job.variant] = self._now.fits(job.bundles)
+        return self._fits[job.variant]
 
-    def _can_fit(self, job: Job) -> bool:
-        return self._fits_now(job) or self._fits_on(job, grown=True)
 
-    def _fits_on(self, job: Job, *, grown: bool) -> bool:
-        if (key := (grown, job.variant)) not in self._fits:
-            self._fits[key] = (self._grown if grown else self._now).fits(job.bundles)
-        return self._fits[key]
+def _hardness(job: Job) -> tuple[int, float, float]:
+    wanted = _total(job.bundles)
+    return len(wanted), wanted["CPU"], wanted["memory"]
+
+
+def _cpus(bundles: Bundles) -> str:
+    if not (workers := bundles[1:]):
+        return "1 CPU"
+    each = f"each of {len(workers)} workers" if len(workers) > 1 else "its worker"
+    return (
+        f"{_total(bundles)['CPU']:g} CPUs (1 for the learner and {workers[0]['CPU']:g} for {each})"
+    )
+
+
+def _setting(resource: str) -> str:
+    known = {"CPU": "workers or resources.cpus_per_worker", "GPU": "resources.gpus"}
+    return (known | {"memory": "resources.memory"}).get(resource, f"resources.custom.{resource}")
 
 
 def _total(bundles: Iterable[Amounts]) -> Amounts:

@@ -1,8 +1,6 @@
-"""What the Ray driver asks of a cluster's nodes. These run there, as Ray tasks."""
+"""What the Ray driver asks of a cluster's nodes. These run there."""
 
 from importlib.util import find_spec
-from pathlib import Path
-from typing import Any
 
 # What a trial imports, besides Ray.
 _MODULES = (
@@ -31,10 +29,13 @@ def node_fault(location: str, marker: str) -> tuple[str, str] | None:
     return None
 
 
-def launcher_config() -> dict[str, Any]:
-    """The node types from the file that ``ray up`` gives the head's autoscaler, if there is one."""
-    from ruamel.yaml import YAML
+def has_notice() -> bool:
+    """Whether a node of the trial that calls this is about to be taken away."""
+    from ray.util import get_current_placement_group, placement_group_table
 
-    path = Path("~/ray_bootstrap_config.yaml").expanduser()
-    config = (YAML(typ="safe").load(path) if path.is_file() else None) or {}
-    return {key: config[key] for key in ("available_node_types", "max_workers") if key in config}
+    from rlsweep.sweep.driver.workarounds import draining_nodes
+
+    if not (draining := draining_nodes()):
+        return False
+    nodes = placement_group_table(get_current_placement_group())["bundles_to_node_id"]
+    return any(node in draining for node in nodes.values())

@@ -17,14 +17,15 @@ from ray.tune.search import Searcher
 from rlsweep.errors import InputError, RlsweepError
 from rlsweep.results.store import Store
 from rlsweep.sweep.driver.admission import ClusterAdmission, LocalAdmission
+from rlsweep.sweep.driver.probes import has_notice
 from rlsweep.sweep.driver.workarounds import drop_tunes_runtime_env
 from rlsweep.sweep.messages import Aborted, Channel, Ended, Launch, Progress, Restarting, Work
 from rlsweep.sweep.session import Restarts, next_attempt
 from rlsweep.training.job import Job, as_shipped
 from rlsweep.training.trainable import TrialTrainable
 
-# Enough waiting trials for an autoscaler to see demand, without one Ray request for each of many.
-_PENDING_ON_A_CLUSTER = 32
+# An autoscaler grows by the trials that wait in Ray, and each step takes minutes.
+_PENDING_ON_A_CLUSTER = 200
 
 
 class JobQueue(Searcher):
@@ -42,7 +43,7 @@ class JobQueue(Searcher):
         self.on_listen: Callable[[], None] = lambda: None
         """Unlike Tune's callbacks, this is also called while Tune waits for a first trial."""
         self._heard_from: set[str] = set()
-        self._faults: dict[str, str] = {}
+        self._faults: dict[str, dict[str, Any]] = {}
         self._restarts = Restarts(Store(launch.location))
 
     @property
@@ -86,12 +87,13 @@ class JobQueue(Searcher):
             return None
         self.waiting.remove(job)
         self.live[trial_id] = job
-        return {"job": next_attempt(job, job.generation)}
+        config = {"job": next_attempt(job, job.generation)}
+        return config if self._launch.address is None else {**config, "has_notice": has_notice}
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         self._heard_from.add(trial_id)
         if "fault" in result:
-            self._faults[trial_id] = result["fault"]
+            self._faults[trial_id] = result
         elif "env_steps" in result:
             trial = self.live[trial_id].trial
             self._channel.send(Progress(trial, result["env_steps"], result["recent_return"]))
@@ -105,15 +107,16 @@ class JobQueue(Searcher):
                 f"the process that ran {job.resolved.facts.name} died: native code crashed, memory "
                 "ran out or its node was lost. The run's log may say which."
             )
-            self._restart(job, self._faults.pop(trial_id, died))
+            fault = self._faults.pop(trial_id, {"fault": died})
+            self._restart(job, fault["fault"], counted="moved" not in fault)
         else:
             self.on_trial_result(trial_id, result)
             trial, manifest = self.live.pop(trial_id).trial, result.get("manifest")
             storage_failed = result.get("storage_failed", False)
             self._channel.send(Ended(trial, result.get("error"), manifest, storage_failed))
 
-    def _restart(self, job: Job, cause: str) -> None:
-        outcome = self._restarts.after(job, cause)
+    def _restart(self, job: Job, cause: str, *, counted: bool) -> None:
+        outcome = self._restarts.after(job, cause) if counted else Restarting(job.trial, cause)
         if isinstance(outcome, Restarting):
             self.waiting.appendleft(job)
         self._channel.send(outcome)

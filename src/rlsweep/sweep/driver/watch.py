@@ -1,6 +1,7 @@
 """Checking a cluster's nodes before the first trial, and watching them come and go."""
 
 import time
+from operator import itemgetter
 from typing import Any
 
 import ray
@@ -10,13 +11,15 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from rlsweep.errors import InputError, RlsweepError
 from rlsweep.spec.pip import setup_failure
 from rlsweep.sweep.driver import probes
-from rlsweep.sweep.driver.admission import Autoscaling, ClusterAdmission
+from rlsweep.sweep.driver.admission import ClusterAdmission
+from rlsweep.sweep.driver.autoscaler import Autoscaler
 from rlsweep.sweep.driver.tuner import JobQueue
+from rlsweep.sweep.driver.workarounds import draining_nodes
 from rlsweep.sweep.messages import Channel, Launch, Note
 
-_HEAD = "node:__internal_head__"
 _LOOK_EVERY_S = 2.0
 _QUIET_S = 60.0
+_BUSY = "No trial is running. `ray status` shows whether they are waiting for room."
 # Beyond the ten minutes that Ray allows for installing pip packages.
 _ANSWER_S = 900.0
 
@@ -28,14 +31,9 @@ class ClusterWatch:
         self._channel, self._launch, self._marker = channel, launch, marker
         self._asked: set[str] = set()
         self._answers: dict[Any, tuple[str, float]] = {}
-        self._looked_at = self._busy_at = time.monotonic()
-        nodes = _nodes()
-        self._probe(nodes)
-        [head] = [node for node in nodes if _HEAD in node["Resources"]]
-        config = _answer(_ask(head, probes.launcher_config), head["NodeManagerAddress"])
-        self.admission = ClusterAdmission(
-            str(launch.address), Autoscaling.from_launcher(config or {})
-        )
+        self._looked_at = self._said_at = time.monotonic()
+        self._said, self._autoscaler = "", Autoscaler()
+        self.admission = ClusterAdmission(str(launch.address), self._autoscaler)
         self._look()
 
     def follow(self, jobs: JobQueue) -> None:
@@ -50,22 +48,29 @@ class ClusterWatch:
             return
         try:
             self._look()
+            self._autoscaler.look()
             self._collect(timeout_s=0)
-            self.admission.require_progress(jobs.waiting, jobs.starting, jobs.running)
+            self._say_why_idle(jobs)
         except RlsweepError as error:
             # Trials may have run by now, so this no longer counts as bad input.
             jobs.abort(RlsweepError(str(error)))
-        if jobs.running or not (jobs.starting or jobs.waiting):
-            self._busy_at = self._looked_at
-        elif self._looked_at - self._busy_at > _QUIET_S:
-            self._busy_at = self._looked_at
-            note = "No trial is running. `ray status` shows whether they are waiting for room."
-            self._channel.send(Note(note))
+
+    def _say_why_idle(self, jobs: JobQueue) -> None:
+        """At once if nodes are missing, whenever that changes, and else once a minute."""
+        starting, running, note = jobs.starting, jobs.running, ""
+        if cause := self.admission.missing(jobs.waiting, starting, running):
+            note = f"Waiting for nodes: {cause}. {self._autoscaler.news()}".strip()
+        elif running or not (starting or jobs.waiting):
+            self._said_at = self._looked_at
+        if (note and note != self._said) or self._looked_at - self._said_at > _QUIET_S:
+            self._said_at = self._looked_at
+            self._channel.send(Note(note or _BUSY))
+        self._said = note
 
     def _look(self) -> None:
-        self._looked_at, nodes = time.monotonic(), _nodes()
-        head, *others = sorted(nodes, key=lambda n: (_HEAD not in n["Resources"], n["NodeID"]))
-        self.admission.see(head["Resources"], [node["Resources"] for node in others])
+        self._looked_at, draining = time.monotonic(), draining_nodes()
+        nodes = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] not in draining]
+        self.admission.see([node["Resources"] for node in sorted(nodes, key=itemgetter("NodeID"))])
         self._probe(nodes)
 
     def _probe(self, nodes: list[dict[str, Any]]) -> None:
@@ -88,10 +93,6 @@ class ClusterWatch:
                 fault = "hangs on the results folder.", "Check its mounts and its network."
             if fault:
                 raise InputError(self._launch.location, f"node {host} {fault[0]}", fault[1])
-
-
-def _nodes() -> list[dict[str, Any]]:
-    return [node for node in ray.nodes() if node["Alive"]]
 
 
 def _ask(node: dict[str, Any], function: Any, *arguments: Any) -> Any:

@@ -1,17 +1,19 @@
-"""What Ray has no setting for. Each changes a private name of Ray, in the driver's process alone.
+"""What Ray has no API for. Each uses a private name of Ray, and changes one only in the driver.
 
 tests/cluster/test_workarounds.py fails when Ray changes one of those names.
 """
 
+import json
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib import import_module
 from typing import Any
 
 import ray
-from ray._private import node, services
+from ray._private import node, ray_constants, services, worker
 from ray._raylet import persist_port  # type: ignore[attr-defined]
+from ray.core.generated import autoscaler_pb2
 
 from rlsweep.sweep.driver import idle_agent
 
@@ -19,6 +21,7 @@ from rlsweep.sweep.driver import idle_agent
 # only lasts as long as the raylet.
 _IDLE_AGENT = subprocess.list2cmdline([sys.executable, "-IS", idle_agent.__file__])
 _AGENT_PORTS = ("metrics_agent_port", "metrics_export_port", "dashboard_agent_listen_port")
+DEAD = autoscaler_pb2.NodeStatus.DEAD
 
 
 class _HeadWithoutDashboard(node.Node):
@@ -64,3 +67,21 @@ def drop_tunes_runtime_env() -> None:
     from ray.tune.execution import class_cache
 
     class_cache.DEFAULT_ENV_VARS, class_cache.ENV_VARS_TO_PROPAGATE = {}, set()
+
+
+def draining_nodes() -> Collection[str]:
+    """The ids of the nodes that have been given notice."""
+    return set(worker.global_worker.gcs_client.get_draining_nodes())
+
+
+def cluster_status() -> Any:
+    """The nodes, and what version 2 of the autoscaler last made of the requests."""
+    reply = worker.global_worker.gcs_client.get_cluster_status()
+    return autoscaler_pb2.GetClusterStatusReply.FromString(reply)
+
+
+def node_types_of_version_1() -> Collection[str]:
+    """Those of the nodes that are up. None before that autoscaler's first report."""
+    key = ray_constants.DEBUG_AUTOSCALING_STATUS.encode()
+    status = json.loads(worker.global_worker.gcs_client.internal_kv_get(key, None) or "{}")
+    return set(status.get("autoscaler_report", {}).get("active_nodes", ()))
