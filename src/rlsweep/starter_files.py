@@ -1,4 +1,4 @@
-"""``rlsweep.init``: the experiments, envs and cluster file to start from."""
+"""``rlsweep.init``: the experiments, envs and cluster files to start from."""
 
 import os
 import shutil
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rlsweep.errors import InputError
 
-_STARTER = ("experiments", "envs", "cluster.yaml")
+_STARTER = ("experiments", "envs", "cluster.yaml", "kuberay.yaml")
 
 
 def init(folder: str | os.PathLike[str]) -> list[Path]:

@@ -50,7 +50,7 @@ def installed(tmp_path_factory):
 
 def test_the_wheel_carries_the_starter_files_and_runs_the_study(installed):
     folder, _ = installed
-    for name in ("cluster.yaml", "experiments/inventory.ipynb"):
+    for name in ("cluster.yaml", "kuberay.yaml", "experiments/inventory.ipynb"):
         assert (folder / name).read_bytes() == (ROOT / name).read_bytes()
     trials = rlsweep.load(folder / "results" / "inventory").trials
     assert list(trials["status"]) == ["finished"] * 5 and trials["test_return"].notna().all()

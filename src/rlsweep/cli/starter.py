@@ -12,7 +12,7 @@ from rlsweep.text.formats import printable
 
 
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to put them.")]) -> None:
-    """Copy the starter experiments, envs and cluster file. Existing files are left as they are."""
+    """Copy the starter experiments, envs and cluster files. Existing files stay as they are."""
     written = len(starter_files.init(folder))
     left = len(starter_files.starter_files()) - written
     kept = f", and left {left} that were there" if left else ""
