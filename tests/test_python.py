@@ -27,14 +27,12 @@ from rlsweep.keywords import in_python
 from rlsweep.report.plot import Plot
 from rlsweep.report.plot_options import PlotOptions
 from rlsweep.results.store import Store
-from rlsweep.sweep.forecast import Machine
-from rlsweep.training.pace import Pace
 
 READING = [rlsweep.load, Results.where]
 TWINS = {
     "init": [rlsweep.init],
     "check": [rlsweep.check],
-    "plan": [rlsweep.plan],
+    "plan": [rlsweep.plan, rlsweep.forecast],
     "run": [rlsweep.run, Results.summary],
     "table": [*READING, Results.summary, Results.trials, Results.effects, Results.across_envs],
     "scaling": [*READING, Results.summary, Results.scaling],
@@ -243,10 +241,7 @@ def test_an_exported_zip_plays_without_ray_torch_or_its_folder(market, tmp_path)
 
 
 @pytest.mark.slow
-def test_plan_and_check_give_the_commands_rows(market, tmp_path, capsys, monkeypatch):
-    # Timing this machine takes seconds, and the tutorial's test does it.
-    machine = Machine(2, 4.0, {"ppo": Pace(5e-6, 3e-4, 2e-5)})
-    monkeypatch.setattr("rlsweep.text.checks.this_machine", lambda plan: machine)
+def test_plan_and_check_give_the_commands_rows(market, tmp_path, capsys):
     file = write_experiment(tmp_path / "market.yaml", **BASE)
     planned = rlsweep.plan(file, overrides={"steps": 200})
     pd.testing.assert_frame_equal(planned, as_frame("plan", file, "--set=steps=200"))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from rlsweep.errors import InputError, RlsweepError
 
 if TYPE_CHECKING:
-    from rlsweep.api import check, fetch, load, load_policy, plan, play, run
+    from rlsweep.api import check, fetch, forecast, load, load_policy, plan, play, run
     from rlsweep.envs.instances import instance_index
     from rlsweep.starter_files import init
     from rlsweep.submitting import ClusterJob, find_job, submit
@@ -28,6 +28,7 @@ __all__ = [
     "check",
     "fetch",
     "find_job",
+    "forecast",
     "init",
     "instance_index",
     "load",
@@ -42,7 +43,8 @@ __all__ = [
 
 # Imported on first use, so that the command line and Ray's workers start quickly.
 _HOMES = {
-    **dict.fromkeys(["check", "plan", "run", "load", "load_policy", "play", "fetch"], "api"),
+    **dict.fromkeys(["check", "plan", "forecast", "run"], "api"),
+    **dict.fromkeys(["load", "load_policy", "play", "fetch"], "api"),
     **dict.fromkeys(["submit", "find_job", "ClusterJob"], "submitting"),
     **dict.fromkeys(["watch", "Watch"], "watching"),
     "init": "starter_files",

@@ -55,6 +55,37 @@ def plan(
 
 
 @public
+def forecast(
+    experiment: Source,
+    *,
+    out: Location | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    max_concurrent: int | None = None,
+    nodes: int | None = None,
+    cpus_per_node: int | None = None,
+    cluster: Location | None = None,
+) -> "pd.DataFrame":
+    """The sweep's time, from a short trial: a row for this machine, and for each cluster size.
+
+    ``cluster`` is Ray's launcher file or a KubeRay manifest. Given ``out``, only what that folder
+    lacks counts. Prints the forecast in words.
+    """
+    import pandas as pd
+
+    from rlsweep.sweep.forecast.nodes import node_groups
+    from rlsweep.text import forecasts
+    from rlsweep.text.formats import say
+
+    groups = node_groups(nodes, cpus_per_node, cluster)
+    most, _ = limits(max_concurrent, None)
+    with unloading():
+        planned, store = prepare(experiment, overrides, out)
+        found = forecasts.forecast(planned, None if out is None else store, most, groups)
+    say(found.text)
+    return pd.DataFrame(found.rows)
+
+
+@public
 def run(
     experiment: Source,
     *,

@@ -26,7 +26,7 @@ _SWITCHES = {
 _OURS = (
     "set all sample in-process effects across-envs out address max-concurrent time-limit jobs-url "
     "rank-by where columns forecast trial checkpoint episodes seed format figure x y by panels "
-    "smoothing band no-seeds size font-size label agent port"
+    "smoothing band no-seeds size font-size label agent port nodes cpus-per-node cluster"
 )
 # Only our own flags, since a message may quote what an env raised. Other code is left whole.
 _MENTION = re.compile(

@@ -3,7 +3,7 @@
 from statistics import fmean
 from typing import Any
 
-from rlsweep.analysis.wording import counted, duration, number
+from rlsweep.analysis.wording import counted, number
 from rlsweep.envs.checks.check import CheckReport
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.spaces import ActionCodec, ObservationCodec
@@ -13,8 +13,10 @@ from rlsweep.planning.trials import PlannedVariant
 from rlsweep.sweep.env_requests import env_key
 from rlsweep.sweep.final_scores import try_baselines
 from rlsweep.sweep.fit import memory_findings
-from rlsweep.sweep.forecast import Machine, best_workers, sweep_s, this_machine
+from rlsweep.sweep.forecast.durations import best_workers
+from rlsweep.sweep.forecast.measuring import Machine
 from rlsweep.sweep.plan import Plan
+from rlsweep.text.forecasts import forecast_or_why_not
 from rlsweep.text.formats import Format, Output, Rows, say
 
 
@@ -32,7 +34,8 @@ def show_check(plan: Plan, to: Output) -> Rows:
     baselines = try_baselines(plan)
     for warning in dict.fromkeys(warning for found in warnings.values() for warning in found):
         say(f"Warning: {warning}", to.err)
-    machine = this_machine(plan)
+    found = forecast_or_why_not(plan)
+    machine = found.machine
     trials = sum(len(planned.settings.seeds) for planned in plan.variants)
     rows = [
         _row(p, report, machine) | {"warnings": len(warnings[p.name]), **memory[p.name][1]}
@@ -40,7 +43,7 @@ def show_check(plan: Plan, to: Output) -> Rows:
     ]
     if to.format != Format.text:
         to.rows(rows)
-        say(_sweep_time(plan, trials, machine), to.err)
+        say(found.text, to.err)
         return rows
     for planned, report in checked:
         which = f" ({planned.name})" if len(checked) > 1 else ""
@@ -64,7 +67,7 @@ def show_check(plan: Plan, to: Output) -> Rows:
             how = "against random play, once on each side" if is_game else "in one episode"
             say(f"  {'baselines':<15}return {how}: {played}", to.out)
         print(file=to.out)
-    say(_sweep_time(plan, trials, machine), to.out)
+    say(found.text, to.out)
     return rows
 
 
@@ -89,8 +92,8 @@ def _other_envs(plan: Plan, planned: PlannedVariant) -> dict[str, CheckReport]:
     return {label: env for label, (env, below) in pairs.items() if env and env is not below}
 
 
-def _row(planned: PlannedVariant, report: CheckReport, machine: Machine) -> dict[str, Any]:
-    workers, speedup = best_workers(planned, report, machine)
+def _row(planned: PlannedVariant, report: CheckReport, machine: Machine | None) -> dict[str, Any]:
+    workers, speedup = best_workers(planned, machine) if machine else (None, None)
     return {
         "env": planned.facts.name,
         "variant": planned.name,
@@ -106,7 +109,7 @@ def _row(planned: PlannedVariant, report: CheckReport, machine: Machine) -> dict
 
 
 def _findings(
-    planned: PlannedVariant, report: CheckReport, trials: int, machine: Machine
+    planned: PlannedVariant, report: CheckReport, trials: int, machine: Machine | None
 ) -> list[tuple[str, str]]:
     cost_s = report.step_cost_s
     cost = f"{number(cost_s * 1e6)} µs" if cost_s < 1e-3 else f"{number(cost_s * 1e3)} ms"
@@ -117,7 +120,7 @@ def _findings(
         *_kind(planned),
         ("time per step", f"{cost}, {'mostly waiting' if report.step_waits else 'using the CPU'}"),
         ("random policy", _random_play(report)),
-        ("workers", workers_advice(planned, report, trials, machine)),
+        *([("workers", workers_advice(planned, trials, machine))] if machine else []),
     ]
 
 
@@ -170,10 +173,9 @@ def _kind(planned: PlannedVariant) -> list[tuple[str, str]]:
     return [("vector env", offer)] if facts.offers_vector else []
 
 
-def workers_advice(
-    planned: PlannedVariant, report: CheckReport, trials: int, machine: Machine
-) -> str:
-    workers, speedup = best_workers(planned, report, machine)
+def workers_advice(planned: PlannedVariant, trials: int, machine: Machine) -> str:
+    report = machine.costs[planned.name].env
+    workers, speedup = best_workers(planned, machine)
     gain = f"{workers} should make a trial about {speedup:.1f} times as fast"
     if workers and not report.step_waits and trials >= machine.cores:
         return f"{gain}, but not the sweep: its {trials} trials already keep every core busy"
@@ -186,21 +188,3 @@ def workers_advice(
     if machine.cores == 1 and not report.step_waits:
         return "no speed-up on this machine's one core"
     return "not needed: workers only step envs, which is a small part of this trial's time"
-
-
-def _sweep_time(plan: Plan, trials: int, machine: Machine) -> str:
-    most = plan.at_most()
-    low, high = sweep_s(plan, machine)
-    high = high if most is plan else sweep_s(most, machine)[1]
-    span = duration(high) if high < 1.2 * low else f"{duration(low)} to {duration(high)}"
-    what = counted(trials, "trial")
-    if most is not plan:
-        what = f"{trials} to {sum(len(v.settings.seeds) for v in most.variants)} trials"
-    if plan.experiment.search is not None:
-        what = f"One candidate of the search, trained in full ({what}),"
-    return (
-        f"{what} should take roughly {span} on this machine's {counted(machine.cores, 'core')}, "
-        "start-up and evaluation included."
-        + " The stock engine takes longer, as its sampling is not timed."
-        * any(planned.engine == "stock" for planned in plan.variants)
-    )

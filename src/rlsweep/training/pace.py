@@ -1,144 +1,169 @@
-"""Timing a few small rounds of a variant's real engine, and scaling them to its own size.
+"""Timing a short trial of a variant: its own engine on its own env, with no Ray and no store.
 
-The envs are blanks that return at once. The env's own cost is known from its check, and it may be
-slow to build or allow only one copy.
+The trial is cut down to what takes a moment, and its pace is scaled back up.
 """
 
+import logging
+import math
+import pkgutil
+import subprocess
+import sys
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any, NamedTuple
-
-import gymnasium as gym
-import numpy as np
+from importlib import import_module
+from typing import NamedTuple
 
 from rlsweep.algorithms.base import Batch
-from rlsweep.envs.adapters.env_adapter import EnvAdapter
-from rlsweep.envs.loading.resolved import ResolvedEnv
+from rlsweep.algorithms.registry import ALGORITHMS
+from rlsweep.envs.adapters.seeded import SeededEnv
+from rlsweep.envs.checks.check import CheckReport
+from rlsweep.envs.printing import cut_short
 from rlsweep.envs.seeds import Stream
-from rlsweep.planning.memory_estimate import network_size
+from rlsweep.errors import RlsweepError, TrialError
+from rlsweep.evaluation.scoring import play, policy_player
+from rlsweep.importing import own_process, uncollected
+from rlsweep.networks.policy import Policy
 from rlsweep.planning.trials import PlannedVariant
-from rlsweep.spec.settings import Resources
+from rlsweep.spec.settings import Recovery, Resources
 from rlsweep.training.build import EngineBuilder
 from rlsweep.training.job import Job
 
-_TIMED_S, _EPISODE_STEPS = 0.2, 50
-_MOST_ENVS, _MOST_ROWS, _MOST_UPDATES, _MOST_UNITS, _MOST_INPUTS = 16, 512, 40, 512, 2**20
+_ROUND_S, _BUILD_S, _EVALUATION_SHARE = 0.2, 2.0, 0.2
+_MOST_ENVS, _MOST_ROWS, _MOST_UPDATES, _MOST_UNITS, _MOST_INPUTS = 64, 512, 40, 512, 2**20
+# It takes only a core that is idle, and ends by itself if its parent is killed.
+_BUSY_LOOP = """
+import os, sys, time
+getattr(os, "nice", int)(19)
+end = time.time() + float(sys.argv[1])
+while time.time() < end: sorted(map(str, range(999)))
+"""
 
 
 class Pace(NamedTuple):
     env_step_s: float
+    """Of sampling, with the env's own time."""
     update_s: float
     evaluation_step_s: float
+    """For each step of an episode's length."""
 
 
-# Most variants of a sweep shrink to the same job.
-_timed: dict[str, Pace] = {}
-
-
-def pace_of(
-    planned: PlannedVariant, resolved: ResolvedEnv, episode_length: float | None = None
-) -> Pace:
-    """Agents' rows are sampled in another way, in which short episodes cost far more."""
-    batch, params = planned.batch, planned.settings.params
-    rows = min(_MOST_ROWS, max(2, _MOST_INPUTS // resolved.observations.size))
-    envs = min(batch.num_envs, _MOST_ENVS, rows)
-    steps = envs * min(batch.steps_per_env, rows // envs)
-    updates = min(_MOST_UPDATES, max(1, batch.updates_due(steps, 0)))
-    small = Batch(envs, steps, min(batch.minibatch_size, rows), Fraction(updates))
+def short_job(planned: PlannedVariant, report: CheckReport, scorer: CheckReport) -> Job:
+    """It has no more envs than one process of the real trial, as some envs allow only one copy."""
+    settings, batch, block = planned.settings, planned.batch, planned.facts.block
+    rows = min(_MOST_ROWS, max(2, _MOST_INPUTS // report.resolved.observations.size))
+    steps = min(rows, _ROUND_S / max(report.step_cost_s, 1e-9))
+    blocks = min(min(_MOST_ENVS, steps) / block, _BUILD_S / max(report.build_s, 1e-9))
+    share = len(batch.split_by_worker(settings.workers, block)[0])
+    envs = min(share, block * max(1, int(blocks)))
+    steps = envs * max(1, min(batch.steps_per_env, int(steps / envs)))
+    updates = batch.gradient_steps_per_round * min(1, Fraction(rows, batch.steps_per_round))
+    small = Batch(
+        envs,
+        steps,
+        min(batch.minibatch_size, rows),
+        Fraction(min(_MOST_UPDATES, math.ceil(updates))) if updates > 1 else updates,
+    )
+    params = settings.params
     less = {
         "hiddens": tuple(min(units, _MOST_UNITS) for units in params.hiddens),
         "lstm_size": min(params.memory_size, _MOST_UNITS) or None,
-        "buffer_size": 4 * rows,
+        "buffer_size": 4 * max(rows, steps),
         "learning_starts": 0,
+        "lr": 1e-5,  # A rate at which learning diverges would end the timing.
     }
-    shrunk, codec = params.model_copy(update=less), replace(resolved.observations, mask_size=0)
-    network, facts, length = planned.parts.get("network"), resolved.facts, _EPISODE_STEPS
-    if facts.agents:
-        length = min(length, round(episode_length or length))
-        length = max(length, len(facts.agents) * facts.turn_based)  # Each has a move.
-    else:
-        facts = replace(facts, kind="single", block=1)
-    playing = facts.sides, facts.turn_based, length, planned.settings.self_play
-    key = repr((planned.engine, type(params), less, small, codec, network, playing))
-    if key not in _timed:
-        changes = {"params": shrunk, "workers": 0, "resources": Resources()}
-        settings = planned.settings.model_copy(update=changes)
-        blank = replace(resolved, observations=codec, facts=facts, roles=(), time_limit=length)
-        blanks = _Blanks(**vars(blank))
-        job = Job("", "", "", 0, settings, small, "fast", blanks, 0, network=planned.network)
+    changes = {
+        "params": params.model_copy(update=less),
+        "workers": 0,
+        "overlap": False,
+        "resources": Resources(gpus=settings.resources.gpus),
+    }
+    return Job(
+        *("", "", planned.name, 0, settings.model_copy(update=changes), small),
+        *("fast", report.resolved, 0),
         # Building the stock engine would start Ray. Its gradient step is torch's.
-        _timed[key] = _time(replace(job, autograd=planned.engine == "stock"))
-    wider = network_size(resolved, params)[0] / network_size(resolved, shrunk)[0]
-    longer = batch.minibatch_size / small.minibatch_size
-    return Pace(*(wider * np.multiply(_timed[key], (1, longer, 1))).tolist())
+        autograd=planned.engine == "stock" or settings.resources.gpus > 0,
+        evaluation_env=scorer.resolved if settings.evaluation or settings.test else None,
+        network=planned.network,
+    )
 
 
-def _time(job: Job) -> Pace:
+def start_s(algorithm: str) -> float:
+    """In a new process: the CPU time that a trial's process takes to start."""
+    own_process()
+    logging.disable(logging.WARNING)  # RLlib's remarks on its own configuration
+    with uncollected():
+        pkgutil.resolve_name(ALGORITHMS[algorithm].agent)
+        import_module("rlsweep.training.trial")
+    return time.process_time()
+
+
+def pace_of(job: Job, seconds: float, timeout_s: float, busy_cores: int = 0) -> Pace:
+    """For a process of our own. Cores slow each other, so ``busy_cores`` others work meanwhile."""
+    import torch
+
+    changes: dict[str, object] = {"recovery": Recovery(env_timeout=timeout_s)}
+    if job.settings.resources.gpus and not torch.cuda.is_available():
+        changes["resources"] = Resources()
+    job = replace(job, settings=job.settings.model_copy(update=changes))
+    try:
+        with cut_short(0):
+            return _time(job, seconds, busy_cores)
+    except RlsweepError:
+        raise
+    except Exception as error:
+        raise TrialError(f"{type(error).__name__}: {error}") from None
+
+
+def _time(job: Job, seconds: float, busy_cores: int) -> Pace:
+    batch, evaluation_s = job.batch, seconds * _EVALUATION_SHARE
     with closing(EngineBuilder(in_process=True).build(job)) as engine:
         engine.start(None)
-        engine.run_round()  # The first one also allocates.
-        engine.sample_time_s = engine.learn_time_s = rounds = 0
-        while engine.sample_time_s + engine.learn_time_s < _TIMED_S:
+        while not batch.updates_due(engine.env_steps, 0):  # The first update also allocates.
             engine.run_round()
-            rounds += 1
-        policy, started = engine.policy(), time.perf_counter()
-        [episode] = engine.score(policy, Stream.SELECT, range(1))
-        return Pace(
-            engine.sample_time_s / (rounds * job.batch.steps_per_round),
-            engine.learn_time_s / (rounds * int(job.batch.gradient_steps_per_round)),
-            (time.perf_counter() - started) / episode["episode_length"],
-        )
+        engine.sample_time_s = engine.learn_time_s = updates = 0
+        first = engine.env_steps
+        with _busy(busy_cores, 3 * seconds):
+            while (
+                not updates or engine.sample_time_s + engine.learn_time_s < seconds - evaluation_s
+            ):
+                engine.run_round()
+                updates = batch.updates_due(engine.env_steps, first)
+            return Pace(
+                engine.sample_time_s / (engine.env_steps - first),
+                engine.learn_time_s / updates,
+                _evaluation_step_s(job, engine.policy(), evaluation_s),
+            )
 
 
-class _Blanks(ResolvedEnv):
-    def make(self, render_mode: str | None = None) -> gym.Env:
-        return EnvAdapter(_BlankAgents(self)) if self.facts.agents else _Blank(self)
+class _TimeIsUpError(Exception):
+    pass
 
 
-class _Blank(gym.Env):
-    def __init__(self, resolved: ResolvedEnv) -> None:
-        self._observation = _observation(resolved)
+def _evaluation_step_s(job: Job, policy: Policy, seconds: float) -> float:
+    """An episode may be long, so play is cut off."""
+    if job.evaluation_env is None:
+        return 0.0
+    times_s: list[float] = []
 
-    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
-        self._steps = 0
-        return self._observation, {}
+    def after_step() -> None:
+        if env.episode_length:  # A reset counts towards the step that follows it.
+            times_s.append(time.perf_counter())
+            if times_s[-1] - times_s[0] > seconds:
+                raise _TimeIsUpError
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        self._steps += 1
-        return self._observation, 1.0, self._steps == _EPISODE_STEPS, False, {}
-
-
-class _BlankAgents:
-    """It gives reports, as an ``AgentsAdapter`` does. An episode lasts the env's time limit."""
-
-    many_agents = True
-
-    def __init__(self, resolved: ResolvedEnv) -> None:
-        self._observation, self._facts = _observation(resolved), resolved.facts
-        self._length, self.metadata = resolved.time_limit, dict[str, Any]()
-
-    def reset(self, seed: int | None) -> Any:
-        self._steps = -1
-        return self.step({})
-
-    def step(self, actions: Any) -> Any:
-        self._steps += 1
-        agents, over = self._facts.agents, self._steps == self._length
-        if self._facts.turn_based and not over:
-            agents = (agents[self._steps % len(agents)],)
-        return [(agent, self._observation, 1.0, over, False, {}) for agent in agents], over
-
-    def close(self) -> None:
-        pass
+    env = SeededEnv(job.evaluation_env, 0, Stream.SELECT, 0, job.settings.recovery.env_timeout)
+    with closing(env), suppress(_TimeIsUpError):
+        play(policy_player(policy), env, range(1000), after_step)
+    return (times_s[-1] - times_s[0]) / (len(times_s) - 1)
 
 
-def _observation(resolved: ResolvedEnv) -> Any:
-    top: dict[Any, Any] = {}
-    for part in resolved.observations.parts:
-        branch, *keys, last = top, 0, *part.path
-        for key in keys:
-            branch = branch.setdefault(key, {})
-        branch[last] = np.resize(part.starts or 1, part.shape).astype(part.dtype)
-    return top[0]
+@contextmanager
+def _busy(cores: int, most_s: float) -> Iterator[None]:
+    command = [sys.executable, "-IS", "-c", _BUSY_LOOP, str(most_s)]
+    with ExitStack() as stack:
+        for _ in range(cores):
+            stack.callback(stack.enter_context(subprocess.Popen(command)).kill)
+        yield

@@ -55,6 +55,10 @@ class CheckReport:
     random_success_rate: float | None = None
     agent_returns: Mapping[str, float] = field(default_factory=dict)
     """Each agent's mean in random play, if they compete or have several roles."""
+    build_s: float = 0.0
+    """What one more copy takes to build."""
+    check_s: float = 0.0
+    """What this check took."""
 
 
 def check_env(
@@ -68,7 +72,7 @@ def check_env(
     Pass ``resolved`` if the request is already resolved, and ``alone`` if no process will hold
     two copies of the env.
     """
-    timeout_s = timeout_s or CALL_TIMEOUT_S
+    timeout_s, started = timeout_s or CALL_TIMEOUT_S, time.perf_counter()
     resolved = resolved or resolve(request, timeout_s)
     notes = dict.fromkeys(
         [
@@ -85,7 +89,8 @@ def check_env(
         seed_global_random_state(0)
         report = _examine_any(resolved, request, timeout_s, alone)
         on_lessons = check_lessons(resolved, request, timeout_s, report.obeys_seed)
-        return replace(report, warnings=[*report.warnings, *on_lessons])
+    check_s = time.perf_counter() - started
+    return replace(report, warnings=[*report.warnings, *on_lessons], check_s=check_s)
 
 
 def _examine_any(
@@ -103,6 +108,7 @@ def _examine_any(
         warnings=report.warnings + (block.warnings if report.obeys_seed else []),
         obeys_seed=report.obeys_seed and block.obeys_seed,
         step_cost_s=block.step_cost_s,
+        build_s=block.build_s,
     )
 
 
@@ -121,17 +127,19 @@ def _examine_rows(
     # A build may take its own `timeout` to start.
     timeout_s += request.config.get("timeout", 60) if is_unity else 0
     [block] = block_sizes(resolved, range(resolved.facts.block)).values()
-    before = copies.resident_bytes()
+    before, started = copies.resident_bytes(), time.perf_counter()
     try:
         with closing(SeededEnv(resolved, 0, Stream.CHECK, 0, timeout_s, block=block)) as env:
+            build_s = time.perf_counter() - started
             lost_steps = LostSteps(env.env)
             [rows] = vec_envs([env])
             agents = None if block else WatchedAgents(rows, env, place)
             play, repeats, stale, last = _play_rows(env, rows, agents or rows)
             env_bytes, mixed_up = copies.resident_bytes() - before, None
             if agents and not (alone or is_unity):
-                before = copies.resident_bytes()
+                before, started = copies.resident_bytes(), time.perf_counter()
                 with closing(SeededEnv(resolved, 0, Stream.CHECK, 1, timeout_s)) as second:
+                    build_s = time.perf_counter() - started
                     [others] = vec_envs([second])
                     others.reset(0)
                     env_bytes = copies.resident_bytes() - before  # With no import to pay for.
@@ -160,7 +168,8 @@ def _examine_rows(
         found += behaviour.check_time_limit(request, ends)
         if statistics := running_statistics(request, stale, False, False):
             found.append(refused(resolved, statistics))
-    return _report(resolved, play, list(map(str, found)), repeats and not mixed_up, env_bytes)
+    report = _report(resolved, play, list(map(str, found)), repeats and not mixed_up, env_bytes)
+    return replace(report, build_s=build_s)
 
 
 def _play_rows(env: SeededEnv, rows: VecEnv, watched: VecEnv) -> tuple[Play, bool, State, str]:
@@ -240,7 +249,9 @@ def _examine(
             found += behaviour.check_actions_matter(first, play)
         else:
             first.first_action.refuse_strings()
+    started = time.perf_counter()
     with CheckedEnv(resolved, request, timeout_s) as other:
+        build_s = time.perf_counter() - started
         fresh = replays(other, play.traces, repeatability.disturb)
         unrepeatable = repeatability.diagnose(other, again, fresh, uses_globals, stale)
         if first.skips_reset:
@@ -258,4 +269,5 @@ def _examine(
                 )
     found += filter(None, [unrepeatable or repeatability.shared_variables(first, stale)])
     warnings, fixes = [*first.warnings.values(), *map(str, found)], tuple(first.fixes.values())
-    return _report(resolved, play, warnings, unrepeatable is None, env_bytes, fixes)
+    report = _report(resolved, play, warnings, unrepeatable is None, env_bytes, fixes)
+    return replace(report, build_s=build_s)
