@@ -2,8 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # A command to start anything that uses Ray through, such as a network sandbox.
 RAY_WRAPPER ?=
-# A command around the autoscaler's tests, which start and end whole nodes.
-NODES_WRAPPER ?=
+# The same for the tests that start and end whole nodes, which run last and alone.
+NODES_WRAPPER ?= $(RAY_WRAPPER)
 # Where Python writes no bytecode, each of the tests' many processes would compile the source again.
 PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/python -m pytest
 PARALLEL := --numprocesses 2 --dist loadfile --no-loadscope-reorder
@@ -21,8 +21,8 @@ demo: install
 	$(RAY_WRAPPER) $(BIN)/rlsweep run experiments/quickstart.yaml
 
 test: install
-	$(RAY_WRAPPER) $(PYTEST) $(PARALLEL) -m "not autoscaler"
-	$(NODES_WRAPPER) $(RAY_WRAPPER) $(PYTEST) tests/cluster/test_autoscaler.py
+	$(RAY_WRAPPER) $(PYTEST) $(PARALLEL) -m "not (autoscaler or slurm)"
+	$(NODES_WRAPPER) $(PYTEST) tests/cluster -m "autoscaler or slurm"
 
 test-quick: install
 	$(PYTEST) $(PARALLEL) -m "not slow"

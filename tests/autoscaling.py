@@ -3,6 +3,7 @@
 Ray's `AutoscalingCluster` does the same, but calls `ray stop`, which ends every Ray on the machine.
 """
 
+import os
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +15,7 @@ from clusters import RAY, Cluster, descendants, started, until
 LAUNCHER_FILE = Path(__file__).parents[1] / "cluster.yaml"
 # The fake provider knows the head by this id and type.
 _HEAD_ID, _HEAD_TYPE = "f" * 51 + "00000", "ray.head.default"
-_PROVIDER = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
+_PROVIDER = Path(__file__).with_name("fake_nodes")
 
 
 class Autoscaling(Cluster):
@@ -23,9 +24,11 @@ class Autoscaling(Cluster):
     def start(self, version, idle_s):
         file = self.folder / "autoscaling.yaml"
         file.write_text(yaml.safe_dump(self._config(idle_s)))
+        paths = str(_PROVIDER), self.environment.get("PYTHONPATH")
         self.start_head(
             "--num-cpus=0",
             f"--autoscaling-config={file}",
+            PYTHONPATH=os.pathsep.join(filter(None, paths)),
             RAY_FAKE_CLUSTER="1",
             RAY_enable_autoscaler_v2=str(int(version == 2)),
             RAY_CLOUD_INSTANCE_ID=_HEAD_ID,
@@ -76,7 +79,7 @@ class Autoscaling(Cluster):
             # Else each node would set aside 30% of this machine's memory.
             kind["resources"]["object_store_memory"] = 100_000_000
             kind["node_config"] = {}
-        provider = {"type": "external", "module": _PROVIDER, "gcs_address": self.address}
+        provider = dict(type="external", module="fake_provider.Provider", gcs_address=self.address)
         provider |= dict.fromkeys(["use_node_id_as_ip", "launch_multiple"], True)
         provider |= dict.fromkeys(["disable_node_updaters", "disable_launch_config_check"], True)
         commands = "initialization", "setup", "head_setup", "worker_setup"

@@ -79,7 +79,6 @@ def test_nodes_come_are_lost_with_notice_and_without_and_go(experiment, tmp_path
         assert done.stderr.count("its node is being taken away, so it saved first") == 1
         assert finished(local).returncode == 0
         until(lambda: not cluster.workers(), "the nodes to go")
-        print(large.stderr, done.stderr)
 
     there, here = rlsweep.load(out), rlsweep.load(tmp_path / "local")
     assert_frame_equal(there.episodes[EPISODE], here.episodes[EPISODE])

@@ -4,7 +4,8 @@ import inspect
 from unittest import mock
 
 import ray
-from ray._private import node, services
+from ray._private import node, services, worker
+from ray._raylet import GcsClient
 from ray.tune.execution import class_cache
 
 from rlsweep.sweep.driver import workarounds
@@ -49,3 +50,10 @@ def test_tune_sends_no_variable_with_a_trial(monkeypatch):
     assert "AWS_SECRET_ACCESS_KEY" in sent()
     workarounds.drop_tunes_runtime_env()
     assert sent() == {}
+
+
+def test_rays_client_has_what_we_ask_it_of_the_nodes():
+    """What its answers mean is tested on real clusters, in test_autoscaler.py."""
+    for name in "get_draining_nodes", "get_cluster_status", "internal_kv_get":
+        assert callable(getattr(GcsClient, name))
+    assert "worker.gcs_client = " in inspect.getsource(worker.connect)

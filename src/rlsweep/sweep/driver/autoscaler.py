@@ -10,7 +10,6 @@ from typing import Any
 
 from ray.util import placement_group, remove_placement_group
 
-from rlsweep.analysis.wording import counted
 from rlsweep.planning.cpus import Bundles
 from rlsweep.sweep.driver import workarounds
 
@@ -70,8 +69,8 @@ class Autoscaler:
 
     def news(self) -> str:
         """What it is doing about the missing nodes, if it says."""
-        if starting := self._starting():
-            return f"Ray is starting {counted(starting, 'node')}."
+        if self._starting():
+            return "Ray is starting more."
         if failures := self._state.failed_instance_requests:
             last = max(failures, key=lambda failure: failure.failed_ts)
             reason = " ".join(last.reason.split())[:300]
@@ -83,9 +82,8 @@ class Autoscaler:
             return self._version is None
         return self.may_grow and self._empty_since is not None and not self.refuses(bundles)
 
-    def _starting(self) -> int:
-        requested = sum(request.count for request in self._state.pending_instance_requests)
-        return int(requested) + len(self._state.pending_instances)
+    def _starting(self) -> bool:
+        return bool(self._state.pending_instance_requests or self._state.pending_instances)
 
 
 def _is_idle_head(node: Any) -> bool:

@@ -81,7 +81,7 @@ def cluster_status() -> Any:
 
 
 def node_types_of_version_1() -> Collection[str]:
-    """Those of the nodes that are up. None before that autoscaler's first report."""
+    """Those of the nodes that are up; empty before that autoscaler's first report."""
     key = ray_constants.DEBUG_AUTOSCALING_STATUS.encode()
     status = json.loads(worker.global_worker.gcs_client.internal_kv_get(key, None) or "{}")
     return set(status.get("autoscaler_report", {}).get("active_nodes", ()))
