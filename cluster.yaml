@@ -75,3 +75,12 @@ worker_start_ray_commands:
   - >-
     ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379 --object-manager-port=8076
     --disable-usage-stats
+  # EC2 gives a spot instance two minutes' notice. Ray is told, so that the node's trials save first.
+  - |
+    export RAY_ADDRESS=$RAY_HEAD_IP:6379 HAS_NOTICE='from requests import get, put
+    url, key = "http://169.254.169.254/latest/", "X-aws-ec2-metadata-token"
+    token = put(url + "api/token", headers={key + "-ttl-seconds": "60"}, timeout=2).text
+    get(url + "meta-data/spot/instance-action", headers={key: token}, timeout=2).raise_for_status()'
+    nohup setsid --fork sh -c 'until python -c "$HAS_NOTICE"; do sleep 5; done
+    ray drain-node --reason=DRAIN_NODE_REASON_PREEMPTION --reason-message=spot \
+      --deadline-remaining-seconds=110' </dev/null >/dev/null 2>&1

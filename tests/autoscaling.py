@@ -79,7 +79,8 @@ class Autoscaling(Cluster):
             # Else each node would set aside 30% of this machine's memory.
             kind["resources"]["object_store_memory"] = 100_000_000
             kind["node_config"] = {}
-        provider = dict(type="external", module="fake_provider.Provider", gcs_address=self.address)
+        provider = {"type": "external", "module": "fake_provider.Provider"}
+        provider |= {"gcs_address": self.address}
         provider |= dict.fromkeys(["use_node_id_as_ip", "launch_multiple"], True)
         provider |= dict.fromkeys(["disable_node_updaters", "disable_launch_config_check"], True)
         commands = "initialization", "setup", "head_setup", "worker_setup"

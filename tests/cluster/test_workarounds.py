@@ -5,7 +5,7 @@ from unittest import mock
 
 import ray
 from ray._private import node, services, worker
-from ray._raylet import GcsClient
+from ray._raylet import InnerGcsClient
 from ray.tune.execution import class_cache
 
 from rlsweep.sweep.driver import workarounds
@@ -55,5 +55,5 @@ def test_tune_sends_no_variable_with_a_trial(monkeypatch):
 def test_rays_client_has_what_we_ask_it_of_the_nodes():
     """What its answers mean is tested on real clusters, in test_autoscaler.py."""
     for name in "get_draining_nodes", "get_cluster_status", "internal_kv_get":
-        assert callable(getattr(GcsClient, name))
+        assert callable(getattr(InnerGcsClient, name))
     assert "worker.gcs_client = " in inspect.getsource(worker.connect)
