@@ -21,8 +21,7 @@ _KEY = ["trajectory", "episode_return"]
 def baseline_results(stored: StoredSweep, beside: VariantResults) -> list[VariantResults]:
     """Each baseline on a variant's envs, best first. Its "trials" are that variant's seeds."""
     found = []
-    alike = [v for v in stored.sweep.variants if v.scoring_key == beside.variant.scoring_key]
-    for name in dict.fromkeys(name for variant in alike for name in variant.baselines):
+    for name in stored.baselines.get(beside.variant.scoring_key, ()):
         variant = beside.variant.model_copy(update={"name": name, "target_return": None})
         final, test = (
             dict(list(baseline_episodes(stored, variant, column).groupby("seed")))
@@ -32,7 +31,7 @@ def baseline_results(stored: StoredSweep, beside: VariantResults) -> list[Varian
             _as_trial(trial, final.get(trial["seed"]), test.get(trial["seed"]))
             for trial in beside.finished
         ]
-        if any(trial["seed"] in final | test for trial in trials):
+        if (final.keys() | test.keys()) & {trial["seed"] for trial in trials}:
             found.append(
                 replace(beside, variant=variant, trials=trials, same_as=None, baseline=True)
             )

@@ -10,9 +10,9 @@ import numpy as np
 from rlsweep.analysis.across_envs import ENV_KEYS
 from rlsweep.analysis.estimates import Estimate
 from rlsweep.analysis.findings import Finding
-from rlsweep.analysis.ranking import Verdict, scores, verdicts_of
+from rlsweep.analysis.ranking import Ranking, Verdict, scores, verdicts_of
 from rlsweep.analysis.table import Table
-from rlsweep.analysis.variants import Row, VariantResults, bounded_estimate, grouped
+from rlsweep.analysis.variants import Row, VariantResults, bounded_estimates, grouped
 from rlsweep.analysis.wording import listing, score, setting
 from rlsweep.spec.metrics import RETURNS, TIMINGS, WHOLE_RUN, column_of, lower_wins
 
@@ -50,9 +50,11 @@ def value_order(value: Any) -> tuple[bool, Any]:
     return not numeric, value if numeric else setting(value)
 
 
-def grids(table: Table) -> Iterator[tuple[str, list[VariantResults], list[str]]]:
-    """The ranking column, variants and varying keys of each group on each env."""
-    for ranking in table.rankings:
+def grids(
+    table: Table, only: Ranking | None = None
+) -> Iterator[tuple[str, list[VariantResults], list[str]]]:
+    """The ranking column, variants and varying keys of each group on each env, or on one."""
+    for ranking in [only] if only else table.rankings:
         ranked = [s.result for s in ranking.entries if s.rank and s.result.variant.phase == "sweep"]
         for grid in _grids(table, ranked):
             yield ranking.by, grid, _varying(grid)
@@ -178,10 +180,11 @@ def _effect(
     verdicts, sign = dict(zip(order, judged, strict=True)), -1 if lower_wins(by) else 1
     env = grid[0].scope(metric) if len({result.scope(metric) for result in grid}) == 1 else None
     comparable = env is not None or metric not in (*RETURNS, *WHOLE_RUN)
+    estimates = bounded_estimates([sign * column for column in columns], metric, grid)
     levels = [
         Level(value, found, verdicts[index][0] if comparable else None)
         for index, value in enumerate(values)
-        if (found := bounded_estimate(sign * columns[index], metric, grid))
+        if (found := estimates[index])
     ]
     group = grid[0].variant.group
     return Effect(env, group, key, by, levels, bool(others), grid, columns, comparable)

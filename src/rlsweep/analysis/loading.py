@@ -107,5 +107,5 @@ def _mark_identical(results: list[VariantResults]) -> list[VariantResults]:
         if len(found) == 1 and None not in found:
             same_as[result.name] = found.pop()
         else:
-            owners = dict.fromkeys(marks, result.name) | owners
+            owners |= {mark: result.name for mark in marks if mark not in owners}
     return [replace(result, same_as=same_as.get(result.name)) for result in results]

@@ -6,7 +6,6 @@ interval rules out a gap between its values of more than ``MARGIN`` of what was 
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import permutations
 from typing import Literal
 
 import numpy as np
@@ -48,18 +47,25 @@ class _Contest:
         return scores(self.ranked, self.ranking.by)
 
     @cached_property
-    def _wins(self) -> set[tuple[str, str]]:
+    def _wins(self) -> tuple[dict[str, int], np.ndarray]:
+        """The place of each tested variant, and by those, whether one beats another."""
         tested = [s for s in self.ranking.contenders if len(self.scores[s.name]) > 1]
         if len(tested) < 2:
-            return set()
+            return {}, np.zeros((0, 0), bool)
         wins = beats([self.scores[s.name] for s in tested], tested[0].level)
-        names = list(map(self.name, tested))
-        found = {(names[a], names[b]) for a, b in np.argwhere(wins)}
+        place = {self.name(result): n for n, result in enumerate(tested)}
         # The table steps down, so it may tell one from the top variant where this test cannot.
         worse = [entry.result for entry in self.ranking.entries if entry.verdict == "worse"]
         dropped = self.ranking.sequential.dropped if self.ranking.sequential else {}
         slower = {name for name, drop in dropped.items() if drop.by != self.ranking.by}
-        return found | {(names[0], self.name(s)) for s in worse if s.original not in slower}
+        names = {self.name(s) for s in worse if s.original not in slower}
+        wins[0, [place[name] for name in names & place.keys()]] = True
+        return place, wins
+
+    def _has_a_win(self, names: list[str]) -> bool:
+        place, wins = self._wins
+        among = [place[name] for name in names if name in place]
+        return bool(wins[np.ix_(among, among)].any())
 
     def name(self, result: VariantResults) -> str:
         return result.name if self.ranking.metric in TIMINGS else result.original
@@ -75,7 +81,7 @@ class _Contest:
             remark = f"best at {close[0]}" if len(close) == 1 else f"worse at {listing(worse, 3)}"
             return SettingVerdict(name, "mattered", remark)
         named = [[self.name(result) for result in cell] for cell in cells]
-        if any(pair in self._wins for cell in named for pair in permutations(cell, 2)):
+        if any(map(self._has_a_win, named)):
             return SettingVerdict(name, "mattered", "in some combinations" * (len(cells) > 1))
         if max(map(len, named)) > 1 and all(len(set(cell)) == 1 for cell in named):
             return SettingVerdict(name, "did_not", "identical training", identical=True)
@@ -103,7 +109,7 @@ def setting_verdicts(table: Table, ranking: Ranking, found: list[Effect]) -> lis
     contest = _Contest(ranking)
     if ranking.metric in WHOLE_RUN and not any(result.reached for result in contest.ranked):
         return []
-    own = [(grid, keys) for _, grid, keys in grids(table) if grid[0] in contest.ranked]
+    own = [(grid, keys) for _, grid, keys in grids(table, ranking)]
     by_key: dict[str, list[tuple[str | None, SettingVerdict]]] = {}
     for grid, keys in own:
         for key in keys:

@@ -21,12 +21,13 @@ from rlsweep.results.trends import Moments
 POWER = 0.8
 MOST_SEEDS = 1000
 Groups = Sequence[np.ndarray]
+_ALL = slice(None)
+_PAIRS_AT_ONCE = 2**18
 
 
 def beats(groups: Groups, level: float = ALPHA) -> np.ndarray:
     """Whether each group beats each other, corrected for all pairs: [better, worse]."""
-    corrected = welch_p_values(groups) * math.comb(len(groups), 2)
-    return np.maximum(corrected, permutation_p_values(groups)) < level
+    return _p_values_if_split(groups, level) * math.comb(len(groups), 2) < level
 
 
 def exceeds(a: Moments, b: Moments, tests: int = 1) -> bool:
@@ -48,24 +49,39 @@ def beaten(groups: Groups, level: float = ALPHA) -> np.ndarray:
     The correction is for all pairs, as the best is picked by looking. Groups that are beaten no
     longer count in it, so the rest are tested again (a step-down, like Holm's).
     """
-    welch, split = welch_p_values(groups), permutation_p_values(groups) < level
-    left = np.ones(len(groups), dtype=bool)
+    p, left = _p_values_if_split(groups, level), np.ones(len(groups), dtype=bool)
     while True:
-        wins = split & (welch * math.comb(int(left.sum()), 2) < level)
-        out = left & wins[left].any(axis=0)
+        least = np.fmin.reduce(p, axis=0, where=left[:, None], initial=1.0)
+        out = left & (least * math.comb(int(left.sum()), 2) < level)
         if not out.any():
             return ~left
         left &= ~out
 
 
-def welch_p_values(groups: Groups) -> np.ndarray:
+def _p_values_if_split(groups: Groups, level: float) -> np.ndarray:
+    """Welch's, [better, worse], where the permutation test passes, and else 1.
+
+    The tests take a dozen arrays of that shape, so many groups are taken some rows at a time.
+    """
+    p, step = np.empty((len(groups), len(groups))), math.ceil(_PAIRS_AT_ONCE / len(groups))
+    for first in range(0, len(groups), step):
+        rows = slice(first, first + step)
+        p[rows] = welch_p_values(groups, rows, permutation_p_values(groups, rows) < level)
+    return p
+
+
+def welch_p_values(
+    groups: Groups, rows: slice = _ALL, where: np.ndarray | bool = True
+) -> np.ndarray:
     """Welch's two-sided test, [group, group]. With no spread it is its limit for a tiny one."""
-    gap, error, degrees = _pairs(groups)
+    gap, error, degrees = _pairs(groups, rows)
+    p, tested = np.ones_like(gap), where & (gap > 0)
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(gap > 0, 2 * special.stdtr(degrees, -gap / error), 1.0)
+        p[tested] = 2 * special.stdtr(degrees[tested], -gap[tested] / error[tested])
+    return p
 
 
-def permutation_p_values(groups: Groups) -> np.ndarray:
+def permutation_p_values(groups: Groups, rows: slice = _ALL) -> np.ndarray:
     """For [better, worse], the test that those two and all ranked between them are alike.
 
     The statistic is the share of their seeds' variance that lies between groups. Over all ways
@@ -74,18 +90,19 @@ def permutation_p_values(groups: Groups) -> np.ndarray:
     """
     n, mean, spread = _moments(groups)
     order = np.argsort(-mean, kind="stable")
-    n, mean, spread = n[order], mean[order], spread[order]
+    n, mean, spread, place = n[order], mean[order], spread[order], np.argsort(order)
     # Row i sums over the groups from i on, about the mean of i, which keeps the sums precise.
-    included, offset = np.triu(np.ones((len(n), len(n)))), mean - mean[:, None]
+    included, offset = np.arange(len(n)) >= place[rows, None], mean - mean[place[rows], None]
     count, seeds, first, second, within = (
         np.cumsum(included * term, axis=1)
         for term in (1, n, n * offset, n * offset**2, (n - 1) * spread)
     )
     with np.errstate(divide="ignore", invalid="ignore"):
         between = second - first**2 / seeds
-        p = special.chdtrc(count - 1, (seeds - 1) * between / (between + within))
-    back = np.argsort(order)
-    return np.where((offset < 0) & (between > 0), p, 1.0)[np.ix_(back, back)]
+        statistic = (seeds - 1) * between / (between + within)
+    p, tested = np.ones_like(offset), (offset < 0) & (between > 0)
+    p[tested] = special.chdtrc(count[tested] - 1, statistic[tested])
+    return p[:, place]
 
 
 def widest_gap(groups: Groups, level: float) -> float:
@@ -122,12 +139,12 @@ def _moments(groups: Groups) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return n, mean, np.add.reduceat((values - np.repeat(mean, n)) ** 2, starts) / (n - 1)
 
 
-def _pairs(groups: Groups) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _pairs(groups: Groups, rows: slice = _ALL) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each pair's gap, its standard error and Welch's degrees of freedom: [group, group]."""
     n, mean, spread = _moments(groups)
-    gap, own = np.abs(mean[:, None] - mean), spread / n
-    joint = own[:, None] + own
+    gap, own = np.abs(mean[rows, None] - mean), spread / n
+    joint = own[rows, None] + own
     share = np.divide(own, joint, out=np.full_like(joint, 0.5), where=joint > 0)
-    part = share**2 / (n - 1)
+    degrees = 1 / (share**2 / (n - 1) + (1 - share) ** 2 / (n[rows, None] - 1))
     # Means that differ only by the order of their sums are equal.
-    return np.where(gap > 1e-9 * np.abs(mean), gap, 0.0), np.sqrt(joint), 1 / (part + part.T)
+    return np.where(gap > 1e-9 * np.abs(mean), gap, 0.0), np.sqrt(joint), degrees

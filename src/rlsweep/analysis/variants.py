@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from statistics import fmean
 from typing import Any, Literal, TypeVar
 
@@ -44,8 +44,7 @@ class Records:
             if result.baseline:
                 rows = baseline_episodes(self.stored, result.variant, column)
             elif column == "test_return":
-                rows = self.stored.scores
-                rows = rows[rows["trial"].isin([trial["trial"] for trial in result.finished])]
+                rows = self.stored.scores_by(*(trial["trial"] for trial in result.finished))
             else:
                 parts = [self._final(t, column.removesuffix("_return")) for t in result.finished]
                 rows = pd.concat([part for part in parts if len(part)] or [pd.DataFrame()])
@@ -134,7 +133,7 @@ class VariantResults:
         """Every setting by its dotted key."""
         return {**flatten(self.variant.settings), **self.variant.swept}
 
-    @property
+    @cached_property
     def reached(self) -> int | None:
         """How many finished seeds reached the target; None without a target or such a seed."""
         if self.variant.target_return is None or self.is_game or not self.finished:
@@ -166,7 +165,7 @@ class VariantResults:
         return math.fsum(values) / len(values) if values else None
 
     def estimate(self, column: str) -> Estimate | None:
-        return bounded_estimate(self.values(column), column, [self])
+        return bounded_estimates([self.values(column)], column, [self])[0]
 
     def episodes(self, column: str) -> pd.DataFrame:
         """The return and the trajectory of those behind a score, indexed by seed and episode."""
@@ -243,30 +242,30 @@ def figure(result: VariantResults, column: str) -> Cell:
     return found.cell
 
 
-def bounded_estimate(
-    values: np.ndarray, column: str, results: list[VariantResults]
-) -> Estimate | None:
-    """The mean of a figure of these variants, with an interval that stays in the possible range."""
-    if (found := estimate(values)) is None:
-        return None
+def bounded_estimates(
+    samples: list[np.ndarray], column: str, results: list[VariantResults]
+) -> list[Estimate | None]:
+    """Means of a figure of these variants, with intervals that stay in the possible range."""
 
-    def within(by_episodes: bool) -> Estimate:
+    @cache
+    def bounds(by_episodes: bool) -> Limits:
         limits = [r.limits(column, by_episodes) for r in results if r.by_seed(column)]
-        bounds = min(low for low, _ in limits), max(high for _, high in limits)
-        return replace(found, bounds=bounds, in_percent=is_share(column))
+        return min(low for low, _ in limits), max(high for _, high in limits)
 
-    # Episodes take time to read, and can only show that a limit is none.
-    narrow = within(by_episodes=False)
-    return narrow if (narrow.low, narrow.high) == (found.low, found.high) else within(True)
+    def bounded(found: Estimate) -> Estimate:
+        # Episodes take time to read, and can only show that a limit is none.
+        narrow = replace(found, bounds=bounds(False), in_percent=is_share(column))
+        is_cut = (narrow.low, narrow.high) != (found.low, found.high)
+        return replace(narrow, bounds=bounds(True)) if is_cut else narrow
+
+    return [found and bounded(found) for found in map(estimate, samples)]
 
 
 def baseline_episodes(stored: StoredSweep, baseline: VariantRecord, column: str) -> pd.DataFrame:
     """Its rows of ``stored.scores`` on the env that gives this column."""
-    rows, tested = stored.scores, column == "test_return"
+    tested = column == "test_return"
     split, env = ("test", baseline.test_key) if tested else ("validation", baseline.scoring_key)
-    return rows[
-        (rows["baseline"] == baseline.name) & (rows["split"] == split) & (rows["env"] == env)
-    ]
+    return stored.scores_by((baseline.name, split, env))
 
 
 def distinct(results: list[VariantResults]) -> list[VariantResults]:

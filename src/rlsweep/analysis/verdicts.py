@@ -67,7 +67,8 @@ def _leader(table: Table, ranking: Ranking, among: str) -> Iterator[Finding]:
         advice = f"Set `{seeds_key}: 5` and run again; only what is missing is trained."
         yield Finding("one_seed", text, advice * (len(best.trials) < 2), **leader)
         return
-    rivals = [s for s in ranking.entries if s.result in ranking.contenders[1:] and s.verdict]
+    behind = set(ranking.contenders[1:])
+    rivals = [s for s in ranking.entries if s.result in behind and s.verdict]
     if not rivals:
         return
     worse = [s.result for s in rivals if s.verdict == "worse"]

@@ -18,8 +18,9 @@ def shared_baselines(
     """
     if len({result.scope("final_return") for result in results}) != 1:
         return []
-    fullest = max(results, key=lambda result: (bool(table.baselines(result)), len(result.finished)))
-    return [baseline for baseline in table.baselines(fullest) if baseline.by_seed(column)]
+    fullest_first = sorted(results, key=lambda result: -len(result.finished))
+    baselines: list[VariantResults] = next(filter(None, map(table.baselines, fullest_first)), [])
+    return [baseline for baseline in baselines if baseline.by_seed(column)]
 
 
 def flat_lines(table: Table, results: list[VariantResults], source: Source, y: str) -> list[Row]:

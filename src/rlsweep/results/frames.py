@@ -1,7 +1,7 @@
 """A results folder as pandas DataFrames."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -114,6 +114,14 @@ class StoredSweep:
         return {variant.name: variant for variant in self.sweep.variants}
 
     @cached_property
+    def baselines(self) -> dict[str, dict[str, str]]:
+        """By scoring key, those of all the variants that have it."""
+        found: dict[str, dict[str, str]] = {}
+        for variant in self.sweep.variants:
+            found.setdefault(variant.scoring_key, {}).update(variant.baselines)
+        return found
+
+    @cached_property
     def swept_keys(self) -> list[str]:
         return list(dict.fromkeys(key for v in self.sweep.variants for key in v.swept))
 
@@ -151,6 +159,15 @@ class StoredSweep:
         frame = pd.DataFrame(rows)
         frame = frame.reindex(columns=list(dict.fromkeys([*SCORE_COLUMNS, *frame.columns])))
         return frame.astype({"baseline": object, "trial": object, "episode_return": float})
+
+    def scores_by(self, *players: str | tuple[str, str, str]) -> pd.DataFrame:
+        """The rows of ``scores`` of these trials, or baselines as (name, split, env)."""
+        return self.scores.iloc[[n for player in players for n in self._places.get(player, ())]]
+
+    @cached_property
+    def _places(self) -> dict[Hashable, Any]:
+        by = self.scores.groupby
+        return {**by("trial").indices, **by(["baseline", "split", "env"]).indices}
 
     @cached_property
     def matches(self) -> pd.DataFrame:
