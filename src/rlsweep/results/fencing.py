@@ -54,11 +54,12 @@ class FencedFile:
                 return self.read()
         return data
 
-    def writers(self) -> list[Generation]:
-        """The latest first."""
+    def writers(self, listed: list[str] | None = None) -> list[Generation]:
+        """The latest first. ``listed`` are the files beside it, if they were just listed."""
         under, _, name = self.name.rpartition("/")
+        listed = self.folder.children(under) if listed is None else listed
         pattern = re.compile(rf"\.{re.escape(name)}\.([0-9]+(?:-[0-9]+)*)")
-        found = filter(None, map(pattern.fullmatch, self.folder.children(under)))
+        found = filter(None, map(pattern.fullmatch, listed))
         return sorted((tuple(map(int, match[1].split("-"))) for match in found), reverse=True)
 
     def take_over(self, within: Generation | None) -> Generation:
@@ -75,9 +76,9 @@ class FencedFile:
         if generation not in self.require_latest(generation):
             self.folder.write(self._copy(generation), b"")
 
-    def write(self, generation: Generation, data: bytes) -> None:
+    def write(self, generation: Generation, data: bytes, listed: list[str] | None = None) -> None:
         """Raises ReplacedError unless every later writer is sure to start from ``data``."""
-        self.require_latest(generation)
+        self.require_latest(generation, listed)
         stamped = b'{"generation":%b,%b' % (json.dumps(generation).encode(), data[1:])
         self.folder.write(self._copy(generation), stamped)
         self.folder.write(self.name, stamped)
@@ -92,8 +93,10 @@ class FencedFile:
                 with suppress(StorageError):
                     self.folder.delete(self._copy(writer))
 
-    def require_latest(self, generation: Generation) -> list[Generation]:
-        writers = self.writers()
+    def require_latest(
+        self, generation: Generation, listed: list[str] | None = None
+    ) -> list[Generation]:
+        writers = self.writers(listed)
         if writers and writers[0] > generation:
             raise ReplacedError(
                 f"{self.folder.place(self.name)}: a later run or restart has taken this over, so "

@@ -82,6 +82,12 @@ class Folder:
                 return [info.base_name for info in self._objects(under, recursive=False)]
             return [entry.name for entry in disk.files_in(self._path(under), recursive=False)]
 
+    def folders(self, under: str) -> set[str]:
+        """The bare names of the folders directly in ``under``, on S3."""
+        with self.explained(under, "listed"):
+            wanted = fs.FileSelector(self._key(under), allow_not_found=True)
+            return {info.base_name for info in self._fs.get_file_info(wanted) if not info.is_file}
+
     def files(self, under: str = "") -> list[str]:
         """The names of all files below ``under``, relative to this folder."""
         return sorted(self.modified(under))

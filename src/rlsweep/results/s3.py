@@ -1,5 +1,6 @@
 """Reaching a bucket, as the standard AWS environment variables say."""
 
+import hashlib
 import os
 import re
 from functools import cache
@@ -78,7 +79,8 @@ def _client(
 def read_object(bucket: fs.S3FileSystem, path: str) -> bytes:
     """Arrow asks for an object's size and then for that many bytes, so one that is replaced in
     between comes back cut off, and one that is deleted fails with no errno. Opening it again tells:
-    its ETag differs, or it raises FileNotFoundError."""
+    its ETag differs, or it raises FileNotFoundError. That request is spared where the ETag is the
+    MD5 of what was read, as it is unless the object went up in parts or is encrypted by KMS."""
     file = bucket.open_input_file(path)
     while True:
         version, data = file.metadata().get("ETag"), b""
@@ -88,6 +90,8 @@ def read_object(bucket: fs.S3FileSystem, path: str) -> bytes:
                 data = file.read()
         except OSError as error:
             failure = error
+        if version == b'"%b"' % hashlib.md5(data, usedforsecurity=False).hexdigest().encode():
+            return bytes(data)
         file = bucket.open_input_file(path)
         if file.metadata().get("ETag") == version:
             file.close()

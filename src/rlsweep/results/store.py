@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 R = TypeVar("R", bound=Record)
 T = TypeVar("T")
 SWEEP_FILE = "sweep.json"
+_READERS = 16
 
 
 class Store:
@@ -40,7 +41,8 @@ class Store:
     ) -> None:
         self.folder, self.generation = Folder(location), generation
         self.reported: dict[str, Manifest] = {}
-        """What ended trials told this run. NFS may hide another node's write for a minute."""
+        """What ended trials told this run, as NFS may hide another node's write for a minute,
+        and the finished ones that it has read, which nobody else may change while it lasts."""
 
     def begin_run(self) -> None:
         """Outrank every earlier writer of the folder. Call it with the lease held."""
@@ -122,14 +124,23 @@ class Store:
 
         def read(trial: str) -> Manifest:
             try:
-                return self.manifest(trial)
+                manifest = self.manifest(trial)
             except DamagedFileError as error:
                 return Manifest(status="failed", error=str(error))
+            if self.generation and manifest.status == "finished":
+                self.reported[trial] = manifest
+            return manifest
 
         if self.folder.path is not None:
             return {trial: read(trial) for trial in trials}
-        with ThreadPoolExecutor(16) as pool:
-            return dict(zip(trials, pool.map(read, trials), strict=True))
+        unknown = [trial for trial in trials if trial not in self.reported]
+        if len(unknown) > _READERS:
+            # One request shows a thousand trials, and each that is missing would take three.
+            unknown = list(self.folder.folders("trials").intersection(unknown))
+        with ThreadPoolExecutor(_READERS) as pool:
+            found = dict(zip(unknown, pool.map(read, unknown), strict=True))
+        pending = Manifest()
+        return {trial: found.get(trial) or self.reported.get(trial, pending) for trial in trials}
 
     def write_manifest(self, trial: str, manifest: Manifest) -> None:
         self._rewrite(trial, lambda: manifest)

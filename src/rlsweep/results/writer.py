@@ -96,7 +96,7 @@ class TrialWriter:
         if self.live:
             self.live.close()  # Only now, since a large checkpoint takes long to write.
         present = self._store.folder.children(f"trials/{self._trial}")
-        self._file.write(self._generation, manifest.to_bytes())
+        self._file.write(self._generation, manifest.to_bytes(), present)
         _prune(self._store.folder, self._trial, present, self.manifest, manifest)
         self.manifest = manifest
         self.pending = {kind: [] for kind in KINDS}
