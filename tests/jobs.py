@@ -67,6 +67,11 @@ def make_job(folder, settings, *, seed=0, trial="trial", stop_at=None, derive=Fa
     return Job(str(folder), trial, variant.name, seed, *parts, planned.target_return, **fields)
 
 
+def alike_jobs(folder, count):
+    job = make_job(folder, {"algorithm": "ppo"})
+    return [replace(job, trial=str(n)) for n in range(count)]
+
+
 class Trainer:
     """Trains jobs one after another, reusing worker processes as Tune's actor does."""
 

@@ -178,7 +178,7 @@ def test_states_and_time_left_are_those_of_the_terminal(tmp_path, monkeypatch):
         for now, share in (50, 0.25), (60, 0.5):
             monkeypatch.setattr(terminal, "time", type("Clock", (), {"monotonic": lambda n=now: n}))
             display.update(Progress(ids[3], int(steps * share), 7.0))
-        ProgressWriter(store).show(display.record())
+        ProgressWriter(store).show(display.record)
         during = wait_for(lambda: (found := read()).seconds_left and found, "the progress")
         assert [t.state for t in during.trials] == ["finished", "failed", "pending", "running"]
         assert (during.seconds_left, during.trials[3].seconds_left) == pytest.approx((60, 20))

@@ -1,5 +1,6 @@
 """Progress that redraws itself on a terminal."""
 
+import time
 from collections.abc import Mapping, Sequence
 
 from rich.console import Console, Group, RenderableType
@@ -13,6 +14,7 @@ from rlsweep.sweep.progress import Display, TrialProgress, harmless
 from rlsweep.training.job import Job
 
 _MOST_ROWS = 12
+_REDRAW_S = 0.25
 
 
 def display_for_stderr() -> Display:
@@ -27,6 +29,7 @@ class LiveDisplay(Display):
         self._live = Live(
             console=console, auto_refresh=False, transient=True, redirect_stdout=False
         )
+        self._drawn_at = 0.0
 
     def note(self, text: str) -> None:
         self._live.console.print(Text(harmless(text)), soft_wrap=True)
@@ -39,7 +42,10 @@ class LiveDisplay(Display):
 
     def update(self, message: Progress | Restarting | Ended) -> None:
         super().update(message)
-        self._live.update(self._picture(), refresh=True)
+        # Drawing for each message of many trials would hold them all up. The next one comes soon.
+        if len(self.running) <= _MOST_ROWS or time.monotonic() - self._drawn_at >= _REDRAW_S:
+            self._live.update(self._picture(), refresh=True)
+            self._drawn_at = time.monotonic()
 
     def close(self) -> None:
         self._live.stop()

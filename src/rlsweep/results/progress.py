@@ -1,6 +1,7 @@
 """How far a sweep has got, for any reader of its folder."""
 
 import hashlib
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -44,7 +45,8 @@ class ProgressWriter:
         self._store = store
         self._throttle = Throttle(self._write, DELAY_S)
 
-    def show(self, record: ProgressRecord) -> None:
+    def show(self, record: Callable[[], ProgressRecord]) -> None:
+        """``record`` is called in another thread, and only when a write is due."""
         self._throttle.offer(record)
 
     def close(self) -> None:
@@ -52,8 +54,8 @@ class ProgressWriter:
         with suppress(StorageError, ReplacedError):
             self._store.folder.delete(_FILE)
 
-    def _write(self, record: ProgressRecord) -> None:
-        stamped = record.model_copy(update={"run": self._store.generation or ()})
+    def _write(self, record: Callable[[], ProgressRecord]) -> None:
+        stamped = record().model_copy(update={"run": self._store.generation or ()})
         self._store.folder.write(_FILE, stamped.to_bytes())
 
 

@@ -111,14 +111,14 @@ class Display:
         return "" if left is None else f"about {duration(math.ceil(left))} left"
 
     def record(self) -> ProgressRecord:
-        """The same figures, for readers of the folder."""
+        """The same figures, for readers of the folder. Any thread may ask."""
         running = {
             key: RunningTrial(
                 env_steps=trial.env_steps,
                 recent_return=trial.recent_return,
                 seconds_left=trial.countdown.seconds_left(),
             )
-            for key, trial in self.running.items()
+            for key, trial in self.running.copy().items()
         }
         left = self._countdown.seconds_left()
         return ProgressRecord(stage=self.stage, seconds_left=left, running=running)

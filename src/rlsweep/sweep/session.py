@@ -73,7 +73,7 @@ class Session(ABC):
         if isinstance(message, Ended) and message.manifest:
             self.store.reported[message.trial] = message.manifest
         self.display.update(message)
-        self._progress.show(self.display.record())
+        self._progress.show(self.display.record)
 
     def on_signal(self, *arguments: Any) -> None:
         self.signals += 1

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 # How often a trial reports, and so about how long it takes to stop one.
 STEP_SECONDS = 0.5
+# The longest step leaves half of the time that a trial has to stop, for it to save.
+_REPORTS_PER_S, _LONGEST_STEP_S = 200, 2.0
 
 _log = logging.getLogger(__name__)
 
@@ -35,13 +37,13 @@ class Attempt:
         self._engine: Engine | None = None
         self._run: TrialRun | None = None
 
-    def advance(self) -> dict[str, Any]:
+    def advance(self, seconds: float = STEP_SECONDS) -> dict[str, Any]:
         """Train for a moment. The result has ``done``, and either progress or an ``error``."""
         # Until this ends well, the run's state may be half a round along and must not be saved.
         run, self._run = self._run, None
         try:
             run = run or self._start()
-            done = run.advance(STEP_SECONDS)
+            done = run.advance(seconds)
         except BaseException as error:
             if run is not None:
                 run.abandon()
@@ -89,6 +91,11 @@ class Attempt:
                 store = Store(self._job.location, self._job.generation)
                 store.mark(self._job.trial, "failed", str(error))
         return str(error)
+
+
+def step_seconds(running: int) -> float:
+    """How long each of so many trials trains between reports, for the driver to keep up."""
+    return min(max(STEP_SECONDS, running / _REPORTS_PER_S), _LONGEST_STEP_S)
 
 
 def restart_cause(error: BaseException | None) -> str | None:

@@ -8,7 +8,7 @@ from ray import tune
 
 from rlsweep.envs.watchdog import may_end_process
 from rlsweep.importing import own_process
-from rlsweep.training.attempt import Attempt, restart_cause
+from rlsweep.training.attempt import STEP_SECONDS, Attempt, restart_cause
 from rlsweep.training.build import EngineBuilder
 
 # Clouds give notice 30 s to two minutes ahead.
@@ -19,6 +19,7 @@ class TrialTrainable(tune.Trainable):
     """On a cluster the config has ``has_notice``, which says whether the trial must move."""
 
     _fault: Exception | None = None
+    _seconds = STEP_SECONDS
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> Any:
@@ -37,6 +38,10 @@ class TrialTrainable(tune.Trainable):
         self._attempt = Attempt(new_config["job"], self._builder)
         return True
 
+    def train_for(self, seconds: float) -> dict[str, Any]:
+        self._seconds = seconds
+        return self.train()
+
     def step(self) -> dict[str, Any]:
         if self._fault is not None:
             raise self._fault
@@ -46,7 +51,7 @@ class TrialTrainable(tune.Trainable):
                 # Only a failure makes Tune give up these processes, and so their nodes.
                 self._fault = RuntimeError("The trial left a node that was given notice.")
                 return {"fault": "its node is being taken away, so it saved first.", "moved": True}
-            result = self._attempt.advance()
+            result = self._attempt.advance(self._seconds)
             if result["done"]:
                 self._attempt.close()
         except Exception as error:

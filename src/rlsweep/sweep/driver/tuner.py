@@ -4,6 +4,7 @@ import logging
 import os
 import queue
 import sys
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -18,7 +19,7 @@ from rlsweep.errors import InputError, RlsweepError
 from rlsweep.results.store import Store
 from rlsweep.sweep.driver.admission import ClusterAdmission, LocalAdmission
 from rlsweep.sweep.driver.probes import has_notice
-from rlsweep.sweep.driver.workarounds import drop_tunes_runtime_env
+from rlsweep.sweep.driver.workarounds import drop_tunes_runtime_env, scale_tunes_loop
 from rlsweep.sweep.messages import Aborted, Channel, Ended, Launch, Progress, Restarting, Work
 from rlsweep.sweep.session import Restarts, next_attempt
 from rlsweep.training.job import Job, as_shipped
@@ -26,6 +27,8 @@ from rlsweep.training.trainable import TrialTrainable
 
 # An autoscaler grows by the trials that wait in Ray, and each step takes minutes.
 _PENDING_ON_A_CLUSTER = 200
+# Tune asks for a trial after every report, and admission weighs all the live ones to answer.
+_ASK_AGAIN_S = 0.25
 
 
 class JobQueue(Searcher):
@@ -43,6 +46,7 @@ class JobQueue(Searcher):
         self.on_listen: Callable[[], None] = lambda: None
         """Unlike Tune's callbacks, this is also called while Tune waits for a first trial."""
         self._heard_from: set[str] = set()
+        self._full_until = 0.0
         self._faults: dict[str, dict[str, Any]] = {}
         self._restarts = Restarts(Store(launch.location))
 
@@ -60,6 +64,7 @@ class JobQueue(Searcher):
         except InputError as error:
             self.abort(error)
         self.waiting += (_as_shipped(job, self._launch) for job in jobs)
+        self._full_until = 0.0
 
     def abort(self, error: RlsweepError) -> None:
         """The trials save, and the run ends with this error."""
@@ -82,8 +87,11 @@ class JobQueue(Searcher):
             return Searcher.FINISHED
         if not self.waiting or len(self.live) >= (self._launch.max_concurrent or 1 << 62):
             return None
+        if time.monotonic() < self._full_until:
+            return None
         job = self._admission.choose(self.waiting, self.starting, self.running)
         if job is None:
+            self._full_until = time.monotonic() + _ASK_AGAIN_S
             return None
         self.waiting.remove(job)
         self.live[trial_id] = job
@@ -101,6 +109,7 @@ class JobQueue(Searcher):
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         if trial_id not in self.live:
             return
+        self._full_until = 0.0
         if error:
             job = self.live.pop(trial_id)
             died = (
@@ -153,6 +162,7 @@ def run_tuner(launch: Launch, jobs: JobQueue) -> None:
     # It lists every trial as lacking the result files that we told Tune not to write.
     logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)
     drop_tunes_runtime_env()
+    scale_tunes_loop()
     pending = launch.cores if launch.address is None else _PENDING_ON_A_CLUSTER
     os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(pending)
     tune.Tuner(

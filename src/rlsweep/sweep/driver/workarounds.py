@@ -69,6 +69,35 @@ def drop_tunes_runtime_env() -> None:
     class_cache.DEFAULT_ENV_VARS, class_cache.ENV_VARS_TO_PROPAGATE = {}, set()
 
 
+def scale_tunes_loop() -> None:
+    """Tune walks over every trial that it ever had for each report, and takes one report at a
+    time while that trial waits. So it forgets those that have ended, and many report less often."""
+    from ray.tune import tune
+    from ray.tune.execution.tune_controller import TuneController
+
+    from rlsweep.training.attempt import step_seconds
+
+    class Controller(TuneController):
+        def on_step_end(self) -> None:
+            super().on_step_end()
+            if ended := self._stopped_trials | self._failed_trials:
+                self._trials = [trial for trial in self._trials if trial not in ended]
+                self._live_trials -= ended
+                self._trials_to_cache -= ended
+                self._stopped_trials, self._failed_trials = set(), set()
+
+        def _schedule_trial_train(self, trial: Any) -> None:
+            self._schedule_trial_task(
+                trial,
+                "train_for",
+                args=(step_seconds(len(self._running_trials)),),
+                on_result=self._on_training_result,
+                on_error=self._trial_task_failure,
+            )
+
+    vars(tune)["TuneController"] = Controller
+
+
 def draining_nodes() -> Collection[str]:
     """The ids of the nodes that have been given notice."""
     return set(worker.global_worker.gcs_client.get_draining_nodes())

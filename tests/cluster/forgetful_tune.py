@@ -1,0 +1,52 @@
+"""A script for test_scale.py: eight trials, one at a time, of which one fails."""
+
+import os
+import sys
+
+import ray
+from ray import tune
+
+from rlsweep.sweep.driver.workarounds import drop_tunes_runtime_env, scale_tunes_loop, start_ray
+from rlsweep.training.attempt import step_seconds
+
+
+class Brief(tune.Trainable):
+    def train_for(self, seconds):
+        if self.config["n"] == 3:
+            raise ValueError
+        return self.train() | {"done": True, "seconds": seconds}
+
+    def step(self):
+        return {}
+
+    def reset_config(self, config):
+        return True
+
+
+class Witness(tune.Callback):
+    def __init__(self):
+        self.most_kept, self.seconds = 0, []
+
+    def on_step_end(self, iteration, trials, **info):
+        self.most_kept = max(self.most_kept, len(trials))
+
+    def on_trial_result(self, iteration, trials, trial, result, **info):
+        self.seconds.append(result["seconds"])
+
+
+if __name__ == "__main__":
+    os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = "1"
+    start_ray(cores=1, resources={}, workers=1)
+    drop_tunes_runtime_env()
+    scale_tunes_loop()
+    witness = Witness()
+    tune.Tuner(
+        Brief,
+        param_space={"n": tune.grid_search(list(range(8)))},
+        tune_config=tune.TuneConfig(reuse_actors=True),
+        run_config=tune.RunConfig(storage_path=sys.argv[1], callbacks=[witness], verbose=0),
+    ).fit()
+    ray.shutdown()
+    # One runs, and one waits for its CPU.
+    assert 1 <= witness.most_kept <= 2, witness.most_kept
+    assert witness.seconds == 7 * [step_seconds(1)], witness.seconds
