@@ -43,7 +43,7 @@ TWINS = {
     "watch": [rlsweep.watch],
     "play": [*READING, rlsweep.play],
     "trust": [rlsweep.trust],
-    "submit": [rlsweep.submit, ClusterJob.wait, Results.summary],
+    "submit": [rlsweep.submit, rlsweep.slurm_script, ClusterJob.wait, Results.summary],
     "status": [rlsweep.find_job, ClusterJob.status],
     "logs": [rlsweep.find_job, ClusterJob.logs, ClusterJob.follow],
     "stop": [rlsweep.find_job, ClusterJob.stop],
@@ -57,6 +57,7 @@ RENAMED = {
     "every_trial": "all_trials",
     "video_episodes": "episodes",
     "no_wait": "wait",
+    "dry_run": "slurm_script",
     "no_render": "render",
 }
 
@@ -257,9 +258,11 @@ def test_plan_and_check_give_the_commands_rows(market, tmp_path, capsys):
 def test_waiting_gives_results_unless_the_job_itself_failed(swept, capsys, code, state, error):
     from ray.job_submission import JobDetails
 
+    from rlsweep.cluster.ray_job import RayJob
+
     details = JobDetails(type="SUBMISSION", status="FAILED", entrypoint="", driver_exit_code=code)
     jobs = SimpleNamespace(url="there", details=lambda job: details, logs=lambda job: "a line\n")
-    job = ClusterJob("ours", jobs, Store(swept))
+    job = ClusterJob(RayJob(jobs, "ours"), Store(swept))
     assert job.status().startswith(f"Job ours on there: {state}.\nTrials: 12 finished.")
     with pytest.raises(rlsweep.RlsweepError, match=error) if error else nullcontext():
         assert job.wait().path == swept.path

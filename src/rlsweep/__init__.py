@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rlsweep.api import check, fetch, forecast, load, load_policy, plan, play, run
     from rlsweep.envs.instances import instance_index
     from rlsweep.starter_files import init
-    from rlsweep.submitting import ClusterJob, find_job, submit
+    from rlsweep.submitting import ClusterJob, find_job, slurm_script, submit
     from rlsweep.trusting import trust
     from rlsweep.view import Results
     from rlsweep.watching import Watch, watch
@@ -36,6 +36,7 @@ __all__ = [
     "plan",
     "play",
     "run",
+    "slurm_script",
     "submit",
     "trust",
     "watch",
@@ -45,7 +46,7 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(["check", "plan", "forecast", "run"], "api"),
     **dict.fromkeys(["load", "load_policy", "play", "fetch"], "api"),
-    **dict.fromkeys(["submit", "find_job", "ClusterJob"], "submitting"),
+    **dict.fromkeys(["submit", "slurm_script", "find_job", "ClusterJob"], "submitting"),
     **dict.fromkeys(["watch", "Watch"], "watching"),
     "init": "starter_files",
     "trust": "trusting",

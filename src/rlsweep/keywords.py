@@ -18,6 +18,7 @@ _SWITCHES = {
     "--all": "all_trials=True",
     "--sample": "sample=True",
     "--in-process": "in_process=True",
+    "--slurm": "slurm=True",
     "--effects": 'of="effects"',
     "--across-envs": 'of="across_envs"',
     "rlsweep table --trials": "results.trials",
@@ -26,7 +27,8 @@ _SWITCHES = {
 _OURS = (
     "set all sample in-process effects across-envs out address max-concurrent time-limit jobs-url "
     "rank-by where columns forecast trial checkpoint episodes seed format figure x y by panels "
-    "smoothing band no-seeds size font-size label agent port nodes cpus-per-node cluster"
+    "smoothing band no-seeds size font-size label agent port nodes cpus-per-node cluster slurm "
+    "memory-per-node sbatch"
 )
 # Only our own flags, since a message may quote what an env raised. Other code is left whole.
 _MENTION = re.compile(

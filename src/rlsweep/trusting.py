@@ -30,5 +30,6 @@ def trust(folder: str | os.PathLike[str]) -> list[str]:
         lines += trusted.trust_stored_networks(store, sweep)
     if job:
         trusted.trust(job.content)
-        lines.append(f"the cluster at {job.jobs_url}, which gets your Ray token")
+        on_ray = f"the cluster at {job.jobs_url}, which gets your Ray token"
+        lines.append(on_ray if job.jobs_url else f"Slurm's job {job.slurm_id}, which `stop` ends")
     return list(dict.fromkeys(lines))

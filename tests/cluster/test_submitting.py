@@ -23,8 +23,8 @@ from rlsweep.cluster import client
 from rlsweep.cluster.client import Jobs
 from rlsweep.cluster.fetching import fetch
 from rlsweep.cluster.package import MAX_BYTES, Package
-from rlsweep.cluster.submission import exit_status, require_free, unexplained
-from rlsweep.cluster.submitted import read_submitted
+from rlsweep.cluster.ray_job import exit_status, unexplained
+from rlsweep.cluster.submitted import read_submitted, require_free
 from rlsweep.errors import InputError
 from rlsweep.results.records import RunRecord, SweepRecord
 from rlsweep.results.store import Store
@@ -223,7 +223,7 @@ def test_fetching_keeps_the_users_own_files(tmp_path):
 def test_a_users_own_job_json_is_not_replaced(tmp_path):
     (tmp_path / "job.json").write_text('{"queue": "gpu"}')
     with pytest.raises(InputError, match="not rlsweep's"):
-        require_free(None, Store(tmp_path).folder)
+        require_free(Store(tmp_path).folder, bool)
 
 
 def test_fetching_overwrites_no_other_results(tmp_path):

@@ -60,7 +60,7 @@ def run_and_show(
     from rlsweep.results.frames import StoredSweep
 
     def show(stored: StoredSweep, outcome: "Outcome", report: str) -> str:
-        _say_what_is_left(outcome, display)
+        say_what_is_left(outcome, display)
         if to is None:
             return ""
         display.note("")
@@ -68,11 +68,11 @@ def run_and_show(
 
     outcome = running.execute(plan, store, options, display, show)
     if outcome.signalled:
-        _say_what_is_left(outcome, display)
-    return 130 if outcome.stopped else 1 if outcome.failed or outcome.unscored else 0
+        say_what_is_left(outcome, display)
+    return outcome.exit_status
 
 
-def _say_what_is_left(outcome: "Outcome", display: "Display") -> None:
+def say_what_is_left(outcome: "Outcome", display: "Display") -> None:
     if outcome.stopped:
         display.note("Stopped before the end. Run the same command again to resume.")
         return

@@ -23,27 +23,63 @@ OtherUrl = Annotated[
 def submit(
     file: File,
     jobs_url: Annotated[
-        str, typer.Option(metavar="URL", help="The Ray dashboard, such as http://127.0.0.1:8265.")
-    ],
+        str | None,
+        typer.Option(metavar="URL", help="A Ray dashboard, such as http://127.0.0.1:8265."),
+    ] = None,
+    slurm: Annotated[bool, typer.Option("--slurm", help="Submit to Slurm instead.")] = False,
     out: Annotated[
-        str, typer.Option(metavar="DIR", help="An s3:// URI, or a folder shared with every node.")
-    ],
+        str | None,
+        typer.Option(
+            metavar="DIR",
+            help="A folder shared with every node, or on Ray an s3:// URI. Default on Slurm: "
+            "results/NAME.",
+        ),
+    ] = None,
     sets: Sets = None,
     max_concurrent: MaxConcurrent = None,
     time_limit: TimeLimit = None,
+    nodes: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Slurm: how many nodes. Default: 1.")
+    ] = None,
+    cpus_per_node: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Slurm. Default: what the trials can use, up to 16."),
+    ] = None,
+    memory_per_node: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE", help="Slurm: such as 64G. Default: what the trials need."),
+    ] = None,
+    sbatch: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=VALUE",
+            help="Slurm: an option of sbatch, such as partition=gpu. May be repeated.",
+        ),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Slurm: print the batch script, and submit nothing.")
+    ] = False,
     no_wait: Annotated[bool, typer.Option("--no-wait", help="Exit once the job is sent.")] = False,
     format: Formatted = Format.text,
     verbose: Verbose = False,
 ) -> None:
-    """Check the env here, then run the experiment as a job on a Ray cluster."""
+    """Check the env here, then run the experiment as a job on a Ray cluster or Slurm."""
+    from rlsweep import running
     from rlsweep.cli.reading import show_summary
     from rlsweep.results.frames import StoredSweep
     from rlsweep.results.store import Store
-    from rlsweep.submitting import send
+    from rlsweep.submitting import destination, script_for, send
 
-    job = send(file, sets, out, jobs_url, max_concurrent, time_limit)
+    to = destination(jobs_url, slurm, nodes, cpus_per_node, memory_per_node, sbatch)
+    limits = running.limits(max_concurrent, time_limit)
+    if dry_run:
+        if isinstance(to, str):
+            raise InputError("--dry-run", "this is for Slurm only.", "Try `rlsweep plan`.")
+        print(script_for(file, sets, out, to, limits), end="")
+        return
+    job = send(file, sets, out, to, limits)
     commands = f"`rlsweep watch|status|logs|stop|fetch {shlex.quote(os.fspath(job))}`"
-    say(f"Submitted {job.id}. From any shell: {commands}.")
+    say(f"Submitted job {job.id}. From any shell: {commands}.")
     if no_wait:
         return
     status, store = _follow(job), Store(job)
@@ -82,7 +118,7 @@ def stop(folder: JobFolder, jobs_url: OtherUrl = None) -> None:
     if job.state not in ("pending", "running"):
         say(f"Job {job.id} has already ended.")
         return
-    say(f"Stopping {job.id}: the trials are saving.")
+    say(f"Stopping job {job.id}: the trials are saving.")
     job.stop()
     say("Stopped. Submit the same experiment with the same --out to resume.")
 

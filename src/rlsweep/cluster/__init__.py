@@ -1,1 +1,1 @@
-"""Sweeps as Ray jobs."""
+"""Sweeps as jobs on Ray or Slurm."""

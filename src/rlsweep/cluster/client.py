@@ -17,8 +17,8 @@ from ray.job_submission import JobDetails, JobSubmissionClient
 from rlsweep.errors import InputError
 
 _URL_REMEDY = (
-    "Give the address of the cluster's dashboard, such as http://127.0.0.1:8265. For a cluster "
-    "from `ray up`, keep `ray dashboard cluster.yaml` running."
+    "Give the address of the cluster's dashboard, such as http://127.0.0.1:8265. Keep its "
+    "tunnel running: `ray dashboard cluster.yaml`, or on Kubernetes `kubectl port-forward`."
 )
 # To connect or to send each part of a request, and then to wait for each part of the answer.
 _FIRST_TIMEOUTS_S, _TIMEOUTS_S, _UPLOAD_TIMEOUTS_S = (4, 6), (15, 120), (120, 120)
@@ -66,7 +66,7 @@ class Jobs:
                 "the cluster has Ray {} and Python {}, but this machine has Ray {} and Python "
                 "{}.".format(*there, *here),
                 "Their first two numbers must agree. Change them here, or on the nodes (in "
-                "cluster.yaml, under setup_commands).",
+                "cluster.yaml under setup_commands, or the image in kuberay.yaml).",
             )
 
     def submit(self, job: str, entrypoint: str, runtime_env: dict[str, Any]) -> None:

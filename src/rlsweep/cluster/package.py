@@ -1,6 +1,7 @@
 """The archive that travels to a cluster: rlsweep itself, the envs' files, and perhaps a job."""
 
 import re
+import shutil
 import zipfile
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -58,9 +59,7 @@ class Package:
 
     def runtime_env(self, extra: Mapping[str, bytes] | None = None) -> dict[str, Any]:
         """Writes the archive, which Ray makes the nodes' working folder and first import path."""
-        version = metadata.version("rlsweep")
-        about = f"Metadata-Version: 2.1\nName: rlsweep\nVersion: {version}\n".encode()
-        extra = {f"rlsweep-{version}.dist-info/METADATA": about, **(extra or {})}
+        extra = {**_metadata(), **(extra or {})}
         archive = self.scratch / "rlsweep.zip"
         try:
             self._require_small(sum(map(len, extra.values())))
@@ -80,6 +79,16 @@ class Package:
             **({"pip": list(self.pip)} if self.pip else {}),
         }
 
+    def copy_to(self, folder: Path, extra: Mapping[str, bytes]) -> None:
+        """The archive's files, for nodes that mount ``folder``."""
+        for name, source in self.files.items():
+            (folder / (name if source.is_dir() else name.parent)).mkdir(parents=True, exist_ok=True)
+            if source.is_file():
+                shutil.copy(source, folder / name)
+        for text, data in {**_metadata(), **extra}.items():
+            (folder / text).parent.mkdir(exist_ok=True)
+            (folder / text).write_bytes(data)
+
     def _require_small(self, more: int) -> None:
         sizes = {path: path.stat().st_size for path in self.files.values() if path.is_file()}
         if (size := sum(sizes.values()) + more) > MAX_BYTES:
@@ -92,3 +101,9 @@ class Package:
                 "Keep large data outside the project, on storage that the nodes reach, and name "
                 "it by its absolute path.",
             )
+
+
+def _metadata() -> dict[str, bytes]:
+    version = metadata.version("rlsweep")
+    about = f"Metadata-Version: 2.1\nName: rlsweep\nVersion: {version}\n"
+    return {f"rlsweep-{version}.dist-info/METADATA": about.encode()}

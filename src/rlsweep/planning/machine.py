@@ -1,4 +1,4 @@
-"""The cores and memory that this process may use, within the limits of its control groups.
+"""The cores and memory that this process may use, within its control groups and Slurm job.
 
 Ray reads only the top control group, which is a container's but not a Slurm job's or a systemd
 unit's, and importing Ray would slow every command.
@@ -23,7 +23,7 @@ _MEMORY_FILES = (
 def local_cores() -> int:
     """A quota is rounded down, as Ray rounds it."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    limits = [cores or 1]
+    limits = [cores or 1, *_from_slurm("SLURM_CPUS_ON_NODE")]
     for group in _groups("cpu"):
         for names in ["cpu.cfs_quota_us", "cpu.cfs_period_us"], ["cpu.max"]:
             # No quota reads as "max" in v2, and as -1 in v1.
@@ -45,6 +45,7 @@ def free_memory() -> int:
 
 def _memory_limits() -> Iterator[tuple[int, int]]:
     """Each limit, and the bytes used of it. Cached files do not count, as the kernel drops them."""
+    yield from ((mebibytes * 2**20, 0) for mebibytes in _from_slurm("SLURM_MEM_PER_NODE"))
     for group in _groups("memory"):
         for limit_file, use_file, prefix in _MEMORY_FILES:
             with suppress(OSError, ValueError):
@@ -52,6 +53,12 @@ def _memory_limits() -> Iterator[tuple[int, int]]:
                 stat = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
                 cached = (stat.get(f"{prefix}{kind}_file", 0) for kind in ("active", "inactive"))
                 yield limit, used - sum(map(int, cached))
+
+
+def _from_slurm(name: str) -> list[int]:
+    """Not every site holds a job to what it was given. A memory of 0 is the whole node's."""
+    text = os.environ.get(name, "")
+    return [int(text)] if text.isdecimal() and int(text) else []
 
 
 def _groups(controller: str) -> Iterator[Path]:

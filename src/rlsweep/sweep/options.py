@@ -49,12 +49,18 @@ def launch_for(plan: Plan, options: RunOptions, location: str, scratch: Path, le
     custom: dict[str, float] = {}
     if options.address is None:
         limit = limit or fair_concurrency(plan.variants, cores)
-        # The same file must run here too, so this machine has what one trial asks for.
-        for planned in plan.variants:
-            for name, amount in planned.settings.resources.custom.items():
-                custom[name] = max(custom.get(name, 1.0), amount)
+        custom = custom_resources(plan)
     shipped = options.runtime_env, options.env_homes or {}
     return Launch(location, str(scratch), lease, options.address, cores, limit, custom, *shipped)
+
+
+def custom_resources(plan: Plan) -> dict[str, float]:
+    """The same file must run on a Ray of our own, so that has what one trial asks for."""
+    custom: dict[str, float] = {}
+    for planned in plan.variants:
+        for name, amount in planned.settings.resources.custom.items():
+            custom[name] = max(custom.get(name, 1.0), amount)
+    return custom
 
 
 def require_local_fit(plan: Plan) -> None:

@@ -31,6 +31,10 @@ class Outcome:
     unscored: int = 0
     """How many baselines, and trials on the test env, could not be played."""
 
+    @property
+    def exit_status(self) -> int:
+        return 130 if self.stopped else 1 if self.failed or self.unscored else 0
+
 
 def run_sweep(
     plan: Plan,

@@ -4,6 +4,7 @@ tests/cluster/test_workarounds.py fails when Ray changes one of those names.
 """
 
 import json
+import shlex
 import subprocess
 import sys
 from collections.abc import Collection, Mapping
@@ -11,7 +12,7 @@ from importlib import import_module
 from typing import Any
 
 import ray
-from ray._private import node, ray_constants, services, worker
+from ray._private import node, parameter, ray_constants, services, worker
 from ray._raylet import persist_port  # type: ignore[attr-defined]
 from ray.core.generated import autoscaler_pb2
 
@@ -19,22 +20,29 @@ from rlsweep.sweep.driver import idle_agent
 
 # The raylet insists on a live dashboard agent, and waits over a second for the real one. This one
 # only lasts as long as the raylet.
-_IDLE_AGENT = subprocess.list2cmdline([sys.executable, "-IS", idle_agent.__file__])
+_JOIN = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+_IDLE_AGENT = _JOIN([sys.executable, "-IS", idle_agent.__file__])
 _AGENT_PORTS = ("metrics_agent_port", "metrics_export_port", "dashboard_agent_listen_port")
 DEAD = autoscaler_pb2.NodeStatus.DEAD
 
 
-class _HeadWithoutDashboard(node.Node):
+class _NodeWithoutDashboard(node.Node):
     """Even with ``include_dashboard=False`` Ray would wait for a dashboard process, whose one
     module asks three cloud metadata services where it runs."""
 
-    def start_monitor(self) -> None:
-        """It serves the autoscaler, and ``ray.init`` does not pass ``no_monitor`` on."""
-
     def start_api_server(self, **options: Any) -> None:
+        pass
+
+    def start_raylet(self, *arguments: Any, **options: Any) -> None:
         # The raylet waits for its agent to name these ports. -1 says that one is not in use.
         for name in _AGENT_PORTS:
             persist_port(self.get_session_dir_path(), self.node_id, name, -1)
+        super().start_raylet(*arguments, **options)
+
+
+class _HeadWithoutDashboard(_NodeWithoutDashboard):
+    def start_monitor(self) -> None:
+        """It serves the autoscaler, and ``ray.init`` does not pass ``no_monitor`` on."""
 
 
 def start_ray(cores: int, resources: Mapping[str, float], workers: int) -> None:
@@ -59,6 +67,23 @@ def start_ray(cores: int, resources: Mapping[str, float], workers: int) -> None:
         ray.init("local", num_cpus=cores, resources=dict(resources), include_dashboard=False)
     finally:
         vars(node)["Node"], vars(services)["start_ray_process"] = rays_node, start_process
+
+
+def start_node(head: str | None, **size: Any) -> str:
+    """What ``ray start`` does, with no dashboard and no fixed port. Returns the head's address."""
+    start_process = services.start_ray_process
+
+    def start_with_our_flags(command: list[str], process_type: str, **options: Any) -> Any:
+        # With its address, the monitor would serve metrics to anyone, on a fixed port.
+        command = [part for part in command if not part.startswith("--monitor-ip=")]
+        if process_type == "raylet":
+            command += f"--dashboard_agent_command={_IDLE_AGENT}", "--num_prestart_python_workers=0"
+        return start_process(command, process_type, **options)
+
+    vars(services)["start_ray_process"] = start_with_our_flags
+    address = services.get_node_ip_address(head) if head else services.get_node_ip_address()
+    params = parameter.RayParams(gcs_address=head, node_ip_address=address, **size)
+    return str(_NodeWithoutDashboard(params, head=head is None).address)
 
 
 def drop_tunes_runtime_env() -> None:

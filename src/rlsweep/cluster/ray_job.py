@@ -1,18 +1,15 @@
-"""Starting a results folder's job, and following it to its end."""
+"""A results folder's job on a Ray cluster: submitting it, its state, and stopping it."""
 
 import re
-import time
-import uuid
-from collections.abc import Callable
 from typing import Any
 
 from ray.job_submission import JobDetails, JobStatus
 
 from rlsweep.cluster.client import Jobs
-from rlsweep.cluster.submitted import JOB_FILE, SubmittedJob, find_submitted
+from rlsweep.cluster.job import JobState, ended, new_name
+from rlsweep.cluster.submitted import SubmittedJob
 from rlsweep.errors import InputError
 from rlsweep.results.folder import Folder
-from rlsweep.results.lease import busy, in_use
 from rlsweep.results.sharing import leave_marker
 from rlsweep.spec.pip import setup_failure
 
@@ -26,53 +23,40 @@ _RAYS_OWN_LINES = re.compile(
 )
 
 
-def require_free(jobs: Jobs, folder: Folder) -> None:
-    """A job that is still starting holds no lease yet."""
-    submitted = find_submitted(folder)
-    if submitted is None and folder.read(JOB_FILE):
-        cause = "this file is not rlsweep's, and the job's record would replace it."
-        raise InputError(folder.place(JOB_FILE), cause, "Move it, or give another --out.")
-    earlier = jobs.find(submitted.job) if submitted else None
-    if in_use(folder) or (earlier and not earlier.status.is_terminal()):
-        raise busy(folder)
+class RayJob:
+    poll_s = 0.5
+
+    def __init__(self, jobs: Jobs, job: str) -> None:
+        self._jobs, self.id, self.place = jobs, job, jobs.url
+
+    def state(self) -> JobState:
+        details = self._jobs.details(self.id)
+        if details.status.is_terminal():
+            return ended(exit_status(details), unexplained(details))
+        return JobState(str(details.status.value).lower())
+
+    def log(self) -> str:
+        return _RAYS_OWN_LINES.sub("", self._jobs.logs(self.id))
+
+    def stop(self) -> None:
+        self._jobs.stop(self.id)
 
 
-def submit(jobs: Jobs, folder: Folder, runtime_env: dict[str, Any]) -> str:
-    """Returns the job's id. The job looks for a marker, to be sure that it sees this folder."""
-    job, marker = f"rlsweep-{uuid.uuid4().hex[:12]}", leave_marker(folder)
+def is_live(jobs: Jobs, earlier: SubmittedJob) -> bool:
+    details = jobs.find(earlier.job)
+    return details is not None and not details.status.is_terminal()
+
+
+def submit(jobs: Jobs, folder: Folder, runtime_env: dict[str, Any]) -> RayJob:
+    """The job looks for a marker, to be sure that it sees this folder."""
+    job, marker = new_name(), leave_marker(folder)
     try:
         jobs.submit(job, f"{_ENTRYPOINT} {marker}", {**runtime_env, "env_vars": _STOPPING})
     except InputError:
         folder.delete(marker)
         raise
     SubmittedJob(job=job, jobs_url=jobs.url).write(folder)
-    return job
-
-
-def job_log(jobs: Jobs, job: str) -> str:
-    return _RAYS_OWN_LINES.sub("", jobs.logs(job))
-
-
-def follow(jobs: Jobs, job: str, show: Callable[[str], None]) -> JobDetails:
-    """Shows each line of the job's log once, until the job has ended."""
-    shown = 0
-    while True:
-        details, log = jobs.details(job), job_log(jobs, job)
-        ended = details.status.is_terminal()
-        whole = len(log) if ended else log.rfind("\n") + 1
-        if whole > shown:
-            show(log[shown:whole].removesuffix("\n"))
-            shown = whole
-        if ended:
-            return details
-        # Each answer holds the whole log, so a long one is asked for less often.
-        time.sleep(0.5 + len(log) / 100_000)
-
-
-def wait(jobs: Jobs, job: str) -> JobDetails:
-    while not (details := jobs.details(job)).status.is_terminal():
-        time.sleep(0.3)
-    return details
+    return RayJob(jobs, job)
 
 
 def exit_status(details: JobDetails) -> int:
