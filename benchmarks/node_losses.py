@@ -22,7 +22,7 @@ from autoscaling import autoscaling
 from clusters import BUCKET, finished, s3_server, until
 
 PROJECT = Path(__file__).parents[1] / "tests" / "cluster" / "project"
-# A trial takes 9 of a node's 16 CPUs, so some lie on two. Its env crawls until the last loss.
+# A PPO worker fills a node, so its trial lies on two. The env crawls until the last loss.
 EXPERIMENT = """\
 env: pole.py:Pole
 env_config: {{brake: {brake}}}
@@ -31,10 +31,15 @@ seeds: 2
 workers: 1
 num_envs: 4
 groups:
-  ppo: {{algorithm: ppo, params: {{steps_per_round: 64, minibatch_size: 32, num_epochs: 2}}}}
-  dqn: {{algorithm: dqn, params: {{steps_per_round: 64, updates_per_step: 0.125, hiddens: [32]}}}}
+  ppo:
+    algorithm: ppo
+    params: {{steps_per_round: 64, minibatch_size: 32, num_epochs: 2}}
+    resources: {{cpus_per_worker: 16}}
+  dqn:
+    algorithm: dqn
+    params: {{steps_per_round: 64, updates_per_step: 0.125, hiddens: [32]}}
+    resources: {{cpus_per_worker: 8}}
 evaluation: {{episodes: 1, final_episodes: 5}}
-resources: {{cpus_per_worker: 8}}
 recovery: {{checkpoint_every: 3s}}
 """
 # The seconds between the notice and the end. EC2 gives 120.
@@ -49,7 +54,10 @@ def saved_steps(store):
 
 
 def take_a_node(cluster, notice_s, chance):
-    node = chance.choice(until(lambda: cluster.hosts("ray::Trial"), "a trial's node"))
+    def hosts():
+        return sorted({*cluster.hosts("ray::Trial"), *cluster.hosts("ray::RolloutWorker")})
+
+    node = chance.choice(until(hosts, "a trial's node"))
     if notice_s:
         cluster.give_notice(node, notice_s)
         # A node that its trials have left ends itself.

@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -106,6 +107,9 @@ class Cluster:
             **variables,
         )
         until(lambda: self._is_up(self.head, 1), "the head")
+        # The dashboard's parts start one by one.
+        for path in "version", "v0/cluster_metadata":
+            until(partial(self._ask, path), f"the dashboard's {path}")
 
     def processes(self, named):
         return [each for node in self._started for each in descendants(node, named)]
@@ -157,12 +161,16 @@ class Cluster:
 
     def nodes(self):
         """Dead ones too."""
-        with suppress(requests.RequestException, KeyError), requests.Session() as session:
+        answer = self._ask("v0/nodes")
+        return answer["data"]["result"]["result"] if answer else []
+
+    def _ask(self, path):
+        with suppress(requests.RequestException), requests.Session() as session:
             session.trust_env = False
             headers = {"Authorization": f"Bearer {self.token}"}
-            answer = session.get(f"{self.url}/api/v0/nodes", headers=headers, timeout=5)
-            return answer.json()["data"]["result"]["result"]
-        return []
+            answer = session.get(f"{self.url}/api/{path}", headers=headers, timeout=30)
+            answer.raise_for_status()
+            return answer.json()
 
 
 class TwoNodes(Cluster):

@@ -68,6 +68,13 @@ def test_nodes_come_are_lost_with_notice_and_without_and_go(experiment, tmp_path
         trains_past(out, on_notice)
 
         cluster.take_away(*cluster.hosts(LEARNER))
+
+        # A notice that is too short to save in.
+        [learner] = until(lambda: cluster.hosts(f"{LEARNER}.train"), "the next attempt")
+        for process in cluster.on(learner, LEARNER):
+            process.suspend()
+        cluster.give_notice(learner, seconds=1)
+        cluster.take_away(learner)
         assert saved_at(store) == on_notice
         brake.unlink()
         local = cluster.launch(
@@ -75,7 +82,7 @@ def test_nodes_come_are_lost_with_notice_and_without_and_go(experiment, tmp_path
         )
         done = finished(job)
         assert done.returncode == 0, done.stderr
-        assert done.stderr.count("restarts from its checkpoint") == 2
+        assert done.stderr.count("restarts from its checkpoint") == 3
         assert done.stderr.count("its node is being taken away, so it saved first") == 1
         assert finished(local).returncode == 0
         until(lambda: not cluster.workers(), "the nodes to go")

@@ -30,6 +30,8 @@ _ALWAYS = {
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_FORCE_TRIAL_CLEANUP_S": "120",
+    # Else Tune itself restarts a trial whose node had notice, unseen and in the same generation.
+    "RAY_TRAIN_COUNT_PREEMPTION_AS_FAILURE": "1",
 }
 _ADDRESS_REMEDY = (
     "Give the HOST:PORT that `ray start --head` printed (port 6379 by default), and run this on "
