@@ -35,6 +35,7 @@ SWEEPS = {
         "workers": 4,
     },
     "quickstart": ROOT / "experiments/quickstart.yaml",
+    "grid": ROOT / "experiments/grid.yaml",
     "dqn": {
         "env": "Acrobot-v1",
         "algorithm": "dqn",
