@@ -79,6 +79,8 @@ def test_a_huge_round_is_timed_small_and_scaled(tmp_path):
 
 def test_the_nodes_of_a_clusters_file(tmp_path):
     assert node_groups(None, None, ROOT / "cluster.yaml")[0][1:] == (8, "spot")
+    [pods] = node_groups(None, None, ROOT / "kuberay.yaml")
+    assert pods.size == 8 and pods.resources.keys() == {"CPU", "memory"}
     (file := tmp_path / "kuberay.yaml").write_text(RAY_CLUSTER)
     resources = {"CPU": 6, "GPU": 1, "memory": 1024, "licence": 4}
     assert node_groups(None, None, file) == [NodeGroup(resources, 3, "gpu")]

@@ -55,7 +55,9 @@ class Simulation:
         is_open = (search.auto_seeds if search else plan.experiment.auto_seeds) is not None
         self._sized_for = Case.LONG if is_open else Case.LIKELY
         self._memory = {
-            name: trial_memory(v, plan.resolved(v), machine.costs[name].env.env_bytes)
+            name: trial_memory(
+                v, plan.resolved(v), machine.costs[name].env.env_bytes, plan.network_check(v)
+            )
             for name, v in variants.items()
         }
         self._bundles = {n: bundles(v.settings, None, self._memory[n]) for n, v in variants.items()}
