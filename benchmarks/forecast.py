@@ -57,6 +57,7 @@ SWEEPS = {
         },
     },
 }
+SWEEPS["long-search"] = SWEEPS["search"] | {"steps": "180k"}
 
 
 def forecast(experiment):
@@ -72,11 +73,13 @@ def forecast(experiment):
 
 
 def compare(name):
+    """A search has only a range, so its error is that of the nearest point in it."""
     found = forecast(SWEEPS[name])
+    likely_s, least_s, most_s = (found[f"{which}time_s"] for which in ("", "least_", "most_"))
     with measured(SWEEPS[name]) as run:
-        error = found["time_s"] / run.seconds - 1
-    said = "forecast {time_s:.0f} s ({least_time_s:.0f} to {most_time_s:.0f})".format(**found)
-    figures = f"{said}, took {run.seconds:.0f} s: {error:+.0%}"
+        error = (likely_s or min(max(run.seconds, least_s), most_s)) / run.seconds - 1
+    said = f"{likely_s:.0f} s, " if likely_s else ""
+    figures = f"{said}{least_s:.0f} to {most_s:.0f} s; took {run.seconds:.0f} s: {error:+.0%}"
     verdict(name, figures, f"within {TOLERANCE:.0%}", abs(error) <= TOLERANCE)
 
 

@@ -122,9 +122,8 @@ def test_a_search_takes_from_thinning_at_each_rung_to_none(prepared):
     search = {"candidates": 9, "space": space, "confirm": {"top": 1, "seeds": 2}}
     found = prepared(cores=1, steps=900, search=search | {"objective": "train_return"})
     thinned, whole, confirmation = 9 * 10 + 3 * 20 + 60, 9 * 90, 4 * 90
-    assert Simulation(*found).here()[1:] == pytest.approx(
-        (thinned + confirmation, whole + confirmation)
-    )
+    expected = thinned + confirmation, None, whole + confirmation
+    assert Simulation(*found).here() == pytest.approx(expected)
 
 
 def test_nodes_stop_helping_once_every_trial_has_room(prepared):

@@ -132,11 +132,12 @@ def _why(limit: Limit, max_concurrent: int | None) -> str:
 
 
 def _caveats(plan: Plan, work: Work, machine: Machine, here: Span) -> Iterator[str]:
-    if here.likely_s is None:
+    if plan.experiment.search:
+        yield "The time depends on how many candidates are stopped early."
+    elif plan.experiment.auto_seeds:
         yield "With seeds: auto, the time depends on how soon the variants are told apart."
     elif here.most_s > _WIDE * here.least_s:
-        stops = ", and how many candidates are stopped early" * bool(plan.experiment.search)
-        yield f"The range is for how long episodes become as the agents learn{stops}."
+        yield "The range is for how long episodes become as the agents learn."
     if untimed := sum(not cost.timed for cost in machine.costs.values()):
         yield f"The pace of {counted(untimed, 'variant')} is not timed, but scaled from others'."
     for planned in work.variants:

@@ -17,11 +17,11 @@ from rlsweep.sweep.forecast.measuring import Cost, Machine
 from rlsweep.sweep.plan import Plan
 
 # These would take a running Ray to time. They are in units of Machine.start_s, so that they follow
-# the machine's speed. `python benchmarks/forecast.py overheads` measures them.
-PROCESS_STARTS = 1.4  # a trial's new processes, up to its first round
-LAUNCH_STARTS = 0.02  # between two trials that Tune starts
+# the machine's speed. `python benchmarks/forecast.py overheads` measures the first three.
 _RUN_STARTS = 1.9  # the command, Ray's start and end, the clips and the report
+PROCESS_STARTS = 1.4  # a trial's new processes, up to its first round
 _TRIAL_STARTS = 0.06  # Tune's hand-over, building the agent, and the last save
+LAUNCH_STARTS = 0.02  # between two trials that Tune starts
 _CALL_STARTS = 3e-4  # for each worker, in each round
 _WORTH_WORKERS = 1.5  # a smaller gain is within the error of these forecasts
 

@@ -26,7 +26,7 @@ WORTH_NODES = 0.1
 class Span(NamedTuple):
     least_s: float
     likely_s: float | None
-    """None for ``seeds: auto``, where no amount of work is the likely one."""
+    """None for a search and ``seeds: auto``, where no amount of work is the likely one."""
     most_s: float
 
 
@@ -51,8 +51,7 @@ class Simulation:
         self._plan, self._machine, self._most = plan, machine, max_concurrent
         self._variants = variants = {planned.name: planned for planned in work.variants}
         self._waves = {Case.SHORT: work.least, Case.LIKELY: work.least, Case.LONG: work.most}
-        search = plan.experiment.search
-        is_open = (search.auto_seeds if search else plan.experiment.auto_seeds) is not None
+        is_open = plan.experiment.search or plan.experiment.auto_seeds
         self._sized_for = Case.LONG if is_open else Case.LIKELY
         self._memory = {
             name: trial_memory(
