@@ -59,7 +59,9 @@ def short_job(planned: PlannedVariant, report: CheckReport, scorer: CheckReport)
     share = len(batch.split_by_worker(settings.workers, block)[0])
     envs = min(share, block * max(1, int(blocks)))
     steps = envs * max(1, min(batch.steps_per_env, int(steps / envs)))
-    updates = batch.gradient_steps_per_round * min(Fraction(1), Fraction(rows, batch.steps_per_round))
+    updates = batch.gradient_steps_per_round * min(
+        Fraction(1), Fraction(rows, batch.steps_per_round)
+    )
     small = Batch(
         envs,
         steps,
