@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
+import requests
 from clusters import until
 from pandas.testing import assert_frame_equal
 from slurm_cluster import real_slurm, why_not
@@ -173,6 +174,9 @@ def test_a_failed_job_is_not_queued_again(slurm, stuck):
 def test_a_waiting_job_holds_its_folder_until_it_is_stopped(slurm, stuck, experiment):
     with pytest.raises(rlsweep.InputError, match="another run is using"):
         rlsweep.submit(experiment, slurm=True, out=stuck)
+    with rlsweep.watch(stuck, port=0) as watching, requests.Session() as session:
+        session.trust_env = False
+        assert f"Job {stuck.id}: pending." in session.get(f"{watching.url}progress").text
     stuck.stop()
     assert (stuck.state, shown(slurm, stuck, "JobState")) == ("stopped", "CANCELLED")
 
