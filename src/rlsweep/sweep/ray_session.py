@@ -68,6 +68,7 @@ class RaySession(Session):
         # Windows has no such sockets, and gets a named pipe.
         address = None if sys.platform == "win32" else str(scratch / "driver")
         listener = Listener(address, authkey=key)
+        self._training.callback(listener.close)
         with self._log.path.open("ab") as log:
             self._driver = driver = subprocess.Popen(
                 [sys.executable, "-P", "-m", "rlsweep.sweep.driver", listener.address],
