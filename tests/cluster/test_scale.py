@@ -43,10 +43,11 @@ def test_a_report_costs_the_command_the_same_however_many_trials_run(tmp_path, m
 
 
 @pytest.mark.slow
-def test_tune_forgets_ended_trials_and_tells_each_step_its_length():
+@pytest.mark.parametrize("script", ["forgetful_tune.py", "slow_second_actor.py"])
+def test_our_changes_to_tunes_loop(script):
     with scratch_folder() as scratch:
         done = subprocess.run(
-            [sys.executable, Path(__file__).with_name("forgetful_tune.py"), scratch],
+            [sys.executable, Path(__file__).with_name(script), scratch],
             env=driver_environment(Path(scratch), local=True),
             capture_output=True,
             text=True,

@@ -162,7 +162,7 @@ def run_tuner(launch: Launch, jobs: JobQueue) -> None:
     # It lists every trial as lacking the result files that we told Tune not to write.
     logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)
     drop_tunes_runtime_env()
-    scale_tunes_loop()
+    scale_tunes_loop(jobs.waiting)
     pending = launch.cores if launch.address is None else _PENDING_ON_A_CLUSTER
     os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(pending)
     tune.Tuner(

@@ -7,7 +7,7 @@ import json
 import shlex
 import subprocess
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sized
 from importlib import import_module
 from typing import Any
 
@@ -94,9 +94,12 @@ def drop_tunes_runtime_env() -> None:
     class_cache.DEFAULT_ENV_VARS, class_cache.ENV_VARS_TO_PROPAGATE = {}, set()
 
 
-def scale_tunes_loop() -> None:
+def scale_tunes_loop(waiting: Sized = ()) -> None:
     """Tune walks over every trial that it ever had for each report, and takes one report at a
-    time while that trial waits. So it forgets those that have ended, and many report less often."""
+    time while that trial waits. So it forgets those that have ended, and many report less often.
+
+    ``waiting`` holds the trials that Tune has yet to be given.
+    """
     from ray.tune import tune
     from ray.tune.execution.tune_controller import TuneController
 
@@ -110,6 +113,18 @@ def scale_tunes_loop() -> None:
                 self._live_trials -= ended
                 self._trials_to_cache -= ended
                 self._stopped_trials, self._failed_trials = set(), set()
+
+        def _maybe_reuse_cached_actor(self, trial: Any) -> bool:
+            """A freed actor would replace one that is still importing, so trials shorter than
+            that would never get more actors. It goes to a trial that has none, if there is one."""
+            wanted = len(waiting) or not all(map(self._has_actor, self._pending_trials))
+            if wanted and self._has_actor(trial) and trial not in self._resetting_trials:
+                return False
+            return super()._maybe_reuse_cached_actor(trial)
+
+        def _has_actor(self, trial: Any) -> bool:
+            actor = self._trial_to_actor.get(trial)
+            return actor is not None and self._actor_manager.is_actor_started(actor)
 
         def _schedule_trial_train(self, trial: Any) -> None:
             self._schedule_trial_task(
