@@ -21,7 +21,7 @@ _KEY = ["trajectory", "episode_return"]
 def baseline_results(stored: StoredSweep, beside: VariantResults) -> list[VariantResults]:
     """Each baseline on a variant's envs, best first. Its "trials" are that variant's seeds."""
     found = []
-    for name in stored.baselines.get(beside.variant.scoring_key, ()):
+    for name in stored.baselines_by_key.get(beside.variant.scoring_key, ()):
         variant = beside.variant.model_copy(update={"name": name, "target_return": None})
         final, test = (
             dict(list(baseline_episodes(stored, variant, column).groupby("seed")))

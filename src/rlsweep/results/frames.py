@@ -114,7 +114,7 @@ class StoredSweep:
         return {variant.name: variant for variant in self.sweep.variants}
 
     @cached_property
-    def baselines(self) -> dict[str, dict[str, str]]:
+    def baselines_by_key(self) -> dict[str, dict[str, str]]:
         """By scoring key, those of all the variants that have it."""
         found: dict[str, dict[str, str]] = {}
         for variant in self.sweep.variants:
