@@ -44,7 +44,12 @@ if __name__ == "__main__":
         Brief,
         param_space={"n": tune.grid_search(list(range(8)))},
         tune_config=tune.TuneConfig(reuse_actors=True),
-        run_config=tune.RunConfig(storage_path=sys.argv[1], callbacks=[witness], verbose=0),
+        run_config=tune.RunConfig(
+            storage_path=sys.argv[1],
+            callbacks=[witness],
+            verbose=0,
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+        ),
     ).fit()
     ray.shutdown()
     # One runs, and one waits for its CPU.

@@ -54,7 +54,11 @@ if __name__ == "__main__":
         Brief,
         param_space={"n": tune.grid_search(list(range(12)))},
         tune_config=tune.TuneConfig(reuse_actors=True),
-        run_config=tune.RunConfig(storage_path=FOLDER, verbose=0),
+        run_config=tune.RunConfig(
+            storage_path=FOLDER,
+            verbose=0,
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+        ),
     ).fit()
     ray.shutdown()
     # No actor was started in its place.

@@ -106,6 +106,10 @@ def scale_tunes_loop(waiting: Sized = ()) -> None:
     from rlsweep.training.attempt import step_seconds
 
     class Controller(TuneController):
+        _trials: list[Any]
+        _stopped_trials: set[Any]
+        _failed_trials: set[Any]
+
         def on_step_end(self) -> None:
             super().on_step_end()
             if ended := self._stopped_trials | self._failed_trials:
