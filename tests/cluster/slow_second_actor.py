@@ -63,4 +63,4 @@ if __name__ == "__main__":
     ray.shutdown()
     # No actor was started in its place.
     assert (FOLDER / "second").exists()
-    assert len(list(FOLDER.glob("actor *"))) == 2, os.listdir(FOLDER)
+    assert len(list(FOLDER.glob("actor *"))) == 2
