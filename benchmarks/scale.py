@@ -212,7 +212,7 @@ def flight(count, folder, stand_ins=False):
             after, ended = next_progress()
             for who, (cpu_s, mb) in run.usage().items():
                 share = (cpu_s - used[who][0]) / (ended - began)
-                show(f"the {who}", f"{share:.0%} of a core, {mb:.0f} MB")
+                show(f"the {who}", f"{share:.0%} of a core, {used[who][1]:.0f} to {mb:.0f} MB")
             threads = sum(process.num_threads() for process in cluster.processes("ray::Trial"))
             show("memory taken", f"{(free - psutil.virtual_memory().available) / 1e9:.1f} GB")
             show("threads of the trials' processes", threads)

@@ -50,7 +50,7 @@ class SleepingRun:
         pass
 
 
-@ray.remote(num_cpus=0, max_concurrency=130)
+@ray.remote(num_cpus=0, max_concurrency=260)
 class Host:
     def __init__(self):
         attempt.Attempt._start = lambda self: SleepingRun(self._job)
