@@ -131,6 +131,8 @@ def scale_tunes_loop(waiting: Sized = ()) -> None:
             return actor is not None and self._actor_manager.is_actor_started(actor)
 
         def _schedule_trial_train(self, trial: Any) -> None:
+            # Tune would keep every report of an actor, 36 kB each, until its trial ends.
+            self._actor_manager.clear_actor_task_futures(self._trial_to_actor[trial])
             self._schedule_trial_task(
                 trial,
                 "train_for",
