@@ -215,7 +215,8 @@ def flight(count, folder, stand_ins=False):
                 show(f"the {who}", f"{share:.0%} of a core, {used[who][1]:.0f} to {mb:.0f} MB")
             threads = sum(process.num_threads() for process in cluster.processes("ray::Trial"))
             show("memory taken", f"{(free - psutil.virtual_memory().available) / 1e9:.1f} GB")
-            show("threads of the trials' processes", threads)
+            if not stand_ins:
+                show("threads of the trials' processes", threads)
             steps = sum(after[key]["env_steps"] - before[key]["env_steps"] for key in after)
             show("a trial's time in its env", f"{steps * WAIT_S / count / (ended - began):.0%}")
         finally:
