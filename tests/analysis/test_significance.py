@@ -9,6 +9,7 @@ from rlsweep.analysis.ranking import verdicts_of
 from rlsweep.analysis.sequential import conclusion, level_of
 from rlsweep.analysis.significance import (
     beaten,
+    beats,
     more_seeds,
     permutation_p_values,
     welch_p_values,
@@ -122,3 +123,9 @@ def test_at_the_maximum_the_fastest_learner_wins():
 def test_seeds_that_all_fail_alike_are_at_no_maximum():
     found, trials = run_waves(np.full((2, 30), -200.0), solved_at=-110)
     assert (found.maximum, found.ending, trials) == (None, "close", 8)
+
+
+def test_the_last_group_left_is_not_beaten():
+    groups = [mean + np.arange(8.0) for mean in (0, 200, 100)]
+    assert beaten(groups).tolist() == [True, False, True]
+    assert not beats(groups[:1]).any()

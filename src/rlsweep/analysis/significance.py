@@ -27,7 +27,7 @@ _PAIRS_AT_ONCE = 2**18
 
 def beats(groups: Groups, level: float = ALPHA) -> np.ndarray:
     """Whether each group beats each other, corrected for all pairs: [better, worse]."""
-    return _p_values_if_split(groups, level) * math.comb(len(groups), 2) < level
+    return _corrected(_p_values_if_split(groups, level), len(groups)) < level
 
 
 def exceeds(a: Moments, b: Moments, tests: int = 1) -> bool:
@@ -52,10 +52,15 @@ def beaten(groups: Groups, level: float = ALPHA) -> np.ndarray:
     p, left = _p_values_if_split(groups, level), np.ones(len(groups), dtype=bool)
     while True:
         least = np.fmin.reduce(p, axis=0, where=left[:, None], initial=1.0)
-        out = left & (least * math.comb(int(left.sum()), 2) < level)
+        out = left & (_corrected(least, int(left.sum())) < level)
         if not out.any():
             return ~left
         left &= ~out
+
+
+def _corrected(p: np.ndarray, groups: int) -> np.ndarray:
+    """For all pairs of so many groups. One group has no pair, and must not beat itself."""
+    return p * max(1, math.comb(groups, 2))
 
 
 def _p_values_if_split(groups: Groups, level: float) -> np.ndarray:
