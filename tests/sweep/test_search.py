@@ -182,7 +182,7 @@ def searched(tmp_path_factory):
     shutil.copy(TOYS, folder)
     (folder / "note.txt").write_text("A file beside the experiment, which best.yaml must find too.")
     (folder / "noted.py").write_text(
-        "import pathlib, toys\ndef make(note):\n    pathlib.Path(note).read_text()\n"
+        "import pathlib, toys\ndef make(notes):\n    pathlib.Path(notes[1]).read_text()\n"
         "    return toys.Drift()\n"
     )
     space = {
@@ -194,12 +194,13 @@ def searched(tmp_path_factory):
     file = write_experiment(
         folder / "e.yaml",
         **{"env": "noted:make", "algorithm": "ppo", "steps": 900, "seeds": 2, "num_envs": 2},
-        env_config={"note": "note.txt"},
+        env_config={"notes": {1: "note.txt"}},
         params={"steps_per_round": 100, "num_epochs": 2},
         evaluation={"episodes": 1, "final_episodes": 4},
         # Nothing learns this env so soon.
         search={"candidates": 11, "space": space, "confirm": confirm, "wait_for_signal": False},
     )
+    file.write_text(file.read_text().replace('"1":', "1:"))  # JSON has no such key.
     return file, rlsweep.run(file, out=folder / "out", in_process=True)
 
 

@@ -1,7 +1,7 @@
 """A variant as an experiment file of its own, which trains the same trials again."""
 
 import io
-import json
+import pickle
 from functools import lru_cache
 from typing import Any
 
@@ -9,6 +9,7 @@ from pydantic_core import to_jsonable_python
 from ruamel.yaml import YAML
 
 from rlsweep.analysis.variants import VariantResults
+from rlsweep.json_losses import with_losses
 from rlsweep.redaction import MASK
 from rlsweep.spec.defaults import DEFAULTS
 from rlsweep.spec.settings import Settings
@@ -25,7 +26,8 @@ def variant_yaml(result: VariantResults) -> str:
     variant = result.variant
     chosen = DEFAULTS.get(variant.algorithm, {})
     seeds = [trial["seed"] for trial in result.trials]
-    written = variant.settings | {"engine": variant.engine} | ({"seeds": seeds} if seeds else {})
+    written = with_losses(variant.settings, variant.json_losses) | {"engine": variant.engine}
+    written |= {"seeds": seeds} if seeds else {}
     settings = _without(written, _PLAIN, chosen)
     if isinstance(evaluation := written.get("evaluation"), dict):
         usual = _PLAIN["evaluation"], chosen.get("evaluation", {})
@@ -46,15 +48,15 @@ def _without(given: dict[str, Any], plain: dict[str, Any], kept: dict[str, Any])
 def _block(key: str, value: Any) -> str:
     """Line by line, as YAML is slow to write and a sweep's variants share most lines."""
     if not (isinstance(value, dict) and value and key in Settings.model_fields):
-        return _line(json.dumps({key: value}))
-    lines = "".join(_line(json.dumps({name: inner})) for name, inner in value.items())
+        return _line(pickle.dumps({key: value}))
+    lines = "".join(_line(pickle.dumps({name: inner})) for name, inner in value.items())
     return f"{key}:\n" + "".join(f"  {line}\n" for line in lines.split("\n")[:-1])
 
 
 @lru_cache(maxsize=4096)
-def _line(pair: str) -> str:
+def _line(pair: bytes) -> str:
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
-    data = json.loads(pair)
+    data = pickle.loads(pair)
     # With None, a list or a mapping of plain values stays on one line.
     nested = any(isinstance(value, list | dict) for value in data.values())
     yaml.default_flow_style, yaml.width = None if nested else False, 1000

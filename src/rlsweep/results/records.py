@@ -52,6 +52,8 @@ class VariantRecord(Record):
     """The value of each dotted key that a grid or a search varies."""
     settings: dict[str, Any] = {}
     """The variant as an experiment file would state it, with every default filled in."""
+    json_losses: Any = None
+    """Of ``settings``; see ``rlsweep.json_losses``."""
     pip: list[str] = []
     """The experiment's packages for a cluster's nodes."""
     env: str
@@ -82,6 +84,8 @@ class VariantRecord(Record):
     """As the experiment says. Under auto, each trial's summary has what it found."""
     baselines: dict[str, str] = {}
     """The identity of each baseline, ``random`` among them, by its name."""
+    trained_baselines: list[str] = []
+    """The names of those that are saved policies."""
     test_key: str = ""
     """As ``scoring_key``, for the test env. Empty if there is none."""
     test_env_key: str = ""

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, Se
 
 from rlsweep import values
 from rlsweep.algorithms.base import Params
+from rlsweep.json_losses import losses_of
 from rlsweep.spec.agents import Roles, Sides
 from rlsweep.spec.curriculum import CurriculumSetting
 from rlsweep.spec.layers import lookup, merged
@@ -142,6 +143,8 @@ def _baselines(value: Any) -> dict[str, Any]:
 def _named(source: Any) -> Any:
     if isinstance(source, Mapping):
         return {key: _named(part) for key, part in source.items()}
+    if isinstance(source, list):
+        return list(map(str, source))
     if isinstance(source, str | bool | None):
         return source
     return getattr(source, "__name__", type(source).__name__)
@@ -289,8 +292,15 @@ class Settings(Model):
         return self.model_copy(update=options)
 
     def as_written(self) -> dict[str, Any]:
-        """Plain data that reads back as these settings."""
-        data = self.model_dump(mode="json")
+        """As JSON, which with ``json_losses`` reads back as these settings."""
+        return self._dumped("json")
+
+    @property
+    def json_losses(self) -> Any:
+        return losses_of(self._dumped("python"))
+
+    def _dumped(self, mode: str) -> dict[str, Any]:
+        data = self.model_dump(mode=mode)
         if not self.info_reductions:
             data["record_info"] = list(self.record_info)
         data["evaluation"] = data["evaluation"] or False

@@ -146,6 +146,7 @@ class Index:
             group=planned.group,
             swept=dict(planned.swept),
             settings=settings.as_written(),
+            json_losses=settings.json_losses,
             pip=list(plan.experiment.pip),
             env=labels[digest(planned.task)],
             env_key=key,
@@ -171,12 +172,15 @@ class Index:
 
     def _after_training(self, planned: PlannedVariant) -> dict[str, Any]:
         plan, settings = self._plan, planned.settings
-        baselines = {name: each.identity for name, each in plan.baselines_of(planned).items()}
+        found = plan.baselines_of(planned).items()
+        baselines = {
+            "baselines": {name: each.identity for name, each in found},
+            "trained_baselines": [name for name, each in found if each.is_trained],
+        }
         if settings.test is None:
-            return {"baselines": baselines}
+            return baselines
         env = plan.test_env(planned)
-        return {
-            "baselines": baselines,
+        return baselines | {
             "test_key": scoring_key(env.to_json(), settings.greedy),
             "test_env_key": self._add_env(settings.for_test(), env, plan.test_check(planned)),
             "test_episodes": settings.test_episodes,

@@ -29,10 +29,12 @@ from rlsweep.envs.loading.objects import label_of, restored, unpickled
 from rlsweep.envs.subprocess_env.building import call_with_context, is_rllib_style, load_entry_point
 from rlsweep.envs.watchdog import close_env
 from rlsweep.errors import InputError
+from rlsweep.json_losses import losses_of, with_losses
 from rlsweep.spelling import misspelling_of
 
 # An annotation that allows a function or a space, and nothing else but None.
 _OBJECT = re.compile(r"'?([\w.]+\.)?(Callable|Space)(\[.*\])?( \| None)?'?( = |$)")
+_ARGUMENTS = ("config", "wrappers", "attributes")
 
 
 class OtherId(NamedTuple):
@@ -84,7 +86,16 @@ class EnvFactory:
         del data["objects"]
         if not self.attributes:
             del data["attributes"]  # Trust in older folders rests on a digest of the rest.
+        if losses := losses_of({key: data[key] for key in _ARGUMENTS if key in data}):
+            data["json_losses"] = losses
         return data
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "EnvFactory":
+        data = {**stored, "imports": tuple(stored["imports"])}
+        arguments = {key: data[key] for key in _ARGUMENTS if key in data}
+        arguments = with_losses(arguments, data.pop("json_losses", None))
+        return cls(**data | arguments | {"wrappers": tuple(map(tuple, arguments["wrappers"]))})
 
     def pickles(self) -> bytes | None:
         """The rest, as JSON, so that reading it back runs nothing."""

@@ -262,4 +262,5 @@ def _spaces(recipe: Recipe) -> Any:
 def _task(recipe: Recipe) -> str:
     options = [recipe["blueprint"][key] for key in ("config", "wrappers", "max_episode_steps")]
     options[0] = {**options[0], **recipe["blueprint"].get("attributes", {})}
-    return json.dumps([recipe["facts"]["name"], options], sort_keys=True)
+    as_stored = json.loads(json.dumps(options), parse_constant=lambda _: None)
+    return json.dumps([recipe["facts"]["name"], as_stored], sort_keys=True)

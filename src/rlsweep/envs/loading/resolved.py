@@ -115,7 +115,7 @@ class ResolvedEnv:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any], sources: Mapping[str, bytes]) -> Self:
-        facts, factory = EnvFacts(**data["facts"]), EnvFactory(**data["blueprint"])
+        facts, factory = EnvFacts(**data["facts"]), EnvFactory.from_json(data["blueprint"])
         files = {name: content for name, content in sources.items() if name != _PICKLES}
         snapshot = Snapshot.from_json(data["snapshot"], files)
         # Only by the recipe's word, since one of Gymnasium's own envs is built with no trust.
@@ -128,13 +128,12 @@ class ResolvedEnv:
             if path not in sources:
                 cause = f"the stored copy of the env's file {path} is missing."
                 raise InputError(facts.name, cause, "Restore it, or run the experiment again.")
-        wrappers = tuple((name, arguments) for name, arguments in factory.wrappers)
         return cls(
             facts,
             ObservationCodec.from_json(data["observations"]),
             ActionCodec.from_json(data["actions"]),
             tuple(data["record_info"]),
-            replace(factory, imports=tuple(factory.imports), wrappers=wrappers),
+            factory,
             snapshot,
             data["time_limit"],
             data["patience"],

@@ -23,6 +23,7 @@ class Baseline(ABC):
     identity: str
     """Changes with whatever decides its actions, but not with its name or where its files lie."""
     kind: ClassVar[str]
+    is_trained: ClassVar[bool] = False
 
     @abstractmethod
     def playing(self, env: SeededEnv, timeout_s: float | None) -> AbstractContextManager[Player]:
@@ -51,7 +52,7 @@ class RandomBaseline(Baseline):
 class PolicyBaseline(Baseline):
     data: bytes = field(repr=False)
     """A policy file of ours."""
-    kind = "policy"
+    kind, is_trained = "policy", True
 
     def playing(self, env: SeededEnv, timeout_s: float | None) -> AbstractContextManager[Player]:
         # Whatever loaded it has required trust in any code that it holds.

@@ -44,7 +44,7 @@ class SB3Baseline(Baseline):
     data: bytes = field(repr=False)
     vec_normalize: bytes | None = field(repr=False)
     """Empty if the user has said that there are no statistics, and None if nothing was said."""
-    kind = "sb3"
+    kind, is_trained = "sb3", True
 
     def require_packages(self) -> None:
         is_contrib = "sb3_contrib" in json.dumps(_described(self.data).get("policy_class"))

@@ -10,6 +10,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from rlsweep.envs.loading.tracking import named_paths
+from rlsweep.json_losses import with_losses
 from rlsweep.planning.trials import PlannedVariant
 from rlsweep.results.migrations.outputs import is_unstamped_best
 from rlsweep.results.outputs import write_output
@@ -60,7 +61,7 @@ def write_best(
     yaml.representer.sort_base_mapping_type_on_output = False
     text.write(f"# The search's best settings. Their mean {objective} on these seeds, which chose ")
     text.write(f"them, is {scores[winner.name]:.6g}{against}.\n")
-    written = winner.settings.as_written()
+    written = with_losses(winner.settings.as_written(), winner.settings.json_losses)
     yaml.dump(as_file({key: value for key, value in written.items() if key not in plain}), text)
     place = write_output(folder, BEST_FILE, text.getvalue(), is_older)
     run.display.note(f"The best settings: {place}")
