@@ -1,4 +1,4 @@
-"""Tiny envs on which a good training return says little of the policy's score."""
+"""Tiny envs on which the training return says little of the policy."""
 
 import gymnasium as gym
 import numpy as np
@@ -38,3 +38,8 @@ class Cards(gym.Env):
 
     def step(self, action):
         return self.face.copy(), float(action == self.answer), True, False, {}
+
+
+class Unpaid(Corridor):
+    def step(self, action):
+        return np.ones(1, np.float32), 0.0, False, False, {}

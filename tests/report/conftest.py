@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from made_up_games import Game, write_game
+from pages import drawn
 from synthetic import MARKUP, Variant, grid, puzzle, search, worker_study, write_sweep
 
 from rlsweep.results.versions import open_sweeps
@@ -68,3 +69,27 @@ def browser():
 
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def open_page(browser):
+    """Opens a report's file. An error, a dialog, a dropped setting or a request fails the test."""
+    page, problems, own = browser.new_page(has_touch=True), [], ["data:"]
+    page.set_default_timeout(20_000)
+    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+    page.on("console", lambda message: "Dropping" in message.text and problems.append(message.text))
+    page.on("pageerror", problems.append)
+    page.on("dialog", problems.append)
+    page.on("request", lambda sent: sent.url.startswith(tuple(own)) or problems.append(sent.url))
+
+    def open_report(path, width=1100, motion="no-preference"):
+        own.append(Path(path).as_uri())
+        page.set_viewport_size({"width": width, "height": 900})
+        page.emulate_media(reduced_motion=motion)
+        page.goto(own[-1])
+        assert drawn(page).evaluate("document.documentElement.scrollWidth") == width
+        return page
+
+    yield open_report
+    page.close()
+    assert problems == []

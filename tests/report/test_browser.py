@@ -26,29 +26,13 @@ CUT_OFF = """(selector) => [...document.querySelectorAll(selector)]
 
 
 @pytest.fixture(scope="module")
-def address(sweeps):
-    return cache(lambda name: Path(write_report(sweeps[name])).as_uri())
+def report(sweeps):
+    return cache(lambda name: write_report(sweeps[name]))
 
 
 @pytest.fixture
-def visit(browser, address):
-    """Opens a sweep's report. An error, a dropped setting or a request fails the test."""
-    page, problems = browser.new_page(has_touch=True), []
-    page.set_default_timeout(20_000)
-    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-    page.on("console", lambda message: "Dropping" in message.text and problems.append(message.text))
-    page.on("pageerror", lambda error: problems.append(str(error)))
-
-    def open_report(name, width=1100):
-        url = address(name)
-        page.set_viewport_size({"width": width, "height": 900})
-        page.on("request", lambda request: request.url != url and problems.append(request.url))
-        page.goto(url)
-        return drawn(page)
-
-    yield open_report
-    page.close()
-    assert problems == []
+def visit(open_page, report):
+    return lambda name, width=1100: open_page(report(name), width)
 
 
 def place(page, share):

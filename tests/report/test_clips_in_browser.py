@@ -3,7 +3,7 @@
 from functools import cache
 
 import pytest
-from pages import WIDTHS, drawn
+from pages import WIDTHS
 from recordings import pixel, run
 
 from rlsweep.sweep import clips
@@ -20,30 +20,14 @@ def report(tmp_path_factory):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(clips, "EPISODE_S", 60.0)  # A busy machine must not thin them.
             run(folder := tmp_path_factory.mktemp(kind), env_config=CONFIGS[kind])
-        return (folder / "report.html").as_uri()
+        return folder / "report.html"
 
     return of
 
 
 @pytest.fixture
-def visit(browser, report):
-    """Any error, dialog or request of the page fails the test, and so does a page too wide."""
-    page, problems = browser.new_page(), []
-    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-    page.on("pageerror", problems.append)
-    page.on("dialog", problems.append)
-    page.on("request", lambda r: r.url.startswith(("file:", "data:")) or problems.append(r.url))
-
-    def open_report(kind, width, motion="reduce"):
-        page.set_viewport_size({"width": width, "height": 900})
-        page.emulate_media(reduced_motion=motion)
-        page.goto(report(kind))
-        assert drawn(page).evaluate("document.documentElement.scrollWidth") == width
-        return page
-
-    yield open_report
-    page.close()
-    assert problems == []
+def visit(open_page, report):
+    return lambda kind, width, motion="reduce": open_page(report(kind), width, motion)
 
 
 def steps_shown(player):

@@ -1,10 +1,12 @@
 """What a reader takes away from the page: its first sentence, saved figures and variants' YAML."""
 
+import math
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from pages import WIDTHS, drawn
 from synthetic import MARKUP
 
 import rlsweep
@@ -14,11 +16,12 @@ from rlsweep.planning.trials import trials_of
 from rlsweep.report.page import write_report
 from rlsweep.report.plot import FIGURES, plot
 from rlsweep.report.saving import file_name
+from rlsweep.results.store import Store
+from rlsweep.results.trust import trusted_env
 from rlsweep.results.versions import open_sweeps
 
 pytestmark = pytest.mark.slow
 
-WIDTHS = [1100, 390]
 DATA = Path(__file__).parents[1] / "data"
 SHOP = """\
 import gymnasium as gym, numpy as np
@@ -27,22 +30,23 @@ class Shop(gym.Env):
     observation_space = gym.spaces.Box(0, 1, (1,), np.float32)
     action_space = gym.spaces.Discrete(2)
 
-    def __init__(self, price, label, token):
-        self.price = price
+    def __init__(self, prices, limit, label, token):
+        self.prices, self.limit = prices, limit
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         return self.np_random.random(1, np.float32), {}
 
     def step(self, action):
-        return np.zeros(1, np.float32), self.price * float(action), True, False, {}
+        paid = min(self.limit, self.prices.get(int(action), 0.0))
+        return np.zeros(1, np.float32), paid, True, False, {}
 
 def buy(observation):
     return 1
 """
 EXPERIMENT = """\
 env: shop.py:Shop
-env_config: {price: 1.0e-5, label: "no: </pre> é, \\n[1]", token: swordfish}
+env_config: {prices: {1: 1.0e-5}, limit: .inf, label: "no: </pre> é, \\n[1]", token: swordfish}
 steps: 64
 seeds: [3]
 num_envs: 2
@@ -109,21 +113,13 @@ def test_file_names_are_safe_and_tell_figures_apart(sweeps):
 
 
 @pytest.fixture
-def visit(browser, sweeps):
-    page, problems = browser.new_page(), []
-    page.on("pageerror", lambda error: problems.append(str(error)))
-
-    def open_report(name, width=1100):
-        page.set_viewport_size({"width": width, "height": 900})
-        page.goto(Path(write_report(sweeps[name])).as_uri())
+def visit(open_page, sweeps):
+    def unfolded(name, width=1100):
+        page = open_page(write_report(sweeps[name]), width)
         page.evaluate("document.querySelectorAll('details').forEach((d) => (d.open = true))")
-        page.evaluate("new Promise((go) => requestAnimationFrame(() => requestAnimationFrame(go)))")
-        page.wait_for_selector("body[aria-busy=false]")
-        return page
+        return drawn(page)
 
-    yield open_report
-    page.close()
-    assert problems == []
+    return unfolded
 
 
 def saved(page, figure, kind="SVG"):
@@ -171,7 +167,7 @@ def test_saved_curves_have_a_key_and_a_name_for_each_view(visit):
     ]
 
 
-@pytest.mark.parametrize("width", WIDTHS)
+@WIDTHS
 def test_the_first_screen_says_which_setting_mattered(visit, width):
     first = visit("grid", width).locator("#answer > *").first
     assert first.inner_text().startswith("For final return, lr mattered (worse at 3e-05)")
@@ -214,6 +210,15 @@ def test_each_copied_variant_trains_the_same_trial(browser, tmp_path):
             first[first["variant"] == name][same].values.tolist()
         )
         assert "buy" in again.table()["variant"].tolist()
+
+
+def test_a_stored_env_gets_its_arguments_as_they_were_written(tmp_path):
+    (tmp_path / "shop.py").write_text(SHOP)
+    (tmp_path / "e.yaml").write_text(EXPERIMENT, encoding="utf-8")
+    rlsweep.run(tmp_path / "e.yaml", out=tmp_path / "out", in_process=True)
+    [key] = (sweep := (store := Store(tmp_path / "out")).sweep()).envs
+    config = trusted_env(store, sweep, key).factory.config
+    assert (config["prices"], config["limit"]) == ({1: 1e-5}, math.inf)
 
 
 @pytest.mark.parametrize("folder", ["format-1-engines", "format-1-search", "format-2", "format-3"])
