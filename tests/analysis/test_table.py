@@ -229,9 +229,10 @@ def test_a_search_leads_with_confirmed_variants_and_never_ranks_a_pruned_one(tmp
     assert stored.trials.set_index("trial").loc[top_trial(stored), "variant"] == "finalist-01"
 
 
-def test_top_trial_needs_a_policy(tmp_path):
+def test_the_top_trial_is_the_leaders_and_not_the_luckiest_seed(tmp_path):
     variants = [Variant("a", finals=NEAR), Variant("b", finals=HIGH)]
-    assert top_trial(write_sweep(tmp_path / "with", variants)) == trial_id("a", 1)
+    assert max(NEAR) > max(HIGH)
+    assert top_trial(write_sweep(tmp_path / "with", variants)) == trial_id("b", 1)
     with pytest.raises(InputError, match="no trial has saved a policy"):
         top_trial(write_sweep(tmp_path / "without", variants, records=False))
 

@@ -227,7 +227,7 @@ def _tied(a: np.ndarray, b: np.ndarray) -> bool:
 
 
 def top_trial(stored: StoredSweep) -> str:
-    """The id of the top trial that has a policy. It is the winner's, where there is one."""
+    """The id of the top trial, of the variant that leads the table, that has a policy."""
     place = stored.store.folder.location
     results = variant_results(stored)
     envs = list(dict.fromkeys(result.scope("final_return") for result in results))
@@ -244,9 +244,8 @@ def top_trial(stored: StoredSweep) -> str:
             "no trial has saved a policy yet.",
             "Run the experiment to its end; `rlsweep table --trials` shows each trial's status.",
         )
-    stored_tests = stored.auto_seeds.races if stored.auto_seeds else []
-    winner = next((test.left[0] for test in stored_tests if test.looks and test.left), None)
-    winner = (stored.search.winner if stored.search else None) or winner
+    leaders = (r.contenders[0].name for r in rankings(stored, results, None) if r.contenders)
+    winner = (stored.search.winner if stored.search else None) or next(leaders, None)
 
     one_reward = len({result.scope("auc") for result in results}) == 1
     return best_trial(stored, [t for t in trials if t["variant"] == winner] or trials, one_reward)
