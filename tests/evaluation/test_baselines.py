@@ -1,5 +1,7 @@
+import importlib
 import pickle
 import shutil
+import sys
 from contextlib import closing
 from functools import partial
 from textwrap import dedent
@@ -288,3 +290,35 @@ def test_identity_follows_code_modules_and_data_and_they_all_travel(rule, envs, 
     assert len(set(identities)) == 5
     shutil.rmtree(project)
     assert returns(first, envs("Shop")) == [4] * 3
+
+
+@pytest.mark.parametrize(
+    ("code", "counts"),
+    [
+        ('def rule(obs): return int(open("stats.csv").readline())', True),
+        ('NAME = "stats.csv"\ndef rule(obs): return int(next(open(NAME)))', True),
+        (
+            'def rule(obs):\n    np.savetxt("log.txt", [1])\n    return np.loadtxt("stats.csv")',
+            True,
+        ),
+        ('NAME = "stats.csv"\ndef rule(obs): return print(obs, file=open(NAME, "a")) or 0', False),
+    ],
+)
+def test_a_file_named_like_a_log_counts_unless_it_may_be_one(rule, tmp_path, code, counts):
+    identities = set()
+    for text in "12":
+        (tmp_path / "stats.csv").write_text(text)
+        identities.add(rule(code).identity)
+    assert len(identities) == 1 + counts
+
+
+def test_identity_follows_a_module_as_it_is_in_memory(envs, tmp_path, monkeypatch):
+    (tmp_path / "my_levels.py").write_text("LEVEL = 1\ndef order(obs): return LEVEL")
+    monkeypatch.syspath_prepend(tmp_path)
+    levels, found = importlib.import_module("my_levels"), {}
+    for level in (1, 2, 1):
+        monkeypatch.setitem(sys.modules, "my_levels", levels)
+        levels.LEVEL = level
+        baseline = load_baseline("mine", lambda obs: levels.order(obs), tmp_path, "")
+        found[baseline.identity] = returns(baseline, envs("Shop"))[0]
+    assert list(found.values()) == [4, 8]

@@ -177,6 +177,17 @@ def test_only_what_is_missing_is_played_and_nothing_is_stale():
     assert files("out/trials") == before
 
 
+def test_a_rules_own_files_are_scored_again_and_retrain_nothing():
+    Path("tabled.py").write_text('def call(seen):\n    return int(open(f"tables/{0}").read())')
+    Path("tables").mkdir()
+    before, scores = files("out/trials"), []
+    for action in "01":
+        Path("tables/0").write_text(action)
+        stored = ran(baselines={"table": {"rule": "tabled.py:call", "files": ["tables"]}})[0]
+        scores.append(means(stored, "validation")["table"])
+    assert scores[0] != scores[1] and files("out/trials") == before
+
+
 def test_a_baselines_metrics_follow_record_info():
     for how, expected in (("last", 1), ("sum", 4)):
         stored = ran(baselines=RULE, seeds=1, record_info={"one": how})[0]
@@ -210,7 +221,8 @@ def test_a_faulty_baseline_costs_only_its_own_row(names, in_process):
 
 
 def test_a_function_from_python_travels_in_a_submitted_job():
-    plan, _ = planned(baselines={"mine": lambda observation: 1})
+    tabled = {"rule": "rules.py:call", "files": ["tips.txt"]}
+    plan, _ = planned(baselines={"mine": lambda observation: 1, "tabled": tabled})
     sent = pickle.loads(job_files(plan, "out", RunOptions())[JOB_FILE])[0].for_folder(None)
     there, here = (each.baselines_of(each.variants[0])["mine"] for each in (sent, plan))
     assert there.identity == here.identity
@@ -266,6 +278,7 @@ def test_check_plays_each_baseline():
         ({"baselines": {"rule": "rules.py:cal"}}, "cal"),
         ({"baselines": ["rules.py:call"]}, "must give each baseline a name"),
         ({"baselines": {"random": "rules.py:call"}}, "another name"),
+        ({"baselines": {"ppo": "rules.py:call"}}, "a baseline and a variant are both called ppo"),
         ({"baselines": RULE, "evaluation": False}, "no episodes for a baseline"),
         ({"sweep": {"baselines.a": ["rules.py:call", "rules.py:raises"]}}, "share a row"),
         ({"test": {"env_config": {"size": 2}}}, r"\(1,\) in training, but .* \(2,\) in test"),

@@ -31,6 +31,8 @@ from rlsweep.errors import InputError
 
 MAX_CARRIED_BYTES = 64 * 2**20
 _FILE_NAME = re.compile(r"""["']([\w./ -]*\w\.[A-Za-z]\w*)["']""")
+_WRITES = re.compile(r"""["'][wa][bt+]?["']|write|to_csv|to_json|save|dump|FileHandler|filename=""")
+_READS = re.compile(r"read|load")
 
 
 @dataclass(frozen=True)
@@ -179,8 +181,15 @@ def _find(target: str, packed: PythonObject | None) -> Any:
 
 
 def _file_names(texts: Sequence[str]) -> list[str]:
-    found = {name for text in texts for name in _FILE_NAME.findall(text) if len(name) < 200}
-    return sorted(name for name in found if not is_named_like_a_log(Path(name)))
+    """A name like a log's is left out if the code writes files, and is not seen to read that."""
+    found = set()
+    for text in texts:
+        writes = _WRITES.search(text)
+        for line in text.splitlines():
+            may_log = writes and not _READS.search(line)
+            names = (name for name in _FILE_NAME.findall(line) if len(name) < 200)
+            found |= {n for n in names if not (may_log and is_named_like_a_log(Path(n)))}
+    return sorted(found)
 
 
 def _with_data(snapshot: Snapshot) -> Snapshot:

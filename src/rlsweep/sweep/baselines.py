@@ -55,6 +55,16 @@ def baselines_of(variant: Variant, loaded: Loaded) -> dict[str, Baseline]:
     return found | {RANDOM.name: RANDOM} if found else {}
 
 
+def require_own_names(variant: Variant) -> None:
+    names = variant.settings.baselines
+    if names and variant.name in (*names, RANDOM.name):
+        cause = (
+            f"a baseline and a variant are both called {variant.name}, and so would two rows be."
+        )
+        place = variant.place(f"baselines.{variant.name}", "baselines")
+        raise InputError(place, cause, f"Rename one, such as to my-{variant.name}.")
+
+
 def stand_ins(variants: Iterable[Variant]) -> dict[int, str]:
     """By its id, the text that finds a loaded baseline where its Python object cannot go."""
     sources = [source for variant in variants for _, _, source in _written(variant)]
@@ -92,4 +102,6 @@ def _written(variant: Variant) -> Iterator[tuple[str, str, Any]]:
 def _as_text(source: Any) -> Any:
     if isinstance(source, Mapping):
         return {key: _as_text(part) for key, part in source.items()}
+    if isinstance(source, list):
+        return list(map(str, source))
     return source if isinstance(source, str | bool | None) else f"<object {id(source)}>"

@@ -24,7 +24,7 @@ from rlsweep.results.records import SweepRecord, scoring_key
 from rlsweep.spec.defaults import DEFAULTS
 from rlsweep.spec.experiment import Experiment, Variant
 from rlsweep.spec.layers import merged
-from rlsweep.sweep.baselines import Loaded, baselines_of, load_baselines
+from rlsweep.sweep.baselines import Loaded, baselines_of, load_baselines, require_own_names
 from rlsweep.sweep.env_requests import (
     Calls,
     call_all,
@@ -96,6 +96,7 @@ class Plan:
         env, scorer = (self.envs[request_key(request)] for request in requests_of(variant))
         require_actions_of_roles(variant, env)
         require_one_role_for_demonstrations(variant, env)
+        require_own_names(variant)
         masked = env.observations.mask_size > 0
         if source := variant.settings.start_from:
             variant = self.starts[source].inherited(variant, env)

@@ -61,7 +61,7 @@ def pack(thing: Any, *, with_modules: bool = False) -> PythonObject:
     carried = [each for each in imported if not holds_credentials(Path(each.__file__ or ""))]
     pickled = pickle_by_value(thing, carried)
     files = [file_digest(Path(module.__file__ or "")) or "" for module in carried]
-    content = digest("".join([described.text, *files]).encode())[:12]
+    content = digest("".join([_with_attributes(described.text, carried), *files]).encode())[:12]
     modules = () if with_modules else tuple(sorted(Fingerprint(thing).modules))
     label = re.sub("[<>:]", "", label_of(thing))
     name, is_callable = import_name(thing), callable(thing)
@@ -167,6 +167,16 @@ class _Pickler(cloudpickle.Pickler):
         numbers = {code.co_firstlineno, *(number for *_, number in code.co_lines() if number)}
         self.lines.setdefault(name, {}).update({n: linecache.getline(file, n) for n in numbers})
         return code.replace(co_filename=name)
+
+
+def _with_attributes(text: str, modules: list[ModuleType]) -> str:
+    """Adds those that it names, as they are in memory, which may not be as their files have it."""
+    whole = text
+    for _ in modules:  # Each may lead to one more.
+        found = [item for module in modules for item in vars(module).items()]
+        used = [(name, value) for name, value in found if name[:2] != "__" and repr(name) in whole]
+        whole = text + Fingerprint(used, by_value=True).text
+    return whole
 
 
 def _with_imports(names: Iterable[str]) -> list[ModuleType]:

@@ -54,8 +54,14 @@ def load_baseline(
 
 def _load(name: str, source: Any, base_dir: Path, place: str, files: Sequence[str]) -> Baseline:
     if isinstance(source, Mapping):
+        if source.keys() == {"rule", "files"}:
+            own = source["files"] if isinstance(source["files"], list) else [source["files"]]
+            return _load(name, source["rule"], base_dir, place, [*files, *map(str, own)])
         if "model" not in source or source.keys() - {"model", "vec_normalize"}:
-            remedy = "For Stable-Baselines3 write {model: FILE.zip, vec_normalize: FILE.pkl}."
+            remedy = (
+                "Write {rule: rules.py:NAME, files: [FOLDER]}, or for Stable-Baselines3 "
+                "{model: FILE.zip, vec_normalize: FILE.pkl}."
+            )
             raise InputError(place, f"it has the keys {', '.join(map(str, source))}.", remedy)
         return _sb3(name, source["model"], source.get("vec_normalize"), base_dir, place)
     live = source.load() if isinstance(source, PythonObject) else source
