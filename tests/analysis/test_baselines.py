@@ -162,6 +162,15 @@ def test_a_baseline_tells_overfitting_from_a_harder_test(found, rule, test_gap, 
     assert [f.text.startswith(words) for f in problems] == [True] * bool(words)
 
 
+def test_a_trained_baseline_that_falls_too_does_not_clear_the_agent(found):
+    def trained(stored):
+        own = stored.sweep.variants[0].model_copy(update={"trained_baselines": ["rule"]})
+        return replace(stored, sweep=stored.sweep.model_copy(update={"variants": [own]}))
+
+    [problem] = found(ppo(rule=(150, 90), test_gap=60), change=trained).problems
+    assert problem.text.startswith('"ppo" is overfitting, or the test env is harder')
+
+
 @pytest.mark.parametrize(("level", "expected"), [(400, ["overfitting"]), (205, [])])
 def test_a_gap_from_training_to_validation_is_overfitting(found, level, expected):
     def held_out(stored):

@@ -64,7 +64,9 @@ def gaps_on_test(comparison: Comparison) -> Iterator[Finding]:
     played = [
         b for b in comparison.baselines if b.by_seed("best_return") and b.by_seed("test_return")
     ]
-    rule = next((baseline for baseline in played if baseline.name != RANDOM), None)
+    # A trained baseline may be overfitting as well.
+    no_rules = RANDOM, *leader.variant.trained_baselines
+    rule = next((baseline for baseline in played if baseline.name not in no_rules), None)
     random = next((baseline for baseline in played if baseline.name == RANDOM), None)
     floor = random.mean("best_return") if random else leader.random_return
     least = LEAST_LOSS * abs(chosen - (floor or 0))

@@ -69,7 +69,7 @@ def _variants(
     """Each version of each variant, oldest first, with its age and its trials."""
 
     def content(variant: VariantRecord) -> str:
-        later = "baselines", "test_key", "test_env_key", "test_episodes"
+        later = "baselines", "trained_baselines", "test_key", "test_env_key", "test_episodes"
         labels = dict.fromkeys(["env", "scoring_env", "identity", *later], True)
         return variant.model_dump_json(exclude={**labels, "settings": {"seeds", *AFTER_TRAINING}})
 
