@@ -76,6 +76,21 @@ def test_perfect_players_win_exactly_from_the_winning_seat():
     assert figures["returns"] == {"first": 1.0, "second": -1.0}
 
 
+@pytest.mark.parametrize("cost", [0.01, 0.04])
+def test_a_cost_for_each_move_changes_no_result(tmp_path, cost):
+    source = (Path(__file__).parents[2] / "envs" / "tic_tac_toe.py").read_text()
+    (file := tmp_path / "costly.py").write_text(
+        f"{source}\nclass Costly(TicTacToe):\n    def step(self, action):\n"
+        "        super().step(action)\n"
+        f"        self.rewards[OTHER[self.agent_selection]] -= {cost}\n"
+    )
+    plain, costly = (
+        column(played(game(f"{file}:{name}"), "random", "random", range(60)), "outcome")
+        for name in ("TicTacToe", "Costly")
+    )
+    assert costly == plain and set(plain) == {"win", "draw", "loss"}
+
+
 def test_both_seats_get_the_same_deal_so_that_the_cards_cancel():
     returns = column(played(game("Kuhn"), "always_bet", "always_bet", range(40)), "episode_return")
     assert set(returns[::2]) == {-2, 2}

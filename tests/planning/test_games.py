@@ -44,6 +44,14 @@ def test_it_can_be_swept_and_raising_steps_keeps_the_trials(plan):
     assert [v.identity for v in raised.variants] == [v.identity for v in first.variants]
 
 
+def test_other_sides_get_their_own_defaults_in_a_used_folder(plan):
+    together = plan(game("Nim"), sides="one").variants[0]
+    apart = plan(game("Nim"), sides="separate").variants[0]
+    assert apart.derived == apart.derived_today != together.derived
+    first, again = (plan(game("Nim"), sweep={"sides": ["one", "separate"]}) for _ in range(2))
+    assert [v.identity for v in again.variants] == [v.identity for v in first.variants]
+
+
 def test_agents_that_cooperate_get_no_self_play_and_it_is_no_part_of_their_id(plan):
     [variant] = plan(game("Quiz")).variants
     assert variant.settings.self_play is False

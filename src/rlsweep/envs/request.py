@@ -98,6 +98,8 @@ class EnvFacts:
     """Of a game: whether whoever moves can always tell all that the others have seen and done."""
     chance: bool = True
     """Of a game: whether the same moves can lead to different games."""
+    draw_margin: float = 0.0
+    """Of a game: how far apart the sides' returns can be in a draw, as if each move costs."""
     found: tuple[str, ...] = ()
     """Which of ``roles`` and ``sides`` were left to loading. A results folder keeps those."""
 

@@ -54,7 +54,8 @@ class Deriver:
         _require_goals(variant, env)
         is_stock = variant.settings.engine == "stock" or bool(variant.settings.rllib)
         goals = None if is_stock else env.goals
-        task, steps = digest(task_of(variant.settings, env.facts)), variant.settings.steps
+        sides = {"sides": env.facts.sides} if env.facts.competitive else {}
+        task, steps = digest(task_of(variant.settings, env.facts) | sides), variant.settings.steps
         random_steps = _random_steps(steps)
 
         def play() -> RandomPlay:

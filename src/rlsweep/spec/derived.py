@@ -15,7 +15,7 @@ class Derivation:
     """What was derived for one algorithm on one env. For ``auto``, that is the algorithm."""
 
     task: str
-    """A digest of the env's source and options."""
+    """A digest of the env's source and options, and of a game's sides."""
     algorithm: str
     group: str | None
     steps: int

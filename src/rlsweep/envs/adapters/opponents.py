@@ -111,7 +111,7 @@ class OpponentEnv:
         score = {"episode_return": own, "side": side_name(agents), "opponent": self._match.opponent}
         if rivals := [side for side in self._facts.sides if set(side).isdisjoint(agents)]:
             best = max(map(mean_return, rivals))
-            is_draw = isclose(own, best, abs_tol=1e-9)
+            is_draw = isclose(own, best, abs_tol=self._facts.draw_margin + 1e-9)
             score["outcome"] = "draw" if is_draw else "win" if own > best else "loss"
         return score
 

@@ -116,6 +116,7 @@ def find_sides(
     found = tuple(key for key in ("roles", "sides") if getattr(request, key) == "auto")
     facts = {"agents": agents, "turn_based": turn_based, "sides": sides, "found": found}
     if len(sides) > 1:
+        facts["draw_margin"] = games.draw_margin(sides)
         facts |= find_information(ProbedEnv(env, watch, roles), request.max_episode_steps)
     return facts, roles
 

@@ -36,6 +36,8 @@ class RandomGames:
     """For each episode ``[agents, moves]``: what came with each of an agent's own observations."""
     last_rewards: list[np.ndarray] = field(default_factory=list)
     """For each episode ``[agents]``."""
+    largest_earlier_reward: float = 0
+    """In size, of those that were not an agent's last."""
     steps: float = 0
     """An agent's, on average."""
     most_at_once: int = 0
@@ -56,9 +58,19 @@ class RandomGames:
             is_unpaid = self.steps and not any(each.any() for each in self.rewards)
             is_duel = turn_based and len(self.agents) == 2 and is_unpaid
             return tuple((agent,) for agent in self.agents) if is_duel else (self.agents,)
-        cancels = np.abs(returns.sum(axis=1)).max() <= 1e-6 * np.abs(returns).max()
-        competes = len(teams) > 1 and (cancels or self._opposition(teams) <= _SURE)
+        competes = len(teams) > 1 and (self._is_zero_sum() or self._opposition(teams) <= _SURE)
         return tuple(teams) if competes else (self.agents,)
+
+    def draw_margin(self, sides: Sequence[Group]) -> float:
+        """The gap that rewards along the way can make, if it is small beside that of a result."""
+        if not self.rewards or self._is_zero_sum():
+            return 0.0
+        last = self._of_teams(sides, np.array(self.last_rewards).T)
+        earlier = self._of_teams(sides, self._returns().T) - last
+        # The last reward may hold one more move's cost.
+        margin = np.ptp(earlier, axis=0).max() + self.largest_earlier_reward
+        stake = np.quantile(np.ptp(last, axis=0), 0.75)  # Half the games may be draws.
+        return float(margin) if margin < stake / 4 else 0.0
 
     def is_enough(self) -> bool:
         telling = int(_gains(self._returns()).any(axis=1).sum())
@@ -71,6 +83,10 @@ class RandomGames:
         both = int((np.count_nonzero(returns, axis=0) > 1).sum())
         opposition = self._opposition(teams)
         return opposition <= _SURE or (both >= _PAIRS_TO_GIVE_UP and opposition > _UNLIKELY)
+
+    def _is_zero_sum(self) -> bool:
+        returns = self._returns()
+        return bool(np.abs(returns.sum(axis=1)).max() <= 1e-6 * np.abs(returns).max())
 
     def _returns(self) -> np.ndarray:
         return np.array([each.sum(axis=1) for each in self.rewards])
@@ -181,4 +197,6 @@ def _play_one(env: ProbedEnv, games: RandomGames) -> None:
     for row, agent in zip(rewards, games.agents, strict=True):
         row[: len(paid[agent])] = paid[agent]
     games.rewards.append(rewards)
+    earlier = [abs(reward) for own in paid.values() for reward in own[:-1]]
+    games.largest_earlier_reward = max([games.largest_earlier_reward, *earlier])
     games.last_rewards.append(np.array([[0.0, *paid[agent]][-1] for agent in games.agents]))

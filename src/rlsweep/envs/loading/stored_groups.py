@@ -11,6 +11,8 @@ from typing import Any
 from rlsweep.envs.loading.resolved import ResolvedEnv
 from rlsweep.envs.request import EnvFacts
 
+_OF_A_GAME = ("perfect_information", "chance", "draw_margin")
+
 
 def with_stored_groups(env: ResolvedEnv, recipes: Sequence[Mapping[str, Any]]) -> ResolvedEnv:
     """``recipes`` are of this very env, latest first. What the user has set is never replaced."""
@@ -22,7 +24,7 @@ def with_stored_groups(env: ResolvedEnv, recipes: Sequence[Mapping[str, Any]]) -
         facts = replace(facts, sides=next(found, facts.sides))
     stored = [(then, recipe) for then, recipe in stored if then.sides == facts.sides]
     for then, _ in stored[:1]:
-        facts = replace(facts, perfect_information=then.perfect_information, chance=then.chance)
+        facts = replace(facts, **{key: getattr(then, key) for key in _OF_A_GAME})
     groups = next((recipe["roles"] for then, recipe in stored if "roles" in then.found), None)
     if groups and "roles" in facts.found:
         of_agent = {agent: role for role in roles for agent in role.agents}
