@@ -1,5 +1,7 @@
 """Envs with an attribute for a curriculum. Each step pays ``level``."""
 
+from types import SimpleNamespace
+
 import gymnasium as gym
 import numpy as np
 from pettingzoo import ParallelEnv
@@ -82,3 +84,10 @@ class Pair(ParallelEnv):
 
     def _each(self, value):
         return dict.fromkeys(self.possible_agents, value)
+
+
+class Shared(Paid):
+    settings = SimpleNamespace(level=5)
+
+    def pay(self):
+        return self.settings.level

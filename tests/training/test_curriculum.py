@@ -99,6 +99,7 @@ def test_the_stock_engine_refuses_a_curriculum(tmp_path):
     ("env", "written", "said"),
     [
         ("Paid", {"levle": [[0, 1], [9, 2]]}, "Did you mean level"),
+        ("Shared", {"settings": SCHEDULE}, "all copies of the env share settings.level"),
         ("Early", SCHEDULE, "level=1 has no effect"),
         ("Wide", SCHEDULE, "other spaces when it is built with level=1"),
         ("Widening", SCHEDULE, "changes the env's spaces"),

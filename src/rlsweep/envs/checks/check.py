@@ -88,7 +88,7 @@ def check_env(
     with global_random_state_kept(), cut_short():
         seed_global_random_state(0)
         report = _examine_any(resolved, request, timeout_s, alone)
-        on_lessons = check_lessons(resolved, request, timeout_s, report.obeys_seed)
+        on_lessons = check_lessons(resolved, request, timeout_s, report.obeys_seed, alone)
     check_s = time.perf_counter() - started
     return replace(report, warnings=[*report.warnings, *on_lessons], check_s=check_s)
 

@@ -30,9 +30,12 @@ class _Played(NamedTuple):
 
 
 def check_lessons(
-    resolved: ResolvedEnv, request: EnvRequest, timeout_s: float, obeys_seed: bool
+    resolved: ResolvedEnv, request: EnvRequest, timeout_s: float, obeys_seed: bool, alone: bool
 ) -> list[str]:
-    """Warnings. Raises InputError for a curriculum that cannot work."""
+    """Warnings. Raises InputError for a curriculum that cannot work.
+
+    An env that is ``alone`` has no other copy in its process.
+    """
     if len(request.lessons) < 2:
         return []
     place, final = request.place("curriculum"), request.lessons[-1]
@@ -53,6 +56,12 @@ def check_lessons(
                 f"the lesson {_shown(lesson)} changes the env's spaces, but one policy plays all."
             )
             raise InputError(place, cause, _SAME_SPACES)
+    if not alone and (names := _shared(resolved, request, timeout_s)):
+        cause = (
+            f"all copies of the env share {names[0]}, so evaluation would play easy lessons too."
+        )
+        remedy = "Give each copy its own in __init__, as in self.config = copy.deepcopy(CONFIG)."
+        raise InputError(place, cause, remedy)
     if request.needs_success:
         first = play(request.lessons[0], _STEPS, real.spaces)
         if set(first.successes) == {None}:
@@ -80,6 +89,17 @@ def check_lessons(
             remedy = "If only __init__ reads it, read it in reset instead."
             warnings.append(str(InputError(place, cause, remedy)))
     return warnings
+
+
+def _shared(resolved: ResolvedEnv, request: EnvRequest, timeout_s: float) -> list[str]:
+    """The attributes that change in one copy when they are set in another."""
+    with closing(_open(resolved, timeout_s)) as one, closing(_open(resolved, timeout_s)) as other:
+        one.call("reset", set_attributes, one.env, request.lessons[0])
+        changed, always = (
+            other.call("reset", set_attributes, other.env, request.lessons[-1]) for _ in range(2)
+        )
+    # One that does not read back as it was set seems to change every time.
+    return [name for name in changed if name not in always]
 
 
 def _built_with(
