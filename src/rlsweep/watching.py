@@ -3,12 +3,13 @@
 import html
 import os
 import threading
+import webbrowser
 from typing import Self
 
 from rlsweep.cluster.submitted import find_submitted
 from rlsweep.errors import InputError
 from rlsweep.keywords import public, whole
-from rlsweep.report.live import LivePage
+from rlsweep.report.live import JobNews, LivePage
 from rlsweep.report.server import PageServer, listen
 from rlsweep.results.store import Store
 
@@ -36,6 +37,12 @@ class Watch:
 
     def __exit__(self, *exception: object) -> None:
         self.stop()
+
+    def open(self) -> None:
+        """Show the page in the default browser."""
+        # Some browsers return only when they are closed.
+        url = self._server.url_for_one_visit()
+        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
     def stop(self) -> None:
         """Stop serving. The run goes on."""
@@ -70,16 +77,17 @@ def start(
     return Watch(listen({"": live.frame, "progress": live.progress, "report": live.report}, port))
 
 
-def _job_news(store: Store, jobs_url: str | None) -> str:
+def _job_news(store: Store, jobs_url: str | None) -> JobNews:
     """Only its cluster knows of a job that waits for nodes, or that died before it trained."""
     if find_submitted(store.folder) is None:
-        return ""
+        return JobNews()
     from rlsweep.submitting import job_of
 
     try:
         job = job_of(store.folder.location, jobs_url)
-        if (state := job.state) == "failed":
-            return f"Job {job.id}: failed. {job.failure or '`rlsweep logs` says why.'}"
-        return f"Job {job.id}: {state}."
+        text = f"Job {job.id}: {(state := job.state)}."
+        if state == "failed":
+            text += f" {job.failure or '`rlsweep logs` says why.'}"
+        return JobNews(text, state != "succeeded")
     except InputError as error:
-        return f"The state of its job is not known. {error}"
+        return JobNews(f"The state of its job is not known. {error}")

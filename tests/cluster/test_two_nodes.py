@@ -91,6 +91,9 @@ def test_a_trial_on_two_nodes_outlives_a_node_a_kill_and_a_stop(
         cluster.launch("status", shared),
         cluster.launch("fetch", shared, "--out", tmp_path / "copy"),
     )
+    with rlsweep.watch(shared) as watching, requests.Session() as session:
+        session.trust_env = False
+        assert "Trials: 1 running" in session.get(f"{watching.url}progress").text
     assert ": running.\nTrials: 1 running." in finished(status).stdout
     assert finished(fetch).returncode == 0
     assert saved_at(Store(tmp_path / "copy")) > 0

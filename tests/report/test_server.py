@@ -2,11 +2,13 @@
 
 import http.client
 import json
+import queue
 import shutil
 import signal
 import socket
 import subprocess
 import threading
+import webbrowser
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -187,7 +189,24 @@ def test_a_job_that_has_not_begun_is_asked_after_only_if_trusted(tmp_path, clock
             job["status"] = state.upper()
             clock.wall += 60
             assert f"Job {sent.job}: {state}." in ask(watching.url, "progress")[1]
+        write_sweep(tmp_path, [Variant("from an earlier job", **FEW)])
+        for state, is_over in ("PENDING", False), ("FAILED", False), ("SUCCEEDED", True):
+            job["status"] = state
+            clock.wall += 60
+            said = ask(watching.url, "progress")[1]
+            assert ("The run has finished" in said, "Job " not in said) == (is_over, is_over)
         dashboard.shutdown()
+
+
+def test_the_browser_is_started_with_an_address_that_works_once(tmp_path, monkeypatch):
+    opened = queue.SimpleQueue()
+    monkeypatch.setattr(webbrowser, "open", opened.put)
+    with rlsweep.watch(tmp_path) as watching:
+        watching.open()
+        url, path = opened.get(timeout=30), urlsplit(watching.url).path
+        status, _, headers = ask(url)
+        assert path not in url and (status, headers["Location"]) == (303, path)
+        assert ask(url)[0] == 404
 
 
 def test_a_taken_port_and_a_file_are_explained(tmp_path, monkeypatch):

@@ -2,9 +2,7 @@
 
 import os
 import sys
-import threading
 import time
-import webbrowser
 from contextlib import suppress
 from typing import Annotated
 
@@ -43,8 +41,7 @@ def watch(
             used = urlsplit(watching.url).port
             say(f"To open it on your own machine, log in with `ssh -L {used}:127.0.0.1:{used}`.")
         elif _has_display() and not no_browser:
-            # Some browsers return only when they are closed.
-            threading.Thread(target=webbrowser.open, args=[watching.url], daemon=True).start()
+            watching.open()
         say("Open this address in a browser. Ctrl-C stops watching, and leaves the run alone.")
         print(watching.url, flush=True)
         while True:

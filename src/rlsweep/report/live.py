@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from rlsweep.analysis.masking import without_secrets
 from rlsweep.analysis.wording import duration, listing, number
@@ -21,6 +21,14 @@ REST = 20
 """After a second of CPU time a part rests for so many, which leaves the cores to the run."""
 JOB_REST_S = 10.0
 _STATES = ("running", "failed", "stopped", "pending", "finished", "pruned")
+
+
+class JobNews(NamedTuple):
+    """What became of the folder's cluster job."""
+
+    text: str = ""
+    has_more_to_do: bool = False
+    """Whether it waits, runs, or ended before it was through."""
 
 
 class Paced(Generic[T]):
@@ -49,8 +57,7 @@ class Paced(Generic[T]):
 
 
 class LivePage:
-    def __init__(self, store: Store, rank_by: str | None, job_news: Callable[[], str]) -> None:
-        """``job_news`` says what became of the folder's cluster job, if it has one."""
+    def __init__(self, store: Store, rank_by: str | None, job_news: Callable[[], JobNews]) -> None:
         self._store, self._job_news = store, Paced(job_news, JOB_REST_S)
         self._progress = self._following(progress_of)
         self._report = self._following(lambda stored: page.render(stored, rank_by, vega=False))
@@ -74,7 +81,7 @@ class LivePage:
         progress = self._progress()
         trials = sorted(progress.trials if progress else [], key=lambda t: _STATES.index(t.state))
         counts = Counter(trial.state for trial in trials)
-        running, unfinished = bool(progress and progress.running), counts["stopped"]
+        job = JobNews() if progress and progress.running else self._job_news()
         return self._template.render(
             progress=progress,
             folder=self._store.folder.location,
@@ -82,7 +89,7 @@ class LivePage:
             counts=counts,
             tally=listing([f"{n:,} {state}" for state, n in counts.items()], len(_STATES)),
             share=_share_done(progress) if progress else 0,
-            job="" if running or (trials and not unfinished) else self._job_news(),
+            job=job,
             number=number,
             duration=lambda seconds: duration(math.ceil(seconds)),
         )

@@ -5,6 +5,7 @@ import secrets
 import sys
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
@@ -37,6 +38,12 @@ class PageServer(ThreadingTCPServer):
         super().__init__((ADDRESS, port), _Handler)
         self.pages, self.token = pages, secrets.token_urlsafe(16)
         self.url = f"http://{ADDRESS}:{self.server_address[1]}/{self.token}/"
+        self.tickets: set[str] = set()
+
+    def url_for_one_visit(self) -> str:
+        """It leads to ``url`` once. Any user can read the command line that starts a browser."""
+        self.tickets.add(ticket := secrets.token_urlsafe(16))
+        return self.url.replace(self.token, ticket)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         """A browser may leave before its answer is ready."""
@@ -71,6 +78,9 @@ class _Handler(BaseHTTPRequestHandler):
         if self.headers.get("Host", "").rsplit(":", 1)[0].lower() not in _HOSTS:
             return self._send(HTTPStatus.FORBIDDEN, f"Ask for this as {' or '.join(_HOSTS)}.")
         token, slash, name = self.path.removeprefix("/").partition("/")
+        with suppress(KeyError):
+            self.server.tickets.remove(token)
+            return self._send(HTTPStatus.SEE_OTHER, "", Location=f"/{self.server.token}/")
         is_reader = secrets.compare_digest(token.encode(), self.server.token.encode())
         if not (is_reader and slash and name in self.server.pages):
             text = "Open the whole address that `rlsweep watch` printed. It is new each time."
@@ -84,14 +94,14 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(HTTPStatus.INTERNAL_SERVER_ERROR, text)
         self._send(HTTPStatus.OK, page)
 
-    def _send(self, status: HTTPStatus, text: str) -> None:
+    def _send(self, status: HTTPStatus, text: str, **headers: str) -> None:
         body, kind = text.encode(errors="replace"), "html" if status == HTTPStatus.OK else "plain"
         tag = f'"{hashlib.sha256(body).hexdigest()[:16]}"'
         if status == HTTPStatus.OK and self.headers.get("If-None-Match") == tag:
             status, body = HTTPStatus.NOT_MODIFIED, b""
         self.send_response(status)
         own = {"Content-Type": f"text/{kind}; charset=utf-8", "ETag": tag}
-        for name, value in (_HEADERS | own).items():
+        for name, value in (_HEADERS | own | headers).items():
             self.send_header(name, value)
         if body:
             self.send_header("Content-Length", str(len(body)))

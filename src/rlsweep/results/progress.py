@@ -71,7 +71,6 @@ class TrialState:
     recent_return: float | None
     """The mean of its last 20 episodes while it runs, and after that its ``train_return``."""
     seconds_left: float | None
-    error: str | None
 
 
 @dataclass(frozen=True)
@@ -104,7 +103,6 @@ def progress_of(stored: StoredSweep) -> SweepProgress:
                 steps=steps,
                 recent_return=now.recent_return,
                 seconds_left=now.seconds_left,
-                error=manifest.error,
             )
         )
     return SweepProgress(running, record.stage, record.seconds_left, trials)
