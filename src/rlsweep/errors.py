@@ -12,12 +12,16 @@ MOST_SHOWN = 20
 class RlsweepError(Exception):
     """A fault that is explained in full by its message, so no traceback of ours is shown."""
 
+    exit_status = 1
+
     def __str__(self) -> str:
         return masked_text(super().__str__())
 
 
 class InputError(RlsweepError):
-    """Bad input. Nothing was trained, and the command exits with status 2."""
+    """Bad input. Nothing was trained."""
+
+    exit_status = 2
 
     def __init__(self, place: str, cause: str, remedy: str = "") -> None:
         super().__init__(place, cause, remedy)

@@ -118,7 +118,10 @@ def execute(
     if options.env_homes is None:  # For a cluster's job, `submit` has said it.
         folder = shlex.quote(short_path(store.folder.location))
         display.note(f"To follow it in a browser: rlsweep watch {folder}")
-    with _shipped(plan, options) as options, tracking(plan, store.folder.location, display):
+    # Offline, a tracker writes to its current folder, and a job's own is deleted later.
+    lasting = None if options.env_homes is None else store.folder.path
+    trackers = tracking(plan, store.folder.location, display, cwd=lasting)
+    with _shipped(plan, options) as options, trackers:
         outcome = run_sweep(plan, store, options, display, meanwhile=_warm_report)
         if not outcome.signalled:
             sending = "\n" * len({name for v in plan.variants for name in v.settings.track})

@@ -233,11 +233,12 @@ def _packed(
     from rlsweep.cluster.package import Package
     from rlsweep.sweep.index import commit_of
     from rlsweep.sweep.options import RunOptions, job_files
+    from rlsweep.sweep.processes import JOB_GRACE_S
 
     with tempfile.TemporaryDirectory() as scratch:
         package = Package.gather(plan.envs.values(), plan.experiment.pip, Path(scratch))
         commit, homes = commit_of(plan.experiment.base_dir), package.env_homes
-        options = RunOptions(None, *limits, commit=commit, env_homes=homes)
+        options = RunOptions(None, *limits, commit=commit, env_homes=homes, grace_s=JOB_GRACE_S)
         yield package, job_files(plan, store.folder.location, options)
 
 

@@ -14,6 +14,8 @@ from rlsweep.cluster.slurm_job import JobRecord, SlurmJob
 from rlsweep.planning import machine
 from rlsweep.results.folder import Folder
 
+WIDE = {"seeds": 1, "workers": 1, "resources.cpus_per_worker": 4}
+
 
 def options(experiment, **keywords):
     script = rlsweep.slurm_script(experiment, out=experiment.with_name("out"), **keywords)
@@ -28,6 +30,7 @@ def options(experiment, **keywords):
         ({"overrides": {"seeds": 3}}, {"nodes": "1", "cpus-per-task": "6"}),
         ({"overrides": {"seeds": 30}}, {"cpus-per-task": "16"}),
         ({"overrides": {"seeds": 30}, "max_concurrent": 2, "nodes": 2}, {"cpus-per-task": "3"}),
+        ({"overrides": WIDE, "nodes": 2}, {"cpus-per-task": "4"}),
         ({"overrides": {"resources.gpus": 0.5}}, {"gres": "gpu:1"}),
         (
             {"memory_per_node": "64G", "sbatch": {"mail_type": "END", "exclusive": True}},
@@ -55,7 +58,8 @@ def test_the_memory_holds_the_trials_that_run_at_once(experiment):
         ({"nodes": 0}, "nodes: this cannot be 0"),
         ({"memory_per_node": 64}, "memory_per_node: this must be a size"),
         ({"memory_per_node": "1G"}, "memory_per_node: a trial of ppo and Ray need"),
-        ({"nodes": 2, "cpus_per_node": 1}, "needs 3 CPUs, and the job would have 2"),
+        ({"nodes": 2, "cpus_per_node": 1}, "needs 3 CPUs .* has 2"),
+        ({"nodes": 4, "cpus_per_node": 2, "overrides": WIDE}, "cannot be split that way"),
         ({"sbatch": {"mem": "4G"}}, "Give `memory_per_node` instead"),
         ({"sbatch": {"out": "a.log"}}, "output would undo"),
         ({"sbatch": {"comment": "a\nreboot"}}, "is not NAME=VALUE"),

@@ -16,7 +16,7 @@ def job_queue(folder, cpus, max_concurrent=None):
     sent, admission = [], ClusterAdmission("head:6379", fixed)
     admission.see([{"CPU": cpus}])
     channel = SimpleNamespace(inbox=queue.SimpleQueue(), send=sent.append)
-    launch = Launch(str(folder), "", "", "head:6379", 1, max_concurrent)
+    launch = Launch(str(folder), "", "", "head:6379", 1, max_concurrent, 4)
     return JobQueue(channel, launch, admission), channel, sent
 
 

@@ -78,7 +78,7 @@ def command_lines(job):
 
 def test_a_sweep_outlives_the_time_limit_preemption_and_a_stop(slurm, experiment, tmp_path):
     brake, out = tmp_path / "brake", tmp_path / 'it\'s $HOME "é"'
-    # A trial saves between rounds, and the brake makes a long one outlast the time for that.
+    # A trial saves between rounds, and the brake makes those slow.
     plain = {"workers": 0, "params.steps_per_round": 16, "params.minibatch_size": 16}
     sets = plain | {"env_config.brake": str(brake)}
     flags = [f"--set={key}={value}" for key, value in sets.items()]
@@ -114,8 +114,14 @@ def test_a_sweep_outlives_the_time_limit_preemption_and_a_stop(slurm, experiment
     until(lambda: job.logs().count("1 continued") == 2, "a start after preemption")
     saves_again(job)
 
-    assert command("stop", out).returncode == 0
-    assert manifest(job).status == "interrupted"
+    # A round now takes 8 s, which a run at a terminal would not wait for.
+    (hard := tmp_path / "brake-hard").touch()
+    saves_again(job)
+    before = saved_at(job)
+    job.stop()
+    hard.unlink()
+    assert manifest(job).status == "interrupted" and saved_at(job) > before
+    assert "took over" not in job.logs() and command("stop", out).returncode == 0
     assert (job.state, shown(slurm, job, "Restarts")) == ("stopped", "2")
 
     # The learner and its worker need a CPU each, and so both nodes.

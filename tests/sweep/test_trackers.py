@@ -5,7 +5,10 @@ from unittest import mock
 import pytest
 from markets import BASE, first_trial, planned, trained
 
+from rlsweep import running
 from rlsweep.errors import InputError, RlsweepError
+from rlsweep.results.store import Store
+from rlsweep.sweep.options import RunOptions
 from rlsweep.sweep.progress import Display
 from rlsweep.sweep.tracking.follow import Follower
 from rlsweep.sweep.tracking.launch import tracking
@@ -44,14 +47,20 @@ def test_mlflow_gets_each_point_once_and_a_failure_spoils_no_trial(tmp_path, mon
     )
 
 
-def test_wandb_gets_curves_and_settings_offline(tmp_path, monkeypatch, capsys):
+def test_offline_wandb_gets_curves_and_settings_and_a_job_keeps_them_with_its_results(
+    tmp_path, monkeypatch, capsys
+):
     monkeypatch.setenv("WANDB_MODE", "offline")
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
-    for name in ("DIR", "CACHE_DIR", "CONFIG_DIR", "DATA_DIR"):
+    for name in ("CACHE_DIR", "CONFIG_DIR", "DATA_DIR"):
         monkeypatch.setenv(f"WANDB_{name}", str(tmp_path))
-    send(tmp_path / "out", "wandb")
+    monkeypatch.delenv("WANDB_DIR", raising=False)
+    monkeypatch.chdir(tmp_path)
+    (out := tmp_path / "out").mkdir()
+    as_a_job = RunOptions(in_process=True, env_homes={})
+    running.execute(planned(out, track="wandb"), Store(out), as_a_job, Display())
     assert "Warning" not in capsys.readouterr().err
-    [run] = (tmp_path / "wandb").glob("offline-run-*/*.wandb")
+    [run] = (out / "wandb").glob("offline-run-*/*.wandb")
     assert all(text in run.read_bytes() for text in (b"return/evaluation", b"params.hiddens"))
 
 

@@ -30,7 +30,7 @@ def main(marker: str) -> int:
         return run_and_show(plan, store, options, Display(), to=None)
     except RlsweepError as error:
         say(str(error))
-        return 2 if isinstance(error, InputError) else 1
+        return error.exit_status
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from rlsweep.cli import (
 )
 from rlsweep.cli.streams import harden_streams, restart_if_needed
 from rlsweep.envs.watchdog import guard_exit
-from rlsweep.errors import InputError, RlsweepError
+from rlsweep.errors import RlsweepError
 from rlsweep.importing import own_process
 from rlsweep.text.formats import say
 
@@ -75,7 +75,7 @@ def main() -> None:
         app(prog_name="rlsweep")
     except RlsweepError as error:
         say(str(error))
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        sys.exit(error.exit_status)
     except Exception as error:
         with tempfile.NamedTemporaryFile(prefix="rlsweep-", suffix=".log", delete=False) as log:
             log.write(traceback.format_exc().encode(errors="backslashreplace"))

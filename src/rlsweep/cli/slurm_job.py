@@ -84,7 +84,7 @@ def main() -> int:
         status = outcome.exit_status
     except RlsweepError as error:
         say(str(error))
-        status = 2 if isinstance(error, InputError) else 1
+        status = error.exit_status
     record(status)
     return status
 
@@ -120,8 +120,8 @@ def _require_progress(before: dict[str, int], after: dict[str, int]) -> None:
     if not any(amount > before.get(key, 0) for key, amount in after.items()):
         raise RlsweepError(
             "The job got no further in this allocation, so it is not queued again.\n"
-            "  Submit it with a longer time, such as --sbatch time=4:00:00. The last 3 minutes of "
-            "each allocation are kept for saving."
+            "  Submit it with a longer time, such as --sbatch time=4:00:00. Training stops up to 3 "
+            "minutes before the end of each allocation."
         )
 
 
@@ -145,7 +145,7 @@ def _requeue() -> None:
     from rlsweep.cluster import slurm
     from rlsweep.text.formats import say
 
-    say("The trials have saved. The job goes back into the queue, and then goes on.")
+    say("The job goes back into the queue, and then goes on from the last checkpoints.")
     try:
         slurm.run("scontrol", "requeue", os.environ["SLURM_JOB_ID"])
     except InputError as error:

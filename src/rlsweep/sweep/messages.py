@@ -26,6 +26,7 @@ class Launch:
     address: str | None
     cores: int
     max_concurrent: int | None
+    grace_s: float
     custom_resources: Mapping[str, float] = field(default_factory=dict)
     runtime_env: Mapping[str, Any] = field(default_factory=dict)
     env_homes: Mapping[str, str] = field(default_factory=dict)

@@ -20,6 +20,7 @@ from rlsweep.sweep.env_requests import env_key
 from rlsweep.sweep.fit import gpu_notes, memory_notes, require_fit
 from rlsweep.sweep.messages import Launch
 from rlsweep.sweep.plan import Plan
+from rlsweep.sweep.processes import GRACE_S
 
 JOB_FILE = "job.pkl"
 
@@ -38,6 +39,8 @@ class RunOptions:
     """Where the nodes find each folder of env files, once those have been packed."""
     in_process: bool = False
     """Train one trial after another in this process, and start no Ray."""
+    grace_s: float = GRACE_S
+    """How long trials have to save after a stop."""
 
     @property
     def cores(self) -> int | None:
@@ -50,8 +53,8 @@ def launch_for(plan: Plan, options: RunOptions, location: str, scratch: Path, le
     if options.address is None:
         limit = limit or fair_concurrency(plan.variants, cores)
         custom = custom_resources(plan)
-    shipped = options.runtime_env, options.env_homes or {}
-    return Launch(location, str(scratch), lease, options.address, cores, limit, custom, *shipped)
+    rest = options.grace_s, custom, options.runtime_env, options.env_homes or {}
+    return Launch(location, str(scratch), lease, options.address, cores, limit, *rest)
 
 
 def custom_resources(plan: Plan) -> dict[str, float]:

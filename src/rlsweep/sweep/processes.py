@@ -11,6 +11,8 @@ from rlsweep.envs.children import end_with_this_process
 
 GRACE_S = 4.0
 """How long trials have to save after a stop, so that all is over within five seconds."""
+JOB_GRACE_S = 60.0
+"""For a submitted job. It leaves time to end Ray before Slurm or Ray kills the job."""
 _PR_SET_CHILD_SUBREAPER = 36
 
 

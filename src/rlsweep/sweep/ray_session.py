@@ -17,7 +17,7 @@ from rlsweep.results.folder import Folder
 from rlsweep.results.store import Store
 from rlsweep.sweep.driver.launch import driver_environment
 from rlsweep.sweep.messages import PRINTED, Aborted, Ended, Launch, Note, Progress, Stop, Work
-from rlsweep.sweep.processes import GRACE_S, Descendants
+from rlsweep.sweep.processes import Descendants
 from rlsweep.sweep.progress import Display
 from rlsweep.sweep.session import Session
 from rlsweep.training.job import Job
@@ -130,7 +130,7 @@ class RaySession(Session):
         return message
 
     def _shut_down(self, driver: "subprocess.Popen[bytes]") -> None:
-        deadline = time.monotonic() + GRACE_S
+        deadline = time.monotonic() + (grace_s := self._launch.grace_s)
         try:
             self._send(Stop())
             while self._connection and self.signals < 2 and time.monotonic() < deadline:
@@ -144,7 +144,7 @@ class RaySession(Session):
                 self._connection.close()
         if self.display.running and time.monotonic() >= deadline:
             self.display.note(
-                f"Trials that took over {GRACE_S:g} s to stop keep their last checkpoint."
+                f"Trials that took over {grace_s:g} s to stop keep their last checkpoint."
             )
         for note in self._log.close():
             self.display.note(note)

@@ -17,7 +17,7 @@ class Pole(gym.Wrapper):
 
     def step(self, action):
         if os.access(self._brake, os.F_OK):
-            time.sleep(0.02)
+            time.sleep(0.5 if os.access(f"{self._brake}-hard", os.F_OK) else 0.02)
         observation, reward, terminated, truncated, info = self.env.step(action)
         # On a node, Ray unpacks the upload into the working directory.
         files = rlsweep.__file__, __file__

@@ -20,7 +20,7 @@ from rlsweep.results.sharing import marked
 from rlsweep.sweep.driver.admission import LocalAdmission
 from rlsweep.sweep.driver.launch import connect
 from rlsweep.sweep.messages import PRINTED, Aborted, Channel, Launch, Work
-from rlsweep.sweep.processes import GRACE_S, Descendants, adopt_orphans
+from rlsweep.sweep.processes import Descendants, adopt_orphans
 
 # Ray looks for its workers' output ten times a second.
 _LOG_DELAY_S = 0.2
@@ -51,7 +51,7 @@ def main(address: str) -> None:
 
     def end_when_overdue() -> None:
         channel.stopped.wait()
-        time.sleep(GRACE_S)
+        time.sleep(launch.grace_s)
         end()
 
     def on_loss(error: RlsweepError) -> None:

@@ -37,15 +37,17 @@ def require_trackers(plan: Plan) -> None:
 
 
 @contextmanager
-def tracking(plan: Plan, location: str, display: Display) -> Iterator[None]:
+def tracking(
+    plan: Plan, location: str, display: Display, cwd: Path | None = None
+) -> Iterator[None]:
     with ExitStack() as stack:
         for name in sorted({name for planned in plan.variants for name in planned.settings.track}):
-            stack.enter_context(_follower(name, location, display))
+            stack.enter_context(_follower(name, location, display, cwd))
         yield
 
 
 @contextmanager
-def _follower(name: str, location: str, display: Display) -> Iterator[None]:
+def _follower(name: str, location: str, display: Display, cwd: Path | None) -> Iterator[None]:
     command = [sys.executable, "-P", "-m", "rlsweep.sweep.tracking.follow", name, location]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         with (log := Path(scratch, "log")).open("wb") as file:
@@ -54,6 +56,7 @@ def _follower(name: str, location: str, display: Display) -> Iterator[None]:
                 stdin=subprocess.PIPE,
                 stdout=file,
                 stderr=file,
+                cwd=cwd,
                 env=os.environ | _NO_TELEMETRY,
                 start_new_session=True,
             )
