@@ -57,6 +57,7 @@ SWEEPS = {
         },
     },
 }
+SWEEPS["long-ppo"] = SWEEPS["short-ppo"] | {"steps": "250k"}
 SWEEPS["long-search"] = SWEEPS["search"] | {"steps": "180k"}
 
 

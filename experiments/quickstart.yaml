@@ -2,7 +2,7 @@
 env: ../envs/crossing.py:Crossing
 env_config: {sensors: true, wait_ms: 0.1} # the wait stands for a simulator, which workers speed up
 steps: 5k
-seeds: 4
+seeds: 5
 workers: 2
 baselines: {rule: ../envs/crossing_rules.py:when_clear}
 same_reward: true # sensors change only what the agent sees, so all rows compare

@@ -2,7 +2,9 @@
 
 import re
 import runpy
+import signal
 import sys
+from functools import partial
 from pathlib import Path
 
 import imageio.v2 as imageio
@@ -76,7 +78,9 @@ def test_ctrl_c_in_a_terminal_stops_it_calmly(board):
     import pexpect
 
     arguments = [*RLSWEEP[1:], "play", board.path, "--agent=O"]
-    terminal = pexpect.spawn(RLSWEEP[0], arguments, encoding="utf-8", timeout=120)
+    # Tests that run in a shell's background would hand down an ignored SIGINT.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    terminal = pexpect.spawn(RLSWEEP[0], arguments, encoding="utf-8", timeout=120, preexec_fn=heed)
     terminal.expect(r"(?s)X plays \d.*Your move")
     terminal.sendintr()
     assert "Traceback" not in terminal.read() and terminal.wait() == 0
