@@ -67,7 +67,7 @@ class Knockout:
     ("shown", "last_rows", "outcome"), [("a", "a", "loss"), ("ab", "b", "loss"), ("c", "c", "win")]
 )
 def test_agents_that_are_out_early_get_the_record_once_the_game_ends(shown, last_rows, outcome):
-    facts = SimpleNamespace(agents=tuple("abc"), sides=(("a",), ("b",), ("c",)))
+    facts = SimpleNamespace(agents=tuple("abc"), sides=(("a",), ("b",), ("c",)), draw_margin=0)
     match = Match(tuple(shown), "rest", lambda step: ["theirs"] * len(step.ids))
     env = OpponentEnv(inner := Knockout(), facts, lambda _: match)
     last, agents = until_over(env, lambda step: ["ours"] * len(step.ids))[-1]
