@@ -118,10 +118,10 @@ def test_a_sweep_outlives_the_time_limit_preemption_and_a_stop(slurm, experiment
     (hard := tmp_path / "brake-hard").touch()
     saves_again(job)
     before = saved_at(job)
-    job.stop()
+    assert command("stop", out).returncode == 0
     hard.unlink()
     assert manifest(job).status == "interrupted" and saved_at(job) > before
-    assert "took over" not in job.logs() and command("stop", out).returncode == 0
+    assert "took over" not in job.logs()
     assert (job.state, shown(slurm, job, "Restarts")) == ("stopped", "2")
 
     # The learner and its worker need a CPU each, and so both nodes.
