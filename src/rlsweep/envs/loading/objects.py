@@ -171,9 +171,8 @@ class _Pickler(cloudpickle.Pickler):
 
 def _with_attributes(text: str, modules: list[ModuleType]) -> str:
     """Adds those that it names, as they are in memory, which may not be as their files have it."""
-    whole = text
+    whole, found = text, [item for module in modules for item in vars(module).items()]
     for _ in modules:  # Each may lead to one more.
-        found = [item for module in modules for item in vars(module).items()]
         used = [(name, value) for name, value in found if name[:2] != "__" and repr(name) in whole]
         whole = text + Fingerprint(used, by_value=True).text
     return whole
